@@ -1,0 +1,141 @@
+"""Run a model on LiteRT and on both nnrun backends, and require the same results.
+
+A model is a file's bytes, or whatever `tools.builder.build` takes: usually just the output tensors.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pytest
+from ai_edge_litert import interpreter as litert
+
+import nnrun
+from tools.builder import Tensor, as_graph, build
+
+# Relative and absolute, for values of order 1. It allows for another order of summation in float32, no more.
+TOLERANCE = 1e-5
+BACKENDS = ("native", "reference")
+CALLS = 3
+
+
+@dataclass(eq=False)
+class RandomInput(Tensor):
+    """An input that gets new values from [low, high) on every call."""
+
+    low: float = -2
+    high: float = 2
+
+
+def given(*shape, low=-2, high=2, dtype="float32"):
+    return RandomInput(shape, dtype, low=low, high=high)
+
+
+def positive(*shape):
+    return given(*shape, low=0.1, high=4)
+
+
+def run_time(weights):
+    """A `store` for layers. The weights differ on every call, which catches a stale packed copy."""
+    bound = float(np.abs(weights).mean()) * 2
+    return given(*weights.shape, low=-bound, high=bound)
+
+
+def cases(**named):
+    """Parametrize a test's `case` argument, with the keywords as test names."""
+    return pytest.mark.parametrize("case", named.values(), ids=named.keys())
+
+
+def assert_agrees(model, *, oracle=None, calls=None, fallback=False, **interpreter_options):
+    """Both backends must match LiteRT over several calls, with state carried from one to the next.
+
+    `oracle` replaces LiteRT with a function from one call's inputs to its list of outputs. `calls` replaces
+    the random inputs with a list of input lists. `fallback` permits layers that have no native kernel.
+    """
+    content = _content(model)
+    calls = calls or random_calls(model)
+    expected = [oracle(*inputs) for inputs in calls] if oracle else run_litert(content, calls)
+
+    layers = nnrun.validate(content).layers
+    assert [(layer.op, layer.reason) for layer in layers if not layer.supported] == []
+    if not fallback:
+        assert [(layer.op, layer.reason) for layer in layers if layer.backend != "native"] == []
+
+    for backend in BACKENDS:
+        interpreter = nnrun.Interpreter(model_content=content, backend=backend, **interpreter_options)
+        assert_same_results(run(interpreter, calls), expected, backend)
+
+
+def assert_refused(model):
+    """The report must give a reason, and running must raise nnrun's own error."""
+    content = _content(model)
+    report = nnrun.validate(content)
+    assert not report.supported
+    reasons = [layer.reason for layer in report.layers if not layer.supported]
+    assert reasons and all(reasons)
+
+    names = [name for name, _ in as_graph(model).inputs]
+    inputs = dict(zip(names, random_calls(model)[0], strict=True))
+    for backend in BACKENDS:
+        with pytest.raises(nnrun.NnrunError):
+            nnrun.load(content, backend=backend).run(inputs)
+
+
+def assert_same_results(actual, expected, label):
+    """Compare two lists, each with a list of outputs for every call."""
+    for call, (outputs, wanted_outputs) in enumerate(zip(actual, expected, strict=True)):
+        for index, (output, wanted) in enumerate(zip(outputs, wanted_outputs, strict=True)):
+            where = f"{label}, call {call}, output {index}"
+            assert (output.shape, output.dtype) == (wanted.shape, wanted.dtype), where
+            if wanted.dtype.kind == "f":
+                np.testing.assert_allclose(output, wanted, rtol=TOLERANCE, atol=TOLERANCE, err_msg=where)
+            else:
+                np.testing.assert_array_equal(output, wanted, err_msg=where)
+
+
+def random_calls(model):
+    """Seeded inputs for each call. An open axis has its stored size, 1."""
+    if isinstance(model, bytes):
+        details = litert.Interpreter(model_content=model).get_input_details()
+        inputs = [given(*detail["shape"], dtype=detail["dtype"]) for detail in details]
+    else:
+        inputs = [tensor for _, tensor in as_graph(model).inputs]
+    rng = np.random.default_rng(0)
+    return [[_draw(tensor, rng) for tensor in inputs] for _ in range(CALLS)]
+
+
+def run_litert(model, calls):
+    """XNNPACK stays out: it approximates more, and the builtin kernels define the operators."""
+    resolver = litert.OpResolverType.BUILTIN_REF
+    return run(
+        litert.Interpreter(model_content=_content(model), experimental_op_resolver_type=resolver), calls
+    )
+
+
+def run(interpreter, calls):
+    """Each call's outputs, from LiteRT's interpreter or nnrun's. Inputs are resized where they differ."""
+    interpreter.allocate_tensors()
+    results = []
+    for inputs in calls:
+        bindings = list(zip(interpreter.get_input_details(), inputs, strict=True))
+        if any(tuple(detail["shape"]) != values.shape for detail, values in bindings):
+            for detail, values in bindings:
+                interpreter.resize_tensor_input(detail["index"], values.shape)
+            interpreter.allocate_tensors()
+        for detail, values in bindings:
+            interpreter.set_tensor(detail["index"], values)
+        interpreter.invoke()
+        results.append(
+            [interpreter.get_tensor(detail["index"]) for detail in interpreter.get_output_details()]
+        )
+    return results
+
+
+def _content(model):
+    return model if isinstance(model, bytes) else build(model)
+
+
+def _draw(tensor, rng):
+    bounds = tensor if isinstance(tensor, RandomInput) else RandomInput()
+    shape = [1 if extent is None else extent for extent in tensor.shape]
+    sample = rng.uniform if np.dtype(tensor.dtype).kind == "f" else rng.integers
+    return sample(bounds.low, bounds.high, shape).astype(tensor.dtype)
