@@ -1,0 +1,1 @@
+"""The sample models and the code that makes them."""

@@ -1,0 +1,41 @@
+"""The layers of each sample model."""
+
+import numpy as np
+
+from models.training import Classifier
+from models.waveforms import LABELS, SAMPLES
+from tools.builder import Graph, op, placeholder
+from tools.builder.layers import GATES, dense, lstm_weights, sequence_lstm, step_lstm
+
+SIGNATURE = "serving_default"
+
+
+def waveform_lstm(classifier: Classifier) -> Graph:
+    weights = {}
+    matrices, biases = np.split(classifier.gate_weights, 4), np.split(classifier.gate_bias, 4)
+    for gate, matrix, bias in zip(GATES, matrices, biases, strict=True):
+        weights[f"input_to_{gate}"], weights[f"recurrent_to_{gate}"] = np.hsplit(matrix, [1])
+        weights[f"{gate}_bias"] = bias
+    units, scores = classifier.class_weights.shape[1], (1, len(LABELS))
+
+    steps = sequence_lstm(placeholder(1, SAMPLES, 1, name="wave"), weights)
+    last_step_bounds = [0, SAMPLES - 1, 0], [1, SAMPLES, units], [1, 1, 1]
+    last_step = op("STRIDED_SLICE", steps, *last_step_bounds, shrink_axis_mask=0b010, shape=(1, units))
+    logits = op("FULLY_CONNECTED", last_step, classifier.class_weights, classifier.class_bias, shape=scores)
+    return Graph({"probabilities": op("SOFTMAX", logits, beta=1.0, shape=scores)}, signature=SIGNATURE)
+
+
+def lstm_cell(depth: int = 8, units: int = 16, width: int = 12) -> Graph:
+    weights = lstm_weights(
+        depth, units, peepholes=True, layer_norm=True, projection=width, projection_bias=True
+    )
+    return Graph({"output": step_lstm(placeholder(1, depth, name="frame"), weights)}, signature=SIGNATURE)
+
+
+def attention(length: int = 10, width: int = 16) -> Graph:
+    tokens = placeholder(1, length, width, name="tokens")
+    queries, keys, values = (dense(tokens, width, keep_num_dims=True, seed=seed) for seed in range(3))
+    scores = op("BATCH_MATMUL", queries, keys, adj_y=True, shape=(1, length, length))
+    weights = op("SOFTMAX", scores, beta=width**-0.5, shape=scores.shape)
+    context = op("BATCH_MATMUL", weights, values, shape=tokens.shape)
+    return Graph({"context": context, "weights": weights}, signature=SIGNATURE)
