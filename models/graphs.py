@@ -26,9 +26,7 @@ def waveform_lstm(classifier: Classifier) -> Graph:
 
 
 def lstm_cell(depth: int = 8, units: int = 16, width: int = 12) -> Graph:
-    weights = lstm_weights(
-        depth, units, peepholes=True, layer_norm=True, projection=width, projection_bias=True
-    )
+    weights = lstm_weights(depth, units, peepholes=True, layer_norm=True, projection=width, projection_bias=True)
     return Graph({"output": step_lstm(placeholder(1, depth, name="frame"), weights)}, signature=SIGNATURE)
 
 

@@ -106,9 +106,7 @@ def random_calls(model):
 def run_litert(model, calls):
     """XNNPACK stays out: it approximates more, and the builtin kernels define the operators."""
     resolver = litert.OpResolverType.BUILTIN_REF
-    return run(
-        litert.Interpreter(model_content=_content(model), experimental_op_resolver_type=resolver), calls
-    )
+    return run(litert.Interpreter(model_content=_content(model), experimental_op_resolver_type=resolver), calls)
 
 
 def run(interpreter, calls):
@@ -124,9 +122,7 @@ def run(interpreter, calls):
         for detail, values in bindings:
             interpreter.set_tensor(detail["index"], values)
         interpreter.invoke()
-        results.append(
-            [interpreter.get_tensor(detail["index"]) for detail in interpreter.get_output_details()]
-        )
+        results.append([interpreter.get_tensor(detail["index"]) for detail in interpreter.get_output_details()])
     return results
 
 

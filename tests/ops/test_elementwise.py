@@ -80,4 +80,7 @@ def test_dequantize_widens_every_float16():
     halves = np.arange(2**16, dtype=np.uint16).view(np.float16)
     widened = op("DEQUANTIZE", given(len(halves), dtype="float16"), dtype="float32")
     # Scaling by a power of two is exact, and lifts the subnormals above the absolute tolerance.
-    assert_agrees(op("MUL", widened, 2.0**24), calls=[[halves]])
+    # LiteRT is no oracle here: its MUL clamps infinity to the largest float.
+    with np.errstate(invalid="ignore"):
+        expected = halves.astype(np.float32) * 2**24
+    assert_agrees(op("MUL", widened, 2.0**24), calls=[[halves]], oracle=lambda _: [expected])

@@ -64,9 +64,7 @@ def test_pack_operands(case):
     assert_agrees(case)
 
 
-@pytest.mark.parametrize(
-    ("shape", "axis"), [((3,), 0), ((3, 4), 0), ((2, 3, 4), 1), ((2, 1, 3), -1)], ids=str
-)
+@pytest.mark.parametrize(("shape", "axis"), [((3,), 0), ((3, 4), 0), ((2, 3, 4), 1), ((2, 1, 3), -1)], ids=str)
 def test_unpack(shape, axis):
     assert_agrees(multi_op("UNPACK", given(*shape), num=3, axis=axis, outputs=3))
 
@@ -128,9 +126,7 @@ def test_transpose_shapes(case):
     last_step=strided_slice([0, -1, 0], [0, 0, 0], [1, 1, 1], end_mask=0b101, shrink_axis_mask=0b010),
     shrink_to_a_scalar=strided_slice([1, 2, 3], [2, 3, 4], [1, 1, 1], shrink_axis_mask=0b111),
     leading_ellipsis=strided_slice([0, 1], [0, 4], [1, 2], ellipsis_mask=0b01),
-    middle_ellipsis=strided_slice(
-        [1, 0, 2], [3, 0, 3], [1, 1, 1], ellipsis_mask=0b010, shrink_axis_mask=0b100
-    ),
+    middle_ellipsis=strided_slice([1, 0, 2], [3, 0, 3], [1, 1, 1], ellipsis_mask=0b010, shrink_axis_mask=0b100),
     new_axis=strided_slice([1, 0, 1], [3, 0, 4], [1, 1, 1], new_axis_mask=0b010),
     new_axis_after_ellipsis=strided_slice([0, 0], [0, 0], [1, 1], ellipsis_mask=0b01, new_axis_mask=0b10),
     offset=strided_slice([1, 2, 3], [2, 2, 3], [1, 1, 2], offset=True),

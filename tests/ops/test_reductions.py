@@ -8,9 +8,7 @@ from tools.builder import op
 
 
 @pytest.mark.parametrize("keep_dims", [False, True])
-@pytest.mark.parametrize(
-    "axes", [0, [1], [-1], [1, 2], [0, 2], [3, 0], [1, 1, -3], [0, 1, 2, 3], []], ids=str
-)
+@pytest.mark.parametrize("axes", [0, [1], [-1], [1, 2], [0, 2], [3, 0], [1, 1, -3], [0, 1, 2, 3], []], ids=str)
 def test_mean(keep_dims, axes):
     assert_agrees(op("MEAN", given(2, 3, 5, 19), np.array(axes, np.int32), keep_dims=keep_dims))
 

@@ -39,9 +39,7 @@ def op(
     return result
 
 
-def multi_op(
-    operator: str, /, *operands: Operand, outputs: int | Sequence[Tensor], **options: Any
-) -> list[Tensor]:
+def multi_op(operator: str, /, *operands: Operand, outputs: int | Sequence[Tensor], **options: Any) -> list[Tensor]:
     """The results of an operator. `outputs` is their number, or tensors to copy shapes and types from."""
     return operation(operator, *operands, outputs=outputs, **options).outputs
 

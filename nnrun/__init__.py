@@ -1,0 +1,24 @@
+"""Run TFLite models on compiled, vectorised kernels."""
+
+from nnrun.errors import InputError, ModelError, NnrunError, RunError, UnsupportedError
+from nnrun.runtime.entry import TensorInfo
+from nnrun.runtime.interpreter import Interpreter
+from nnrun.runtime.model import Model, Session, load
+from nnrun.support.report import LayerReport, Report, validate
+
+__version__ = "0.1.0"
+__all__ = [
+    "InputError",
+    "Interpreter",
+    "LayerReport",
+    "Model",
+    "ModelError",
+    "NnrunError",
+    "Report",
+    "RunError",
+    "Session",
+    "TensorInfo",
+    "UnsupportedError",
+    "load",
+    "validate",
+]

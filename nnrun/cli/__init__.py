@@ -1,0 +1,31 @@
+"""The nnrun command. Each module parses one command's arguments, calls the library and prints."""
+
+from typing import Any
+
+import click
+
+import nnrun
+from nnrun.cli import infer, validate
+from nnrun.cli.terminal import BAD_CALL, CHECK_FAILED, complain
+
+
+class Commands(click.Group):
+    def invoke(self, context: click.Context) -> Any:
+        try:
+            return super().invoke(context)
+        except nnrun.NnrunError as error:
+            complain(error)
+            context.exit(CHECK_FAILED if isinstance(error, nnrun.UnsupportedError) else BAD_CALL)
+
+
+@click.group(
+    cls=Commands,
+    commands=[infer.infer, validate.validate],
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+@click.version_option(nnrun.__version__, prog_name="nnrun")
+def main() -> None:
+    """Run TFLite models, and explain what they need.
+
+    Exit codes: 0 for success, 1 when a check says no, 2 for a bad file or call.
+    """

@@ -1,0 +1,1 @@
+"""Users' input and output files."""

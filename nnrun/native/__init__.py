@@ -1,0 +1,1 @@
+"""The native backend: a specialised graph becomes a flat program of compiled kernels."""

@@ -1,0 +1,155 @@
+"""Writes a program: kernel calls and the loops around them. `abi` describes the words."""
+
+import contextlib
+import math
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nnrun.graph import Shape
+from nnrun.native.abi import ANY_STRIDE, NEVER_PAUSE, Kernel, Parameter
+from nnrun.native.view import Buffer, Moving, View, dense_strides
+
+Argument = View | np.generic | int | None
+
+
+class Stop(NamedTuple):
+    """What Python does when the program stops at a step."""
+
+    action: Callable[..., None] | None  # Gets the program, then an array for each of `views`.
+    views: Sequence[tuple[int, View]]  # Each with the position of its address.
+    resume: int
+
+
+@dataclass(eq=False)
+class Loop:
+    start: int
+    moves: list[int] = field(default_factory=list)  # Pairs: an address's position, and its step in bytes.
+    touched: set[Buffer] = field(default_factory=set)
+
+
+class Assembler:
+    def __init__(self) -> None:
+        self.words: list[int] = []
+        self.kernels: dict[int, Kernel] = {}  # By position, as are the next two.
+        self.addresses: dict[int, Buffer] = {}
+        self.stops: dict[int, Stop] = {}
+        self.scratch: list[Buffer] = []
+        self._loops: list[Loop] = []
+        self.control("run", 2)
+
+    @property
+    def position(self) -> int:
+        return len(self.words)
+
+    def empty(self, shape: Shape, dtype: Any = np.float32) -> View:
+        """Space in the arena. What a loop carries between trips must be made before the loop."""
+        dtype = np.dtype(dtype)
+        buffer = Buffer(math.prod(shape) * dtype.itemsize, len(self.words))
+        self.scratch.append(buffer)
+        return View(buffer, dtype, shape, dense_strides(shape))
+
+    def call(
+        self,
+        kernel: str,
+        *settings: Hashable,
+        on_stop: Callable[..., None] | None = None,
+        **arguments: Argument,
+    ) -> None:
+        """Add a step. Views have rank 1 or more; `on_stop` gets them if the kernel returns False."""
+        words, start = self.words, len(self.words)
+        words.append(0)
+        parameters, views = [], []
+        for name, value in arguments.items():
+            if type(value) is View:
+                inner = 1 if value.shape[-1] == 1 else value.strides[-1]
+                parameters.append(
+                    Parameter(name, value.dtype.str, len(value.shape), inner if 0 <= inner <= 1 else ANY_STRIDE)
+                )
+                views.append((self._address(value, start), value))
+                words += value.shape
+                words += value.strides
+            elif isinstance(value, np.generic):
+                parameters.append(Parameter(name, value.dtype.str))
+                words.append(int.from_bytes(value.tobytes(), "little", signed=True))
+            elif isinstance(value, int):
+                parameters.append(Parameter(name, "<i8"))
+                words.append(value)
+            else:
+                parameters.append(Parameter(name))
+        self.kernels[start] = Kernel(kernel, tuple(parameters), settings)
+        if on_stop:
+            self.stops[start] = Stop(on_stop, views, len(words))
+
+    def control(self, kernel: str, *words: int) -> int:
+        """Add a step that reads its own words. Returns its position."""
+        start = len(self.words)
+        self.kernels[start] = Kernel(f"control.{kernel}")
+        self.words += (0, *words)
+        return start
+
+    def pause(self, action: Callable[..., None], views: Sequence[View]) -> None:
+        """Add a step that Python carries out."""
+        start = len(self.words)
+        self.words.append(0)
+        placed = [(self._address(view, start), view) for view in views]
+        self.stops[start] = Stop(action, placed, len(self.words))
+
+    def _address(self, view: View, step: int) -> int:
+        position, buffer, itemsize = len(self.words), view.buffer, view.dtype.itemsize
+        self.words.append(view.offset * itemsize)
+        self.addresses[position] = buffer
+        buffer.last = step
+        if self._loops:
+            self._loops[-1].touched.add(buffer)
+        for loop, distance in view.moves:
+            if distance:
+                loop.moves += (position, distance * itemsize)
+        return position
+
+    @contextlib.contextmanager
+    def looping(self) -> Iterator[Loop]:
+        """Keeps alive, to the end of the block, the buffers that it uses from before its start."""
+        loop = Loop(len(self.words))
+        older = len(self.scratch)
+        self._loops.append(loop)
+        yield loop
+        self._loops.pop()
+        outer = loop.touched.difference(self.scratch[older:])
+        for buffer in outer:
+            buffer.last = len(self.words) - 1
+        if self._loops:
+            self._loops[-1].touched |= outer
+
+    @contextlib.contextmanager
+    def repeat(self, trips: int, pause_mask: int = NEVER_PAUSE) -> Iterator[Any]:
+        """A loop of one trip or more. Yields the trip's number, as an index for views."""
+        if trips == 1:
+            yield 0
+            return
+        with self.looping() as loop:
+            yield Moving(loop, 0, 1)
+            here = len(self.words)
+            moves = [word - here if index % 2 == 0 else word for index, word in enumerate(loop.moves)]
+            self.control("advance", 0, trips, loop.start - here, pause_mask, len(moves), *moves)
+            self.stops[here] = Stop(None, (), loop.start)
+
+    @contextlib.contextmanager
+    def each(self, shape: Sequence[int]) -> Iterator[tuple[Any, ...]]:
+        """Nested loops over a shape that is not empty. Yields the index."""
+        if not shape:
+            yield ()
+            return
+        with self.repeat(shape[0]) as first, self.each(shape[1:]) as rest:
+            yield (first, *rest)
+
+    def blocks(self, extent: int, size: int) -> Iterator[tuple[Any, int]]:
+        """Covers an axis in blocks. Yields an index and a length: once for all whole blocks, once for the rest."""
+        whole, rest = divmod(extent, size)
+        if whole:
+            with self.repeat(whole) as trip:
+                yield Moving(trip.loop, slice(size), size) if whole > 1 else slice(size), size
+        if rest:
+            yield slice(extent - rest, extent), rest

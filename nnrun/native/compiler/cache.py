@@ -1,0 +1,93 @@
+"""Compiled kernels on disk. The entries are executable code, so only the user's own are trusted."""
+
+import contextlib
+import functools
+import hashlib
+import importlib.util
+import os
+import stat
+import tempfile
+from pathlib import Path
+from typing import NamedTuple
+
+import llvmlite
+import platformdirs
+
+from nnrun.native import cpu
+from nnrun.native.abi import Kernel
+
+_DIGEST_BYTES = 32
+
+
+class Compiled(NamedTuple):
+    code: bytes  # An object file.
+    outside_symbols: list[str]
+
+
+def directory() -> Path:
+    return Path(os.environ.get("NNRUN_CACHE_DIR") or platformdirs.user_cache_dir("nnrun"))
+
+
+@functools.cache
+def _toolchain() -> bytes:
+    """A digest of everything besides the kernel's name that decides its code."""
+    native, host = Path(__file__).parent.parent, cpu.host()
+    numba = importlib.util.find_spec("numba")  # Importing it would cost more than a whole warm start.
+    assert numba and numba.origin
+    sources = [
+        *native.glob("kernels/*.py"),
+        *native.glob("compiler/*end.py"),
+        native / "abi.py",
+        native / "cpu.py",
+    ]
+    facts = (
+        llvmlite.__version__,
+        host.triple,
+        host.name,
+        host.feature_string,
+        os.environ.get("NNRUN_CHECK_BOUNDS"),
+    )
+    digest = hashlib.sha256(repr(facts).encode())
+    for path in [*sorted(sources), Path(numba.origin).with_name("_version.py")]:
+        digest.update(path.read_bytes())
+    return digest.digest()
+
+
+def symbol_of(kernel: Kernel) -> str:
+    """The name of the kernel's entry point, and of its file."""
+    return f"{kernel.name.replace('.', '_')}_{hashlib.sha256(_toolchain() + repr(kernel).encode()).hexdigest()[:32]}"
+
+
+def _is_private(status: os.stat_result) -> bool:
+    return os.name != "posix" or (status.st_uid == os.geteuid() and not status.st_mode & (stat.S_IWGRP | stat.S_IWOTH))
+
+
+def _digest(symbol: str, payload: bytes) -> bytes:
+    return hashlib.sha256(symbol.encode() + payload).digest()
+
+
+def fetch(symbol: str) -> Compiled | None:
+    """The entry, unless it is missing, damaged, or open to other users."""
+    try:
+        with open(directory() / f"{symbol}.kernel", "rb") as file:
+            if not _is_private(os.fstat(file.fileno())):
+                return None
+            digest, payload = file.read(_DIGEST_BYTES), file.read()
+    except OSError:
+        return None
+    if digest != _digest(symbol, payload):
+        return None
+    names, _, code = payload.partition(b"\n")
+    return Compiled(code, names.decode().split())
+
+
+def store(symbol: str, compiled: Compiled) -> None:
+    """Write an entry atomically. A disk that refuses only costs the next run a compilation."""
+    payload = " ".join(compiled.outside_symbols).encode() + b"\n" + compiled.code
+    with contextlib.suppress(OSError):
+        directory().mkdir(0o700, parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=directory()) as scratch:
+            draft = Path(scratch, symbol)
+            draft.touch(0o600)
+            draft.write_bytes(_digest(symbol, payload) + payload)
+            draft.replace(directory() / f"{symbol}.kernel")

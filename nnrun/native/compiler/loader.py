@@ -1,0 +1,56 @@
+"""Loads kernels into this process, with llvmlite alone."""
+
+import functools
+import os
+import threading
+from collections.abc import Sequence
+
+import llvmlite.binding as llvm
+
+from nnrun.errors import RunError
+from nnrun.native import cpu
+from nnrun.native.abi import Kernel
+from nnrun.native.compiler import cache
+
+_addresses: dict[Kernel, int] = {}
+_locks: dict[int, threading.Lock] = {}  # By process: a fork may inherit a lock that is held.
+
+
+def addresses_of(kernels: Sequence[Kernel]) -> list[int]:
+    try:
+        return [_addresses[kernel] for kernel in kernels]
+    except KeyError:
+        with _locks.setdefault(os.getpid(), threading.Lock()):
+            _provide({cache.symbol_of(kernel): kernel for kernel in dict.fromkeys(kernels) if kernel not in _addresses})
+    return [_addresses[kernel] for kernel in kernels]
+
+
+def _provide(kernels: dict[str, Kernel]) -> None:
+    missing = {}
+    for symbol, kernel in kernels.items():
+        if compiled := cache.fetch(symbol):
+            _addresses[kernel] = _link(symbol, compiled)
+        else:
+            missing[symbol] = kernel
+    if missing:
+        from nnrun.native.compiler.pool import POOL  # A warm start needs no processes.
+
+        for symbol, compiled in POOL.compile(missing):
+            cache.store(symbol, compiled)
+            _addresses[missing[symbol]] = _link(symbol, compiled)
+
+
+@functools.cache
+def _engine() -> llvm.ExecutionEngine:
+    return llvm.create_mcjit_compiler(llvm.parse_assembly(""), cpu.host().target_machine())
+
+
+def _link(symbol: str, compiled: cache.Compiled) -> int:
+    engine = _engine()
+    for name in compiled.outside_symbols:
+        if not llvm.address_of_symbol(name):  # LLVM would load it silently and crash on the call.
+            raise RunError(f"The kernel {symbol} needs the symbol {name}, which this process lacks.")
+    engine.add_object_file(llvm.ObjectFileRef.from_data(compiled.code))
+    engine.finalize_object()
+    address: int = engine.get_function_address(symbol)
+    return address

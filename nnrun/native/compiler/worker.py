@@ -1,0 +1,32 @@
+"""The compiler's own process, which keeps numba and its global settings out of the user's program.
+
+It answers each pickled request on standard input with a pickled result, until that input closes.
+"""
+
+import contextlib
+import pickle
+import signal
+import sys
+
+from nnrun.native import cpu
+from nnrun.native.abi import Kernel
+from nnrun.native.compiler import backend, frontend
+from nnrun.native.compiler.cache import Compiled
+
+
+def compile_kernel(kernel: Kernel, symbol: str) -> Compiled:
+    module = backend.optimise(frontend.translate(kernel, symbol), cpu.host())
+    code = cpu.host().target_machine().emit_object(module)
+    return Compiled(code, backend.outside_symbols(module, code))
+
+
+def main() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent, which then ends this process.
+    with contextlib.suppress(EOFError, BrokenPipeError):
+        while True:
+            pickle.dump(compile_kernel(*pickle.load(sys.stdin.buffer)), sys.stdout.buffer)
+            sys.stdout.buffer.flush()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,75 @@
+"""Kernels that combine the elements of rows or of columns."""
+
+from typing import Any
+
+from numba import float32, int32
+
+from nnrun.native.kernels import scalar
+from nnrun.native.kernels.language import bits_of, convert, exact, float_from_bits, reordered
+from nnrun.native.kernels.strided import Strided
+
+
+@reordered
+def _sum(total: Any, x: Any) -> Any:
+    return total + x
+
+
+def _combiner(function: str) -> Any:
+    return _sum if function == "add" else getattr(scalar, function)
+
+
+def along_rows(function: str) -> Any:
+    combine = _combiner(function)
+
+    @exact
+    def kernel(x: Strided, out: Strided, start: Any, divisor: Any) -> None:
+        for row in range(len(x)):
+            total = start
+            for i in range(x.shape[1]):
+                total = convert(combine(total, x[row, i]), start)
+            out[row] = total if divisor is None else total / divisor
+
+    return kernel
+
+
+def along_columns(function: str) -> Any:
+    combine = _combiner(function)
+
+    @exact
+    def kernel(x: Strided, out: Strided, start: Any, divisor: Any) -> None:
+        for outer in range(len(x)):
+            totals = out[outer]
+            for column in range(len(totals)):
+                totals[column] = start
+            for row in range(x.shape[1]):
+                for column in range(len(totals)):
+                    totals[column] = combine(totals[column], x[outer, row, column])
+            if divisor is not None:
+                for column in range(len(totals)):
+                    totals[column] /= divisor
+
+    return kernel
+
+
+@exact
+def _in_order(bits: Any) -> Any:
+    """Turns a float's bits into an integer that sorts as the float does, and back."""
+    return int32(bits ^ ((bits >> 31) & 0x7FFFFFFF))
+
+
+@exact
+def softmax(x: Strided, out: Strided, beta: float) -> None:
+    rows, width = x.shape
+    for row in range(rows):
+        # A maximum of integers vectorises without giving up NaN, which reaches the result through the sum.
+        largest = int32(-(2**31))
+        for i in range(width):
+            largest = scalar.maximum(largest, _in_order(bits_of(x[row, i])))
+        peak, total = float_from_bits(_in_order(largest)), float32(0)
+        for i in range(width):
+            power = scalar.exp((x[row, i] - peak) * beta)
+            out[row, i] = power
+            total = _sum(total, power)
+        share = float32(1) / total
+        for i in range(width):
+            out[row, i] *= share

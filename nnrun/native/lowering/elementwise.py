@@ -1,0 +1,54 @@
+"""A chain of element-wise operations becomes one formula."""
+
+import numpy as np
+
+from nnrun.graph import Operand, Operation
+from nnrun.native.formula import Term, Value, clamp, compute, multiply
+from nnrun.native.lowering.builder import Builder, lowers
+from nnrun.ops.elementwise import CLAMPS, Cast, clamp_range
+from nnrun.passes.tidy import Chain
+
+
+def activate(activation: str, x: Value) -> Value:
+    if activation == "none":
+        return x
+    return clamp(x, *clamp_range(activation, x.dtype)) if activation in CLAMPS else Term(activation, x)
+
+
+@lowers(Chain)
+def chain(builder: Builder, node: Operation) -> None:
+    values: dict[Operand, Value] = {operand: _leaf(builder, operand) for operand in node.inputs}
+    for member in node.operator.members:
+        values[member.output] = _term(member, [values[operand] for operand in member.inputs])
+    stores = [(builder.output(operand), values[operand]) for operand in node.outputs]
+    compute(
+        builder,
+        *[(view.as_type(np.uint16) if view.dtype == np.float16 else view, value) for view, value in stores],
+    )
+
+
+def _leaf(builder: Builder, operand: Operand) -> Value:
+    # numba has no float16, so such values travel as their bits.
+    dtype = np.uint16 if operand.dtype == np.float16 else operand.dtype
+    if operand.data is not None and operand.size == 1:
+        scalar: np.generic = operand.data.ravel().view(dtype)[0]
+        return scalar
+    return builder.view(operand).as_type(dtype)
+
+
+def _term(node: Operation, arguments: list[Value]) -> Value:
+    operator = node.operator
+    if isinstance(operator, Cast):
+        return _cast(arguments[0], node.inputs[0], node.output)
+    if operator.function == "power" and isinstance(arguments[1], np.generic) and arguments[1] in (2, 3):
+        square = multiply(arguments[0], arguments[0])
+        return square if arguments[1] == 2 else multiply(square, arguments[0])
+    return activate(operator.activation, Term(operator.function, *arguments, dtype=node.output.dtype))
+
+
+def _cast(x: Value, source: Operand, result: Operand) -> Value:
+    if source.dtype == np.float16:
+        x = Term("widen_half", x, dtype=np.float32)
+    if result.dtype == np.float16:
+        return Term("narrow_to_half", Term("same", x, dtype=np.float32), dtype=np.uint16)
+    return Term("same", x, dtype=result.dtype)

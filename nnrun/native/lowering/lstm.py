@@ -1,0 +1,99 @@
+"""The LSTM as a loop of two steps: the recurrent product, and a formula for the gates and the cell."""
+
+import numpy as np
+
+from nnrun.graph import Operation
+from nnrun.native import cpu
+from nnrun.native.formula import Term, Value, add, clamp, compute, multiply, subtract
+from nnrun.native.lowering.builder import Builder, lowers
+from nnrun.native.lowering.elementwise import activate
+from nnrun.native.lowering.linear import UNBOUNDED, Linear, round_up
+from nnrun.native.lowering.recurrent import time_steps
+from nnrun.native.lowering.reductions import mean_of_rows
+from nnrun.native.view import View
+from nnrun.ops.lstm import NORM_EPSILON, Lstm, LstmParts
+
+
+@lowers(Lstm)
+def lstm(builder: Builder, node: Operation) -> None:
+    operator, parts = node.operator, LstmParts.of(node)
+    steps, batch, _ = operator.extents(parts.x)
+    units, outputs, gates = parts.units, parts.output_size, list(parts.gates.values())
+    # Where no vector of weights bounds it, the formula runs over whole registers. Nothing reads the surplus.
+    plain = not (parts.diagonal or parts.forget.peephole or parts.forget.norm)
+    span = round_up(units, cpu.host().lanes) if plain else units
+
+    early_biases = [] if parts.forget.norm else [gate.bias for gate in gates]
+    from_input = Linear(builder, [gate.weights for gate in gates], early_biases, units)
+    from_hidden = None if parts.diagonal else Linear(builder, [gate.recurrent_weights for gate in gates], [], units)
+    projection = Linear(builder, [parts.projection], [parts.projection_bias], outputs) if parts.projection else None
+
+    history = builder.empty((steps + 1, batch, outputs if projection else span))
+    cell = builder.empty((batch, span))
+    builder.copy(history[0, :, :outputs], builder.reshape(builder.view(parts.hidden), (batch, outputs)))
+    builder.copy(cell[:, :units], builder.reshape(builder.view(parts.cell), (batch, units)))
+
+    for signals, hidden, next_hidden in time_steps(
+        builder, operator.to_time_major(builder.view(parts.x)), from_input, history
+    ):
+        if from_hidden:
+            summed = builder.empty((batch, from_hidden.width + span - units))
+            from_hidden.apply(hidden[:, :outputs], summed[:, : from_hidden.width], addend=signals)
+            signals = summed
+        by_gate = {name: signals[:, i * units : i * units + span] for i, name in enumerate(parts.gates)}
+        gated = builder.empty((batch, span)) if projection else next_hidden
+        _update_cell(builder, operator, parts, by_gate, hidden, cell, gated)
+        if projection:
+            limit = operator.projection_clip
+            projection.apply(gated[:, :units], next_hidden, bounds=(-limit, limit) if limit else UNBOUNDED)
+
+    sequence, last_hidden, last_cell = node.outputs
+    builder.views[sequence] = operator.from_time_major(history[1:, :, :outputs])
+    builder.views[last_hidden] = builder.reshape(history[steps, :, :outputs], last_hidden.shape)
+    builder.views[last_cell] = builder.reshape(cell[:, :units], last_cell.shape)
+
+
+def _update_cell(
+    builder: Builder,
+    operator: Lstm,
+    parts: LstmParts,
+    signals: dict[str, View],
+    hidden: View,
+    cell: View,
+    gated: View,
+) -> None:
+    def signal(name: str, seen_cell: Value) -> Value:
+        gate = parts.gates[name]
+        total: Value = signals[name]
+        if parts.diagonal:
+            total = add(total, multiply(builder.view(gate.recurrent_weights), hidden))
+        if gate.peephole:
+            total = add(total, multiply(builder.view(gate.peephole), seen_cell))
+        if gate.norm:
+            total = add(
+                multiply(_normalised(builder, total, cell.shape), builder.view(gate.norm)),
+                builder.view(gate.bias),
+            )
+        return total
+
+    keep = Term("logistic", signal("forget", cell))
+    admit = Term("logistic", signal("input", cell)) if "input" in signals else subtract(np.float32(1), keep)
+    candidate = activate(operator.activation, signal("candidate", cell))
+    updated: Value = add(multiply(keep, cell), multiply(admit, candidate))
+    if operator.cell_clip:
+        updated = clamp(updated, -operator.cell_clip, operator.cell_clip)
+    # Two short chains of dependent instructions overlap better than one long one.
+    compute(builder, (cell, updated))
+    compute(
+        builder,
+        (gated, multiply(Term("logistic", signal("output", cell)), activate(operator.activation, cell))),
+    )
+
+
+def _normalised(builder: Builder, x: Value, shape: tuple[int, ...]) -> Term:
+    """Each row less its mean, over its standard deviation."""
+    centred, squares = builder.empty(shape), builder.empty(shape)
+    compute(builder, (centred, x))
+    deviation = subtract(centred, mean_of_rows(builder, centred))
+    compute(builder, (centred, deviation), (squares, multiply(deviation, deviation)))
+    return multiply(centred, Term("rsqrt", add(mean_of_rows(builder, squares), np.float32(NORM_EPSILON))))

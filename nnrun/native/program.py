@@ -1,0 +1,70 @@
+"""A plan bound to a session's memory."""
+
+import ctypes
+from types import SimpleNamespace
+
+import numpy as np
+
+from nnrun.graph import Array, Operand
+from nnrun.native.plan import Plan
+from nnrun.native.view import View
+from nnrun.ops.state import State
+
+_RUN = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p)  # Calls of this kind release the GIL.
+_START = 1  # The word that tells `control.run` where to begin.
+
+
+class Program:
+    """Write `inputs`, call `run`, read `outputs`."""
+
+    def __init__(self, plan: Plan, arena: Array, state: State) -> None:
+        self.plan, self.state, self._arena = plan, state, arena
+        self.dynamic: dict[Operand, Operand] = {}  # The values of operands whose shapes depend on data.
+        self._words = plan.words.copy()
+        self._words[plan.arena_positions] += arena.ctypes.data
+        for name, like in plan.variables.items():
+            self._words[plan.variable_positions[name]] += state.array(name, like).ctypes.data
+        self._pristine = self._words.copy()
+        self.inputs = [self._array(view) for view in plan.inputs]
+        self.outputs = [self._array(view) if isinstance(view, View) else np.empty(0) for view in plan.outputs]
+        self._enter, self._first_step = _RUN(int(self._words[0])), ctypes.c_void_p(self._words.ctypes.data)
+        self._end = plan.end
+
+    def run(self) -> None:
+        position = self._enter(self._first_step)
+        if position != self._end:
+            self._finish(position)
+
+    def _finish(self, position: int) -> None:
+        """Serve the program's stops until it ends. Between them, Python sees Ctrl-C."""
+        try:
+            while position != self._end:
+                action, views, self._words[_START] = self.plan.stops[position]
+                if action:
+                    action(self, *(_array_at(int(self._words[address]), view) for address, view in views))
+                position = self._enter(self._first_step)
+            for index, output in enumerate(self.plan.outputs):
+                if isinstance(output, Operand):
+                    self.outputs[index] = self.dynamic[output].value
+        finally:
+            self._words[:] = self._pristine  # A loop that was cut short has left its addresses moved.
+            self.dynamic.clear()
+
+    def _array(self, view: View) -> Array:
+        """A dense view as an array that keeps its memory alive."""
+        if view.buffer.constant is not None:
+            return _array_at(view.buffer.constant.ctypes.data + view.offset * view.dtype.itemsize, view).copy()
+        start = self.plan.offsets[view.buffer] + view.offset * view.dtype.itemsize if view.size else 0
+        return np.ndarray(view.shape, view.dtype, self._arena, start)
+
+
+def _array_at(address: int, view: View) -> Array:
+    strides = tuple(stride * view.dtype.itemsize for stride in view.strides)
+    interface = {
+        "data": (address, False),
+        "shape": view.shape,
+        "strides": strides,
+        "typestr": view.dtype.str,
+        "version": 3,
+    }
+    return np.asarray(SimpleNamespace(__array_interface__=interface))

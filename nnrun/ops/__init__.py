@@ -1,0 +1,1 @@
+"""The operators, a module for each family. They know neither file formats nor kernels."""

@@ -1,0 +1,147 @@
+"""Operators that only rearrange their input.
+
+Each is written once, in NumPy's terms. On arrays that is the reference; on an array without
+storage it derives the shapes; and on the native backend's views it costs no instruction.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from nnrun.graph import Array, Operation, Shape, format_shape
+from nnrun.ops.base import (
+    ANY_TYPE,
+    INDEX,
+    Operator,
+    Refusal,
+    axis_of,
+    integer,
+    integers,
+    require,
+    require_type,
+)
+
+_ONE_BYTE = bytes(1)
+
+
+def along(axis: int, index: int | slice) -> tuple[int | slice, ...]:
+    return (*[slice(None)] * axis, index)
+
+
+class Rearrange(Operator):
+    types = ANY_TYPE
+
+    def arrange(self, node: Operation, x: Any, xp: Any) -> Sequence[Any]:
+        """The outputs, by indexing and transposing `x`, `xp.reshape` and `xp.broadcast_to`."""
+        raise NotImplementedError
+
+    def check(self, node: Operation) -> None:
+        super().check(node)
+        for slot, operand in zip(self.slots.split()[1:], node.inputs[1:], strict=True):
+            require_type(operand, INDEX, slot.rstrip("?"))
+
+    def shapes(self, node: Operation) -> Sequence[Shape]:
+        shape = node.inputs[0].shape
+        try:
+            hollow: Array = np.ndarray(shape, bool, _ONE_BYTE, 0, (0,) * len(shape))
+            return [part.shape for part in self.arrange(node, hollow, np)]
+        except (ValueError, IndexError) as error:
+            raise Refusal(f"it does not fit its input {format_shape(shape)}: {error}") from None
+
+    def evaluate(self, node: Operation) -> Sequence[Array]:
+        return self.arrange(node, node.inputs[0].value, np)
+
+
+class Reshape(Rearrange):
+    slots = "input shape"
+
+    def arrange(self, node: Operation, x: Any, xp: Any) -> Sequence[Any]:
+        shape = integers(node.inputs[1])
+        if min(shape, default=0) < -1:
+            raise Refusal(f"its new shape {format_shape(shape)} has a negative size")
+        if 0 in shape and -1 in shape:
+            shape[shape.index(-1)] = 0
+        return [xp.reshape(x, shape)]
+
+
+class Transpose(Rearrange):
+    slots = "input permutation"
+
+    def arrange(self, node: Operation, x: Any, xp: Any) -> Sequence[Any]:
+        return [x.transpose(integers(node.inputs[1]))]
+
+
+class Reverse(Rearrange):
+    slots = "input axes"
+
+    def arrange(self, node: Operation, x: Any, xp: Any) -> Sequence[Any]:
+        axes = {axis_of(axis, x.ndim) for axis in integers(node.inputs[1])}
+        return [x[tuple(slice(None, None, -1 if axis in axes else 1) for axis in range(x.ndim))]]
+
+
+class StridedSlice(Rearrange):
+    """Python's own indexing. Bit i of a mask changes the meaning of the i-th begin and end."""
+
+    slots = "input begin end strides"
+
+    def __init__(
+        self,
+        *,
+        open_begin: int = 0,
+        open_end: int = 0,
+        shrink: int = 0,
+        new_axis: int = 0,
+        ellipsis: int = 0,
+        end_is_length: bool = False,
+    ) -> None:
+        self.open_begin, self.open_end, self.shrink = open_begin, open_end, shrink
+        self.new_axis, self.ellipsis, self.end_is_length = new_axis, ellipsis, end_is_length
+
+    def arrange(self, node: Operation, x: Any, xp: Any) -> Sequence[Any]:
+        begins, ends, strides = map(integers, node.inputs[1:])
+        require(len(begins) == len(ends) == len(strides), "its begin, end and strides differ in length")
+        index: list[Any] = []
+        for position, (begin, end, stride) in enumerate(zip(begins, ends, strides, strict=True)):
+            bit = 1 << position
+            if self.ellipsis & bit:
+                index.append(...)
+            elif self.new_axis & bit:
+                index.append(None)
+            elif self.shrink & bit:
+                index.append(0 if self.open_begin & bit else begin)
+            else:
+                stop = begin + end if self.end_is_length else end
+                index.append(
+                    slice(
+                        None if self.open_begin & bit else begin,
+                        None if self.open_end & bit else stop,
+                        stride,
+                    )
+                )
+        return [x[tuple(index)]]
+
+
+class Split(Rearrange):
+    slots = "input axis"
+    output_count = None
+
+    def arrange(self, node: Operation, x: Any, xp: Any) -> Sequence[Any]:
+        axis, parts = axis_of(integer(node.inputs[1], "axis"), x.ndim), len(node.outputs)
+        if not parts or x.shape[axis] % parts:
+            raise Refusal(f"axis {axis} of {format_shape(x.shape)} does not split into {parts} equal parts")
+        size = x.shape[axis] // parts
+        return [x[along(axis, slice(part * size, (part + 1) * size))] for part in range(parts)]
+
+
+class Unpack(Rearrange):
+    output_count = None
+
+    def __init__(self, axis: int) -> None:
+        self.axis = axis
+
+    def arrange(self, node: Operation, x: Any, xp: Any) -> Sequence[Any]:
+        axis = axis_of(self.axis, x.ndim)
+        if x.shape[axis] != len(node.outputs):
+            raise Refusal(f"axis {axis} of {format_shape(x.shape)} does not unpack into {len(node.outputs)} outputs")
+        return [x[along(axis, index)] for index in range(len(node.outputs))]

@@ -1,0 +1,1 @@
+"""Graph to Graph, for given input shapes but for no machine in particular."""

@@ -1,0 +1,1 @@
+"""What users hold: Model, Session and Interpreter."""

@@ -1,0 +1,78 @@
+"""Fits a user's arrays to a model's inputs, or says why they do not fit."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from nnrun.errors import InputError
+from nnrun.graph import Array, OpenShape, Operand, Shape, correct_dimensions, format_shape
+
+
+def by_name(names: Sequence[str], positional: Sequence[Any], keywords: Mapping[str, Any]) -> dict[str, Any]:
+    """The arguments of `run`, in the order of the model's inputs."""
+    given = dict(keywords)
+    if len(positional) == 1 and isinstance(positional[0], Mapping):
+        if twice := given.keys() & positional[0].keys():
+            raise InputError(f"The input {min(twice)!r} is given twice.")
+        given |= positional[0]
+    elif len(positional) == 1 and len(names) == 1 and not given:
+        return {names[0]: positional[0]}
+    elif positional:
+        raise InputError(f"Name each input, because converters reorder them. The model takes {_listed(names)}.")
+    if unknown := [name for name in given if name not in names]:
+        raise InputError(f"The model has no input {unknown[0]!r}. It takes {_listed(names)}.")
+    if missing := [name for name in names if name not in given]:
+        raise InputError(f"No value is given for {_listed(missing)}. The model takes {_listed(names)}.")
+    return {name: given[name] for name in names}
+
+
+def _listed(names: Sequence[str]) -> str:
+    return ", ".join(map(repr, names)) or "no inputs"
+
+
+def as_array(name: str, value: Any) -> Array:
+    try:
+        array = np.asarray(value)
+    except ValueError:
+        raise InputError(f"The input {name!r} has rows of different lengths.") from None
+    if array.dtype.kind not in "fiub":
+        raise InputError(f"The input {name!r} holds {array.dtype.name} values, not real numbers.")
+    return array
+
+
+def convert(name: str, array: Array, like: Operand) -> Array:
+    """The array in the input's type. Floats may round; nothing else may change."""
+    if array.dtype == like.dtype:
+        return array
+    with np.errstate(all="ignore"):
+        converted = array.astype(like.dtype)
+    changed = np.isinf(converted) & np.isfinite(array) if like.dtype.kind == "f" else converted != array
+    if changed.any():
+        position = np.argwhere(changed)[0]
+        raise InputError(
+            f"The input {name!r} is {like.dtype}, which cannot hold the value "
+            f"{array[tuple(position)]} at {format_shape(position)}."
+        )
+    return converted
+
+
+def fits(shape: Shape, wanted: OpenShape) -> bool:
+    return len(shape) == len(wanted) and all(want in (None, n) for n, want in zip(shape, wanted, strict=True))
+
+
+def one_sample(shape: Shape, wanted: OpenShape, dim_correction: bool) -> Shape | None:
+    """The shape under which an array is one sample of an input, if there is one."""
+    if dim_correction:
+        shape = (1,) * (len(wanted) - len(shape)) + correct_dimensions(shape, len(wanted))
+    return shape if fits(shape, wanted) else None
+
+
+def misfit(name: str, shape: Shape, wanted: OpenShape) -> InputError:
+    message = f"The input {name!r} has the shape {format_shape(wanted)}, but the array given is {format_shape(shape)}."
+    swapped = (*shape[:-2], *shape[:-3:-1])
+    if one_sample(shape, wanted, dim_correction=True) is not None:
+        message += " Dimension correction, which is off, would make it fit."
+    elif one_sample(swapped, wanted, dim_correction=True) is not None:
+        message += " It would fit with its last two axes swapped; is it transposed?"
+    return InputError(message)

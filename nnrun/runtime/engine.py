@@ -1,0 +1,104 @@
+"""Plans a graph once for each set of input shapes, and runs it in a caller's memory."""
+
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from nnrun.errors import InputError, RunError, UnsupportedError
+from nnrun.graph import Array, Graph, Network, Operand, Shape, format_shape
+from nnrun.native.lowering import PreparedWeights, lower
+from nnrun.native.plan import Plan
+from nnrun.native.program import Program
+from nnrun.native.view import aligned_zeros
+from nnrun.ops.reference import Reference
+from nnrun.ops.state import State
+from nnrun.passes.specialise import FoldedWeights, Specialiser
+from nnrun.passes.tidy import tidy
+
+Backend = Literal["native", "reference"]
+PLANS_KEPT = 256
+
+
+@dataclass(frozen=True)
+class Settings:
+    backend: Backend = "native"
+    threads: int = 1
+    dim_correction: bool = True
+
+    def __post_init__(self) -> None:
+        if self.backend not in ("native", "reference"):
+            raise InputError(f"The backend is 'native' or 'reference', not {self.backend!r}.")
+        if not isinstance(self.threads, int) or self.threads < 1:
+            raise InputError(f"The number of threads is 1 or more, not {self.threads!r}.")
+
+
+class Engine:
+    """Immutable, so any number of threads may share it."""
+
+    def __init__(self, network: Network, graph: Graph, settings: Settings) -> None:
+        self.network, self.graph, self.settings = network, graph, settings
+        self.stored_shapes = tuple(operand.shape for operand in graph.inputs)
+        self._folded, self._prepared = FoldedWeights(network), PreparedWeights()
+        self.plan = functools.lru_cache(PLANS_KEPT)(self._plan)
+
+    def specialise(self, shapes: Sequence[Shape]) -> tuple[Graph, Specialiser]:
+        specialiser = Specialiser(self.network, self._folded)
+        inputs = list(map(Operand.with_shape, self.graph.inputs, shapes))
+        return specialiser.specialise(self.graph, inputs), specialiser
+
+    def lower(self, graph: Graph) -> Plan:
+        return lower(tidy(graph), self._prepared, self.settings.dim_correction)
+
+    def _plan(self, shapes: tuple[Shape, ...]) -> tuple[Plan | None, Sequence[Operand]]:
+        """The native plan, if that is the backend, and operands like the outputs."""
+        graph, specialiser = self.specialise(shapes)
+        try:
+            specialiser.raise_refusals()
+        except UnsupportedError:
+            if shapes == self.stored_shapes or self.specialise(self.stored_shapes)[1].refusals:
+                raise
+            layer, reason = next(iter(specialiser.refusals.items()))
+            given = ", ".join(map(format_shape, shapes))
+            raise RunError(f"The model cannot run on inputs of shape {given}: in {layer}, {reason}.") from None
+        return self.lower(graph) if self.settings.backend == "native" else None, graph.outputs
+
+
+class ReferenceProgram:
+    """Runs the graph as it was read, so that it is an oracle for the passes too."""
+
+    def __init__(self, graph: Graph, shapes: Sequence[Shape], outputs: Sequence[Operand], state: State) -> None:
+        self._graph, self._reference = graph, Reference(state)
+        self.inputs: list[Array] = [
+            np.zeros(shape, like.dtype) for shape, like in zip(shapes, graph.inputs, strict=True)
+        ]
+        self.outputs: list[Array] = [np.zeros(like.shape, like.dtype) for like in outputs]
+
+    def run(self) -> None:
+        inputs = list(map(Operand.holding, self._graph.inputs, self.inputs))
+        self.outputs[:] = [result.value for result in self._reference.run(self._graph, inputs)]
+
+
+class Executor:
+    """One caller's memory for an engine: an arena, bound to the plan for the latest input shapes."""
+
+    def __init__(self, engine: Engine, state: State) -> None:
+        self.engine, self.state = engine, state
+        self._arena = aligned_zeros((0,), np.uint8)
+        self._bound_for: object = None
+        self._program: Program | ReferenceProgram
+
+    def program(self, shapes: tuple[Shape, ...]) -> Program | ReferenceProgram:
+        if (shapes, self.state.generation) != self._bound_for:
+            self._bound_for = None
+            plan, outputs = self.engine.plan(shapes)
+            if plan is None:
+                self._program = ReferenceProgram(self.engine.graph, shapes, outputs, self.state)
+            else:
+                if plan.arena_bytes > len(self._arena):
+                    self._arena = aligned_zeros((plan.arena_bytes,), np.uint8)
+                self._program = Program(plan, self._arena, self.state)
+            self._bound_for = shapes, self.state.generation
+        return self._program

@@ -1,0 +1,63 @@
+"""A model's entry points, and the names of their inputs and outputs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from nnrun.errors import InputError
+from nnrun.graph import Graph, Network, OpenShape, Operand, Quantization, Signature, format_shape
+
+
+@dataclass(frozen=True)
+class TensorInfo:
+    """An input or output of a model. `shape` has None where an axis is open."""
+
+    name: str
+    shape: OpenShape
+    dtype: np.dtype[Any]
+    quantization: Quantization | None
+
+    @classmethod
+    def of(cls, name: str, operand: Operand) -> "TensorInfo":
+        return cls(name, operand.open_shape, operand.dtype, operand.quantization)
+
+    def __str__(self) -> str:
+        return f"{self.name}: {self.dtype}{format_shape(self.shape)}"
+
+
+def entry_points(network: Network) -> dict[str | None, Signature]:
+    """The signatures; or for a file without any, subgraph 0 under its tensors' names."""
+    if network.signatures:
+        return dict(network.signatures.items())
+    graph = network.graphs[0]
+    return {None: Signature(0, _by_name(graph.inputs, "input"), _by_name(graph.outputs, "output"))}
+
+
+def choose(network: Network, key: str | None) -> Signature:
+    entries = entry_points(network)
+    if key is None and len(entries) == 1:
+        return next(iter(entries.values()))
+    if key in entries:
+        return entries[key]
+    known = ", ".join(map(repr, network.signatures))
+    if key is None:
+        raise InputError(f"The model has several signatures. Choose one of {known}.")
+    raise InputError(f"The model has no signature {key!r}. It has {known or 'none'}.")
+
+
+def graph_of(network: Network, signature: Signature) -> Graph:
+    """The signature's subgraph, with inputs and outputs in the signature's order."""
+    operations = network.graphs[signature.subgraph].operations
+    return Graph(tuple(signature.inputs.values()), tuple(signature.outputs.values()), operations)
+
+
+def _by_name(operands: Sequence[Operand], role: str) -> dict[str, Operand]:
+    named: dict[str, Operand] = {}
+    for position, operand in enumerate(operands):
+        name = operand.name or f"{role}_{position}"
+        while name in named:
+            name += f"_{position}"
+        named[name] = operand
+    return named

@@ -1,0 +1,80 @@
+"""Whether nnrun runs each layer, and how. The report takes the decisions that running would, but compiles nothing."""
+
+import dataclasses
+from dataclasses import dataclass
+from typing import Any
+
+from nnrun import readers
+from nnrun.graph import Layer, Network, Operand, Operation
+from nnrun.runtime import entry
+from nnrun.runtime.engine import Engine, Settings
+
+
+@dataclass(frozen=True)
+class LayerReport:
+    subgraph: int
+    index: int
+    op: str
+    version: int
+    inputs: tuple[str, ...]  # Such as "float32[1,28]", or "-" for one that is left out.
+    outputs: tuple[str, ...]
+    variant: str
+    supported: bool
+    backend: str | None  # "native", "reference", or None for a refusal.
+    reason: str | None
+
+
+@dataclass(frozen=True)
+class Report:
+    model: str
+    supported: bool
+    layers: tuple[LayerReport, ...]
+
+    def to_dict(self) -> dict[str, Any]:
+        return dataclasses.asdict(self)
+
+
+class Survey:
+    """What planning every entry point at its stored shapes finds."""
+
+    def __init__(self, network: Network, dim_correction: bool = True) -> None:
+        self.refusals: dict[Layer, str] = {}
+        self.fallbacks: dict[Layer, str] = {}
+        self.resolved: dict[Operand, Operand] = {}
+        self.visited: dict[Layer, list[Operation]] = {}
+        for signature in entry.entry_points(network).values():
+            engine = Engine(network, entry.graph_of(network, signature), Settings(dim_correction=dim_correction))
+            graph, specialiser = engine.specialise(engine.stored_shapes)
+            self.refusals |= specialiser.refusals
+            self.fallbacks |= engine.lower(graph).fallbacks
+            self.resolved |= specialiser.resolved
+            self.visited |= specialiser.visited
+
+    def operand(self, tensor: Operand) -> Operand:
+        return self.resolved.get(tensor, tensor)
+
+    def report(self, layer: Layer) -> LayerReport:
+        backend, reason = ("reference", self.fallbacks[layer]) if layer in self.fallbacks else ("native", None)
+        if layer not in self.visited:
+            reason = "it never runs"
+        supported = layer not in self.refusals
+        variants = (node.operator.variant(node) for node in self.visited.get(layer, ()) if supported)
+        return LayerReport(
+            layer.subgraph,
+            layer.index,
+            layer.name,
+            layer.version,
+            tuple(str(self.operand(tensor)) for tensor in layer.inputs),
+            tuple(str(self.operand(tensor)) for tensor in layer.outputs),
+            next(filter(None, variants), ""),
+            supported,
+            backend if supported else None,
+            self.refusals.get(layer, reason),
+        )
+
+
+def validate(source: readers.Source, dim_correction: bool = True) -> Report:
+    """Report on every layer of a model, given as a path or as bytes."""
+    network = readers.read(source)
+    survey = Survey(network, dim_correction)
+    return Report(readers.describe(source), not survey.refusals, tuple(map(survey.report, network.layers)))

@@ -1,0 +1,98 @@
+"""nnrun.Interpreter, side by side with LiteRT's."""
+
+import numpy as np
+import pytest
+from ai_edge_litert import interpreter as litert
+
+import nnrun
+from tests.harness import cases
+from tests.samples import LSTM_CELL, WAVEFORM
+from tools.builder import build, op, placeholder
+from tools.builder.layers import dense
+
+BOTH = pytest.mark.parametrize("kind", [litert.Interpreter, nnrun.Interpreter], ids=["litert", "nnrun"])
+OPEN_BATCH = build(op("TANH", dense(placeholder(None, 3), 2)))
+
+
+def allocated(kind, content=OPEN_BATCH, **options):
+    interpreter = kind(model_content=content, **options)
+    interpreter.allocate_tensors()
+    return interpreter
+
+
+def call(interpreter, x):
+    interpreter.set_tensor(interpreter.get_input_details()[0]["index"], x)
+    interpreter.invoke()
+    return interpreter.get_tensor(interpreter.get_output_details()[0]["index"])
+
+
+def test_details_are_litert_s():
+    ours, theirs = (allocated(kind, WAVEFORM.read_bytes()) for kind in (nnrun.Interpreter, litert.Interpreter))
+    np.testing.assert_equal(ours.get_input_details(), theirs.get_input_details())
+    np.testing.assert_equal(ours.get_output_details(), theirs.get_output_details())
+    names = [detail["name"] for detail in ours.get_tensor_details()]
+    assert names == [detail["name"] for detail in theirs.get_tensor_details()][: len(names)]
+
+
+@BOTH
+def test_state_carries_until_it_is_reset(kind):
+    interpreter, x = allocated(kind, LSTM_CELL.read_bytes()), np.ones((1, 8), np.float32)
+    first = call(interpreter, x)
+    interpreter.allocate_tensors()
+    assert not np.allclose(call(interpreter, x), first)
+    interpreter.reset_all_variables()
+    np.testing.assert_array_equal(call(interpreter, x), first)
+
+
+@BOTH
+def test_resizing(kind):
+    interpreter = allocated(kind)
+    interpreter.resize_tensor_input(0, [5, 3], strict=True)
+    interpreter.allocate_tensors()
+    assert interpreter.get_input_details()[0]["shape_signature"].tolist() == [-1, 3]
+    assert interpreter.get_output_details()[0]["shape"].tolist() == [5, 2]
+    assert call(interpreter, np.ones((5, 3), np.float32)).shape == (5, 2)
+
+
+@BOTH
+def test_tensor_gives_the_memory_itself(kind):
+    interpreter = allocated(kind)
+    expected = call(interpreter, np.full((1, 3), 2, np.float32))
+    call(interpreter, np.zeros((1, 3), np.float32))
+    interpreter.tensor(0)().fill(2)
+    interpreter.invoke()
+    np.testing.assert_array_equal(interpreter.tensor(interpreter.get_output_details()[0]["index"])(), expected)
+
+
+def test_every_tensor_can_be_preserved():
+    pair = [allocated(kind, experimental_preserve_all_tensors=True) for kind in (nnrun.Interpreter, litert.Interpreter)]
+    for interpreter in pair:
+        call(interpreter, np.ones((1, 3), np.float32))
+    for index in range(5):
+        np.testing.assert_allclose(*(interpreter.get_tensor(index) for interpreter in pair), atol=1e-6)
+
+
+def invoke_after_resize(kind):
+    interpreter = allocated(kind)
+    interpreter.resize_tensor_input(0, [2, 3])
+    interpreter.invoke()
+
+
+@cases(
+    no_model=lambda kind: kind(),
+    missing_file=lambda kind: kind(model_path="missing.tflite"),
+    foreign_file=lambda kind: kind(model_content=b"certainly not a model"),
+    wrong_type=lambda kind: allocated(kind).set_tensor(0, np.ones((1, 3))),
+    wrong_shape=lambda kind: allocated(kind).set_tensor(0, np.ones(3, np.float32)),
+    no_such_tensor=lambda kind: allocated(kind).get_tensor(99),
+    set_before_allocating=lambda kind: kind(model_content=OPEN_BATCH).set_tensor(0, np.ones((1, 3), np.float32)),
+    invoke_before_allocating=lambda kind: kind(model_content=OPEN_BATCH).invoke(),
+    invoke_after_resize=invoke_after_resize,
+    strict_resize=lambda kind: allocated(kind).resize_tensor_input(0, [1, 4], strict=True),
+)
+def test_errors_are_of_litert_s_types(case):
+    with pytest.raises((ValueError, RuntimeError)) as theirs:
+        case(litert.Interpreter)
+    with pytest.raises(theirs.type) as ours:
+        case(nnrun.Interpreter)
+    assert isinstance(ours.value, nnrun.NnrunError)

@@ -1,0 +1,137 @@
+"""nnrun.load, Model and Session."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import nnrun
+from nnrun.graph import correct_dimensions
+from tests.samples import LSTM_CELL, SQUARE_WAVE, WAVEFORM
+from tools.builder import Graph, build, op, placeholder
+from tools.builder.layers import lstm_weights, sequence_lstm
+
+BACKENDS = pytest.mark.parametrize("backend", ["native", "reference"])
+
+
+def only(outputs):
+    (array,) = outputs.values()
+    return array
+
+
+def difference(dtype="float32"):
+    return nnrun.load(build(op("SUB", placeholder(2, dtype=dtype, name="a"), placeholder(2, dtype=dtype, name="b:0"))))
+
+
+def open_lstm(backend):
+    return nnrun.load(build(sequence_lstm(placeholder(None, None, 3), lstm_weights(3, 5))), backend=backend)
+
+
+@BACKENDS
+def test_run_starts_fresh_and_a_session_carries_state(backend):
+    model, frame = nnrun.load(LSTM_CELL, backend=backend), np.ones((1, 8))
+    first, session = only(model.run(frame)), model.session()
+    np.testing.assert_array_equal(only(model.run(frame)), first)
+    np.testing.assert_array_equal(only(session.run(frame)), first)
+    assert np.abs(only(session.run(frame)) - first).max() > 0.01
+    session.reset()
+    np.testing.assert_array_equal(only(session.run(frame)), first)
+
+
+@BACKENDS
+def test_state_survives_a_change_of_length_but_not_of_batch(backend):
+    model, x = open_lstm(backend), np.random.default_rng(0).normal(size=(2, 9, 3))
+    session = model.session()
+    pieces = [only(session.run(piece)) for piece in np.split(x, [2, 3], axis=1)]
+    np.testing.assert_allclose(np.concatenate(pieces, 1), only(model.run(x)), atol=1e-6)
+    with pytest.raises(nnrun.RunError, match="batch size"):
+        session.run(x[:1])
+    session.reset()
+    np.testing.assert_allclose(only(session.run(x[:1])), only(model.run(x))[:1], atol=1e-6)
+
+
+def test_eight_threads_share_one_model():
+    model, rng = open_lstm("native"), np.random.default_rng(0)
+    samples = [rng.normal(size=(1 + n % 2, 20 + n % 7, 3)) for n in range(400)]
+    with ThreadPoolExecutor(8) as threads:
+        results = list(threads.map(model.run, samples))
+    for sample, result in zip(samples, results, strict=True):
+        np.testing.assert_array_equal(only(result), only(model.run(sample)))
+
+
+def test_inputs_are_bound_by_name():
+    model = difference()
+    assert [str(info) for info in model.inputs] == ["a: float32[2]", "b:0: float32[2]"]
+    assert only(model.run({"b:0": [1, 1]}, a=[5, 3])).tolist() == [4, 2]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (([1, 2], [3, 4]), "Name each input"),
+        (({"a": [1, 2]},), "No value is given for 'b:0'"),
+        (({"a": [1, 2], "b": [1, 2]},), "no input 'b'"),
+        (({"a": [1, 2], "b:0": [1, 2, 3]},), r"\[2\], but the array given is \[3\]"),
+        (({"a": [1, 2], "b:0": [1, 1e39]},), r"cannot hold the value 1e\+39 at \[1\]"),
+        (({"a": [1, 2], "b:0": ["x", "y"]},), "not real numbers"),
+        (({"a": [1, 2], "b:0": [[1], [1, 2]]},), "different lengths"),
+    ],
+)
+def test_wrong_inputs_are_named(arguments, message):
+    with pytest.raises(nnrun.InputError, match=message):
+        difference().run(*arguments)
+
+
+@pytest.mark.parametrize("value", [0.5, 2**31, np.nan])
+def test_integer_inputs_take_only_what_they_can_hold(value):
+    model = difference("int32")
+    assert only(model.run({"a": [7.0, 2.0], "b:0": [1, 1]})).tolist() == [6, 1]
+    with pytest.raises(nnrun.InputError, match="cannot hold"):
+        model.run({"a": [value, 0], "b:0": [1, 1]})
+
+
+@pytest.mark.parametrize(
+    ("shape", "least_rank", "corrected"),
+    [((1, 1, 3, 2), 2, (3, 2)), ((1, 2, 1), 0, (2, 1)), ((4, 1), 2, (4, 1)), ((1, 4), 2, (1, 4)), ((1, 1), 0, ())],
+)
+def test_dimension_correction_drops_leading_ones_only(shape, least_rank, corrected):
+    assert correct_dimensions(shape, least_rank) == corrected
+
+
+def test_leading_ones_are_added_or_dropped_unless_correction_is_off():
+    wave = np.load(SQUARE_WAVE).reshape(1, 64, 1)
+    expected = only(nnrun.load(WAVEFORM, dim_correction=False).run(wave))
+    for array in wave[0], wave[None, None]:
+        np.testing.assert_array_equal(only(nnrun.load(WAVEFORM).run(array)), expected, strict=True)
+        with pytest.raises(nnrun.InputError, match="Dimension correction, which is off"):
+            nnrun.load(WAVEFORM, dim_correction=False).run(array)
+    with pytest.raises(nnrun.InputError, match="transposed"):
+        nnrun.load(WAVEFORM).run(wave.transpose(0, 2, 1))
+
+
+def test_an_open_size_that_the_model_cannot_take_names_the_layer():
+    model = nnrun.load(build(op("RESHAPE", placeholder(None, 4), [2, 2])))
+    with pytest.raises(nnrun.RunError, match=r"\[3,4\]: in layer 0 \(RESHAPE\)"):
+        model.run(np.zeros((3, 4)))
+
+
+def test_several_signatures_need_a_choice():
+    content = build(*(Graph(op(name, placeholder(1)), signature=name) for name in ("SQUARE", "SQRT")))
+    assert only(nnrun.load(content, signature="SQRT").run([9])) == 3
+    with pytest.raises(nnrun.InputError, match="'SQUARE', 'SQRT'"):
+        nnrun.load(content).run([9])
+    with pytest.raises(nnrun.InputError, match="no signature 'other'"):
+        nnrun.load(content, signature="other")
+
+
+@BACKENDS
+def test_shapes_that_depend_on_data_fall_back_visibly(backend):
+    content = build(
+        op("SQUARE", op("RESHAPE", op("SQRT", placeholder(6, name="x")), placeholder(2, dtype="int32", name="to")))
+    )
+    assert [layer.backend for layer in nnrun.validate(content).layers] == ["native", "reference", "reference"]
+    model = nnrun.load(content, backend=backend)
+    for shape in (2, 3), (6, 1):
+        np.testing.assert_array_equal(only(model.run(x=np.full(6, 4), to=shape)), np.full(shape, 4))
+    with pytest.raises(nnrun.RunError, match="RESHAPE"):
+        model.run(x=np.ones(6), to=(4, 4))
