@@ -57,6 +57,8 @@ def _print_report(report: nnrun.Report) -> None:
         for layer in report.layers
     ]
     print_table(("#", "operator", "inputs", "outputs", "variant", "backend", "reason"), rows)
+    for note in report.notes:
+        say(note)
     refused = sum(not layer.supported for layer in report.layers)
     fallbacks = sum(layer.backend == "reference" for layer in report.layers)
     verdict = f"{refused} of {len(rows)} layers refused" if refused else "every layer is supported"

@@ -47,7 +47,7 @@ class Graph:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Variable:
-    """State that outlives a call. `initial` has no data if the model must assign it before use."""
+    """State that outlives a call. `initial` is ABSENT if the model must assign it before use."""
 
     name: str
     initial: Operand

@@ -1,6 +1,7 @@
 """Writes a program: kernel calls and the loops around them. `abi` describes the words."""
 
 import contextlib
+import functools
 import math
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -13,6 +14,13 @@ from nnrun.native.abi import ANY_STRIDE, NEVER_PAUSE, Kernel, Parameter
 from nnrun.native.view import Buffer, Moving, View, dense_strides
 
 Argument = View | np.generic | int | None
+_INTEGER = np.dtype(np.int64)
+
+
+@functools.cache
+def _kernel(name: str, parameters: tuple[tuple[Any, ...], ...], settings: tuple[Hashable, ...]) -> Kernel:
+    described = (Parameter(key, "" if dtype is None else dtype.str, *layout) for key, dtype, *layout in parameters)
+    return Kernel(name, tuple(described), settings)
 
 
 class Stop(NamedTuple):
@@ -61,34 +69,37 @@ class Assembler:
         """Add a step. Views have rank 1 or more; `on_stop` gets them if the kernel returns False."""
         words, start = self.words, len(self.words)
         words.append(0)
-        parameters, views = [], []
+        parameters: list[tuple[Any, ...]] = []
+        views = []
         for name, value in arguments.items():
             if type(value) is View:
                 inner = 1 if value.shape[-1] == 1 else value.strides[-1]
-                parameters.append(
-                    Parameter(name, value.dtype.str, len(value.shape), inner if 0 <= inner <= 1 else ANY_STRIDE)
-                )
+                parameters.append((name, value.dtype, len(value.shape), inner if 0 <= inner <= 1 else ANY_STRIDE))
                 views.append((self._address(value, start), value))
                 words += value.shape
                 words += value.strides
             elif isinstance(value, np.generic):
-                parameters.append(Parameter(name, value.dtype.str))
-                words.append(int.from_bytes(value.tobytes(), "little", signed=True))
+                parameters.append((name, value.dtype))
+                words.append(int.from_bytes(value.data, "little", signed=True))
             elif isinstance(value, int):
-                parameters.append(Parameter(name, "<i8"))
+                parameters.append((name, _INTEGER))
                 words.append(value)
             else:
-                parameters.append(Parameter(name))
-        self.kernels[start] = Kernel(kernel, tuple(parameters), settings)
+                parameters.append((name, None))
+        self.kernels[start] = _kernel(kernel, tuple(parameters), settings)
         if on_stop:
             self.stops[start] = Stop(on_stop, views, len(words))
 
     def control(self, kernel: str, *words: int) -> int:
         """Add a step that reads its own words. Returns its position."""
         start = len(self.words)
-        self.kernels[start] = Kernel(f"control.{kernel}")
+        self.kernels[start] = _kernel(f"control.{kernel}", (), ())
         self.words += (0, *words)
         return start
+
+    def land(self, jump: int) -> None:
+        """Make the first argument of an earlier step the distance from there to here."""
+        self.words[jump + 1] = len(self.words) - jump
 
     def pause(self, action: Callable[..., None], views: Sequence[View]) -> None:
         """Add a step that Python carries out."""

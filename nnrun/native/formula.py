@@ -1,12 +1,14 @@
 """Element-wise work, written as terms over views and run as one fused kernel."""
 
-from collections.abc import Sequence
+import functools
+import operator
 from typing import Any
 
 import numpy as np
 
+from nnrun.graph import Shape
 from nnrun.native.assembler import Assembler
-from nnrun.native.view import View, coalesce
+from nnrun.native.view import BITS, View, coalesce
 
 SHORTEST_INNER_LOOP = 4
 
@@ -70,31 +72,47 @@ def compute(code: Assembler, *stores: tuple[View, Value]) -> None:
 
     results = [name(value) for _, value in stores]
     targets = tuple([(name(target), result) for (target, _), result in zip(stores, results, strict=True)])
-    outer, arranged = _loop_nest(shape, list(views.values()))
-    with code.each(outer) as index:
-        planes: dict[str, Any] = {
-            key: view[index] if index else view for key, view in zip(views, arranged, strict=True)
-        }
-        code.call("formula.build", tuple(statements), targets, (*planes, *scalars), **planes, **scalars)
+    _emit(code, tuple(statements), targets, views, scalars)
 
 
-def _loop_nest(shape: tuple[int, ...], views: Sequence[View]) -> tuple[Sequence[int], list[View]]:
-    """The views on as few axes as possible. The kernel walks the last two; the program, the others."""
-    extents, strides = coalesce(shape, [view.strides for view in views])
+def copy(code: Assembler, target: View, source: View | np.generic) -> None:
+    """Copy or fill. Types of one size share a kernel."""
+    if 0 in target.shape:
+        return
+    if isinstance(source, View):
+        views = {"v0": source.broadcast_to(target.shape).as_bits(), "v1": target.as_bits()}
+        _emit(code, (), (("v1", "v0"),), views, {})
+    else:
+        _emit(code, (), (("v0", "s0"),), {"v0": target.as_bits()}, {"s0": source.view(BITS[source.itemsize])})
+
+
+def _emit(
+    code: Assembler,
+    statements: tuple[Any, ...],
+    targets: tuple[Any, ...],
+    views: dict[str, View],
+    scalars: dict[str, Any],
+) -> None:
+    nest, layouts = _loop_nest(views["v0"].shape, tuple([view.strides for view in views.values()]))
+    planes: dict[str, Any] = {
+        key: view.restrided(nest, own) for (key, view), own in zip(views.items(), layouts, strict=True)
+    }
+    with code.each(nest[:-2]) as index:
+        if index:
+            planes = {key: view[index] for key, view in planes.items()}
+        code.call("formula.build", statements, targets, (*planes, *scalars), **planes, **scalars)
+
+
+@functools.lru_cache(1024)
+def _loop_nest(shape: Shape, strides: tuple[Shape, ...]) -> tuple[Shape, list[Shape]]:
+    """The same elements on as few axes as possible. The kernel walks the last two; the program, the others."""
+    extents, merged = coalesce(shape, strides)
     if len(extents) < 2:
-        nest = (1, *(extents or [1]))
-        return (), [view.restrided(nest, (0, *(own or [1]))) for view, own in zip(views, strides, strict=True)]
+        return (1, *(extents or [1])), [(0, *(own or [1])) for own in merged]
     *outer, inner = range(len(extents))
     outer.sort(key=extents.__getitem__)
     order = [*outer, inner]
     if extents[inner] < SHORTEST_INNER_LOOP < extents[outer[-1]]:
         order[-2:] = inner, outer[-1]
-    return [extents[axis] for axis in order[:-2]], [
-        view.restrided(extents, own).transpose(order) for view, own in zip(views, strides, strict=True)
-    ]
-
-
-def copy(code: Assembler, target: View, source: View | np.generic) -> None:
-    """Copy or fill. Types of one size share a kernel."""
-    bits = np.dtype(f"i{target.dtype.itemsize}")
-    compute(code, (target.as_type(bits), source.as_type(bits) if isinstance(source, View) else source.view(bits)))
+    arrange = operator.itemgetter(*order)
+    return arrange(extents), list(map(arrange, merged))

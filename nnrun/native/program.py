@@ -22,8 +22,9 @@ class Program:
         self.dynamic: dict[Operand, Operand] = {}  # The values of operands whose shapes depend on data.
         self._words = plan.words.copy()
         self._words[plan.arena_positions] += arena.ctypes.data
-        for name, like in plan.variables.items():
-            self._words[plan.variable_positions[name]] += state.array(name, like).ctypes.data
+        self._variables = {name: state.array(name, like) for name, like in plan.variables.items()}
+        for name, array in self._variables.items():
+            self._words[plan.variable_positions[name]] += array.ctypes.data
         self._pristine = self._words.copy()
         self.inputs = [self._array(view) for view in plan.inputs]
         self.outputs = [self._array(view) if isinstance(view, View) else np.empty(0) for view in plan.outputs]

@@ -1,5 +1,6 @@
 """Tensors as lowering sees them: strided windows on buffers that have no address yet."""
 
+import functools
 import math
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
@@ -9,6 +10,7 @@ import numpy as np
 from nnrun.graph import Array, Shape
 
 ALIGNMENT = 64
+BITS = {size: np.dtype(f"i{size}") for size in (1, 2, 4, 8)}  # For moving elements without reading them.
 
 
 def aligned_zeros(shape: Shape, dtype: Any) -> Array:
@@ -18,7 +20,8 @@ def aligned_zeros(shape: Shape, dtype: Any) -> Array:
     return raw[start : start + size].view(dtype).reshape(shape)
 
 
-def dense_strides(shape: Sequence[int]) -> Shape:
+@functools.lru_cache(1024)
+def dense_strides(shape: Shape) -> Shape:
     strides = [1] * len(shape)
     for axis in range(len(shape) - 1, 0, -1):
         strides[axis - 1] = strides[axis] * shape[axis]
@@ -90,6 +93,9 @@ class View:
         """The same bits as another type of the same size."""
         return View(self.buffer, np.dtype(dtype), self.shape, self.strides, self.offset, self.moves)
 
+    def as_bits(self) -> "View":
+        return self.as_type(BITS[self.dtype.itemsize])
+
     def transpose(self, axes: Sequence[int]) -> "View":
         return self.restrided([self.shape[axis] for axis in axes], [self.strides[axis] for axis in axes])
 
@@ -134,9 +140,11 @@ class View:
         kept = [0 if extent == 1 else stride for extent, stride in zip(self.shape, self.strides, strict=True)]
         return self.restrided(shape, [0] * (len(shape) - len(kept)) + kept)
 
-    def reshaped(self, shape: Sequence[int]) -> "View | None":
+    def reshaped(self, shape: Shape) -> "View | None":
         """The same elements in another shape, or None if that takes a copy."""
-        if not self.size:
+        if shape == self.shape:
+            return self
+        if self.is_dense or not self.size:
             return self.restrided(shape, dense_strides(shape))
         runs, (run_strides,) = coalesce(self.shape, [self.strides])
         strides: list[int] = []
@@ -152,6 +160,8 @@ class View:
 
     @property
     def is_dense(self) -> bool:
+        if self.strides == dense_strides(self.shape):
+            return True
         expected = 1
         for extent, stride in zip(reversed(self.shape), reversed(self.strides), strict=True):
             if extent != 1 and stride != expected:

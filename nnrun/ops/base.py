@@ -10,6 +10,7 @@ from nnrun.graph import ABSENT, Array, Layer, Operand, Operation, Shape, format_
 Types = tuple[str, ...]
 FLOAT: Types = ("float32",)
 INDEX: Types = ("int32", "int64")
+BOOL: Types = ("bool",)
 NUMBER: Types = FLOAT + INDEX
 SMALL_INTEGER: Types = ("int8", "uint8", "int16")
 ANY_TYPE: Types = (*NUMBER, *SMALL_INTEGER, "uint16", "uint32", "float16", "float64", "bool")
@@ -26,6 +27,9 @@ class Operator:
     slots: ClassVar[str] = "input"
     output_count: ClassVar[int | None] = 1  # None if `shapes` decides.
     types: Types = FLOAT  # Of the data that it works on.
+    reads_only_shapes: ClassVar[bool] = False
+    keeps_order: ClassVar[bool] = False  # Whether it does no more than reshape or convert its first input.
+    has_effects = False  # Whether it must run even if nothing reads its outputs.
 
     def check(self, node: Operation) -> None:
         """Refuse types and attributes. This runs once, before shapes are known."""

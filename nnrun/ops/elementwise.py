@@ -9,6 +9,7 @@ import numpy as np
 from nnrun.graph import Array, Operation, Shape
 from nnrun.ops.base import (
     ANY_TYPE,
+    BOOL,
     FLOAT,
     NUMBER,
     Operator,
@@ -25,10 +26,19 @@ class Function(NamedTuple):
     reference: Callable[..., Any]
     arity: int = 1
     types: Types = FLOAT
+    compares: bool = False  # Whether the result is a bool.
 
 
 def logistic(x: Array) -> Array:
     return 1 / (1 + np.exp(-x))
+
+
+def _divide(a: Array, b: Array) -> Array:
+    return a / b if a.dtype.kind == "f" else (a - np.fmod(a, b)) // b  # Integers round towards zero.
+
+
+def check_divisors(divisors: Array) -> None:
+    require(divisors.all(), "an integer is divided by zero")
 
 
 def _gelu(x: Array) -> Array:
@@ -44,7 +54,24 @@ FUNCTIONS = {
     "add": Function(np.add, 2, NUMBER),
     "subtract": Function(np.subtract, 2, NUMBER),
     "multiply": Function(np.multiply, 2, NUMBER),
+    "divide": Function(_divide, 2, NUMBER),
+    "floor_divide": Function(lambda a, b: np.floor(a / b) if a.dtype.kind == "f" else a // b, 2, NUMBER),
+    "floor_modulo": Function(np.mod, 2, NUMBER),
     "maximum": Function(np.maximum, 2, NUMBER),
+    "minimum": Function(np.minimum, 2, NUMBER),
+    "equal": Function(np.equal, 2, NUMBER + BOOL, compares=True),
+    "not_equal": Function(np.not_equal, 2, NUMBER + BOOL, compares=True),
+    "less": Function(np.less, 2, NUMBER, compares=True),
+    "less_equal": Function(np.less_equal, 2, NUMBER, compares=True),
+    "greater": Function(np.greater, 2, NUMBER, compares=True),
+    "greater_equal": Function(np.greater_equal, 2, NUMBER, compares=True),
+    "logical_and": Function(np.logical_and, 2, BOOL),
+    "logical_or": Function(np.logical_or, 2, BOOL),
+    "logical_not": Function(np.logical_not, 1, BOOL),
+    "same": Function(lambda x: x),
+    "negate": Function(np.negative, 1, NUMBER),
+    "absolute": Function(np.abs, 1, NUMBER),
+    "exp": Function(np.exp),
     "power": Function(np.power, 2),
     "squared_difference": Function(lambda a, b: np.square(a - b), 2, NUMBER),
     "square": Function(np.square, 1, NUMBER),
@@ -59,7 +86,13 @@ FUNCTIONS = {
 }
 
 # The activations that only clamp. The others are in FUNCTIONS.
-CLAMPS = {"none": (-math.inf, math.inf), "relu": (0, math.inf), "relu6": (0, 6), "relu_n1_to_1": (-1, 1)}
+CLAMPS = {
+    "none": (-math.inf, math.inf),
+    "relu": (0, math.inf),
+    "relu6": (0, 6),
+    "relu_n1_to_1": (-1, 1),
+    "relu_0_to_1": (0, 1),
+}
 
 
 def clamp_range(activation: str, dtype: np.dtype[Any]) -> tuple[Any, Any]:
@@ -82,6 +115,9 @@ class Pointwise(Operator):
     def shapes(self, node: Operation) -> Sequence[Shape]:
         return [broadcast([operand.shape for operand in node.inputs])]
 
+    def fuses(self, node: Operation) -> bool:
+        return True
+
 
 class Elementwise(Pointwise):
     slots = "inputs*"
@@ -94,15 +130,38 @@ class Elementwise(Pointwise):
         arity = FUNCTIONS[self.function].arity
         require(len(node.inputs) == arity, f"it has {len(node.inputs)} inputs but takes {arity}")
         require_type(node.inputs[0], self.types)
-        require_same_type(*node.inputs, node.output)
+        require_same_type(*node.inputs)
+        require_type(node.output, BOOL if FUNCTIONS[self.function].compares else (node.inputs[0].dtype.name,), "output")
         require(self.activation in CLAMPS or node.output.dtype.kind == "f", "only floats take that activation")
 
+    def divides_integers(self, node: Operation) -> bool:
+        return self.function in ("divide", "floor_divide", "floor_modulo") and node.inputs[0].dtype.kind != "f"
+
+    def fuses(self, node: Operation) -> bool:
+        return not self.divides_integers(node)  # Its divisors must be in memory, to be checked.
+
     def evaluate(self, node: Operation) -> Sequence[Array]:
+        if self.divides_integers(node) and node.output.size:
+            check_divisors(node.inputs[1].value)
         return [activate(self.activation, FUNCTIONS[self.function].reference(*values(node)))]
+
+
+class Select(Pointwise):
+    slots = "condition if_true if_false"
+    types = ANY_TYPE
+
+    def check(self, node: Operation) -> None:
+        require_type(node.inputs[0], BOOL, "condition")
+        require_type(node.output, self.types, "output")
+        require_same_type(*node.inputs[1:], node.output)
+
+    def evaluate(self, node: Operation) -> Sequence[Array]:
+        return [np.where(*values(node))]
 
 
 class Cast(Pointwise):
     types = ANY_TYPE
+    keeps_order = True
 
     def check(self, node: Operation) -> None:
         require_type(node.inputs[0], self.types)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from nnrun.graph import Array, Operation, Shape, format_shape
-from nnrun.ops.base import ANY_TYPE, INDEX, Operator, Refusal, axis_of, require_type
+from nnrun.ops.base import ANY_TYPE, INDEX, Operator, Refusal, axis_of, require_same_type, require_type
 
 
 def check_indices(indices: Array, extent: int) -> None:
@@ -59,3 +59,28 @@ class Gather(Operator):
         table_shape, indices_shape = self.folded_shapes(node)
         picks = indices.reshape(indices_shape)[:, None, :, None]
         return [np.take_along_axis(x.reshape(table_shape), picks, 2).reshape(node.output.shape)]
+
+
+class UpdateSlice(Operator):
+    """The input with a block replaced. A start that would let the block stick out is moved back."""
+
+    slots = "input update start"
+    types = ANY_TYPE
+
+    def check(self, node: Operation) -> None:
+        super().check(node)
+        require_same_type(*node.inputs[:2])
+        require_type(node.inputs[2], INDEX, "start")
+
+    def shapes(self, node: Operation) -> Sequence[Shape]:
+        x, update, start = node.inputs
+        if not x.rank == update.rank == start.size or any(map(int.__gt__, update.shape, x.shape)):
+            raise Refusal(f"its update {update} and start {start} do not fit its input {x}")
+        return [x.shape]
+
+    def evaluate(self, node: Operation) -> Sequence[Array]:
+        x, update, start = (operand.value for operand in node.inputs)
+        corner = start.ravel().clip(0, np.subtract(x.shape, update.shape, dtype=int))
+        updated = x.copy()
+        updated[tuple(map(slice, corner, corner + update.shape))] = update
+        return [updated]

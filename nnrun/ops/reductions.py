@@ -2,11 +2,23 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from nnrun.graph import Array, Operation, Shape
 from nnrun.ops.base import INDEX, Operator, axis_of, integers, require, require_type
+from nnrun.ops.elementwise import FUNCTIONS, clamp_range
+
+COMBINERS = {
+    "sum": "add",
+    "mean": "add",
+    "product": "multiply",
+    "max": "maximum",
+    "min": "minimum",
+    "any": "logical_or",
+    "all": "logical_and",
+}
 
 
 class Reduce(Operator):
@@ -14,6 +26,14 @@ class Reduce(Operator):
 
     def __init__(self, function: str, keep_dims: bool) -> None:
         self.function, self.keep_dims = function, keep_dims
+        self.types = FUNCTIONS[COMBINERS[function]].types
+
+    def identity(self, dtype: np.dtype[Any]) -> Any:
+        """The result for no elements."""
+        if self.function in ("max", "min"):
+            lowest, highest = clamp_range("none", dtype)
+            return lowest if self.function == "max" else highest
+        return dtype.type(self.function in ("product", "all"))
 
     def check(self, node: Operation) -> None:
         super().check(node)
@@ -29,7 +49,13 @@ class Reduce(Operator):
 
     def evaluate(self, node: Operation) -> Sequence[Array]:
         x, axes = node.inputs[0].value, self.axes(node)
-        return [x.sum(axes, np.float64, keepdims=self.keep_dims) / math.prod(x.shape[axis] for axis in axes)]
+        combine: Any = FUNCTIONS[COMBINERS[self.function]].reference
+        total = combine.reduce(
+            x, axes, float if x.dtype.kind == "f" else None, keepdims=self.keep_dims, initial=self.identity(x.dtype)
+        )
+        if self.function == "mean":
+            total = FUNCTIONS["divide"].reference(total, math.prod(x.shape[axis] for axis in axes))
+        return [np.asarray(total).astype(x.dtype)]
 
 
 class Softmax(Operator):

@@ -6,7 +6,7 @@ from typing import Protocol
 import numpy as np
 
 from nnrun.errors import RunError
-from nnrun.graph import Array, Graph, Operand, Operation, Variable, format_shape
+from nnrun.graph import Array, Graph, Operand, Operation, Shape, Variable, format_shape
 from nnrun.ops.base import ANY_TYPE, Operator, Refusal, require, require_type
 
 HANDLE = np.dtype([("variable", object)])
@@ -15,6 +15,18 @@ HANDLE = np.dtype([("variable", object)])
 def handle_of(name: str) -> Operand:
     """The constant by which operators name a variable."""
     return Operand(HANDLE, (), data=np.array((name,), HANDLE), name=name)
+
+
+MISSING = Operand(np.dtype(np.int32), (1,), data=np.ones(1, np.int32))
+
+
+def flag_name(name: str) -> str:
+    """A variable without an initial value has a second one, like MISSING, that is 1 until it is assigned."""
+    return f"{name} is unassigned"
+
+
+def unassigned(name: str) -> Refusal:
+    return Refusal(f"the variable {name!r} is read, but nothing has assigned it")
 
 
 class State:
@@ -38,12 +50,25 @@ class State:
                     f"{format_shape(like.shape)}. Reset the state before changing the batch size."
                 )
             self.generation += 1
-        initial = self.variables[name].initial.value
+        initial = self.variables[name].initial if name in self.variables else MISSING
         # Only a recurrent layer's state changes shape, and that starts with one value throughout.
-        self._initial[name] = initial if initial.shape == like.shape else initial.ravel()[:1].reshape(())
+        start = initial.value if initial and initial.shape == like.shape else next(initial.value.flat, 0)
+        self._initial[name] = np.asarray(start, like.dtype)
         array = self.arrays[name] = np.empty(like.shape, like.dtype)
         array[...] = self._initial[name]
         return array
+
+    def value(self, name: str) -> Array | None:
+        """A variable's present value, or None if it has none."""
+        initial = self.variables[name].initial
+        if initial:
+            return self.arrays.get(name, initial.data)
+        return None if self.array(flag_name(name), MISSING).any() else self.arrays[name]
+
+    def assign(self, name: str, value: Operand) -> None:
+        self.array(name, value)[...] = value.value
+        if not self.variables[name].initial:
+            self.array(flag_name(name), MISSING)[...] = 0
 
     def reset(self, only: Container[str] | None = None) -> None:
         for name, array in self.arrays.items():
@@ -66,12 +91,36 @@ class Effect(Operator):
         raise NotImplementedError
 
 
+class Handle(Operator):
+    slots = ""
+    types = ANY_TYPE
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def check(self, node: Operation) -> None:
+        pass
+
+    def shapes(self, node: Operation) -> Sequence[Shape]:
+        return [()]
+
+    def evaluate(self, node: Operation) -> Sequence[Array]:
+        return [handle_of(self.name).value]
+
+
 class VariableAccess(Effect):
     types = ANY_TYPE
 
+    def content(self, node: Operation) -> Operand:
+        """The operand that is read or assigned."""
+        raise NotImplementedError
+
+    def check(self, node: Operation) -> None:
+        require(node.inputs[0].dtype == HANDLE, "its first input is not a variable")
+        require_type(self.content(node), self.types, "variable")
+
     def name(self, node: Operation) -> str:
-        name: str = node.inputs[0].value.item()[0]
-        return name
+        return node.inputs[0].value.item()[0]
 
 
 class ReadVariable(VariableAccess):
@@ -82,33 +131,43 @@ class ReadVariable(VariableAccess):
     def __init__(self, batch_axis: int = 0, stored_batch: int = 1) -> None:
         self.batch_axis, self.stored_batch = batch_axis, stored_batch
 
-    def check(self, node: Operation) -> None:
-        require(node.inputs[0].dtype == HANDLE, "its first input is not a variable")
-        require_type(node.output, self.types, "variable")
+    def content(self, node: Operation) -> Operand:
+        return node.output
 
-    def content(self, node: Operation, variables: Mapping[str, Variable]) -> Operand:
-        """An operand like the variable's value."""
-        initial, sequence = variables[self.name(node)].initial, node.inputs[1]
-        if initial.dtype != node.output.dtype:
-            raise Refusal(f"it reads the {initial.dtype} variable {self.name(node)!r} as {node.output.dtype}")
+    def result(self, node: Operation, held: Operand) -> Operand:
+        """The output, for a variable that is like `held` at the stored batch size."""
+        sequence = node.inputs[1]
+        if held.dtype != node.output.dtype:
+            raise Refusal(f"it reads the {held.dtype} variable {self.name(node)!r} as {node.output.dtype}")
         if sequence and sequence.rank > self.batch_axis and sequence.shape[self.batch_axis] != self.stored_batch:
-            return node.output.with_shape((sequence.shape[self.batch_axis], initial.size // self.stored_batch))
-        return node.output.with_shape(initial.shape)
+            return node.output.with_shape((sequence.shape[self.batch_axis], held.size // self.stored_batch))
+        return node.output.with_shape(held.shape)
 
     def execute(self, node: Operation, runner: Runner) -> Sequence[Operand]:
-        like = self.content(node, runner.state.variables)
-        return [like.holding(runner.state.array(self.name(node), like).copy())]
+        name, state = self.name(node), runner.state
+        value = state.value(name)
+        if value is None:
+            raise unassigned(name)
+        like = self.result(node, state.variables[name].initial or node.output.holding(value))
+        return [like.holding(state.array(name, like).copy())]
 
 
 class AssignVariable(VariableAccess):
     slots = "variable value"
     output_count = 0
+    has_effects = True
 
-    def check(self, node: Operation) -> None:
-        require(node.inputs[0].dtype == HANDLE, "its first input is not a variable")
-        require_type(node.inputs[1], self.types, "value")
+    def content(self, node: Operation) -> Operand:
+        return node.inputs[1]
+
+    def require_fit(self, node: Operation, held: Operand) -> None:
+        value = node.inputs[1]
+        if (held.dtype, held.shape) != (value.dtype, value.shape):
+            raise Refusal(f"it assigns {value} to the variable {self.name(node)!r}, which is {held}")
 
     def execute(self, node: Operation, runner: Runner) -> Sequence[Operand]:
-        value = node.inputs[1]
-        runner.state.array(self.name(node), value)[...] = value.value
+        name, value = self.name(node), node.inputs[1]
+        if (held := runner.state.value(name)) is not None:
+            self.require_fit(node, value.holding(held))
+        runner.state.assign(name, value)
         return []

@@ -4,6 +4,7 @@ Each is written once, in NumPy's terms. On arrays that is the reference; on an a
 storage it derives the shapes; and on the native backend's views it costs no instruction.
 """
 
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -25,7 +26,7 @@ from nnrun.ops.base import (
 _ONE_BYTE = bytes(1)
 
 
-def along(axis: int, index: int | slice) -> tuple[int | slice, ...]:
+def along(axis: int, index: int | slice | None) -> tuple[int | slice | None, ...]:
     return (*[slice(None)] * axis, index)
 
 
@@ -55,6 +56,7 @@ class Rearrange(Operator):
 
 class Reshape(Rearrange):
     slots = "input shape"
+    keeps_order = True
 
     def arrange(self, node: Operation, x: Any, xp: Any) -> Sequence[Any]:
         shape = integers(node.inputs[1])
@@ -145,3 +147,82 @@ class Unpack(Rearrange):
         if x.shape[axis] != len(node.outputs):
             raise Refusal(f"axis {axis} of {format_shape(x.shape)} does not unpack into {len(node.outputs)} outputs")
         return [x[along(axis, index)] for index in range(len(node.outputs))]
+
+
+class SplitSizes(Rearrange):
+    slots = "input sizes axis"
+    output_count = None
+
+    def arrange(self, node: Operation, x: Any, xp: Any) -> Sequence[Any]:
+        axis, given = axis_of(integer(node.inputs[2], "axis"), x.ndim), integers(node.inputs[1])
+        sizes = [x.shape[axis] - sum(given) - 1 if size == -1 else size for size in given]
+        if sum(sizes) != x.shape[axis] or min(sizes, default=0) < 0 or given.count(-1) > 1:
+            raise Refusal(f"axis {axis} of {format_shape(x.shape)} does not split into {format_shape(given)}")
+        return [x[along(axis, slice(*bounds))] for bounds in itertools.pairwise(itertools.accumulate([0, *sizes]))]
+
+
+class Slice(Rearrange):
+    slots = "input begin size"
+
+    def arrange(self, node: Operation, x: Any, xp: Any) -> Sequence[Any]:
+        begins, sizes = map(integers, node.inputs[1:])
+        require(len(begins) == len(sizes) == x.ndim, "its begin and size do not have an entry for each axis")
+        index = []
+        for begin, size, extent in zip(begins, sizes, x.shape, strict=True):
+            end = extent if size == -1 else begin + size
+            if not 0 <= begin <= end <= extent:
+                raise Refusal(f"its slice {begin}:{end} lies outside {format_shape(x.shape)}")
+            index.append(slice(begin, end))
+        return [x[tuple(index)]]
+
+
+class ExpandDims(Rearrange):
+    slots = "input axis"
+    keeps_order = True
+
+    def arrange(self, node: Operation, x: Any, xp: Any) -> Sequence[Any]:
+        return [x[along(axis_of(integer(node.inputs[1], "axis"), x.ndim + 1), None)]]
+
+
+class Squeeze(Rearrange):
+    keeps_order = True
+
+    def __init__(self, axes: Sequence[int]) -> None:
+        self.axes = axes
+
+    def arrange(self, node: Operation, x: Any, xp: Any) -> Sequence[Any]:
+        ones = {axis for axis, extent in enumerate(x.shape) if extent == 1}
+        axes = {axis_of(axis, x.ndim) for axis in self.axes} or ones
+        require(axes <= ones, f"it squeezes an axis of {format_shape(x.shape)} that is not 1")
+        return [x[tuple(0 if axis in axes else slice(None) for axis in range(x.ndim))]]
+
+
+class BroadcastTo(Rearrange):
+    slots = "input shape"
+
+    def arrange(self, node: Operation, x: Any, xp: Any) -> Sequence[Any]:
+        return [xp.broadcast_to(x, tuple(integers(node.inputs[1])))]
+
+
+class Tile(Rearrange):
+    slots = "input multiples"
+
+    def arrange(self, node: Operation, x: Any, xp: Any) -> Sequence[Any]:
+        multiples = integers(node.inputs[1])
+        require(len(multiples) == x.ndim, "it does not have a multiple for each axis")
+        pairs = list(zip(multiples, x.shape, strict=True))
+        repeated = xp.broadcast_to(x[(None, slice(None)) * x.ndim], tuple(itertools.chain(*pairs)))
+        return [xp.reshape(repeated, [multiple * extent for multiple, extent in pairs])]
+
+
+class AlignRows(Rearrange):
+    """SELECT takes a vector of conditions as one for each row. This gives it the rank to broadcast so."""
+
+    slots = "input like"
+    keeps_order = True
+
+    def check(self, node: Operation) -> None:
+        pass  # The SELECT that follows checks both operands.
+
+    def arrange(self, node: Operation, x: Any, xp: Any) -> Sequence[Any]:
+        return [x[(..., *[None] * (node.inputs[1].rank - 1))] if x.ndim == 1 else x]

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from nnrun.graph import Graph, Operand, Operation, Shape
 from nnrun.ops.base import Operator
 from nnrun.ops.elementwise import Pointwise
-from nnrun.ops.state import Effect, ReadVariable
 
 LONGEST_CHAIN = 16  # Longer ones run out of registers.
 
@@ -24,8 +23,7 @@ def tidy(graph: Graph) -> Graph:
 def prune(graph: Graph) -> Graph:
     needed, kept = set(graph.outputs), []
     for node in reversed(graph.operations):
-        lasting = isinstance(node.operator, Effect) and not isinstance(node.operator, ReadVariable)
-        if lasting or not needed.isdisjoint(node.outputs):
+        if node.operator.has_effects or not needed.isdisjoint(node.outputs):
             needed.update(node.inputs)
             kept.append(node)
     return Graph(graph.inputs, graph.outputs, tuple(reversed(kept)))
@@ -38,12 +36,13 @@ def fuse_chains(graph: Graph) -> Graph:
     held: dict[Operand, Shape] = {}
 
     def release(shape: Shape) -> None:
-        ordered.append(chains.pop(shape))
-        for member in ordered[-1]:  # type: ignore[union-attr]
+        ordered.append(members := chains.pop(shape))
+        for member in members:
             del held[member.output]
 
     for node in graph.operations:
-        shape = node.output.shape if isinstance(node.operator, Pointwise) and not node.output.dynamic else None
+        fuses = isinstance(node.operator, Pointwise) and not node.output.dynamic and node.operator.fuses(node)
+        shape = node.output.shape if fuses else None
         for operand in node.inputs:
             if held.get(operand, shape) != shape:
                 release(held[operand])

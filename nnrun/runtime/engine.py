@@ -9,13 +9,14 @@ import numpy as np
 
 from nnrun.errors import InputError, RunError, UnsupportedError
 from nnrun.graph import Array, Graph, Network, Operand, Shape, format_shape
-from nnrun.native.lowering import PreparedWeights, lower
+from nnrun.native.lowering import Context, lower
 from nnrun.native.plan import Plan
 from nnrun.native.program import Program
 from nnrun.native.view import aligned_zeros
 from nnrun.ops.reference import Reference
 from nnrun.ops.state import State
-from nnrun.passes.specialise import FoldedWeights, Specialiser
+from nnrun.passes.rewriter import FoldedWeights
+from nnrun.passes.specialise import Specialiser
 from nnrun.passes.tidy import tidy
 
 Backend = Literal["native", "reference"]
@@ -41,7 +42,7 @@ class Engine:
     def __init__(self, network: Network, graph: Graph, settings: Settings) -> None:
         self.network, self.graph, self.settings = network, graph, settings
         self.stored_shapes = tuple(operand.shape for operand in graph.inputs)
-        self._folded, self._prepared = FoldedWeights(network), PreparedWeights()
+        self._folded, self._context = FoldedWeights(network), Context(network.variables, settings.dim_correction)
         self.plan = functools.lru_cache(PLANS_KEPT)(self._plan)
 
     def specialise(self, shapes: Sequence[Shape]) -> tuple[Graph, Specialiser]:
@@ -50,7 +51,7 @@ class Engine:
         return specialiser.specialise(self.graph, inputs), specialiser
 
     def lower(self, graph: Graph) -> Plan:
-        return lower(tidy(graph), self._prepared, self.settings.dim_correction)
+        return lower(tidy(graph), self._context)
 
     def _plan(self, shapes: tuple[Shape, ...]) -> tuple[Plan | None, Sequence[Operand]]:
         """The native plan, if that is the backend, and operands like the outputs."""
@@ -82,23 +83,30 @@ class ReferenceProgram:
 
 
 class Executor:
-    """One caller's memory for an engine: an arena, bound to the plan for the latest input shapes."""
+    """One caller's memory for an engine: an arena, which all the plans that it has run share."""
 
     def __init__(self, engine: Engine, state: State) -> None:
         self.engine, self.state = engine, state
         self._arena = aligned_zeros((0,), np.uint8)
-        self._bound_for: object = None
-        self._program: Program | ReferenceProgram
+        self._programs: dict[tuple[Shape, ...], Program | ReferenceProgram] = {}
+        self._generation = state.generation
 
     def program(self, shapes: tuple[Shape, ...]) -> Program | ReferenceProgram:
-        if (shapes, self.state.generation) != self._bound_for:
-            self._bound_for = None
-            plan, outputs = self.engine.plan(shapes)
-            if plan is None:
-                self._program = ReferenceProgram(self.engine.graph, shapes, outputs, self.state)
-            else:
-                if plan.arena_bytes > len(self._arena):
-                    self._arena = aligned_zeros((plan.arena_bytes,), np.uint8)
-                self._program = Program(plan, self._arena, self.state)
-            self._bound_for = shapes, self.state.generation
-        return self._program
+        if self._generation != self.state.generation:
+            self._programs.clear()
+        return self._programs.get(shapes) or self._bind(shapes)
+
+    def _bind(self, shapes: tuple[Shape, ...]) -> Program | ReferenceProgram:
+        plan, outputs = self.engine.plan(shapes)
+        if plan is None:
+            self._programs = {shapes: ReferenceProgram(self.engine.graph, shapes, outputs, self.state)}
+        else:
+            if plan.arena_bytes > len(self._arena):
+                self._programs.clear()
+                self._arena = aligned_zeros((plan.arena_bytes,), np.uint8)
+            generation, program = self.state.generation, Program(plan, self._arena, self.state)
+            if generation != self.state.generation or len(self._programs) == PLANS_KEPT:
+                self._programs.clear()
+            self._programs[shapes] = program
+        self._generation = self.state.generation
+        return self._programs[shapes]

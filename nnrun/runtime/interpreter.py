@@ -8,9 +8,9 @@ import numpy as np
 
 from nnrun import readers
 from nnrun.errors import InputError, RunError
-from nnrun.graph import Array, Graph, Network, Operand, Shape, format_shape
+from nnrun.graph import Array, Graph, Network, Operand, Shape, Signature, format_shape
 from nnrun.ops.state import State
-from nnrun.runtime import binding
+from nnrun.runtime import binding, entry
 from nnrun.runtime.engine import Backend, Engine, Executor, Settings
 
 
@@ -52,14 +52,14 @@ class SubgraphRunner:
         kept = [*self._graph.outputs, *self._overwritten.values()]
         if preserve:
             made = (tensor for node in self._graph.operations for tensor in node.outputs)
-            kept += [tensor for tensor in made if tensor in self._numbers and not tensor.dtype.hasobject]
+            kept += [tensor for tensor in made if tensor in self._numbers and not tensor.dtype.names]
         graph = Graph(self._graph.inputs, tuple(dict.fromkeys(kept)), self._graph.operations)
         self._executor = Executor(Engine(network, graph, settings), state)
-        self._output_positions = {self._number(tensor): position for position, tensor in enumerate(graph.outputs)}
+        self._output_positions = {self.number_of(tensor): position for position, tensor in enumerate(graph.outputs)}
         self._shapes = {self._numbers[tensor]: tensor.shape for tensor in graph.inputs}
         self._deallocate()
 
-    def _number(self, operand: Operand) -> int:
+    def number_of(self, operand: Operand) -> int:
         # An output that the file does not number is the last value of a state tensor.
         return self._numbers.setdefault(operand, len(self._numbers))
 
@@ -73,7 +73,7 @@ class SubgraphRunner:
             raise InputError(f"There is no tensor {number}; the subgraph has {len(self._tensors)}.")
         return self._tensors[number] if number < len(self._tensors) else list(self._numbers)[number]
 
-    def _details(self, number: int) -> dict[str, Any]:
+    def details(self, number: int) -> dict[str, Any]:
         tensor = self._tensor(number)
         shape = self._shapes.get(number, tensor.shape)
         if self._program and number in self._output_positions:
@@ -81,10 +81,10 @@ class SubgraphRunner:
         return tensor_details(number, tensor, shape)
 
     def get_input_details(self) -> list[dict[str, Any]]:
-        return [self._details(self._numbers[tensor]) for tensor in self._graph.inputs]
+        return [self.details(self._numbers[tensor]) for tensor in self._graph.inputs]
 
     def get_output_details(self) -> list[dict[str, Any]]:
-        return [self._details(self._numbers[tensor]) for tensor in self._graph.outputs]
+        return [self.details(self._numbers[tensor]) for tensor in self._graph.outputs]
 
     def resize_tensor_input(self, input_index: int, tensor_size: Any, strict: bool = False) -> None:
         tensor, shape = self._tensor(input_index), tuple(map(int, tensor_size))
@@ -95,6 +95,13 @@ class SubgraphRunner:
         if shape != self._shapes[input_index]:
             self._shapes[input_index] = shape
             self._deallocate()
+
+    def allocate_tensors(self) -> None:
+        if self._program is None:
+            self._state.reset(
+                only={name for tensor, name in self._network.state_tensors.items() if tensor in self._numbers}
+            )
+            self._allocate()
 
     def _allocate(self) -> None:
         program = self._executor.program(tuple(self._shapes.values()))
@@ -161,6 +168,34 @@ class SubgraphRunner:
         )
 
 
+class SignatureRunner:
+    """Runs a signature by the names of its inputs, resizing them as needed."""
+
+    def __init__(self, runner: SubgraphRunner, signature: Signature) -> None:
+        self._runner = runner
+        self._inputs, self._outputs = (
+            {name: runner.number_of(tensor) for name, tensor in side.items()}
+            for side in (signature.inputs, signature.outputs)
+        )
+
+    def __call__(self, /, **inputs: Any) -> dict[str, Array]:
+        given = binding.by_name(list(self._inputs), (), inputs)
+        arrays = {self._inputs[name]: binding.as_array(name, value) for name, value in given.items()}
+        for number, array in arrays.items():
+            self._runner.resize_tensor_input(number, array.shape)
+        self._runner.allocate_tensors()
+        for number, array in arrays.items():
+            self._runner.set_tensor(number, array)
+        self._runner.invoke()
+        return {name: self._runner.get_tensor(number) for name, number in self._outputs.items()}
+
+    def get_input_details(self) -> dict[str, dict[str, Any]]:
+        return {name: self._runner.details(number) for name, number in self._inputs.items()}
+
+    def get_output_details(self) -> dict[str, dict[str, Any]]:
+        return {name: self._runner.details(number) for name, number in self._outputs.items()}
+
+
 class Interpreter(SubgraphRunner):
     """Runs subgraph 0. State carries from call to call until it is reset. It is for one thread at a time.
 
@@ -187,13 +222,22 @@ class Interpreter(SubgraphRunner):
         if source is None or (model_path is not None and model_content is not None):
             raise InputError("Give either model_path or model_content.")
         self._settings = Settings(backend, 1 if num_threads is None else num_threads, dim_correction)
+        self._runners: dict[int, SubgraphRunner] = {}
         network = readers.read(source)
         super().__init__(network, 0, self._settings, State(network.variables), experimental_preserve_all_tensors)
 
-    def allocate_tensors(self) -> None:
-        if self._program is None:
-            self._state.reset(only=self._network.state_tensors.values())
-            self._allocate()
+    def get_signature_list(self) -> dict[str, dict[str, list[str]]]:
+        signatures = self._network.signatures.items()
+        return {key: {"inputs": sorted(found.inputs), "outputs": sorted(found.outputs)} for key, found in signatures}
+
+    def get_signature_runner(self, signature_key: str | None = None) -> SignatureRunner:
+        if not self._network.signatures:
+            raise InputError("The model has no signatures.")
+        signature = entry.choose(self._network, signature_key)
+        if signature.subgraph and signature.subgraph not in self._runners:
+            runner = SubgraphRunner(self._network, signature.subgraph, self._settings, self._state, preserve=False)
+            self._runners[signature.subgraph] = runner
+        return SignatureRunner(self._runners.get(signature.subgraph, self), signature)
 
     def reset_all_variables(self) -> None:
         """Unlike LiteRT's, this resets resource variables too."""
@@ -206,6 +250,4 @@ class Interpreter(SubgraphRunner):
         if not 0 <= subgraph_index < self.num_subgraphs():
             raise InputError(f"There is no subgraph {subgraph_index}; the model has {self.num_subgraphs()}.")
         tensors = enumerate(self._network.tensors[subgraph_index])
-        return [
-            tensor_details(n, tensor, tensor.shape) if subgraph_index else self._details(n) for n, tensor in tensors
-        ]
+        return [tensor_details(n, tensor, tensor.shape) if subgraph_index else self.details(n) for n, tensor in tensors]

@@ -8,6 +8,7 @@ from nnrun import readers
 from nnrun.graph import Layer, Network, Operand, Operation
 from nnrun.runtime import entry
 from nnrun.runtime.engine import Engine, Settings
+from nnrun.support import recurrence
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,7 @@ class Report:
     model: str
     supported: bool
     layers: tuple[LayerReport, ...]
+    notes: tuple[str, ...]  # In plain words: the form of the recurrent layers, and any hidden state.
 
     def to_dict(self) -> dict[str, Any]:
         return dataclasses.asdict(self)
@@ -48,7 +50,8 @@ class Survey:
             self.refusals |= specialiser.refusals
             self.fallbacks |= engine.lower(graph).fallbacks
             self.resolved |= specialiser.resolved
-            self.visited |= specialiser.visited
+            for node in specialiser.visited:
+                self.visited.setdefault(node.layer, []).append(node)
 
     def operand(self, tensor: Operand) -> Operand:
         return self.resolved.get(tensor, tensor)
@@ -77,4 +80,6 @@ def validate(source: readers.Source, dim_correction: bool = True) -> Report:
     """Report on every layer of a model, given as a path or as bytes."""
     network = readers.read(source)
     survey = Survey(network, dim_correction)
-    return Report(readers.describe(source), not survey.refusals, tuple(map(survey.report, network.layers)))
+    layers = tuple(map(survey.report, network.layers))
+    notes = recurrence.describe(network, [layer for layer in network.layers if layer in survey.visited])
+    return Report(readers.describe(source), not survey.refusals, layers, notes)

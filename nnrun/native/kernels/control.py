@@ -1,4 +1,4 @@
-"""The kernels that steer a program. Each reads its own words through `step`."""
+"""The kernels that steer a program. Those that take `step` read their own words through it."""
 
 from typing import Any
 
@@ -8,6 +8,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from nnrun.native.kernels.language import CPU, call_builtin, exact
+from nnrun.native.kernels.strided import Strided
 
 Words = Any
 _WORD, _VOID = ir.IntType(64), ir.VoidType()
@@ -86,3 +87,21 @@ def advance(step: Words) -> int:
     if finished:
         return int(end)
     return int(step[3]) if done & step[4] else 0
+
+
+@exact
+def jump(step: Words) -> int:
+    """Words: the distance."""
+    return step[1]
+
+
+@exact
+def choose(if_false: int, if_true: int, flag: Strided) -> int:
+    return if_true if flag[0] else if_false
+
+
+@exact
+def count_trip(values: Strided, pause_mask: int, limit: int) -> bool:
+    """Hands over to Python now and then, and past the limit."""
+    values[0] += 1
+    return values[0] & pause_mask != 0 and values[0] <= limit

@@ -5,10 +5,10 @@ from nnrun.native.kernels.strided import Strided
 
 
 @exact
-def in_range(indices: Strided, extent: int) -> bool:
+def in_range(values: Strided, extent: int) -> bool:
     valid = True
-    for i in range(len(indices)):
-        valid &= (indices[i] >= 0) & (indices[i] < extent)
+    for i in range(len(values)):
+        valid &= (values[i] >= 0) & (values[i] < extent)
     return valid
 
 
@@ -19,3 +19,17 @@ def gather(table: Strided, indices: Strided, out: Strided) -> None:
             source, target = table[outer, indices[i]], out[outer, i]
             for inner in range(len(target)):
                 target[inner] = source[inner]
+
+
+@exact
+def put(table: Strided, index: Strided, row: Strided) -> None:
+    for i in range(len(row)):
+        table[index[0], i] = row[i]
+
+
+@exact
+def none_zero(values: Strided) -> bool:
+    valid = True
+    for i in range(len(values)):
+        valid &= values[i] != 0
+    return valid

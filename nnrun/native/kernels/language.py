@@ -7,7 +7,7 @@ import numba
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
+from numba.extending import intrinsic, overload
 
 from nnrun.native import cpu
 from nnrun.native.kernels import strided
@@ -121,3 +121,16 @@ def prefetch(_: Any, array: Any, offset: Any) -> Any:
         )
 
     return types.none(array, types.int64), generate
+
+
+def by_kind(floats: Any, integers: Any) -> Any:
+    """A function of two arguments that is one or the other, by the type of the first."""
+
+    def function(a: Any, b: Any) -> Any:
+        raise NotImplementedError("Only kernels call this.")
+
+    @overload(function, jit_options={"error_model": "numpy", "_nrt": False})
+    def choose(a: Any, b: Any) -> Any:
+        return (floats if isinstance(a, types.Float) else integers).py_func
+
+    return function

@@ -27,7 +27,7 @@ def along_rows(function: str) -> Any:
             total = start
             for i in range(x.shape[1]):
                 total = convert(combine(total, x[row, i]), start)
-            out[row] = total if divisor is None else total / divisor
+            out[row] = total if divisor is None else scalar.divide(total, divisor)
 
     return kernel
 

@@ -1,16 +1,19 @@
 """The functions that formulas are made of, named as in `nnrun.ops.elementwise`.
 
-None has a branch or calls libm, either of which would stop a loop from vectorising; `power` is the
-exception. NaN in gives NaN out. Coefficients are minimax fits, good to a few units in the last place.
+None has a branch or calls libm, either of which would stop a loop from vectorising; `power` and
+`floor_modulo` are the exceptions. NaN in gives NaN out.
+Coefficients are minimax fits, good to a few units in the last place.
 """
 
 import math
+import operator
 from typing import Any
 
 from numpy import float32, int32
 
 from nnrun.native.kernels.language import (
     bits_of,
+    by_kind,
     exact,
     float_builtin,
     float_from_bits,
@@ -20,7 +23,13 @@ from nnrun.native.kernels.language import (
 
 ONE, HALF = float32(1), float32(0.5)
 INFINITY, NAN = float32(math.inf), float32(math.nan)
-sqrt = float_builtin("sqrt")
+sqrt, floor = float_builtin("sqrt"), float_builtin("floor")
+
+add, subtract, multiply, floor_modulo, power = operator.add, operator.sub, operator.mul, operator.mod, operator.pow
+equal, not_equal, less, less_equal = operator.eq, operator.ne, operator.lt, operator.le
+greater, greater_equal = operator.gt, operator.ge
+logical_and, logical_or, logical_not = operator.and_, operator.or_, operator.not_
+negate, absolute = operator.neg, abs
 
 
 @exact
@@ -29,18 +38,37 @@ def same(x: Any) -> Any:
 
 
 @exact
-def add(a: Any, b: Any) -> Any:
-    return a + b
+def _quotient(a: Any, b: Any) -> Any:
+    return a / b
 
 
 @exact
-def subtract(a: Any, b: Any) -> Any:
-    return a - b
+def _integer_quotient(a: Any, b: Any) -> Any:
+    return a // b + ((a % b != 0) & ((a < 0) != (b < 0)))  # Towards zero.
 
 
 @exact
-def multiply(a: Any, b: Any) -> Any:
-    return a * b
+def _floor_of_quotient(a: Any, b: Any) -> Any:
+    return floor(a / b)
+
+
+@exact
+def _integer_floor_of_quotient(a: Any, b: Any) -> Any:
+    return a // b
+
+
+divide = by_kind(floats=_quotient, integers=_integer_quotient)
+floor_divide = by_kind(floats=_floor_of_quotient, integers=_integer_floor_of_quotient)
+
+
+@exact
+def select(condition: Any, if_true: Any, if_false: Any) -> Any:
+    return if_true if condition else if_false
+
+
+@exact
+def minimum(a: Any, b: Any) -> Any:
+    return a if (a < b) | (a != a) else b
 
 
 @exact
@@ -52,11 +80,6 @@ def maximum(a: Any, b: Any) -> Any:
 def clamp(x: Any, low: Any, high: Any) -> Any:
     x = low if x < low else x
     return high if x > high else x
-
-
-@exact
-def power(base: Any, exponent: Any) -> Any:
-    return base**exponent
 
 
 @exact

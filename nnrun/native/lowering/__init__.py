@@ -1,7 +1,10 @@
-"""Picks kernels for a specialised graph and packs its weights. Nothing is compiled here."""
+"""Picks kernels for a specialised graph and packs its weights. Nothing is compiled here.
 
-from nnrun.native.lowering import elementwise, lstm, matrix, movement, reductions, state  # noqa: F401  (They register their rules.)
-from nnrun.native.lowering.builder import PreparedWeights
+Each operator family's module registers its rules when it is imported.
+"""
+
+from nnrun.native.lowering import control, elementwise, lstm, matrix, movement, reductions, rnn, state  # noqa: F401
+from nnrun.native.lowering.builder import Context
 from nnrun.native.lowering.driver import lower
 
-__all__ = ["PreparedWeights", "lower"]
+__all__ = ["Context", "lower"]

@@ -2,18 +2,19 @@
 
 import math
 import weakref
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, MutableMapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 import numpy as np
 
-from nnrun.graph import Array, Layer, Operand, Operation, Shape
+from nnrun.graph import Array, Layer, Operand, Operation, Shape, Variable
 from nnrun.native import formula
 from nnrun.native.assembler import Assembler
 from nnrun.native.view import Buffer, View, aligned_zeros, dense_strides
+from nnrun.ops.base import Refusal
+from nnrun.ops.reference import failure
 
-# Weights in the form that kernels want. Plans share them, and they go when the last plan does.
-PreparedWeights = weakref.WeakValueDictionary[Hashable, Array]
 Rule = Callable[["Builder", Operation], None]
 RuleT = TypeVar("RuleT", bound=Rule)
 RULES: dict[type, Rule] = {}
@@ -29,6 +30,16 @@ def lowers(*operators: type) -> Callable[[RuleT], RuleT]:
     return register
 
 
+@dataclass(frozen=True)
+class Context:
+    """What all the plans of a model have in common."""
+
+    variables: Mapping[str, Variable]
+    dim_correction: bool
+    # Weights in the form that kernels want. They go when the last plan that uses them does.
+    weights: MutableMapping[Hashable, Array] = field(default_factory=weakref.WeakValueDictionary)
+
+
 class NoKernelError(Exception):
     """Why an operation must run on its reference. A rule raises it before it adds any step."""
 
@@ -42,9 +53,9 @@ class LoadTime:
 
 
 class Builder(Assembler):
-    def __init__(self, weights: PreparedWeights, dim_correction: bool) -> None:
+    def __init__(self, context: Context) -> None:
         super().__init__()
-        self.weights, self.dim_correction = weights, dim_correction
+        self.context = context
         self.views: dict[Operand, View] = {}
         self.variables: dict[str, Operand] = {}
         self.fallbacks: dict[Layer, str] = {}
@@ -69,10 +80,21 @@ class Builder(Assembler):
             view: View = prepare(self, [self.view(operand) for operand in operands], *settings)
             return view
         key = prepare, *operands, settings
-        array = self.weights.get(key)
+        array = self.context.weights.get(key)
         if array is None:
-            array = self.weights[key] = prepare(LoadTime, [operand.value for operand in operands], *settings)
+            array = self.context.weights[key] = prepare(LoadTime, [operand.value for operand in operands], *settings)
         return View.of(array)
+
+    def guard(self, kernel: str, layer: Layer, explain: Callable[[Array], None], values: View, **more: int) -> None:
+        """Add a kernel that may stop the program. `explain` then sees the values, and may raise a Refusal."""
+
+        def on_stop(_: object, found: Array) -> None:
+            try:
+                explain(found)
+            except Refusal as refusal:
+                raise failure(layer, refusal) from None
+
+        self.call(kernel, on_stop=on_stop, values=values, **more)
 
     def copy(self, target: View, source: View | np.generic) -> None:
         formula.copy(self, target, source)
@@ -96,6 +118,7 @@ class Builder(Assembler):
     def reshape(self, view: View, shape: Sequence[int]) -> View:
         if -1 in shape:
             shape = [view.size // -math.prod(shape) if extent == -1 else extent for extent in shape]
+        shape = tuple(shape)
         reshaped = view.reshaped(shape)
         return self.clone(view).restrided(shape, dense_strides(shape)) if reshaped is None else reshaped
 

@@ -1,15 +1,16 @@
 """Walks a graph, giving each operation to its rule or else to the reference."""
 
 from nnrun.graph import Array, Graph, Operand, Operation
-from nnrun.native.lowering.builder import RULES, Builder, NoKernelError, PreparedWeights
+from nnrun.native.lowering.builder import RULES, Builder, Context, NoKernelError
 from nnrun.native.plan import Plan
 from nnrun.native.program import Program
+from nnrun.ops.control import Control, nested_operations
 from nnrun.ops.reference import Reference
 from nnrun.ops.state import Effect
 
 
-def lower(graph: Graph, weights: PreparedWeights, dim_correction: bool) -> Plan:
-    builder = Builder(weights, dim_correction)
+def lower(graph: Graph, context: Context) -> Plan:
+    builder = Builder(context)
     inputs = [builder.output(operand) for operand in graph.inputs]
     lower_operations(builder, graph)
     outputs = [operand if operand.dynamic else builder.dense(builder.view(operand)) for operand in graph.outputs]
@@ -22,13 +23,16 @@ def lower_operations(builder: Builder, graph: Graph) -> None:
             _lower_operation(builder, node)
         except NoKernelError as reason:
             builder.fallbacks[node.layer] = str(reason)
+            if isinstance(node.operator, Control):
+                for inner in nested_operations(node.operator.graphs):
+                    builder.fallbacks[inner.layer] = f"it runs inside {node.layer}"
             _fall_back(builder, node)
 
 
 def _lower_operation(builder: Builder, node: Operation) -> None:
     for operand in (*node.inputs, *node.outputs):
         if operand.dynamic:
-            raise NoKernelError("its shapes depend on data")
+            raise NoKernelError("its shapes depend on data, or change from trip to trip")
     if not isinstance(node.operator, Effect) and all(0 in operand.shape for operand in node.outputs):
         for operand in node.outputs:
             builder.output(operand)

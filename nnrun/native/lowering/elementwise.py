@@ -1,11 +1,13 @@
 """A chain of element-wise operations becomes one formula."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from nnrun.graph import Operand, Operation
 from nnrun.native.formula import Term, Value, clamp, compute, multiply
 from nnrun.native.lowering.builder import Builder, lowers
-from nnrun.ops.elementwise import CLAMPS, Cast, clamp_range
+from nnrun.ops.elementwise import CLAMPS, Cast, Elementwise, Select, check_divisors, clamp_range
 from nnrun.passes.tidy import Chain
 
 
@@ -17,8 +19,19 @@ def activate(activation: str, x: Value) -> Value:
 
 @lowers(Chain)
 def chain(builder: Builder, node: Operation) -> None:
+    _compute(builder, node, node.operator.members)
+
+
+@lowers(Elementwise)
+def integer_division(builder: Builder, node: Operation) -> None:
+    divisors = builder.reshape(builder.view(node.inputs[1]), (-1,))
+    builder.guard("indexing.none_zero", node.layer, check_divisors, values=divisors)
+    _compute(builder, node, [node])
+
+
+def _compute(builder: Builder, node: Operation, members: Sequence[Operation]) -> None:
     values: dict[Operand, Value] = {operand: _leaf(builder, operand) for operand in node.inputs}
-    for member in node.operator.members:
+    for member in members:
         values[member.output] = _term(member, [values[operand] for operand in member.inputs])
     stores = [(builder.output(operand), values[operand]) for operand in node.outputs]
     compute(
@@ -40,6 +53,8 @@ def _term(node: Operation, arguments: list[Value]) -> Value:
     operator = node.operator
     if isinstance(operator, Cast):
         return _cast(arguments[0], node.inputs[0], node.output)
+    if isinstance(operator, Select):
+        return Term("select", *arguments, dtype=arguments[1].dtype)
     if operator.function == "power" and isinstance(arguments[1], np.generic) and arguments[1] in (2, 3):
         square = multiply(arguments[0], arguments[0])
         return square if arguments[1] == 2 else multiply(square, arguments[0])

@@ -1,5 +1,6 @@
 """A matrix of weights, packed for the tiles, and its product with rows of input."""
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -10,7 +11,7 @@ from nnrun.graph import Operand
 from nnrun.native import cpu
 from nnrun.native.cpu import PANEL
 from nnrun.native.lowering.builder import Builder
-from nnrun.native.view import View
+from nnrun.native.view import View, aligned_zeros
 
 UNBOUNDED = (-math.inf, math.inf)
 # Input rows are taken in blocks of this size, which stay in the cache while every panel passes by.
@@ -72,7 +73,7 @@ def multiply(
     bounds: tuple[Any, Any] = UNBOUNDED,
 ) -> None:
     if addend is None:
-        addend = View.of(np.zeros(len(panels) * PANEL, np.float32)).broadcast_to((len(x), len(panels) * PANEL))
+        addend = _zeros(len(panels) * PANEL).broadcast_to((len(x), len(panels) * PANEL))
     low, high = map(np.float32, bounds)
     block = round_up(BLOCK_BYTES // (4 * max(x.shape[1], 1)) + 1, BLOCK_MULTIPLE)
     if len(x) == 1:
@@ -90,7 +91,7 @@ def multiply(
         )
         return
     for rows, count in builder.blocks(len(x), block):
-        tile = tile_shape(count, len(panels))
+        tile = tile_shape(min(count, TALL), len(panels))
         builder.call(
             "matmul.many_rows",
             *tile,
@@ -103,11 +104,17 @@ def multiply(
         )
 
 
+@functools.lru_cache(256)
+def _zeros(count: int) -> View:
+    return View.of(aligned_zeros((count,), np.float32))
+
+
 def row_tile_width(panels: int) -> int:
     """Four panels at a time keep the multipliers busy; five or six may leave less overlap."""
     return panels if panels <= TALL else min((4, 5, 6), key=lambda width: round_up(panels, width))
 
 
+@functools.cache
 def tile_shape(rows: int, panels: int) -> tuple[int, int, int]:
     """The two heights and the width. The sums fill 12 of AVX2's 16 registers, or 24 of NEON's or AVX-512's 32."""
     tall, short = (TALL, SHORT) if rows >= TALL else (rows, rows)

@@ -47,7 +47,7 @@ def batch_matmul(builder: Builder, node: Operation) -> None:
         y = builder.prepared(_pack_batches, [right], operator.adjoint_right)
     else:
         y = builder.view(right) if operator.adjoint_right else swap_last_axes(builder.view(right))
-    if builder.dim_correction:
+    if builder.context.dim_correction:
         x, y, out = (builder.reshape(view, correct_dimensions(view.shape, 2)) for view in (x, y, out))
     if y.ndim == 2 and x.shape[-1]:  # All batches share one matrix, so their rows form one product.
         x, out = builder.rows(x, x.shape[-1]), builder.rows(out, out.shape[-1])

@@ -1,13 +1,11 @@
 """Operators that move data: views where possible, else copies."""
 
-from nnrun.graph import Array, Layer, Operation
+from nnrun.graph import Layer, Operation
 from nnrun.native.lowering.builder import Builder, lowers
-from nnrun.native.program import Program
 from nnrun.native.view import View
-from nnrun.ops.base import Refusal
 from nnrun.ops.indexing import Gather, check_indices
 from nnrun.ops.joins import Concatenate, Pack
-from nnrun.ops.reference import failure
+from nnrun.ops.lists import SetItem
 from nnrun.ops.views import Rearrange, along
 
 
@@ -22,7 +20,7 @@ def join(builder: Builder, node: Operation) -> None:
     axis = node.operator.axis % node.output.rank
     parts = [builder.view(operand) for operand in node.inputs]
     if isinstance(node.operator, Pack):
-        parts = [part[(*[slice(None)] * axis, None)] for part in parts]
+        parts = [part[along(axis, None)] for part in parts]
     if len(parts) == 1:
         builder.views[node.output] = parts[0]
         return
@@ -34,15 +32,14 @@ def join(builder: Builder, node: Operation) -> None:
 
 def guard_indices(builder: Builder, indices: View, extent: int, layer: Layer) -> None:
     """Stop the program, with the reference's own words, unless all indices are within `extent`."""
-    shape = indices.shape
-
-    def complain(_: Program, found: Array) -> None:
-        try:
-            check_indices(found.reshape(shape), extent)
-        except Refusal as refusal:
-            raise failure(layer, refusal) from None
-
-    builder.call("indexing.in_range", on_stop=complain, indices=builder.reshape(indices, (-1,)), extent=extent)
+    flat = builder.reshape(indices, (-1,))
+    builder.guard(
+        "indexing.in_range",
+        layer,
+        lambda found: check_indices(found.reshape(indices.shape), extent),
+        flat,
+        extent=extent,
+    )
 
 
 @lowers(Gather)
@@ -51,11 +48,22 @@ def gather(builder: Builder, node: Operation) -> None:
     table, indices = map(builder.view, node.inputs)
     if node.inputs[1].data is None:
         guard_indices(builder, indices, table_shape[2], node.layer)
-    bits = f"i{table.dtype.itemsize}"
     table, indices = (
-        builder.reshape(table, table_shape).as_type(bits),
+        builder.reshape(table, table_shape).as_bits(),
         builder.reshape(indices, indices_shape),
     )
     out = builder.reshape(builder.output(node.output), (*table_shape[:2], indices_shape[1], table_shape[3]))
     with builder.repeat(len(table)) as batch:
-        builder.call("indexing.gather", table=table[batch], indices=indices[batch], out=out[batch].as_type(bits))
+        builder.call("indexing.gather", table=table[batch], indices=indices[batch], out=out[batch].as_bits())
+
+
+@lowers(SetItem)
+def set_item(builder: Builder, node: Operation) -> None:
+    items, index, item = map(builder.view, node.inputs)
+    items = builder.views[node.output] = items if node.operator.in_place else builder.clone(items)
+    guard_indices(builder, index, len(items), node.layer)
+    table, row = (
+        builder.reshape(items, (len(items), item.size)).as_bits(),
+        builder.reshape(item, (-1,)).as_bits(),
+    )
+    builder.call("indexing.put", table=table, index=builder.reshape(index, (1,)), row=row)

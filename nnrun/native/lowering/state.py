@@ -1,16 +1,27 @@
 """Variables live outside the arena. Reading copies one, so that a later assignment changes no operand."""
 
-from nnrun.graph import Operation
+import numpy as np
+
+from nnrun.graph import Array, Operation
 from nnrun.native.lowering.builder import Builder, lowers
-from nnrun.ops.state import AssignVariable, ReadVariable
+from nnrun.ops.state import MISSING, AssignVariable, ReadVariable, flag_name, unassigned
 
 
 @lowers(ReadVariable)
 def read_variable(builder: Builder, node: Operation) -> None:
-    builder.copy(builder.output(node.output), builder.variable(node.operator.name(node), node.output))
+    name = node.operator.name(node)
+
+    def complain(_: Array) -> None:
+        raise unassigned(name)
+
+    if not builder.context.variables[name].initial:
+        builder.guard("indexing.in_range", node.layer, complain, builder.variable(flag_name(name), MISSING), extent=1)
+    builder.copy(builder.output(node.output), builder.variable(name, node.output))
 
 
 @lowers(AssignVariable)
 def assign_variable(builder: Builder, node: Operation) -> None:
-    value = node.inputs[1]
-    builder.copy(builder.variable(node.operator.name(node), value), builder.view(value))
+    name, value = node.operator.name(node), node.inputs[1]
+    builder.copy(builder.variable(name, value), builder.view(value))
+    if not builder.context.variables[name].initial:
+        builder.copy(builder.variable(flag_name(name), MISSING), np.int32(0))

@@ -1,13 +1,13 @@
 """What the translation of one TFLite operator can ask for."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 import tflite
 
-from nnrun.graph import ABSENT, Graph, Layer, Operand, Operation
-from nnrun.ops.base import Operator, Refusal, operation
+from nnrun.graph import Graph, Layer, Operand
+from nnrun.ops.base import Refusal
+from nnrun.readers.emitter import Emitter
 
 ACTIVATIONS = {0: "none", 1: "relu", 2: "relu_n1_to_1", 3: "relu6", 4: "tanh", 5: "sign_bit", 6: "logistic"}
 _EMPTY_TABLE = bytes([4, 0, 4, 0, 4, 0, 0, 0])  # A vtable of no fields, then a table that points at it.
@@ -21,23 +21,10 @@ class Scope(Protocol):
     def write_state(self, source: "LayerSource", tensor: Operand, value: Operand) -> None: ...
 
 
-@dataclass
-class LayerSource:
-    table: Any
-    layer: Layer
-    scope: Scope
-    operations: list[Operation] = field(default_factory=list)
-
-    @property
-    def outputs(self) -> tuple[Operand, ...]:
-        return self.layer.outputs
-
-    def inputs(self, *counts: int) -> list[Operand]:
-        """The inputs, padded to the largest of the allowed counts."""
-        given = self.layer.inputs
-        if len(given) not in counts:
-            raise Refusal(f"it has {len(given)} inputs but takes {' or '.join(map(str, counts))}")
-        return [*given, *[ABSENT] * (max(counts) - len(given))]
+class LayerSource(Emitter):
+    def __init__(self, table: Any, layer: Layer, scope: Scope) -> None:
+        super().__init__(layer)
+        self.table, self.scope = table, scope
 
     def options(self, kind: str) -> Any:
         """The options table, or the schema's defaults where the file has none."""
@@ -58,18 +45,13 @@ class LayerSource:
             raise Refusal(f"its activation, number {code}, is not supported")
         return ACTIVATIONS[code]
 
-    def emit(self, operator: Operator, inputs: Sequence[Operand], outputs: Sequence[Operand] | None = None) -> None:
-        """Add an operation, by default the one that gives the layer's outputs."""
-        self.operations.append(operation(operator, inputs, self.outputs if outputs is None else outputs, self.layer))
+    def state(
+        self, tensors: Sequence[Operand], sequence: Operand, batch_axis: int
+    ) -> tuple[list[Operand], list[Operand]]:
+        """The present values of state tensors, and operands for their next ones."""
+        present = [self.scope.read_state(self, tensor, sequence, batch_axis) for tensor in tensors]
+        return present, [value.with_shape(()) for value in present]
 
-    def derive(self, operator: Operator, *inputs: Operand, like: Operand = ABSENT) -> Operand:
-        """Add an operation with one new output, by default of its first input's type."""
-        output = (like or inputs[0]).with_shape(())
-        self.emit(operator, inputs, [output])
-        return output
-
-    def read_state(self, tensor: Operand, sequence: Operand, batch_axis: int) -> Operand:
-        return self.scope.read_state(self, tensor, sequence, batch_axis)
-
-    def write_state(self, tensor: Operand, value: Operand) -> None:
-        self.scope.write_state(self, tensor, value)
+    def update_state(self, tensors: Sequence[Operand], values: Sequence[Operand]) -> None:
+        for tensor, value in zip(tensors, values, strict=True):
+            self.scope.write_state(self, tensor, value)

@@ -12,6 +12,7 @@ from nnrun.ops.state import AssignVariable, ReadVariable, handle_of
 from nnrun.readers.tflite.layer import LayerSource
 from nnrun.readers.tflite.operators import translate
 from nnrun.readers.tflite.tensors import damaged, listed, read_tensor, text
+from nnrun.readers.variables import resource_variables
 
 SCHEMA_VERSION = 3
 _BUILTIN_CODE_SLOT = 10
@@ -21,9 +22,13 @@ def _tables(owner: Any, field: str) -> list[Any]:
     return [getattr(owner, field)(index) for index in range(getattr(owner, f"{field}Length")())]
 
 
-def _operator_name(code: Any) -> str:
+def _operator_number(code: Any) -> int:
     # Files set either of two fields, and the bindings' accessor hides the newer one.
-    number = max(code.DeprecatedBuiltinCode(), code._tab.GetSlot(_BUILTIN_CODE_SLOT, 0, Int32Flags))
+    return max(code.DeprecatedBuiltinCode(), code._tab.GetSlot(_BUILTIN_CODE_SLOT, 0, Int32Flags))
+
+
+def _operator_name(code: Any) -> str:
+    number = _operator_number(code)
     if number == tflite.BuiltinOperator.CUSTOM:
         return text(code.CustomCode()) or "CUSTOM"
     name: str = tflite.BUILTIN_OPCODE2NAME.get(number, f"BUILTIN_{number}")
@@ -44,12 +49,13 @@ class NetworkReader:
             raise damaged("it has no subgraph")
 
     def read(self) -> Network:
+        graphs = tuple(subgraph.read() for subgraph in self.subgraphs)
         return Network(
-            tuple(subgraph.read() for subgraph in self.subgraphs),
+            graphs,
             tuple(tuple(subgraph.tensors) for subgraph in self.subgraphs),
             tuple(layer for subgraph in self.subgraphs for layer in subgraph.layers),
             {text(table.SignatureKey()): self._signature(table) for table in _tables(self.model, "SignatureDefs")},
-            self.variables,
+            resource_variables(graphs) | self.variables,
             self.state_tensors,
             self.subgraphs[0].overwritten,
         )
@@ -147,7 +153,7 @@ class SubgraphReader:
             return []
         source = LayerSource(table, layer, self)
         try:
-            translate(source, custom=code.CustomCode() is not None and layer.name == text(code.CustomCode()))
+            translate(source, custom=_operator_number(code) == tflite.BuiltinOperator.CUSTOM)
         except Refusal as refusal:
             source.operations = [Operation(Refused(str(refusal)), (), outputs, layer)]
         for tensor in (*inputs, *outputs):

@@ -3,10 +3,10 @@
 from collections.abc import Callable
 
 from nnrun.graph import constant
-from nnrun.ops import elementwise, indexing, joins, matrix, reductions, views
+from nnrun.ops import elementwise, indexing, joins, matrix, reductions, shapes, state, views
 from nnrun.ops.base import Operator, Refusal, require
 from nnrun.ops.elementwise import Elementwise
-from nnrun.readers.tflite import recurrent
+from nnrun.readers.tflite import control, recurrent
 from nnrun.readers.tflite.layer import LayerSource
 from nnrun.readers.tflite.tensors import listed
 
@@ -21,6 +21,10 @@ def _arithmetic(function: str, kind: str) -> Translation:
 
 def _reduce(function: str) -> Translation:
     return lambda source: reductions.Reduce(function, source.options("Reducer").KeepDims())
+
+
+def _swapped(operator: Operator) -> Translation:
+    return lambda source: source.emit(operator, source.inputs(2)[::-1])
 
 
 def _batch_matmul(source: LayerSource) -> Operator:
@@ -52,9 +56,9 @@ def _reshape(source: LayerSource) -> None:
     source.emit(views.Reshape(), [x, shape])
 
 
-def _split(source: LayerSource) -> None:
-    axis, x = source.inputs(2)
-    source.emit(views.Split(), [x, axis])
+def _select(source: LayerSource) -> None:
+    condition, *choices = source.inputs(3)
+    source.emit(elementwise.Select(), [source.derive(views.AlignRows(), condition, choices[0]), *choices])
 
 
 def _strided_slice(source: LayerSource) -> Operator:
@@ -70,42 +74,96 @@ def _strided_slice(source: LayerSource) -> Operator:
 
 
 OPERATORS: dict[str, Translation] = {
+    "ABS": Elementwise("absolute"),
     "ADD": _arithmetic("add", "Add"),
+    "ASSIGN_VARIABLE": state.AssignVariable(),
     "BATCH_MATMUL": _batch_matmul,
+    "BIDIRECTIONAL_SEQUENCE_LSTM": recurrent.bidirectional_lstm,
+    "BIDIRECTIONAL_SEQUENCE_RNN": recurrent.bidirectional_rnn,
+    "BROADCAST_ARGS": shapes.BroadcastShapes(),
+    "BROADCAST_TO": views.BroadcastTo(),
+    "CALL_ONCE": control.call_once,
+    "CAST": elementwise.Cast(),
     "CONCATENATION": _concatenation,
     "DEQUANTIZE": elementwise.Dequantize(),
+    "DIV": _arithmetic("divide", "Div"),
+    "DYNAMIC_UPDATE_SLICE": indexing.UpdateSlice(),
+    "EMBEDDING_LOOKUP": _swapped(indexing.Gather()),
+    "EQUAL": Elementwise("equal"),
+    "EXP": Elementwise("exp"),
+    "EXPAND_DIMS": views.ExpandDims(),
+    "FILL": _swapped(views.BroadcastTo()),
+    "FLOOR_DIV": Elementwise("floor_divide"),
+    "FLOOR_MOD": Elementwise("floor_modulo"),
     "FULLY_CONNECTED": _fully_connected,
     "GATHER": _gather,
     "GELU": lambda source: Elementwise("gelu_tanh" if source.options("Gelu").Approximate() else "gelu"),
+    "GREATER": Elementwise("greater"),
+    "GREATER_EQUAL": Elementwise("greater_equal"),
+    "IF": control.conditional,
+    "LESS": Elementwise("less"),
+    "LESS_EQUAL": Elementwise("less_equal"),
     "LOG": Elementwise("log"),
+    "LOGICAL_AND": Elementwise("logical_and"),
+    "LOGICAL_NOT": Elementwise("logical_not"),
+    "LOGICAL_OR": Elementwise("logical_or"),
     "LOGISTIC": Elementwise("logistic"),
     "LSTM": recurrent.lstm,
     "MAXIMUM": Elementwise("maximum"),
     "MEAN": _reduce("mean"),
+    "MINIMUM": Elementwise("minimum"),
     "MUL": _arithmetic("multiply", "Mul"),
+    "NEG": Elementwise("negate"),
+    "NOT_EQUAL": Elementwise("not_equal"),
     "PACK": lambda source: joins.Pack(source.options("Pack").Axis()),
     "POW": Elementwise("power"),
+    "RANGE": shapes.Range(),
+    "RANK": shapes.Rank(),
+    "READ_VARIABLE": state.ReadVariable(),
+    "REDUCE_ALL": _reduce("all"),
+    "REDUCE_ANY": _reduce("any"),
+    "REDUCE_MAX": _reduce("max"),
+    "REDUCE_MIN": _reduce("min"),
+    "REDUCE_PROD": _reduce("product"),
+    "RELU": Elementwise("same", "relu"),
+    "RELU6": Elementwise("same", "relu6"),
+    "RELU_0_TO_1": Elementwise("same", "relu_0_to_1"),
+    "RELU_N1_TO_1": Elementwise("same", "relu_n1_to_1"),
     "RESHAPE": _reshape,
     "REVERSE_V2": views.Reverse(),
+    "RNN": recurrent.rnn,
     "RSQRT": Elementwise("rsqrt"),
+    "SELECT": _select,
+    "SELECT_V2": elementwise.Select(),
+    "SHAPE": shapes.ShapeOf(),
+    "SLICE": views.Slice(),
     "SOFTMAX": lambda source: reductions.Softmax(source.options("Softmax").Beta()),
-    "SPLIT": _split,
+    "SPLIT": _swapped(views.Split()),
+    "SPLIT_V": views.SplitSizes(),
     "SQRT": Elementwise("sqrt"),
     "SQUARE": Elementwise("square"),
     "SQUARED_DIFFERENCE": Elementwise("squared_difference"),
+    "SQUEEZE": lambda source: views.Squeeze(listed(source.options("Squeeze").SqueezeDimsAsNumpy())),
     "STRIDED_SLICE": _strided_slice,
     "SUB": _arithmetic("subtract", "Sub"),
+    "SUM": _reduce("sum"),
+    "SVDF": recurrent.svdf,
     "TANH": Elementwise("tanh"),
+    "TILE": views.Tile(),
     "TRANSPOSE": views.Transpose(),
     "UNIDIRECTIONAL_SEQUENCE_LSTM": recurrent.sequence_lstm,
+    "UNIDIRECTIONAL_SEQUENCE_RNN": recurrent.sequence_rnn,
     "UNPACK": lambda source: views.Unpack(source.options("Unpack").Axis()),
+    "VAR_HANDLE": control.variable_handle,
+    "WHILE": control.while_loop,
+    "ZEROS_LIKE": shapes.ZerosLike(),
 }
 
 
 def translate(source: LayerSource, custom: bool) -> None:
-    translation = None if custom else OPERATORS.get(source.layer.name)
+    translation = (control.FLEX_OPERATORS if custom else OPERATORS).get(source.layer.name)
     if translation is None:
-        raise Refusal("nnrun does not have this operator")
+        raise Refusal(control.why_unknown(source.layer.name, custom))
     operator = translation if isinstance(translation, Operator) else translation(source)
     if operator:
         source.emit(operator, source.layer.inputs)

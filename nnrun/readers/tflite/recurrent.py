@@ -10,39 +10,24 @@ from nnrun.ops.joins import Concatenate
 from nnrun.ops.lstm import Gate, Lstm, LstmParts
 from nnrun.ops.matrix import FullyConnected
 from nnrun.ops.recurrent import Layout
+from nnrun.ops.rnn import Rnn
 from nnrun.ops.views import StridedSlice
-from nnrun.readers.lstm import lstm_parts
+from nnrun.readers import recurrent
+from nnrun.readers.recurrent import Direction, lstm_parts, sequence_layout
 from nnrun.readers.tflite.layer import LayerSource
-
-
-def _layout(time_major: bool) -> Layout:
-    return Layout.TIME_MAJOR if time_major else Layout.BATCH_MAJOR
-
-
-def _emit_lstm(
-    source: LayerSource, operator: Lstm, parts: LstmParts, output: Operand, last_cell: Operand = ABSENT
-) -> Operand:
-    """Run an LSTM between reading and writing its state. Returns the hidden state that it started from."""
-    hidden, cell = (
-        source.read_state(state, parts.x, operator.layout.batch_axis) for state in (parts.hidden, parts.cell)
-    )
-    results = output, hidden.with_shape(()), last_cell or cell.with_shape(())
-    source.emit(operator, parts._replace(hidden=hidden, cell=cell).flatten(), results)
-    source.write_state(parts.hidden, results[1])
-    source.write_state(parts.cell, results[2])
-    return hidden
 
 
 def _full_lstm(source: LayerSource, kind: str, layout: Layout) -> None:
     options, slots = source.options(kind), source.inputs(20, 24)
-    require(len(source.outputs) == 1, f"it has {len(source.outputs)} outputs but produces 1")
+    state, last = source.state(slots[18:20], slots[0], layout.batch_axis)
     operator = Lstm(layout, source.activation(kind), options.CellClip(), options.ProjClip())
-    _emit_lstm(source, operator, lstm_parts(slots[0], slots[1:18], slots[18:20], slots[20:]), source.outputs[0])
+    source.emit(operator, lstm_parts(slots[0], slots[1:18], state, slots[20:]).flatten(), [*source.outputs(1), *last])
+    source.update_state(slots[18:20], last)
 
 
 def sequence_lstm(source: LayerSource) -> None:
     kind = "UnidirectionalSequenceLSTM"
-    _full_lstm(source, kind, _layout(source.options(kind).TimeMajor()))
+    _full_lstm(source, kind, sequence_layout(source.options(kind).TimeMajor()))
 
 
 def lstm(source: LayerSource) -> None:
@@ -55,7 +40,6 @@ def lstm(source: LayerSource) -> None:
 def _basic_lstm(source: LayerSource) -> None:
     """One matrix holds all weights: a block of rows for each gate, the input's columns first."""
     x, hidden, weights, bias, cell = source.inputs(5)
-    require(len(source.outputs) == 4, f"it has {len(source.outputs)} outputs but produces 4")
     require_rank(weights, 2, 2, "weights")
     rows, columns = weights.shape
     units = rows // 4
@@ -75,9 +59,65 @@ def _basic_lstm(source: LayerSource) -> None:
             block(weights, [top, depth], [bottom, columns]),
             bias=block(bias, [top], [bottom]),
         )
-    output, last_cell, joined, signals = source.outputs
-    parts = LstmParts(x, hidden, cell, ABSENT, ABSENT, gates)
-    previous = _emit_lstm(source, Lstm(Layout.STEP), parts, output, last_cell)
+    output, last_cell, joined, signals = source.outputs(4)
+    (previous, previous_cell), (last_hidden, _) = source.state([hidden, cell], x, 0)
+    parts = LstmParts(x, previous, previous_cell, ABSENT, ABSENT, gates)
+    source.emit(Lstm(Layout.STEP), parts.flatten(), [output, last_hidden, last_cell])
+    source.update_state([hidden, cell], [last_hidden, last_cell])
     # The last two outputs are scratch space. They cost nothing unless something reads them.
     source.emit(Concatenate(1), [x, previous], [joined])
     source.emit(FullyConnected(), [joined, weights, bias], [signals])
+
+
+def _rnn(source: LayerSource, kind: str, layout: Layout) -> None:
+    *inputs, hidden = source.inputs(5)
+    state, last = source.state([hidden], inputs[0], layout.batch_axis)
+    source.emit(Rnn(layout, source.activation(kind)), [*inputs, *state], [*source.outputs(1), *last])
+    source.update_state([hidden], last)
+
+
+def rnn(source: LayerSource) -> None:
+    _rnn(source, "RNN", Layout.STEP)
+
+
+def sequence_rnn(source: LayerSource) -> None:
+    _rnn(source, "SequenceRNN", sequence_layout(source.options("SequenceRNN").TimeMajor()))
+
+
+def _bidirectional(
+    source: LayerSource, operator: Lstm | Rnn, merge: bool, auxiliary: Operand, *halves: Sequence[Sequence[Operand]]
+) -> None:
+    """Each half is its weights, its auxiliary weights and its state tensors."""
+    x = source.layer.inputs[0]
+    directions = [
+        Direction(weights, more, *source.state(state, x, operator.layout.batch_axis)) for weights, more, state in halves
+    ]
+    recurrent.bidirectional(source, operator, x, auxiliary, directions, source.outputs(1 if merge else 2))
+    for (_, _, state), direction in zip(halves, directions, strict=True):
+        source.update_state(state, direction.last_state)
+
+
+def bidirectional_lstm(source: LayerSource) -> None:
+    kind, slots = "BidirectionalSequenceLSTM", source.inputs(48)
+    options = source.options(kind)
+    operator = Lstm(
+        sequence_layout(options.TimeMajor()), source.activation(kind), options.CellClip(), options.ProjClip()
+    )
+    forward, backward = (slots[1:18], slots[40:44], slots[35:37]), (slots[18:35], slots[44:48], slots[37:39])
+    _bidirectional(source, operator, options.MergeOutputs(), slots[39], forward, backward)
+
+
+def bidirectional_rnn(source: LayerSource) -> None:
+    kind, slots = "BidirectionalSequenceRNN", source.inputs(12)
+    options = source.options(kind)
+    operator = Rnn(sequence_layout(options.TimeMajor()), source.activation(kind))
+    forward, backward = (slots[1:4], slots[10:11], slots[4:5]), (slots[5:8], slots[11:12], slots[8:9])
+    _bidirectional(source, operator, options.MergeOutputs(), slots[9], forward, backward)
+
+
+def svdf(source: LayerSource) -> None:
+    *inputs, memory = source.inputs(5)
+    state, last = source.state([memory], inputs[0], 0)
+    rank, activation = source.options("SVDF").Rank(), source.activation("SVDF")
+    recurrent.svdf(source, [*inputs, *state], rank, activation, source.outputs(1)[0], last[0])
+    source.update_state([memory], last)

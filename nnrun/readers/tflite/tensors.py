@@ -9,10 +9,11 @@ import tflite
 from nnrun.errors import ModelError
 from nnrun.graph import Array, Operand, Quantization, Shape, format_shape
 from nnrun.ops.base import ANY_TYPE
+from nnrun.ops.lists import LIST
 from nnrun.ops.state import HANDLE
 
 TYPE_NAMES = {code: name.lower() for name, code in vars(tflite.TensorType).items() if name.isupper()}
-DTYPES = {name: np.dtype(name) for name in ANY_TYPE} | {"resource": HANDLE}
+DTYPES = {name: np.dtype(name) for name in ANY_TYPE} | {"resource": HANDLE, "variant": LIST}
 UNREADABLE = np.dtype(object)
 
 
@@ -51,7 +52,7 @@ def read_tensor(tensor: Any, buffers: list[Array]) -> tuple[Operand, str]:
 
 def _decode(stored: Array, dtype: np.dtype[Any], shape: Shape, name: str) -> Array:
     needed = math.prod(shape) * dtype.itemsize
-    if len(stored) < needed or dtype.hasobject:
+    if len(stored) < needed or dtype.names:
         raise damaged(f"tensor {name!r} has {len(stored)} bytes, which is no {dtype}{format_shape(shape)}")
     elements = stored[:needed] != 0 if dtype.kind == "b" else stored[:needed].view(dtype)
     return np.require(elements, requirements="A").reshape(shape)

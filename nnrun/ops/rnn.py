@@ -1,0 +1,46 @@
+"""The plain recurrent layer: hidden = activation(x @ weights.T + hidden @ recurrent_weights.T + bias)."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from nnrun.graph import Array, Operation, Shape
+from nnrun.ops.base import require, require_rank, require_same_type, require_shape
+from nnrun.ops.elementwise import activate
+from nnrun.ops.recurrent import Recurrent
+
+
+class Rnn(Recurrent):
+    """Outputs: the hidden state after every step, and after the last."""
+
+    slots = "input weights recurrent_weights bias hidden_state"
+    output_count = 2
+
+    def check(self, node: Operation) -> None:
+        super().check(node)
+        require_same_type(*node.inputs)
+
+    def shapes(self, node: Operation) -> Sequence[Shape]:
+        x, weights, recurrent_weights, bias, hidden = node.inputs
+        _, batch, depth = self.extents(x)
+        require_rank(weights, 2, 2, "weights")
+        units = weights.shape[0]
+        require(units and depth, "it has no units or no input features")
+        require_shape(weights, (units, depth), "weights")
+        require_shape(recurrent_weights, (units, units), "recurrent weights")
+        require_shape(bias, (units,), "bias")
+        self.require_state(hidden, batch, units, "hidden state")
+        return [(*x.shape[:-1], units), hidden.shape]
+
+    def evaluate(self, node: Operation) -> Sequence[Array]:
+        x, weights, recurrent_weights, bias, state = node.inputs
+        steps, batch, _ = self.extents(x)
+        hidden = state.value.reshape(batch, bias.size)
+        sequence = np.empty((steps, *hidden.shape), hidden.dtype)
+        for step, row in enumerate(self.to_time_major(x.value)):
+            signal = row @ weights.value.T + hidden @ recurrent_weights.value.T + bias.value
+            sequence[step] = hidden = activate(self.activation, signal)
+        return [self.from_time_major(sequence), hidden.reshape(state.shape)]
+
+    def variant(self, node: Operation) -> str:
+        return f"{self.layout.value}, {self.activation}"

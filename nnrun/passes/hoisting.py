@@ -1,0 +1,72 @@
+"""Moves out of a counted loop whatever does not depend on its state, to be done for all trips at once.
+
+That is how a recurrent layer's input products become one matrix product, whatever the cell is.
+"""
+
+from collections.abc import Mapping
+
+from nnrun.graph import Graph, Operand, Operation, constant
+from nnrun.ops.elementwise import Pointwise
+from nnrun.ops.indexing import Gather
+from nnrun.ops.matrix import FullyConnected
+from nnrun.ops.state import Effect
+from nnrun.ops.views import Transpose
+from nnrun.passes.rewriter import Rewriter
+
+MOST_HOISTED_ELEMENTS = 1 << 26  # Beyond this, the memory costs more than the time is worth.
+
+
+def hoist(
+    rewriter: Rewriter, body: Graph, sequences: Mapping[Operand, Operand], trips: int
+) -> tuple[Graph, dict[Operand, Operand]]:
+    """`sequences` holds, for operands of the body, their values on all trips. Returns the body that remains,
+    with the rows that it reads as further inputs, and the sequences of those."""
+    sequences, inside, kept = dict(sequences), set(body.inputs), []
+    for node in body.operations:
+        movable = not isinstance(node.operator, Effect) and inside.isdisjoint(node.inputs)
+        movable = movable and not any(operand.dynamic for operand in node.outputs)
+        if movable and sequences.keys().isdisjoint(node.inputs):
+            rewriter.append(node)
+        elif movable and (sequence := _for_all_trips(rewriter, node, sequences, trips)):
+            sequences[node.output] = sequence
+        else:
+            kept.append(node)
+            inside.update(node.outputs)
+    read = {*body.outputs, *(operand for node in kept for operand in node.inputs)}
+    sequences = {row: sequence for row, sequence in sequences.items() if row in read}
+    return Graph((*body.inputs, *sequences), body.outputs, tuple(kept)), sequences
+
+
+def _for_all_trips(
+    rewriter: Rewriter, node: Operation, sequences: Mapping[Operand, Operand], trips: int
+) -> Operand | None:
+    operator, layer, row = node.operator, node.layer, node.output
+    varying = [operand in sequences for operand in node.inputs]
+    inputs = [sequences.get(operand, operand) for operand in node.inputs]
+    if not 0 < trips * row.size <= MOST_HOISTED_ELEMENTS:
+        return None
+    if isinstance(operator, Pointwise):
+        for position, operand in enumerate(node.inputs):
+            if varying[position]:
+                inputs[position] = rewriter.reshape(
+                    layer, inputs[position], (trips, *[1] * (row.rank - operand.rank), *operand.shape)
+                )
+        result = rewriter.derive(layer, operator, *inputs, like=row)
+    elif isinstance(operator, FullyConnected) and not any(varying[1:]):
+        result = rewriter.derive(layer, operator, *inputs, like=row)
+    elif operator.keeps_order and not any(varying[1:]) and row.quantization == node.inputs[0].quantization:
+        result = inputs[0]
+    elif isinstance(operator, Gather) and varying == [False, True] and not operator.batch_dims:
+        if inputs[0].shape == (trips, *row.shape) and not operator.axes(node)[1] and _counts_up(inputs[1]):
+            return inputs[0]
+        result = rewriter.derive(layer, operator, *inputs, like=row)
+        if axis := operator.axes(node)[1]:
+            order = [axis, *range(axis), *range(axis + 1, result.rank)]
+            result = rewriter.derive(layer, Transpose(), result, constant(order))
+    else:
+        return None
+    return rewriter.reshape(layer, result, (trips, *row.shape))
+
+
+def _counts_up(indices: Operand) -> bool:
+    return indices.data is not None and indices.data.tolist() == list(range(indices.size))

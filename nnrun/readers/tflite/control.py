@@ -1,0 +1,52 @@
+"""TFLite's control flow and resource variables, and the Flex operators that nnrun has."""
+
+from nnrun.graph import Operand
+from nnrun.ops import lists
+from nnrun.ops.base import Operator, require
+from nnrun.ops.control import If, Initialise, While
+from nnrun.ops.state import HANDLE, Handle
+from nnrun.readers.tflite.layer import LayerSource
+from nnrun.readers.tflite.tensors import text
+
+FLEX_OPERATORS: dict[str, Operator] = {
+    "FlexTensorListFromTensor": lists.FromTensor(),
+    "FlexTensorListGetItem": lists.GetItem(),
+    "FlexTensorListLength": lists.Length(),
+    "FlexTensorListReserve": lists.Reserve(),
+    "FlexTensorListSetItem": lists.SetItem(),
+    "FlexTensorListStack": lists.Stack(),
+}
+
+
+def why_unknown(name: str, custom: bool) -> str:
+    if not custom:
+        return "nnrun does not have this operator"
+    if name.startswith("Flex"):
+        return (
+            f"it is TensorFlow's own {name.removeprefix('Flex')}, and nnrun's only Flex operators are lists; "
+            "convert again without SELECT_TF_OPS, or move this step out of the model"
+        )
+    return (
+        "it is a custom operator, whose code is not in the file; replace it with built-in operators before converting"
+    )
+
+
+def while_loop(source: LayerSource) -> Operator:
+    options = source.options("While")
+    return While(source.scope.subgraph(options.CondSubgraphIndex()), source.scope.subgraph(options.BodySubgraphIndex()))
+
+
+def conditional(source: LayerSource) -> Operator:
+    options = source.options("If")
+    return If(source.scope.subgraph(options.ThenSubgraphIndex()), source.scope.subgraph(options.ElseSubgraphIndex()))
+
+
+def call_once(source: LayerSource) -> Operator:
+    return Initialise(source.scope.subgraph(source.options("CallOnce").InitSubgraphIndex()))
+
+
+def variable_handle(source: LayerSource) -> Operator:
+    options = source.options("VarHandle")
+    output: Operand = source.outputs(1)[0]
+    require(output.dtype == HANDLE, "its output is not a variable")
+    return Handle("/".join(filter(None, [text(options.Container()), text(options.SharedName())])))

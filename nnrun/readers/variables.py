@@ -1,0 +1,26 @@
+"""Finds a network's resource variables, and works out their initial values."""
+
+from collections.abc import Sequence
+
+from nnrun.errors import RunError
+from nnrun.graph import ABSENT, Graph, Operand, Variable
+from nnrun.ops.control import Initialise
+from nnrun.ops.reference import Reference
+from nnrun.ops.state import Handle, State
+
+
+def resource_variables(graphs: Sequence[Graph]) -> dict[str, Variable]:
+    operators = [node.operator for graph in graphs for node in graph.operations]
+    names = dict.fromkeys(operator.name for operator in operators if isinstance(operator, Handle))
+    state = State({name: Variable(name, ABSENT) for name in names})
+    for graph in dict.fromkeys(operator.graphs[0] for operator in operators if isinstance(operator, Initialise)):
+        try:
+            Reference(state).run(graph, [])
+        except RunError:
+            break  # Planning meets the same fault, and reports it with its layer.
+
+    def initial(name: str) -> Operand:
+        value = state.value(name)
+        return ABSENT if value is None else Operand(value.dtype, value.shape, data=value)
+
+    return {name: Variable(name, initial(name)) for name in names}
