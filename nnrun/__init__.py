@@ -1,6 +1,6 @@
 """Run TFLite models on compiled, vectorised kernels."""
 
-from nnrun.errors import InputError, ModelError, NnrunError, RunError, UnsupportedError
+from nnrun.errors import ClippingWarning, InputError, ModelError, NnrunError, RunError, UnsupportedError
 from nnrun.runtime.entry import TensorInfo
 from nnrun.runtime.interpreter import Interpreter
 from nnrun.runtime.model import Model, Session, load
@@ -8,6 +8,7 @@ from nnrun.support.report import LayerReport, Report, validate
 
 __version__ = "0.1.0"
 __all__ = [
+    "ClippingWarning",
     "InputError",
     "Interpreter",
     "LayerReport",

@@ -8,6 +8,10 @@ class NnrunError(Exception):
     """Base class of every error that a user can cause."""
 
 
+class ClippingWarning(UserWarning):
+    """Real values lay outside the range of a quantised input."""
+
+
 class ModelError(NnrunError, ValueError):
     """The model file is missing, damaged or of another format."""
 

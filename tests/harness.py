@@ -10,7 +10,7 @@ import pytest
 from ai_edge_litert import interpreter as litert
 
 import nnrun
-from tools.builder import Tensor, as_graph, build
+from tools.builder import Quantization, Tensor, as_graph, build
 
 # Relative and absolute, for values of order 1. It allows for another order of summation in float32, no more.
 TOLERANCE = 1e-5
@@ -30,6 +30,17 @@ def given(*shape, low=-2, high=2, dtype="float32"):
     return RandomInput(shape, dtype, low=low, high=high)
 
 
+def quantized(*shape, dtype="int8", scale=None, zero_point=None):
+    """An input over its type's whole range, which by default stands for about -2 to 2."""
+    limits = np.iinfo(dtype)
+    return RandomInput(shape, dtype, quantization(dtype, scale, zero_point), low=limits.min, high=limits.max + 1)
+
+
+def quantization(dtype="int8", scale=None, zero_point=None):
+    usual_scale, usual_zero = {"int8": (0.017, -9), "uint8": (0.017, 119), "int16": (7e-5, 0)}[dtype]
+    return Quantization(scale or usual_scale, usual_zero if zero_point is None else zero_point)
+
+
 def positive(*shape):
     return given(*shape, low=0.1, high=4)
 
@@ -45,11 +56,12 @@ def cases(**named):
     return pytest.mark.parametrize("case", named.values(), ids=named.keys())
 
 
-def assert_agrees(model, *, oracle=None, calls=None, fallback=False, **interpreter_options):
+def assert_agrees(model, *, oracle=None, calls=None, fallback=False, steps=0, **interpreter_options):
     """Both backends must match LiteRT over several calls, with state carried from one to the next.
 
     `oracle` replaces LiteRT with a function from one call's inputs to its list of outputs. `calls` replaces
     the random inputs with a list of input lists. `fallback` permits layers that have no native kernel.
+    Integers may differ from the oracle's by `steps`, but never between the backends.
     """
     content = _content(model)
     calls = calls or random_calls(model)
@@ -60,9 +72,13 @@ def assert_agrees(model, *, oracle=None, calls=None, fallback=False, **interpret
     if not fallback:
         assert [(layer.op, layer.reason) for layer in layers if layer.backend != "native"] == []
 
+    results = {}
     for backend in BACKENDS:
         interpreter = nnrun.Interpreter(model_content=content, backend=backend, **interpreter_options)
-        assert_same_results(run(interpreter, calls), expected, backend)
+        results[backend] = run(interpreter, calls)
+        assert_same_results(results[backend], expected, backend, steps)
+    if steps:
+        assert_same_results(results["native"], results["reference"], "native against reference")
 
 
 def assert_refused(model):
@@ -80,7 +96,7 @@ def assert_refused(model):
             nnrun.load(content, backend=backend).run(inputs)
 
 
-def assert_same_results(actual, expected, label):
+def assert_same_results(actual, expected, label, steps=0):
     """Compare two lists, each with a list of outputs for every call."""
     for call, (outputs, wanted_outputs) in enumerate(zip(actual, expected, strict=True)):
         for index, (output, wanted) in enumerate(zip(outputs, wanted_outputs, strict=True)):
@@ -88,6 +104,8 @@ def assert_same_results(actual, expected, label):
             assert (output.shape, output.dtype) == (wanted.shape, wanted.dtype), where
             if wanted.dtype.kind == "f":
                 np.testing.assert_allclose(output, wanted, rtol=TOLERANCE, atol=TOLERANCE, err_msg=where)
+            elif steps:
+                np.testing.assert_allclose(output.astype(int), wanted.astype(int), rtol=0, atol=steps, err_msg=where)
             else:
                 np.testing.assert_array_equal(output, wanted, err_msg=where)
 

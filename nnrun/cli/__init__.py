@@ -1,18 +1,21 @@
 """The nnrun command. Each module parses one command's arguments, calls the library and prints."""
 
+import warnings
 from typing import Any
 
 import click
 
 import nnrun
 from nnrun.cli import infer, validate
-from nnrun.cli.terminal import BAD_CALL, CHECK_FAILED, complain
+from nnrun.cli.terminal import BAD_CALL, CHECK_FAILED, complain, remark
 
 
 class Commands(click.Group):
     def invoke(self, context: click.Context) -> Any:
         try:
-            return super().invoke(context)
+            with warnings.catch_warnings(action="always", category=nnrun.ClippingWarning):
+                warnings.showwarning = lambda message, *_, **__: remark(f"Warning: {message}")
+                return super().invoke(context)
         except nnrun.NnrunError as error:
             complain(error)
             context.exit(CHECK_FAILED if isinstance(error, nnrun.UnsupportedError) else BAD_CALL)

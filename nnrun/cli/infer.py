@@ -22,6 +22,7 @@ SHOWN_IN_FULL = 16
 @click.option("-o", "--output", type=click.Path(path_type=Path), help="Write the outputs to a .npy or .npz file.")
 @click.option("--json", "as_json", is_flag=True, help="Print every output value, as JSON.")
 @click.option("--signature", help="The entry point, if the model has several.")
+@click.option("--raw", is_flag=True, help="Give quantised outputs as their stored integers.")
 @click.option("--backend", type=click.Choice(["native", "reference"]), default="native")
 @click.option("--threads", type=click.IntRange(1), default=1)
 @click.option("--dim-correction/--no-dim-correction", default=True, help="Add or drop leading 1s to fit.")

@@ -50,13 +50,16 @@ def _print_report(report: nnrun.Report) -> None:
             layer.op,
             _operands(layer.inputs),
             _operands(layer.outputs),
+            f"{layer.precision} {layer.scales or ''}".strip(),
             layer.variant,
             layer.backend or "REFUSED",
             layer.reason or "",
         )
         for layer in report.layers
     ]
-    print_table(("#", "operator", "inputs", "outputs", "variant", "backend", "reason"), rows)
+    print_table(("#", "operator", "inputs", "outputs", "precision", "variant", "backend", "reason"), rows)
+    if any(layer.precision == "hybrid" for layer in report.layers):
+        say("Hybrid layers have 8-bit weights, and quantise their float input on every call.")
     for note in report.notes:
         say(note)
     refused = sum(not layer.supported for layer in report.layers)

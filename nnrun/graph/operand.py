@@ -23,13 +23,14 @@ class Quantization:
     scales: tuple[float, ...]
     zero_points: tuple[int, ...]
     axis: int = 0
+    packed_bits: int = 0  # For weights that the file stores in fewer bits than their type here.
 
     @property
     def per_channel(self) -> bool:
         return len(self.scales) > 1
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, slots=True, eq=False, weakref_slot=True)
 class Operand:
     """A tensor, written once. Operands compare by identity."""
 
@@ -64,6 +65,11 @@ class Operand:
         if self.data is None:
             raise NotConstantError
         return self.data
+
+    @property
+    def is_quantized(self) -> bool:
+        """Whether it holds real numbers in 8 or 16 bits."""
+        return self.quantization is not None and self.dtype.itemsize <= 2
 
     @property
     def scale(self) -> float:

@@ -44,6 +44,7 @@ class Assembler:
         self.kernels: dict[int, Kernel] = {}  # By position, as are the next two.
         self.addresses: dict[int, Buffer] = {}
         self.stops: dict[int, Stop] = {}
+        self.kept: list[object] = []  # What the plan holds on to, besides the constants that it reads.
         self.scratch: list[Buffer] = []
         self._loops: list[Loop] = []
         self.control("run", 2)

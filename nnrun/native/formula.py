@@ -22,6 +22,21 @@ class Term:
         self.function, self.arguments = function, arguments
         self.dtype: np.dtype[Any] = arguments[0].dtype if dtype is None else np.dtype(dtype)
 
+    def _own(self, other: "Value | float") -> "Value":
+        return other if isinstance(other, Term | View | np.generic) else self.dtype.type(other)
+
+    def __add__(self, other: "Value | float") -> "Term":
+        return Term("add", self, self._own(other))
+
+    def __sub__(self, other: "Value | float") -> "Term":
+        return Term("subtract", self, self._own(other))
+
+    def __rsub__(self, other: float) -> "Term":
+        return Term("subtract", self._own(other), self)
+
+    def __mul__(self, other: "Value | float") -> "Term":
+        return Term("multiply", self, self._own(other))
+
 
 Value = Term | View | np.generic
 

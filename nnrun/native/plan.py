@@ -31,12 +31,12 @@ class Plan:
                 view.buffer.last = self.end
         self.offsets, self.arena_bytes = arena.place(code.scratch)
 
-        self.constants: list[Array] = []
+        self._kept = code.kept
         self.variable_positions: dict[str, list[int]] = {name: [] for name in variables}
         in_arena = []
         for position, buffer in code.addresses.items():
             if buffer.constant is not None:
-                self.constants.append(buffer.constant)
+                self._kept.append(buffer.constant)
                 self._words[position] += buffer.constant.ctypes.data
             elif buffer.variable is not None:
                 self.variable_positions[buffer.variable].append(position)

@@ -1,7 +1,6 @@
 """A plan bound to a session's memory."""
 
 import ctypes
-from types import SimpleNamespace
 
 import numpy as np
 
@@ -42,7 +41,7 @@ class Program:
             while position != self._end:
                 action, views, self._words[_START] = self.plan.stops[position]
                 if action:
-                    action(self, *(_array_at(int(self._words[address]), view) for address, view in views))
+                    action(self, *(view.at(int(self._words[address])) for address, view in views))
                 position = self._enter(self._first_step)
             for index, output in enumerate(self.plan.outputs):
                 if isinstance(output, Operand):
@@ -54,18 +53,6 @@ class Program:
     def _array(self, view: View) -> Array:
         """A dense view as an array that keeps its memory alive."""
         if view.buffer.constant is not None:
-            return _array_at(view.buffer.constant.ctypes.data + view.offset * view.dtype.itemsize, view).copy()
+            return view.array.copy()
         start = self.plan.offsets[view.buffer] + view.offset * view.dtype.itemsize if view.size else 0
         return np.ndarray(view.shape, view.dtype, self._arena, start)
-
-
-def _array_at(address: int, view: View) -> Array:
-    strides = tuple(stride * view.dtype.itemsize for stride in view.strides)
-    interface = {
-        "data": (address, False),
-        "shape": view.shape,
-        "strides": strides,
-        "typestr": view.dtype.str,
-        "version": 3,
-    }
-    return np.asarray(SimpleNamespace(__array_interface__=interface))

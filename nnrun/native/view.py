@@ -3,6 +3,7 @@
 import functools
 import math
 from collections.abc import Iterable, Sequence
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -78,6 +79,26 @@ class View:
     @property
     def size(self) -> int:
         return math.prod(self.shape)
+
+    @property
+    def itemsize(self) -> int:
+        return self.dtype.itemsize
+
+    @property
+    def is_constant(self) -> bool:
+        return self.buffer.constant is not None and not any(distance for _, distance in self.moves)
+
+    @property
+    def array(self) -> Array:
+        """The elements of a constant."""
+        assert self.buffer.constant is not None
+        return self.at(self.buffer.constant.ctypes.data + self.offset * self.itemsize, self.buffer.constant)
+
+    def at(self, address: int, owner: object = None) -> Array:
+        """The view as an array, given its first element's address. The array keeps `owner` alive."""
+        strides = tuple(stride * self.itemsize for stride in self.strides)
+        interface = {"data": (address, False), "shape": self.shape, "strides": strides, "typestr": self.dtype.str}
+        return np.asarray(SimpleNamespace(__array_interface__=interface | {"version": 3}, owner=owner))
 
     @property
     def identity(self) -> tuple[Any, ...]:

@@ -29,6 +29,8 @@ class Operator:
     types: Types = FLOAT  # Of the data that it works on.
     reads_only_shapes: ClassVar[bool] = False
     keeps_order: ClassVar[bool] = False  # Whether it does no more than reshape or convert its first input.
+    # Whether it has no integer form of its own, so that quantised operands pass through float32 and back.
+    needs_real_values = False
     has_effects = False  # Whether it must run even if nothing reads its outputs.
 
     def check(self, node: Operation) -> None:
@@ -54,6 +56,16 @@ class Operator:
         if len(shapes) != len(node.outputs):
             raise Refusal(f"it has {len(node.outputs)} outputs but produces {len(shapes)}")
         return tuple(map(Operand.with_shape, node.outputs, shapes))
+
+
+class Pointwise(Operator):
+    """Each output element depends on the inputs' elements at its own position, so chains can fuse."""
+
+    def shapes(self, node: Operation) -> Sequence[Shape]:
+        return [broadcast([operand.shape for operand in node.inputs])]
+
+    def fuses(self, node: Operation) -> bool:
+        return True
 
 
 class Refused(Operator):

@@ -6,20 +6,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nnrun.graph import Array, Operation, Shape
+from nnrun.graph import Array, Operand, Operation
 from nnrun.ops.base import (
     ANY_TYPE,
     BOOL,
     FLOAT,
     NUMBER,
-    Operator,
+    Pointwise,
     Types,
-    broadcast,
     require,
     require_same_type,
     require_type,
     values,
 )
+from nnrun.ops.quantization import quantize
 
 
 class Function(NamedTuple):
@@ -96,11 +96,18 @@ CLAMPS = {
 
 
 def clamp_range(activation: str, dtype: np.dtype[Any]) -> tuple[Any, Any]:
-    """The bounds that an activation sets on stored values."""
     low, high = CLAMPS.get(activation, CLAMPS["none"])
     if dtype.kind != "f":
         low, high = max(low, np.iinfo(dtype).min), min(high, np.iinfo(dtype).max)
     return dtype.type(low), dtype.type(high)
+
+
+def stored_range(activation: str, like: Operand) -> tuple[Any, Any]:
+    """The bounds that an activation sets on an operand's stored values."""
+    if not like.is_quantized:
+        return clamp_range(activation, like.dtype)
+    low, high = quantize(np.array(CLAMPS[activation]), like).tolist()
+    return low, high
 
 
 def activate(activation: str, x: Array) -> Any:
@@ -109,18 +116,9 @@ def activate(activation: str, x: Array) -> Any:
     return np.clip(x, *clamp_range(activation, x.dtype)) if activation in CLAMPS else FUNCTIONS[activation].reference(x)
 
 
-class Pointwise(Operator):
-    """Each output element depends on the inputs' elements at its own position, so chains can fuse."""
-
-    def shapes(self, node: Operation) -> Sequence[Shape]:
-        return [broadcast([operand.shape for operand in node.inputs])]
-
-    def fuses(self, node: Operation) -> bool:
-        return True
-
-
 class Elementwise(Pointwise):
     slots = "inputs*"
+    needs_real_values = True
 
     def __init__(self, function: str, activation: str = "none") -> None:
         self.function, self.activation = function, activation
@@ -143,7 +141,10 @@ class Elementwise(Pointwise):
     def evaluate(self, node: Operation) -> Sequence[Array]:
         if self.divides_integers(node) and node.output.size:
             check_divisors(node.inputs[1].value)
-        return [activate(self.activation, FUNCTIONS[self.function].reference(*values(node)))]
+        return [self.apply(*values(node))]
+
+    def apply(self, *arrays: Array) -> Array:
+        return activate(self.activation, FUNCTIONS[self.function].reference(*arrays))
 
 
 class Select(Pointwise):
@@ -169,7 +170,3 @@ class Cast(Pointwise):
 
     def evaluate(self, node: Operation) -> Sequence[Array]:
         return [node.inputs[0].value.astype(node.output.dtype)]
-
-
-class Dequantize(Cast):
-    types = ("float16", "float32")

@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nnrun.graph import ABSENT, Array, Operand, Operation, Shape
-from nnrun.ops.base import Refusal, require, require_rank, require_same_type, require_shape
+from nnrun.ops.base import Refusal, require, require_rank, require_shape
 from nnrun.ops.elementwise import activate, logistic
+from nnrun.ops.products import real_product
 from nnrun.ops.recurrent import Layout, Recurrent
 
 GATE_NAMES = ("input", "forget", "candidate", "output")
@@ -56,6 +57,11 @@ class LstmParts(NamedTuple):
         return self.projection.shape[0] if self.projection else self.units
 
     @property
+    def early_biases(self) -> list[Operand]:
+        """Those that join the input's product. With layer norm, the biases come after it."""
+        return [ABSENT if gate.norm else gate.bias for gate in self.gates.values()]
+
+    @property
     def diagonal(self) -> bool:
         return self.forget.recurrent_weights.rank == 1
 
@@ -69,14 +75,17 @@ class Lstm(Recurrent):
     output_count = 3
 
     def __init__(
-        self, layout: Layout, activation: str = "tanh", cell_clip: float = 0, projection_clip: float = 0
+        self,
+        layout: Layout,
+        activation: str = "tanh",
+        cell_clip: float = 0,
+        projection_clip: float = 0,
+        asymmetric: bool = False,
     ) -> None:
-        super().__init__(layout, activation)
+        super().__init__(layout, activation, asymmetric)
         self.cell_clip, self.projection_clip = cell_clip, projection_clip
 
     def check(self, node: Operation) -> None:
-        super().check(node)
-        require_same_type(*node.inputs)
         require(self.cell_clip >= 0 and self.projection_clip >= 0, "a clip is negative; 0 turns it off")
         parts = LstmParts.of(node)
         require(parts.projection or not parts.projection_bias, "it has a projection bias but no projection")
@@ -92,6 +101,15 @@ class Lstm(Recurrent):
                 if bool(part) != bool(wanted):
                     verb = "lacks its" if wanted else "is at odds with the forget gate in having a"
                     raise Refusal(f"its {name} gate {verb} {role.replace('_', ' ')}")
+
+        self.check_types(node, parts)
+
+    def check_types(self, node: Operation, parts: LstmParts) -> None:
+        matrices = [parts.projection] if parts.projection else []
+        for gate in parts.gates.values():
+            # Diagonal weights are floats even in a hybrid layer.
+            matrices += [gate.weights] if parts.forget.recurrent_weights.dtype.kind == "f" else gate[:2]
+        self.check_real(node, matrices)
 
     def shapes(self, node: Operation) -> Sequence[Shape]:
         parts = LstmParts.of(node)
@@ -112,6 +130,10 @@ class Lstm(Recurrent):
         for name, gate in parts.gates.items():
             for role, part, shape in zip(Gate._fields, gate, wanted, strict=True):
                 require_shape(part, shape, f"{name} gate's {role}".replace("_", " "))
+        require(
+            not parts.diagonal or parts.forget.recurrent_weights.dtype.kind == "f",
+            "its diagonal weights are not floats",
+        )
         require_shape(parts.projection, (outputs, units), "projection")
         require_shape(parts.projection_bias, (outputs,), "projection bias")
         self.require_state(parts.hidden, batch, outputs, "hidden state")
@@ -127,7 +149,7 @@ class Lstm(Recurrent):
         )
         sequence = np.empty((steps, *hidden.shape), hidden.dtype)
         for step, x in enumerate(self.to_time_major(parts.x.value)):
-            hidden, cell = self._step(parts, x, hidden, cell)
+            hidden, cell = self.step(parts, x, hidden, cell)
             sequence[step] = hidden
         return [
             self.from_time_major(sequence),
@@ -135,11 +157,12 @@ class Lstm(Recurrent):
             cell.reshape(parts.cell.shape),
         ]
 
-    def _step(self, parts: LstmParts, x: Array, hidden: Array, cell: Array) -> tuple[Array, Array]:
+    def step(self, parts: LstmParts, x: Array, hidden: Array, cell: Array) -> tuple[Array, Array]:
         def signal(name: str, cell: Array) -> Any:
             gate = parts.gates[name]
-            recurrent = gate.recurrent_weights.value
-            total = x @ gate.weights.value.T + (hidden * recurrent if parts.diagonal else hidden @ recurrent.T)
+            recurrent = gate.recurrent_weights
+            total = real_product(x, gate.weights, self.asymmetric)
+            total += hidden * recurrent.value if parts.diagonal else real_product(hidden, recurrent, self.asymmetric)
             if gate.peephole:
                 total += gate.peephole.value * cell
             if gate.norm:
@@ -153,7 +176,7 @@ class Lstm(Recurrent):
         output = logistic(signal("output", cell)) * activate(self.activation, cell)
         if parts.projection:
             bias = parts.projection_bias.value if parts.projection_bias else 0
-            output = _clip(output @ parts.projection.value.T + bias, self.projection_clip)
+            output = _clip(real_product(output, parts.projection, self.asymmetric) + bias, self.projection_clip)
         return output, cell
 
     def variant(self, node: Operation) -> str:

@@ -1,10 +1,13 @@
 """What the recurrent layers share: the layout of their sequences and the size of their state."""
 
 import enum
+from collections.abc import Sequence
 from typing import Any
 
-from nnrun.graph import Operand, format_shape
-from nnrun.ops.base import Operator, Refusal, require_rank
+from nnrun.graph import ABSENT, Operand, Operation, format_shape
+from nnrun.ops.base import FLOAT, Operator, Refusal, require_rank, require_same_type, require_type
+from nnrun.ops.products import check_product
+from nnrun.ops.quantization import require_quantized
 
 
 class Layout(enum.Enum):
@@ -18,8 +21,20 @@ class Layout(enum.Enum):
 
 
 class Recurrent(Operator):
-    def __init__(self, layout: Layout, activation: str) -> None:
+    def __init__(self, layout: Layout, activation: str, asymmetric: bool = False) -> None:
         self.layout, self.activation = layout, activation
+        self.asymmetric = asymmetric  # How a hybrid layer quantises its input and state.
+
+    def check_real(self, node: Operation, matrices: Sequence[Operand]) -> None:
+        """All is float32, but for the matrices of a hybrid layer."""
+        x = node.inputs[0]
+        require_type(x, FLOAT)
+        require_same_type(x, *node.outputs, *(operand for operand in node.inputs if operand not in matrices))
+        require_same_type(*matrices)
+        for matrix in matrices:
+            check_product(x, matrix, ABSENT, x)
+            if matrix.dtype.kind != "f":
+                require_quantized(matrix)
 
     def extents(self, x: Operand) -> tuple[int, int, int]:
         """Time steps, batch size and features."""

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from nnrun.graph import Array, Operation, Shape
-from nnrun.ops.base import require, require_rank, require_same_type, require_shape
+from nnrun.ops.base import require, require_rank, require_shape
 from nnrun.ops.elementwise import activate
+from nnrun.ops.products import real_product
 from nnrun.ops.recurrent import Recurrent
 
 
@@ -17,8 +18,7 @@ class Rnn(Recurrent):
     output_count = 2
 
     def check(self, node: Operation) -> None:
-        super().check(node)
-        require_same_type(*node.inputs)
+        self.check_real(node, node.inputs[1:3])
 
     def shapes(self, node: Operation) -> Sequence[Shape]:
         x, weights, recurrent_weights, bias, hidden = node.inputs
@@ -38,7 +38,8 @@ class Rnn(Recurrent):
         hidden = state.value.reshape(batch, bias.size)
         sequence = np.empty((steps, *hidden.shape), hidden.dtype)
         for step, row in enumerate(self.to_time_major(x.value)):
-            signal = row @ weights.value.T + hidden @ recurrent_weights.value.T + bias.value
+            signal = real_product(row, weights, self.asymmetric) + bias.value
+            signal += real_product(hidden, recurrent_weights, self.asymmetric)
             sequence[step] = hidden = activate(self.activation, signal)
         return [self.from_time_major(sequence), hidden.reshape(state.shape)]
 

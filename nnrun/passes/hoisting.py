@@ -3,11 +3,13 @@
 That is how a recurrent layer's input products become one matrix product, whatever the cell is.
 """
 
+import contextlib
 from collections.abc import Mapping
 
 from nnrun.graph import Graph, Operand, Operation, constant
-from nnrun.ops.elementwise import Pointwise
+from nnrun.ops.base import Pointwise, Refusal
 from nnrun.ops.indexing import Gather
+from nnrun.ops.integer_elementwise import LookUp
 from nnrun.ops.matrix import FullyConnected
 from nnrun.ops.state import Effect
 from nnrun.ops.views import Transpose
@@ -27,11 +29,13 @@ def hoist(
         movable = movable and not any(operand.dynamic for operand in node.outputs)
         if movable and sequences.keys().isdisjoint(node.inputs):
             rewriter.append(node)
-        elif movable and (sequence := _for_all_trips(rewriter, node, sequences, trips)):
-            sequences[node.output] = sequence
-        else:
-            kept.append(node)
-            inside.update(node.outputs)
+            continue
+        with contextlib.suppress(Refusal):  # Left in the loop, a bad index is reported on its own trip.
+            if movable and (sequence := _for_all_trips(rewriter, node, sequences, trips)):
+                sequences[node.output] = sequence
+                continue
+        kept.append(node)
+        inside.update(node.outputs)
     read = {*body.outputs, *(operand for node in kept for operand in node.inputs)}
     sequences = {row: sequence for row, sequence in sequences.items() if row in read}
     return Graph((*body.inputs, *sequences), body.outputs, tuple(kept)), sequences
@@ -45,7 +49,7 @@ def _for_all_trips(
     inputs = [sequences.get(operand, operand) for operand in node.inputs]
     if not 0 < trips * row.size <= MOST_HOISTED_ELEMENTS:
         return None
-    if isinstance(operator, Pointwise):
+    if isinstance(operator, Pointwise | LookUp) and not _has_channels(node):
         for position, operand in enumerate(node.inputs):
             if varying[position]:
                 inputs[position] = rewriter.reshape(
@@ -54,7 +58,11 @@ def _for_all_trips(
         result = rewriter.derive(layer, operator, *inputs, like=row)
     elif isinstance(operator, FullyConnected) and not any(varying[1:]):
         result = rewriter.derive(layer, operator, *inputs, like=row)
-    elif operator.keeps_order and not any(varying[1:]) and row.quantization == node.inputs[0].quantization:
+    elif (
+        operator.keeps_order
+        and not any(varying[1:])
+        and (row.dtype, row.quantization) == (inputs[0].dtype, inputs[0].quantization)
+    ):
         result = inputs[0]
     elif isinstance(operator, Gather) and varying == [False, True] and not operator.batch_dims:
         if inputs[0].shape == (trips, *row.shape) and not operator.axes(node)[1] and _counts_up(inputs[1]):
@@ -66,6 +74,10 @@ def _for_all_trips(
     else:
         return None
     return rewriter.reshape(layer, result, (trips, *row.shape))
+
+
+def _has_channels(node: Operation) -> bool:
+    return any(x.quantization and x.quantization.per_channel for x in (*node.inputs, node.output))
 
 
 def _counts_up(indices: Operand) -> bool:

@@ -72,9 +72,19 @@ class Specialiser(Rewriter):
             outputs = self._while(node) if isinstance(operator, While) else self._if(node)
             if outputs is not None:
                 return outputs
+            # A branch or a body may not fit the shapes, and never run with them.
             if isinstance(operator, If):
-                self.refusals = refusals  # A branch may not fit the shapes, and never be taken with them.
-        return self._fall_back_whole(node)
+                self.refusals = refusals
+            elif isinstance(operator, While) and self._never_starts(operator, node.inputs):
+                self.refusals = refusals
+                self._find_refusals(node)
+                return node.inputs
+        self._find_refusals(node)
+        return self.leave_dynamic(node)  # The reference runs the whole loop or branch.
+
+    def _never_starts(self, loop: While, inputs: Sequence[Operand]) -> bool:
+        flag = self.specialise(loop.condition, inputs).outputs[0].data
+        return flag is not None and not flag.any() and not loop.condition_has_effects
 
     def _access(self, node: Operation) -> Sequence[Operand]:
         operator, name = node.operator, node.operator.name(node)
@@ -87,20 +97,20 @@ class Specialiser(Rewriter):
             return self.append(node)
         if name not in self._held and self._depth == 1 and len(self.network.signatures) < 2:
             raise unassigned(name)
-        held = self._held.get(name, node.output)
-        if held.dynamic or node.inputs[1].dynamic:
+        known = self._held.get(name)  # Without it, the shape is whatever an earlier call assigned.
+        if known is None or known.dynamic or node.inputs[1].dynamic:
             return self.leave_dynamic(node)
-        result = self._held[name] = operator.result(node, self.network.variables[name].initial or held)
+        result = self._held[name] = operator.result(node, self.network.variables[name].initial or known)
         return self.append(Operation(operator, node.inputs, (result,), node.layer))
 
-    def _fall_back_whole(self, node: Operation) -> Sequence[Operand]:
+    def _find_refusals(self, node: Operation) -> None:
+        """Those in its subgraphs that hold for any shape."""
         operator: Control = node.operator
-        for graph in operator.graphs:  # Only to find refusals.
+        for graph in operator.graphs:
             given = node.inputs[len(node.inputs) - len(graph.inputs) :]
             self.specialise(
                 graph, [x if x.dtype.hasobject else dataclasses.replace(x, data=None, dynamic=True) for x in given]
             )
-        return self.leave_dynamic(node)
 
     def _if(self, node: Operation) -> Sequence[Operand] | None:
         flag, *inputs = node.inputs

@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 
 from nnrun.graph import Graph, Operand, Operation, Shape
-from nnrun.ops.base import Operator
-from nnrun.ops.elementwise import Pointwise
+from nnrun.ops.base import Operator, Pointwise
 
 LONGEST_CHAIN = 16  # Longer ones run out of registers.
 

@@ -2,8 +2,17 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from nnrun.graph import ABSENT, Layer, Operand, Operation
 from nnrun.ops.base import Operator, Refusal, operation
+from nnrun.ops.elementwise import FUNCTIONS, Elementwise
+from nnrun.ops.integer_elementwise import IntegerArithmetic, LookUp
+from nnrun.ops.joins import Join
+from nnrun.ops.quantization import Dequantize, Quantize
+from nnrun.ops.reductions import IntegerSum, Reduce
+
+REAL = Operand(np.dtype(np.float32), ())
 
 
 class Emitter:
@@ -25,9 +34,27 @@ class Emitter:
         return [*given, *[ABSENT] * (max(counts) - len(given))]
 
     def emit(self, operator: Operator, inputs: Sequence[Operand], outputs: Sequence[Operand] | None = None) -> None:
-        """Add an operation, by default the one that gives the layer's outputs."""
-        self.operations.append(
-            operation(operator, inputs, self.layer.outputs if outputs is None else outputs, self.layer)
+        """Add an operation, by default the one that gives the layer's outputs, in the form that its types call for."""
+        outputs = self.layer.outputs if outputs is None else outputs
+        if inputs and outputs and inputs[0].is_quantized and outputs[0].is_quantized:
+            operator = _integer_form(operator, inputs)
+            if isinstance(operator, Join):
+                inputs = [self._in_scale_of(x, outputs[0]) for x in inputs]
+        results = outputs
+        if operator.needs_real_values:
+            inputs = list(map(self.real, inputs))
+            results = [REAL.with_shape(()) if output.is_quantized else output for output in outputs]
+        self.operations.append(operation(operator, inputs, results, self.layer))
+        for result, output in zip(results, outputs, strict=True):
+            if result is not output:
+                self.emit(Quantize(), [result], [output])
+
+    def real(self, x: Operand) -> Operand:
+        return self.derive(Dequantize(), x, like=REAL) if x.is_quantized else x
+
+    def _in_scale_of(self, x: Operand, like: Operand) -> Operand:
+        return (
+            x if x.quantization == like.quantization or x.dtype != like.dtype else self.derive(Quantize(), x, like=like)
         )
 
     def derive(self, operator: Operator, *inputs: Operand, like: Operand = ABSENT) -> Operand:
@@ -35,3 +62,14 @@ class Emitter:
         output = (like or inputs[0]).with_shape(())
         self.emit(operator, inputs, [output])
         return output
+
+
+def _integer_form(operator: Operator, inputs: Sequence[Operand]) -> Operator:
+    if isinstance(operator, Elementwise):
+        if operator.function in IntegerArithmetic.FUNCTIONS:
+            return IntegerArithmetic(operator.function, operator.activation)
+        if FUNCTIONS[operator.function].arity == len(inputs) == 1 and "float32" in operator.types:
+            return LookUp(operator)
+    if isinstance(operator, Reduce) and operator.function in ("sum", "mean"):
+        return IntegerSum(operator.function, operator.keep_dims)
+    return operator

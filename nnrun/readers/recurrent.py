@@ -3,8 +3,10 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from nnrun.graph import ABSENT, Operand, constant
-from nnrun.ops.base import require, require_rank, require_same_type
+from nnrun.ops.base import FLOAT, require, require_rank, require_same_type, require_type
 from nnrun.ops.elementwise import Elementwise
 from nnrun.ops.joins import Concatenate
 from nnrun.ops.lstm import GATE_NAMES, Gate, Lstm, LstmParts
@@ -27,6 +29,18 @@ def lstm_parts(x: Operand, weights: Sequence[Operand], state: Sequence[Operand],
     peepholes = [*weights[8:10], ABSENT, weights[10]]
     gates = map(Gate, weights[0:4], weights[4:8], peepholes, weights[11:15], norms)
     return LstmParts(x, state[0], state[1], weights[15], weights[16], dict(zip(GATE_NAMES, gates, strict=True)))
+
+
+def with_real_vectors(emitter: Emitter, parts: LstmParts) -> LstmParts:
+    """A hybrid LSTM multiplies only by its matrices in integers. Peepholes and diagonal weights become floats."""
+
+    def real(part: Operand) -> Operand:
+        if not part.is_quantized or part.rank != 1:
+            return part
+        signed = part.holding(part.data.view(np.int8)) if part.dtype == np.uint8 and part.data is not None else part
+        return emitter.real(signed)
+
+    return parts._replace(gates={name: Gate(*map(real, gate)) for name, gate in parts.gates.items()})
 
 
 class Direction(NamedTuple):
@@ -67,7 +81,7 @@ def bidirectional(
         if backward:
             source = emitter.derive(Reverse(), source, time_axis)
         if isinstance(operator, Lstm):
-            inputs = lstm_parts(source, weights, direction.state, direction.norms).flatten()
+            inputs = with_real_vectors(emitter, lstm_parts(source, weights, direction.state, direction.norms)).flatten()
         else:
             inputs = (source, *weights, *direction.state)
         result = sequences[1].with_shape(()) if backward else sequences[0]
@@ -79,19 +93,28 @@ def bidirectional(
 
 
 def svdf(
-    emitter: Emitter, inputs: Sequence[Operand], rank: int, activation: str, output: Operand, next_memory: Operand
+    emitter: Emitter,
+    inputs: Sequence[Operand],
+    rank: int,
+    activation: str,
+    output: Operand,
+    next_memory: Operand,
+    asymmetric: bool = False,
 ) -> None:
     """Each filter remembers its latest responses to the input; a unit sums `rank` filters, weighted over time."""
     x, feature_weights, time_weights, bias, memory = inputs
     require_rank(time_weights, 2, 2, "time weights")
-    require_same_type(x, time_weights, memory)
+    require_type(x, FLOAT)
+    require_same_type(x, memory)
     filters, length = time_weights.shape
     require(
         rank > 0 and filters % rank == 0 and filters * length, f"its {filters} filters do not form units of rank {rank}"
     )
     derive: Callable[..., Operand] = emitter.derive
 
-    response = derive(Reshape(), derive(FullyConnected(), x, feature_weights), constant([-1, filters, 1]))
+    response = derive(
+        Reshape(), derive(FullyConnected(asymmetric=asymmetric), x, feature_weights), constant([-1, filters, 1])
+    )
     past = derive(Reshape(), memory, constant([-1, filters, length]))
     past = derive(StridedSlice(open_end=0b111), past, constant([0, 0, 1]), constant([0] * 3), constant([1] * 3))
     window = derive(Concatenate(-1), past, response)

@@ -1,12 +1,14 @@
 """Fits a user's arrays to a model's inputs, or says why they do not fit."""
 
+import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from nnrun.errors import InputError
+from nnrun.errors import ClippingWarning, InputError
 from nnrun.graph import Array, OpenShape, Operand, Shape, correct_dimensions, format_shape
+from nnrun.ops import quantization
 
 
 def by_name(names: Sequence[str], positional: Sequence[Any], keywords: Mapping[str, Any]) -> dict[str, Any]:
@@ -42,9 +44,11 @@ def as_array(name: str, value: Any) -> Array:
 
 
 def convert(name: str, array: Array, like: Operand) -> Array:
-    """The array in the input's type. Floats may round; nothing else may change."""
+    """The array in the input's type. Floats may round, and real values are quantised; nothing else may change."""
     if array.dtype == like.dtype:
         return array
+    if like.is_quantized:
+        return _quantize(name, array, like)
     with np.errstate(all="ignore"):
         converted = array.astype(like.dtype)
     changed = np.isinf(converted) & np.isfinite(array) if like.dtype.kind == "f" else converted != array
@@ -55,6 +59,23 @@ def convert(name: str, array: Array, like: Operand) -> Array:
             f"{array[tuple(position)]} at {format_shape(position)}."
         )
     return converted
+
+
+def _quantize(name: str, real: Array, like: Operand) -> Array:
+    if np.isnan(real).any():
+        position = format_shape(np.argwhere(np.isnan(real))[0])
+        raise InputError(f"The input {name!r} is quantised, so it cannot hold the NaN at {position}.")
+    steps, bounds = quantization.nearest_steps(real, like), quantization.limits(like.dtype)
+    stored = steps.clip(*bounds)
+    if clipped := np.count_nonzero(stored != steps):
+        low, high = (like.scale * (bound - like.zero_point) for bound in bounds)
+        warnings.warn(
+            f"{clipped} of {real.size} values ({clipped / real.size:.1%}) of the input {name!r} were clipped "
+            f"to its range, {low:.4g} to {high:.4g}.",
+            ClippingWarning,
+            stacklevel=2,
+        )
+    return np.asarray(stored, like.dtype)
 
 
 def fits(shape: Shape, wanted: OpenShape) -> bool:

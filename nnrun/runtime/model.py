@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from nnrun import readers
-from nnrun.graph import Array, Network, Signature
+from nnrun.graph import Array, Network, Operand, Signature
 from nnrun.ops.base import Refused
+from nnrun.ops.quantization import dequantize, limits
 from nnrun.ops.state import State
 from nnrun.runtime import binding, entry
 from nnrun.runtime.engine import Backend, Engine, Executor, Settings
@@ -78,17 +79,16 @@ class Model:
             self._idle_sessions.append(session)
 
     def random_inputs(self, seed: int = 0) -> dict[str, Array]:
-        """Inputs of the stored shapes. Integers are 0 or 1, which is a valid index or length nearly anywhere."""
+        """Inputs of the stored shapes. Plain integers are 0 or 1, a valid index or length nearly anywhere."""
         generator = np.random.default_rng(seed)
-        return {
-            name: np.asarray(
-                generator.standard_normal(like.shape)
-                if like.dtype.kind == "f"
-                else generator.integers(0, 2, like.shape),
-                like.dtype,
-            )
-            for name, like in self.entry.inputs.items()
-        }
+
+        def draw(like: Operand) -> Array:
+            if like.dtype.kind == "f":
+                return generator.standard_normal(like.shape)
+            low, high = limits(like.dtype) if like.is_quantized else (0, 1)
+            return generator.integers(low, high, like.shape, endpoint=True)
+
+        return {name: np.asarray(draw(like), like.dtype) for name, like in self.entry.inputs.items()}
 
 
 class Session:
@@ -96,6 +96,7 @@ class Session:
 
     def __init__(self, model: Model) -> None:
         self._entry, self._dim_correction = model.entry, model.settings.dim_correction
+        self._raw = model.raw
         self._names = list(self._entry.inputs)
         self._state = State(model.network.variables)
         self._executor = Executor(model.engine, self._state)
@@ -106,7 +107,10 @@ class Session:
         for target, array in zip(program.inputs, arrays, strict=True):
             target[...] = array
         program.run()
-        return {name: array.copy() for name, array in zip(self._entry.outputs, program.outputs, strict=True)}
+        return {
+            name: dequantize(array, like) if like.is_quantized and not self._raw else array.copy()
+            for (name, like), array in zip(self._entry.outputs.items(), program.outputs, strict=True)
+        }
 
     def reset(self) -> None:
         """Return to the state that a new session has."""

@@ -8,7 +8,7 @@ from nnrun import readers
 from nnrun.graph import Layer, Network, Operand, Operation
 from nnrun.runtime import entry
 from nnrun.runtime.engine import Engine, Settings
-from nnrun.support import recurrence
+from nnrun.support import precision, recurrence
 
 
 @dataclass(frozen=True)
@@ -19,6 +19,8 @@ class LayerReport:
     version: int
     inputs: tuple[str, ...]  # Such as "float32[1,28]", or "-" for one that is left out.
     outputs: tuple[str, ...]
+    precision: str  # "float", "hybrid", "int8", "uint8" or "16x8"; else the plain type, or empty.
+    scales: str | None  # "per-tensor" or "per-channel", if it is quantised.
     variant: str
     supported: bool
     backend: str | None  # "native", "reference", or None for a refusal.
@@ -69,6 +71,8 @@ class Survey:
             layer.version,
             tuple(str(self.operand(tensor)) for tensor in layer.inputs),
             tuple(str(self.operand(tensor)) for tensor in layer.outputs),
+            precision.label(layer),
+            precision.scales(layer),
             next(filter(None, variants), ""),
             supported,
             backend if supported else None,

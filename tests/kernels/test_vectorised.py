@@ -9,8 +9,10 @@ from pathlib import Path
 
 import pytest
 
+from tests.harness import quantized
 from tools.builder import build, op, placeholder
 from tools.builder.layers import lstm_weights, sequence_lstm
+from tools.builder.quantized import quantized_dense
 
 ON_ARM = platform.machine() == "aarch64"
 VECTOR_MULTIPLY_ADD = {
@@ -44,3 +46,18 @@ def test_float_loops_are_vector_multiply_adds(cpu, tmp_path):
         assert not any("[sp" in line or "(%rsp)" in line for line in body), "the sums do not fit in registers"
     for kernel in "formula.build", "reductions.softmax":
         assert most_matches(loops, kernel, pattern)[0] >= 5
+
+
+DOT_PRODUCTS = {
+    "cortex-a76": r"sdot v\d+\.4s",
+    "cortex-a53": r"smlal2? v\d+\.4s",
+    "haswell": "vpmaddwd .*%ymm",
+    "znver4": "vpdpbusd .*%zmm",
+}
+
+
+@pytest.mark.parametrize("cpu", ["cortex-a76"] if ON_ARM else DOT_PRODUCTS)
+def test_integer_tiles_use_the_dot_product_instruction(cpu, tmp_path):
+    loops = inner_loops(quantized_dense(quantized(12, 64), 64), cpu, tmp_path)
+    count, body = most_matches(loops, "matmul.many_rows", DOT_PRODUCTS[cpu])
+    assert count >= 0.3 * len(body), body

@@ -12,6 +12,7 @@ from numba import types
 
 from nnrun.native.abi import Kernel, Parameter
 from nnrun.native.kernels import strided
+from nnrun.native.kernels.language import DEFERRED
 
 WORD = ir.IntType(64)
 STEP = WORD.as_pointer()
@@ -31,7 +32,7 @@ def translate(kernel: Kernel, symbol: str) -> llvm.ModuleRef:
     compiled = function.overloads[signature]
 
     module = llvm.parse_assembly(str(_entry_point(kernel, symbol, names, compiled)))
-    module.link_in(llvm.parse_assembly(compiled.library.get_llvm_str()))
+    module.link_in(llvm.parse_assembly(compiled.library.get_llvm_str().replace(f"@{DEFERRED}", "@")))
     for variable in module.global_variables:
         if not variable.is_declaration:
             variable.linkage = "internal"

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+import llvmlite.binding as llvm
 import numba
 from llvmlite import ir
 from numba import types
@@ -13,6 +14,7 @@ from nnrun.native import cpu
 from nnrun.native.kernels import strided
 
 CPU = cpu.host()
+DEFERRED = "deferred."
 Decorator = Callable[[Callable[..., Any]], Any]
 
 
@@ -34,14 +36,17 @@ reordered = _jit("contract", "reassoc")  # A sum may be split over lanes. Keep i
 
 
 def call_builtin(builder: Any, name: str, result: ir.Type, *args: Any) -> Any:
-    kind = ir.FunctionType(result, [arg.type for arg in args])
+    """Call one of LLVM's intrinsics. numba also generates code, which is never run and may be for a lesser CPU.
+    So it sees an ordinary function, which the compiler's front end gives its true name."""
+    kind, name = ir.FunctionType(result, [arg.type for arg in args]), DEFERRED + name
+    llvm.add_symbol(name, 1)
     return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), args)
 
 
 @intrinsic(prefer_literal=True)
-def local_array(_: Any, dtype: Any, rows: Any, columns: Any) -> Any:
-    """A matrix on the stack. Under loops of constant length, it becomes vector registers."""
-    array = strided.StridedType(dtype.instance_type, 2)
+def local_array(_: Any, like: Any, rows: Any, columns: Any) -> Any:
+    """A matrix on the stack, typed like another array. Under loops of constant length, it becomes registers."""
+    array = strided.StridedType(like.dtype, 2)
 
     def generate(context: Any, builder: Any, call: Any, args: Any) -> Any:
         height, width = rows.literal_value, columns.literal_value
@@ -50,7 +55,7 @@ def local_array(_: Any, dtype: Any, rows: Any, columns: Any) -> Any:
         word = cgutils.intp_t
         return strided.make(context, builder, array, data, [word(height), word(width)], [word(width), word(1)])
 
-    return array(dtype, rows, columns), generate
+    return array(like, rows, columns), generate
 
 
 def _bit_cast(source: types.Type, result: types.Type) -> Any:
@@ -134,3 +139,12 @@ def by_kind(floats: Any, integers: Any) -> Any:
         return (floats if isinstance(a, types.Float) else integers).py_func
 
     return function
+
+
+def int32_instruction(name: str) -> Any:
+    """LLVM cannot narrow numba's 64-bit shifts when the count is not a constant."""
+
+    def define(_: Any, a: Any, b: Any) -> Any:
+        return types.int32(types.int32, types.int32), lambda context, builder, call, args: getattr(builder, name)(*args)
+
+    return intrinsic(define)

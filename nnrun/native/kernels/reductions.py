@@ -52,20 +52,14 @@ def along_columns(function: str) -> Any:
 
 
 @exact
-def _in_order(bits: Any) -> Any:
-    """Turns a float's bits into an integer that sorts as the float does, and back."""
-    return int32(bits ^ ((bits >> 31) & 0x7FFFFFFF))
-
-
-@exact
 def softmax(x: Strided, out: Strided, beta: float) -> None:
     rows, width = x.shape
     for row in range(rows):
         # A maximum of integers vectorises without giving up NaN, which reaches the result through the sum.
         largest = int32(-(2**31))
         for i in range(width):
-            largest = scalar.maximum(largest, _in_order(bits_of(x[row, i])))
-        peak, total = float_from_bits(_in_order(largest)), float32(0)
+            largest = scalar.maximum(largest, scalar.in_order(bits_of(x[row, i])))
+        peak, total = float_from_bits(scalar.in_order(largest)), float32(0)
         for i in range(width):
             power = scalar.exp((x[row, i] - peak) * beta)
             out[row, i] = power

@@ -9,7 +9,7 @@ import math
 import operator
 from typing import Any
 
-from numpy import float32, int32
+from numpy import float32, int32, int64, rint
 
 from nnrun.native.kernels.language import (
     bits_of,
@@ -18,12 +18,14 @@ from nnrun.native.kernels.language import (
     float_builtin,
     float_from_bits,
     fused,
+    int32_instruction,
     polynomial,
 )
 
 ONE, HALF = float32(1), float32(0.5)
 INFINITY, NAN = float32(math.inf), float32(math.nan)
 sqrt, floor = float_builtin("sqrt"), float_builtin("floor")
+_shl, _ashr = int32_instruction("shl"), int32_instruction("ashr")
 
 add, subtract, multiply, floor_modulo, power = operator.add, operator.sub, operator.mul, operator.mod, operator.pow
 equal, not_equal, less, less_equal = operator.eq, operator.ne, operator.lt, operator.le
@@ -44,7 +46,7 @@ def _quotient(a: Any, b: Any) -> Any:
 
 @exact
 def _integer_quotient(a: Any, b: Any) -> Any:
-    return a // b + ((a % b != 0) & ((a < 0) != (b < 0)))  # Towards zero.
+    return _integer_floor_of_quotient(a, b) + ((a % b != 0) & ((a < 0) != (b < 0)))  # Towards zero.
 
 
 @exact
@@ -54,7 +56,7 @@ def _floor_of_quotient(a: Any, b: Any) -> Any:
 
 @exact
 def _integer_floor_of_quotient(a: Any, b: Any) -> Any:
-    return a // b
+    return -a if b == -1 else a // b  # numba gives 0 where the quotient overflows.
 
 
 divide = by_kind(floats=_quotient, integers=_integer_quotient)
@@ -195,3 +197,49 @@ def narrow_to_half(x: Any) -> Any:
     tiny = bits_of(float_from_bits(magnitude) + HALF) - bits_of(HALF)  # The sum rounds at a denormal's last place.
     bits = tiny if magnitude < (113 << 23) else clamp(normal, 0, 0x7C00)
     return (0x7E00 if x != x else bits) | ((bits_of(x) >> 16) & 0x8000)
+
+
+@exact
+def in_order(bits: Any) -> Any:
+    """Turns a float's bits into an integer that sorts as the float does, and back."""
+    return int32(bits ^ ((bits >> 31) & 0x7FFFFFFF))
+
+
+@exact
+def round_away(x: Any, low: Any, high: Any) -> Any:
+    """The nearest int32 within whole bounds, with ties away from zero. NaN gives zero."""
+    x = clamp(x, low, high) if x == x else float32(0)
+    # Just under a half, so that the sum's own rounding cannot carry the float before a tie across.
+    return int32(x + float_from_bits(int32(bits_of(x) & -(2**31) | 0x3EFFFFFF)))
+
+
+@exact
+def round_to_even(x: Any) -> Any:
+    return int32(rint(x))
+
+
+@exact
+def shift_right(x: Any, bits: Any) -> Any:
+    """Rounds ties away from zero."""
+    mask = int32(_shl(int32(1), bits) - 1)
+    return int32(_ashr(x, bits) + (int32(x & mask) > int32((mask >> 1) + (x < 0))))
+
+
+@exact
+def _high_product(x: Any, multiplier: Any, left: Any) -> Any:
+    return int32((int64(_shl(x, left)) * multiplier + 2**30) >> 31)
+
+
+@exact
+def rescale(x: Any, multiplier: Any, left: Any, right: Any) -> Any:
+    return shift_right(_high_product(x, multiplier, left), right)
+
+
+@exact
+def rescale_ties_up(x: Any, multiplier: Any, left: Any, right: Any) -> Any:
+    return (_high_product(x, multiplier, left) + (1 << right >> 1)) >> right
+
+
+@exact
+def halve(x: Any) -> Any:
+    return x - (x >> 1)

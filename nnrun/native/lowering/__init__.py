@@ -3,7 +3,18 @@
 Each operator family's module registers its rules when it is imported.
 """
 
-from nnrun.native.lowering import control, elementwise, lstm, matrix, movement, reductions, rnn, state  # noqa: F401
+from nnrun.native.lowering import (
+    control,
+    elementwise,
+    integer_lstm,
+    integers,
+    lstm,
+    matrix,
+    movement,
+    reductions,
+    rnn,
+    state,
+)
 from nnrun.native.lowering.builder import Context
 from nnrun.native.lowering.driver import lower
 

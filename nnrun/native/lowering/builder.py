@@ -38,6 +38,7 @@ class Context:
     dim_correction: bool
     # Weights in the form that kernels want. They go when the last plan that uses them does.
     weights: MutableMapping[Hashable, Array] = field(default_factory=weakref.WeakValueDictionary)
+    parts: MutableMapping[Hashable, Operand] = field(default_factory=weakref.WeakValueDictionary)
 
 
 class NoKernelError(Exception):
@@ -50,6 +51,11 @@ class LoadTime:
     zeros = empty = staticmethod(aligned_zeros)
     copy = staticmethod(np.copyto)
     reshape = staticmethod(np.reshape)
+    dense = staticmethod(np.ascontiguousarray)
+
+    @staticmethod
+    def row_sums(matrix: Array) -> Array:
+        return matrix.sum(-1, np.int32 if matrix.itemsize == 1 else np.int64)
 
 
 class Builder(Assembler):
@@ -70,6 +76,20 @@ class Builder(Assembler):
         view = self.views[operand] = self.empty(operand.shape, operand.dtype)
         return view
 
+    def operand_for(self, view: View, like: Operand) -> Operand:
+        """An operand that stands for a part of another."""
+        if not view.is_constant:
+            operand = like.with_shape(view.shape)
+            self.views[operand] = view
+            return operand
+        # The same part of the same weights is the same operand in every plan, and so is packed once.
+        return self.context.parts.setdefault((like, view.offset, view.shape, view.strides), like.holding(view.array))
+
+    def row_sums(self, matrix: View) -> View:
+        sums = self.empty(matrix.shape[:1], np.int32 if matrix.itemsize == 1 else np.int64)
+        self.call("reductions.along_rows", "add", x=matrix, out=sums, start=sums.dtype.type(0), divisor=None)
+        return sums
+
     def variable(self, name: str, like: Operand) -> View:
         self.variables[name] = like
         return View(Buffer(variable=name), like.dtype, like.shape, dense_strides(like.shape))
@@ -83,6 +103,7 @@ class Builder(Assembler):
         array = self.context.weights.get(key)
         if array is None:
             array = self.context.weights[key] = prepare(LoadTime, [operand.value for operand in operands], *settings)
+        self.kept.append(array)
         return View.of(array)
 
     def guard(self, kernel: str, layer: Layer, explain: Callable[[Array], None], values: View, **more: int) -> None:

@@ -8,10 +8,15 @@ from nnrun.graph import Array, Graph, Operand, Operation
 from nnrun.native.lowering.builder import Builder, lowers
 from nnrun.native.lowering.driver import lower_operations
 from nnrun.native.view import View
-from nnrun.ops.control import endless
+from nnrun.ops.control import endless, nested_operations
 from nnrun.passes.blocks import Branch, Loop, Scan
 
 PAUSE_MASK = 255  # Every 256 trips a loop hands over to Python, which is when Ctrl-C is seen.
+
+
+def _pause_mask(body: Graph) -> int:
+    """A loop around other loops pauses on every trip, since those count from zero each time."""
+    return 0 if any(isinstance(node.operator, Scan | Loop) for node in nested_operations([body])) else PAUSE_MASK
 
 
 def _carry_in(builder: Builder, node: Operation) -> list[View]:
@@ -47,7 +52,7 @@ def _skip_unless(builder: Builder, flag: Operand) -> Callable[[], None]:
 @lowers(Scan)
 def scan(builder: Builder, node: Operation) -> None:
     body, slots = node.operator.body, _carry_in(builder, node)
-    with builder.repeat(node.operator.trips, PAUSE_MASK) as trip:
+    with builder.repeat(node.operator.trips, _pause_mask(body)) as trip:
         for row, sequence in zip(body.inputs[len(slots) :], node.inputs[len(slots) :], strict=False):
             builder.views[row] = builder.view(sequence)[trip]
         _run_into(builder, body, slots)
@@ -64,7 +69,14 @@ def loop(builder: Builder, node: Operation) -> None:
     with builder.looping() as looping:
         lower_operations(builder, operator.condition)
         land = _skip_unless(builder, operator.condition.outputs[0])
-        builder.guard("control.count_trip", node.layer, check_limit, trips, pause_mask=PAUSE_MASK, limit=operator.limit)
+        builder.guard(
+            "control.count_trip",
+            node.layer,
+            check_limit,
+            trips,
+            pause_mask=_pause_mask(operator.body),
+            limit=operator.limit,
+        )
         _run_into(builder, operator.body, slots)
         builder.control("jump", looping.start - builder.position)
     land()

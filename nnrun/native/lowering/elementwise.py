@@ -4,10 +4,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from nnrun.graph import Operand, Operation
+from nnrun.graph import Array, Operand, Operation
 from nnrun.native.formula import Term, Value, clamp, compute, multiply
 from nnrun.native.lowering.builder import Builder, lowers
+from nnrun.native.lowering.integers import Terms
+from nnrun.native.view import View
 from nnrun.ops.elementwise import CLAMPS, Cast, Elementwise, Select, check_divisors, clamp_range
+from nnrun.ops.integer_elementwise import IntegerArithmetic
+from nnrun.ops.quantization import Dequantize, Quantize, limits, parameters
 from nnrun.passes.tidy import Chain
 
 
@@ -32,7 +36,7 @@ def integer_division(builder: Builder, node: Operation) -> None:
 def _compute(builder: Builder, node: Operation, members: Sequence[Operation]) -> None:
     values: dict[Operand, Value] = {operand: _leaf(builder, operand) for operand in node.inputs}
     for member in members:
-        values[member.output] = _term(member, [values[operand] for operand in member.inputs])
+        values[member.output] = _term(builder, member, [values[operand] for operand in member.inputs])
     stores = [(builder.output(operand), values[operand]) for operand in node.outputs]
     compute(
         builder,
@@ -46,19 +50,45 @@ def _leaf(builder: Builder, operand: Operand) -> Value:
     if operand.data is not None and operand.size == 1:
         scalar: np.generic = operand.data.ravel().view(dtype)[0]
         return scalar
-    return builder.view(operand).as_type(dtype)
+    view = builder.view(operand).as_type(dtype)
+    # One scattered operand would make the whole formula scalar, so it is gathered first.
+    inner = next((stride for extent, stride in zip(view.shape[::-1], view.strides[::-1], strict=True) if extent > 1), 1)
+    return view if inner in (0, 1) else builder.clone(view)
 
 
-def _term(node: Operation, arguments: list[Value]) -> Value:
+def _term(builder: Builder, node: Operation, arguments: list[Value]) -> Value:
     operator = node.operator
     if isinstance(operator, Cast):
         return _cast(arguments[0], node.inputs[0], node.output)
+    if isinstance(operator, Dequantize):
+        scales, zero_points = map(_array, parameters(node.inputs[0]))
+        return Term("same", Terms.wide(arguments[0]) - zero_points, dtype=np.float32) * scales
+    if isinstance(operator, Quantize) and arguments[0].dtype.kind == "f":
+        return _quantized(arguments[0], node.output)
+    if isinstance(operator, Quantize | IntegerArithmetic):
+        return Term(
+            "same", operator.on_integers(node, Terms(builder, node.output.shape), *arguments), dtype=node.output.dtype
+        )
     if isinstance(operator, Select):
         return Term("select", *arguments, dtype=arguments[1].dtype)
     if operator.function == "power" and isinstance(arguments[1], np.generic) and arguments[1] in (2, 3):
         square = multiply(arguments[0], arguments[0])
         return square if arguments[1] == 2 else multiply(square, arguments[0])
     return activate(operator.activation, Term(operator.function, *arguments, dtype=node.output.dtype))
+
+
+def _array(constant: Array) -> Value:
+    return View.of(constant) if constant.ndim else constant.ravel()[0]
+
+
+def _quantized(x: Value, like: Operand) -> Term:
+    scales, zero_points = parameters(like)
+    # The largest float below 2**31 stands in for the upper limit of int32.
+    low, high = (
+        np.asarray(min(limit, 2**31 - 128) - zero_points.astype(float), np.float32) for limit in limits(like.dtype)
+    )
+    steps = Term("round_away", Term("divide", x, _array(scales)), _array(low), _array(high), dtype=np.int32)
+    return Term("add", steps, _array(zero_points), dtype=like.dtype)
 
 
 def _cast(x: Value, source: Operand, result: Operand) -> Value:

@@ -7,9 +7,10 @@ from nnrun.native import cpu
 from nnrun.native.formula import Term, Value, add, clamp, compute, multiply, subtract
 from nnrun.native.lowering.builder import Builder, lowers
 from nnrun.native.lowering.elementwise import activate
-from nnrun.native.lowering.linear import UNBOUNDED, Linear, round_up
-from nnrun.native.lowering.recurrent import time_steps
+from nnrun.native.lowering.linear import UNBOUNDED, real_linear
+from nnrun.native.lowering.recurrent import finish_lstm, products_of, start_state, time_steps
 from nnrun.native.lowering.reductions import mean_of_rows
+from nnrun.native.lowering.tiles import round_up
 from nnrun.native.view import View
 from nnrun.ops.lstm import NORM_EPSILON, Lstm, LstmParts
 
@@ -23,19 +24,20 @@ def lstm(builder: Builder, node: Operation) -> None:
     plain = not (parts.diagonal or parts.forget.peephole or parts.forget.norm)
     span = round_up(units, cpu.host().lanes) if plain else units
 
-    early_biases = [] if parts.forget.norm else [gate.bias for gate in gates]
-    from_input = Linear(builder, [gate.weights for gate in gates], early_biases, units)
-    from_hidden = None if parts.diagonal else Linear(builder, [gate.recurrent_weights for gate in gates], [], units)
-    projection = Linear(builder, [parts.projection], [parts.projection_bias], outputs) if parts.projection else None
+    asymmetric = operator.asymmetric
+    from_input = real_linear(builder, [gate.weights for gate in gates], parts.early_biases, steps * batch, asymmetric)
+    recurrent_weights = [gate.recurrent_weights for gate in gates]
+    from_hidden = None if parts.diagonal else real_linear(builder, recurrent_weights, [], batch, asymmetric)
+    projection = (
+        real_linear(builder, [parts.projection], [parts.projection_bias], batch, asymmetric)
+        if parts.projection
+        else None
+    )
+    history = start_state(builder, parts.hidden, steps + 1, batch, outputs, 0 if projection else span)
+    cell = start_state(builder, parts.cell, 1, batch, units, span)[0]
 
-    history = builder.empty((steps + 1, batch, outputs if projection else span))
-    cell = builder.empty((batch, span))
-    builder.copy(history[0, :, :outputs], builder.reshape(builder.view(parts.hidden), (batch, outputs)))
-    builder.copy(cell[:, :units], builder.reshape(builder.view(parts.cell), (batch, units)))
-
-    for signals, hidden, next_hidden in time_steps(
-        builder, operator.to_time_major(builder.view(parts.x)), from_input, history
-    ):
+    x = operator.to_time_major(builder.view(parts.x))
+    for signals, hidden, next_hidden in time_steps(builder, x, products_of(from_input), history):
         if from_hidden:
             summed = builder.empty((batch, from_hidden.width + span - units))
             from_hidden.apply(hidden[:, :outputs], summed[:, : from_hidden.width], addend=signals)
@@ -47,10 +49,7 @@ def lstm(builder: Builder, node: Operation) -> None:
             limit = operator.projection_clip
             projection.apply(gated[:, :units], next_hidden, bounds=(-limit, limit) if limit else UNBOUNDED)
 
-    sequence, last_hidden, last_cell = node.outputs
-    builder.views[sequence] = operator.from_time_major(history[1:, :, :outputs])
-    builder.views[last_hidden] = builder.reshape(history[steps, :, :outputs], last_hidden.shape)
-    builder.views[last_cell] = builder.reshape(cell[:, :units], last_cell.shape)
+    finish_lstm(builder, node, history[..., :outputs], cell[:, :units])
 
 
 def _update_cell(

@@ -1,9 +1,11 @@
-"""The time loop that the recurrent layers share."""
+"""The state and the time loop that the recurrent layers share."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
+from nnrun.graph import Operand, Operation
 from nnrun.native.lowering.builder import Builder
-from nnrun.native.lowering.linear import BLOCK_MULTIPLE, Linear, round_up
+from nnrun.native.lowering.linear import FloatLinear, HybridLinear
+from nnrun.native.lowering.tiles import BLOCK_MULTIPLE, round_up
 from nnrun.native.view import View
 
 # The input's product is taken for this many rows at once: enough to pay for fetching its weights,
@@ -11,14 +13,37 @@ from nnrun.native.view import View
 ROWS_AHEAD = 4 * BLOCK_MULTIPLE
 
 
-def time_steps(builder: Builder, x: View, from_input: Linear, history: View) -> Iterator[tuple[View, View, View]]:
-    """Loop over time-major `x`. Yields a step's input product, and its rows of `history`: before and after."""
+def start_state(builder: Builder, state: Operand, steps: int, batch: int, width: int, span: int = 0) -> View:
+    """Room for a state at several steps, in rows of `span` or `width`. The first holds its initial value."""
+    history = builder.empty((steps, batch, span or width), state.dtype)
+    builder.copy(history[0, :, :width], builder.reshape(builder.view(state), (batch, width)))
+    return history
+
+
+def products_of(linear: FloatLinear | HybridLinear) -> Callable[[View], View]:
+    def products(rows: View) -> View:
+        out = linear.builder.empty((len(rows), linear.width))
+        linear.apply(rows, out)
+        return out
+
+    return products
+
+
+def time_steps(
+    builder: Builder, x: View, products: Callable[[View], View], history: View
+) -> Iterator[tuple[View, View, View]]:
+    """Loop over time-major `x`. Yields a step's input products, and its rows of `history`: before and after."""
     steps, batch, depth = x.shape
     if not batch:
         return
     for block, length in builder.blocks(steps, round_up(ROWS_AHEAD, batch) // batch):
-        rows = builder.rows(x[block], depth)
-        products = builder.empty((length, batch, from_input.width))
-        from_input.apply(rows, builder.rows(products, from_input.width))
+        ahead = builder.reshape(products(builder.rows(x[block], depth)), (length, batch, -1))
         with builder.repeat(length) as step:
-            yield products[step], history[:-1][block][step], history[1:][block][step]
+            yield ahead[step], history[:-1][block][step], history[1:][block][step]
+
+
+def finish_lstm(builder: Builder, node: Operation, history: View, cell: View) -> None:
+    sequence, last_hidden, last_cell = node.outputs
+    builder.views[sequence] = node.operator.from_time_major(history[1:])
+    builder.views[last_hidden] = builder.reshape(history[-1], last_hidden.shape)
+    builder.views[last_cell] = builder.reshape(cell, last_cell.shape)

@@ -5,9 +5,11 @@ import math
 import numpy as np
 
 from nnrun.graph import Operation
+from nnrun.native.formula import compute
 from nnrun.native.lowering.builder import Builder, lowers
+from nnrun.native.lowering.integers import Terms
 from nnrun.native.view import View
-from nnrun.ops.reductions import COMBINERS, Reduce, Softmax
+from nnrun.ops.reductions import COMBINERS, IntegerSum, Reduce, Softmax
 
 
 def mean_of_rows(builder: Builder, x: View) -> View:
@@ -17,25 +19,37 @@ def mean_of_rows(builder: Builder, x: View) -> View:
     return out[:, None]
 
 
-@lowers(Reduce)
-def reduce(builder: Builder, node: Operation) -> None:
+def _reduce(builder: Builder, node: Operation, out: View, start: np.generic, divisor: np.generic | None) -> None:
     x, axes = builder.view(node.inputs[0]), node.operator.axes(node)
     kept = [axis for axis in range(x.ndim) if axis not in axes]
-    count = math.prod(x.shape[axis] for axis in axes)
-    # Kept axes behind the last reduced one stay innermost, to be vectorised. Integers sum in a wide register.
-    inner = [axis for axis in kept if axis > max(axes, default=-1) and x.dtype.kind != "i"]
+    # Kept axes behind the last reduced one stay innermost, to be vectorised, if the output can hold the totals.
+    inner = [axis for axis in kept if axis > max(axes, default=-1) and start.dtype == out.dtype]
     width = math.prod(x.shape[axis] for axis in inner)
-    shape = node.output.size // width, count, width
+    shape = out.size // width, node.operator.count(node), width
     x = builder.reshape(x.transpose([*kept[: len(kept) - len(inner)], *axes, *inner]), shape)
-    out = builder.reshape(builder.output(node.output), (shape[0], width))
-    function, start = COMBINERS[node.operator.function], node.operator.identity(x.dtype)
-    divisor = x.dtype.type(count) if node.operator.function == "mean" else None
-    if divisor is not None and x.dtype.kind != "f":
-        start = np.int64(0)  # The mean fits the type even where the sum does not.
+    out, function = builder.reshape(out, (shape[0], width)), COMBINERS[node.operator.function]
     if width == 1:
         builder.call("reductions.along_rows", function, x=x[..., 0], out=out[:, 0], start=start, divisor=divisor)
     else:
         builder.call("reductions.along_columns", function, x=x, out=out, start=start, divisor=divisor)
+
+
+@lowers(Reduce)
+def reduce(builder: Builder, node: Operation) -> None:
+    operator, out = node.operator, builder.output(node.output)
+    if operator.function != "mean":
+        _reduce(builder, node, out, operator.identity(out.dtype), None)
+    elif out.dtype.kind == "f":
+        _reduce(builder, node, out, np.float32(0), np.float32(operator.count(node)))
+    else:  # The mean fits the type even where the sum does not.
+        _reduce(builder, node, out, np.int64(0), np.int64(operator.count(node)))
+
+
+@lowers(IntegerSum)
+def integer_sum(builder: Builder, node: Operation) -> None:
+    totals = builder.empty(node.output.shape, np.int32)
+    _reduce(builder, node, totals, np.int32(0), None)
+    compute(builder, (builder.output(node.output), node.operator.scaled(node, Terms(builder, totals.shape), totals)))
 
 
 @lowers(Softmax)

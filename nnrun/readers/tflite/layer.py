@@ -8,6 +8,7 @@ import tflite
 from nnrun.graph import Graph, Layer, Operand
 from nnrun.ops.base import Refusal
 from nnrun.readers.emitter import Emitter
+from nnrun.readers.tflite.tensors import listed
 
 ACTIVATIONS = {0: "none", 1: "relu", 2: "relu_n1_to_1", 3: "relu6", 4: "tanh", 5: "sign_bit", 6: "logistic"}
 _EMPTY_TABLE = bytes([4, 0, 4, 0, 4, 0, 0, 0])  # A vtable of no fields, then a table that points at it.
@@ -16,6 +17,7 @@ _EMPTY_TABLE = bytes([4, 0, 4, 0, 4, 0, 0, 0])  # A vtable of no fields, then a 
 class Scope(Protocol):
     """The subgraph that a layer stands in."""
 
+    def tensor(self, number: int) -> Operand: ...
     def subgraph(self, index: int) -> Graph: ...
     def read_state(self, source: "LayerSource", tensor: Operand, sequence: Operand, batch_axis: int) -> Operand: ...
     def write_state(self, source: "LayerSource", tensor: Operand, value: Operand) -> None: ...
@@ -25,6 +27,9 @@ class LayerSource(Emitter):
     def __init__(self, table: Any, layer: Layer, scope: Scope) -> None:
         super().__init__(layer)
         self.table, self.scope = table, scope
+
+    def intermediates(self) -> list[Operand]:
+        return [self.scope.tensor(number) for number in listed(self.table.IntermediatesAsNumpy())]
 
     def options(self, kind: str) -> Any:
         """The options table, or the schema's defaults where the file has none."""

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
-from nnrun.graph import constant
-from nnrun.ops import elementwise, indexing, joins, matrix, reductions, shapes, state, views
+from nnrun.graph import Operand, constant
+from nnrun.ops import elementwise, indexing, joins, matrix, quantization, reductions, shapes, state, views
 from nnrun.ops.base import Operator, Refusal, require
 from nnrun.ops.elementwise import Elementwise
 from nnrun.readers.tflite import control, recurrent
@@ -29,7 +29,7 @@ def _swapped(operator: Operator) -> Translation:
 
 def _batch_matmul(source: LayerSource) -> Operator:
     options = source.options("BatchMatMul")
-    return matrix.BatchMatmul(options.AdjX(), options.AdjY())
+    return matrix.BatchMatmul(options.AdjX(), options.AdjY(), options.AsymmetricQuantizeInputs())
 
 
 def _concatenation(source: LayerSource) -> Operator:
@@ -37,10 +37,38 @@ def _concatenation(source: LayerSource) -> Operator:
     return joins.Concatenate(source.options("Concatenation").Axis())
 
 
+def _dequantize(source: LayerSource) -> Operator:
+    return elementwise.Cast() if source.inputs(1)[0].dtype.kind == "f" else quantization.Dequantize()
+
+
+def _embedding_lookup(source: LayerSource) -> None:
+    (indices, table), (output,) = source.inputs(2), source.outputs(1)
+    if output.dtype.kind != "f" or not table.quantization:
+        source.emit(indexing.Gather(), [table, indices])
+        return
+    # Only the rows that are looked up become floats. As with hybrid weights, the zero point is not read.
+    require(
+        not table.quantization.axis or not table.quantization.per_channel,
+        "its table does not have a scale for each row",
+    )
+    rows = source.derive(indexing.Gather(), table, indices, like=Operand(table.dtype, ()))
+    rows = source.derive(
+        elementwise.Cast(), source.derive(elementwise.Cast(), rows, like=constant(0, "int8")), like=output
+    )
+    scales = constant(table.quantization.scales, "float32")
+    if table.quantization.per_channel:
+        scales = source.derive(
+            indexing.Gather(), scales.holding(scales.value.reshape(-1, *[1] * (table.rank - 1))), indices
+        )
+    source.emit(Elementwise("multiply"), [rows, scales])
+
+
 def _fully_connected(source: LayerSource) -> Operator:
     options = source.options("FullyConnected")
     require(not options.WeightsFormat(), "its weights are in the shuffled format")
-    return matrix.FullyConnected(source.activation("FullyConnected"), options.KeepNumDims())
+    return matrix.FullyConnected(
+        source.activation("FullyConnected"), options.KeepNumDims(), options.AsymmetricQuantizeInputs()
+    )
 
 
 def _gather(source: LayerSource) -> Operator:
@@ -85,10 +113,10 @@ OPERATORS: dict[str, Translation] = {
     "CALL_ONCE": control.call_once,
     "CAST": elementwise.Cast(),
     "CONCATENATION": _concatenation,
-    "DEQUANTIZE": elementwise.Dequantize(),
+    "DEQUANTIZE": _dequantize,
     "DIV": _arithmetic("divide", "Div"),
     "DYNAMIC_UPDATE_SLICE": indexing.UpdateSlice(),
-    "EMBEDDING_LOOKUP": _swapped(indexing.Gather()),
+    "EMBEDDING_LOOKUP": _embedding_lookup,
     "EQUAL": Elementwise("equal"),
     "EXP": Elementwise("exp"),
     "EXPAND_DIMS": views.ExpandDims(),
@@ -117,6 +145,7 @@ OPERATORS: dict[str, Translation] = {
     "NOT_EQUAL": Elementwise("not_equal"),
     "PACK": lambda source: joins.Pack(source.options("Pack").Axis()),
     "POW": Elementwise("power"),
+    "QUANTIZE": quantization.Quantize(),
     "RANGE": shapes.Range(),
     "RANK": shapes.Rank(),
     "READ_VARIABLE": state.ReadVariable(),

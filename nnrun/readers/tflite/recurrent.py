@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import tflite
 
 from nnrun.graph import ABSENT, Operand, constant
-from nnrun.ops.base import require, require_rank
+from nnrun.ops.base import Refusal, operation, require, require_rank
+from nnrun.ops.integer_lstm import BasicIntegerLstm, IntegerLstm
 from nnrun.ops.joins import Concatenate
 from nnrun.ops.lstm import Gate, Lstm, LstmParts
 from nnrun.ops.matrix import FullyConnected
@@ -17,11 +19,35 @@ from nnrun.readers.recurrent import Direction, lstm_parts, sequence_layout
 from nnrun.readers.tflite.layer import LayerSource
 
 
+def _lstm_operator(source: LayerSource, kind: str, layout: Layout) -> Lstm:
+    options = source.options(kind)
+    return Lstm(
+        layout, source.activation(kind), options.CellClip(), options.ProjClip(), options.AsymmetricQuantizeInputs()
+    )
+
+
+def _rnn_operator(source: LayerSource, kind: str, layout: Layout) -> Rnn:
+    return Rnn(layout, source.activation(kind), source.options(kind).AsymmetricQuantizeInputs())
+
+
+def _integer_lstm(source: LayerSource, operator: Lstm) -> IntegerLstm:
+    intermediates = source.intermediates()
+    require(len(intermediates) != 12, "it is the 8x8 to 8 integer LSTM, which nnrun does not have; use 8x8 to 16")
+    gated = intermediates[4].quantization if len(intermediates) == 5 else None
+    if not gated:
+        raise Refusal("an integer LSTM needs five intermediate tensors, the last with a scale")
+    return IntegerLstm(operator, [x.scale if x.quantization else 1 for x in intermediates[:4]], gated)
+
+
 def _full_lstm(source: LayerSource, kind: str, layout: Layout) -> None:
-    options, slots = source.options(kind), source.inputs(20, 24)
+    slots, operator = source.inputs(20, 24), _lstm_operator(source, kind, layout)
     state, last = source.state(slots[18:20], slots[0], layout.batch_axis)
-    operator = Lstm(layout, source.activation(kind), options.CellClip(), options.ProjClip())
-    source.emit(operator, lstm_parts(slots[0], slots[1:18], state, slots[20:]).flatten(), [*source.outputs(1), *last])
+    parts = lstm_parts(slots[0], slots[1:18], state, slots[20:])
+    if parts.x.dtype == np.int8:
+        operator = _integer_lstm(source, operator)
+    else:
+        parts = recurrent.with_real_vectors(source, parts)
+    source.emit(operator, parts.flatten(), [*source.outputs(1), *last])
     source.update_state(slots[18:20], last)
 
 
@@ -31,10 +57,21 @@ def sequence_lstm(source: LayerSource) -> None:
 
 
 def lstm(source: LayerSource) -> None:
-    if source.options("LSTM").KernelType() == tflite.LSTMKernelType.BASIC:
-        _basic_lstm(source)
-    else:
+    if source.options("LSTM").KernelType() != tflite.LSTMKernelType.BASIC:
         _full_lstm(source, "LSTM", Layout.STEP)
+    elif source.inputs(5)[0].dtype == np.uint8:
+        _basic_integer_lstm(source)
+    else:
+        _basic_lstm(source)
+
+
+def _basic_integer_lstm(source: LayerSource) -> None:
+    (x, hidden, weights, bias, cell), (output, last_cell, joined, signals) = source.inputs(5), source.outputs(4)
+    (previous, previous_cell), _ = source.state([hidden, cell], x, 0)
+    # Unlike CONCATENATION, this joins the stored values whatever their scales.
+    source.operations.append(operation(Concatenate(1), [x, previous], [joined], source.layer))
+    source.emit(BasicIntegerLstm(), [joined, weights, bias, previous_cell], [output, last_cell, signals])
+    source.update_state([hidden, cell], [output, last_cell])
 
 
 def _basic_lstm(source: LayerSource) -> None:
@@ -72,7 +109,7 @@ def _basic_lstm(source: LayerSource) -> None:
 def _rnn(source: LayerSource, kind: str, layout: Layout) -> None:
     *inputs, hidden = source.inputs(5)
     state, last = source.state([hidden], inputs[0], layout.batch_axis)
-    source.emit(Rnn(layout, source.activation(kind)), [*inputs, *state], [*source.outputs(1), *last])
+    source.emit(_rnn_operator(source, kind, layout), [*inputs, *state], [*source.outputs(1), *last])
     source.update_state([hidden], last)
 
 
@@ -100,9 +137,7 @@ def _bidirectional(
 def bidirectional_lstm(source: LayerSource) -> None:
     kind, slots = "BidirectionalSequenceLSTM", source.inputs(48)
     options = source.options(kind)
-    operator = Lstm(
-        sequence_layout(options.TimeMajor()), source.activation(kind), options.CellClip(), options.ProjClip()
-    )
+    operator = _lstm_operator(source, kind, sequence_layout(options.TimeMajor()))
     forward, backward = (slots[1:18], slots[40:44], slots[35:37]), (slots[18:35], slots[44:48], slots[37:39])
     _bidirectional(source, operator, options.MergeOutputs(), slots[39], forward, backward)
 
@@ -110,7 +145,7 @@ def bidirectional_lstm(source: LayerSource) -> None:
 def bidirectional_rnn(source: LayerSource) -> None:
     kind, slots = "BidirectionalSequenceRNN", source.inputs(12)
     options = source.options(kind)
-    operator = Rnn(sequence_layout(options.TimeMajor()), source.activation(kind))
+    operator = _rnn_operator(source, kind, sequence_layout(options.TimeMajor()))
     forward, backward = (slots[1:4], slots[10:11], slots[4:5]), (slots[5:8], slots[11:12], slots[8:9])
     _bidirectional(source, operator, options.MergeOutputs(), slots[9], forward, backward)
 
@@ -119,5 +154,13 @@ def svdf(source: LayerSource) -> None:
     *inputs, memory = source.inputs(5)
     state, last = source.state([memory], inputs[0], 0)
     rank, activation = source.options("SVDF").Rank(), source.activation("SVDF")
-    recurrent.svdf(source, [*inputs, *state], rank, activation, source.outputs(1)[0], last[0])
+    recurrent.svdf(
+        source,
+        [*inputs, *state],
+        rank,
+        activation,
+        source.outputs(1)[0],
+        last[0],
+        source.options("SVDF").AsymmetricQuantizeInputs(),
+    )
     source.update_state([memory], last)

@@ -5,15 +5,21 @@ from typing import Any
 
 import numpy as np
 import tflite
+from flatbuffers.number_types import Uint32Flags
 
 from nnrun.errors import ModelError
 from nnrun.graph import Array, Operand, Quantization, Shape, format_shape
-from nnrun.ops.base import ANY_TYPE
+from nnrun.ops.base import ANY_TYPE, Refusal, require
 from nnrun.ops.lists import LIST
+from nnrun.ops.quantization import checked_quantization
 from nnrun.ops.state import HANDLE
 
 TYPE_NAMES = {code: name.lower() for name, code in vars(tflite.TensorType).items() if name.isupper()}
-DTYPES = {name: np.dtype(name) for name in ANY_TYPE} | {"resource": HANDLE, "variant": LIST}
+# These came after the bindings did.
+TYPE_NAMES |= {19: "int2", 20: "uint4", 21: "float8_e4m3fn", 22: "float8_e5m2"}
+_QUANTIZATION_KINDS = {1: "custom", 2: "blockwise", 3: "multi-axis"}
+_EXTERNAL_BUFFER_SLOT = 24
+DTYPES = {name: np.dtype(name) for name in ANY_TYPE} | {"resource": HANDLE, "variant": LIST, "int4": np.dtype(np.int8)}
 UNREADABLE = np.dtype(object)
 
 
@@ -37,17 +43,30 @@ def read_tensor(tensor: Any, buffers: list[Array]) -> tuple[Operand, str]:
         raise damaged(f"tensor {name!r} has the shape {format_shape(shape)}")
     if tensor.Buffer() >= max(len(buffers), 1):
         raise damaged(f"tensor {name!r} refers to a buffer that does not exist")
-    type_name = TYPE_NAMES.get(tensor.Type(), f"number {tensor.Type()}")
-    if type_name not in DTYPES:
-        return Operand(UNREADABLE, shape, name=name), f"has the type {type_name}, which nnrun does not support"
-    dtype = DTYPES[type_name]
-    if tensor.Sparsity():
-        return Operand(dtype, shape, name=name), "is sparse, which nnrun does not support"
-    stored = buffers[tensor.Buffer()] if buffers else np.empty(0, np.uint8)
-    data = _decode(stored, dtype, shape, name) if len(stored) else None
+    try:
+        type_name = TYPE_NAMES.get(tensor.Type(), f"number {tensor.Type()}")
+        require(type_name in DTYPES, f"has the type {type_name}, which nnrun does not support")
+        require(
+            not tensor._tab.GetSlot(_EXTERNAL_BUFFER_SLOT, 0, Uint32Flags),
+            "is in an external buffer, which nnrun does not read",
+        )
+        require(not tensor.Sparsity(), "is sparse, which nnrun does not support")
+        dtype, stored = DTYPES[type_name], buffers[tensor.Buffer()] if buffers else np.empty(0, np.uint8)
+        if type_name == "int4":
+            require(len(stored), "is int4, which nnrun takes only for weights")
+            stored = _unpack_nibbles(stored)
+        data = _decode(stored, dtype, shape, name) if len(stored) else None
+        quantization = _quantization(tensor.Quantization(), dtype, shape, 4 * (type_name == "int4"))
+    except Refusal as problem:
+        return Operand(UNREADABLE, shape, name=name), str(problem)
     signature = listed(tensor.ShapeSignatureAsNumpy())
     open_axes = tuple(axis for axis, n in enumerate(signature) if n < 0 and len(signature) == len(shape))
-    return Operand(dtype, shape, _quantization(tensor.Quantization()), data, name, open_axes), ""
+    return Operand(dtype, shape, quantization, data, name, open_axes), ""
+
+
+def _unpack_nibbles(packed: Array) -> Array:
+    """Signed, with the low four bits first."""
+    return (np.stack([packed << 4, packed], -1).view(np.int8) >> 4).ravel().view(np.uint8)
 
 
 def _decode(stored: Array, dtype: np.dtype[Any], shape: Shape, name: str) -> Array:
@@ -58,8 +77,15 @@ def _decode(stored: Array, dtype: np.dtype[Any], shape: Shape, name: str) -> Arr
     return np.require(elements, requirements="A").reshape(shape)
 
 
-def _quantization(table: Any) -> Quantization | None:
-    scales = listed(table.ScaleAsNumpy()) if table else []
-    if not scales:
+def _quantization(table: Any, dtype: np.dtype[Any], shape: Shape, packed_bits: int) -> Quantization | None:
+    if not table or dtype.kind not in "iu":
         return None
-    return Quantization(tuple(scales), tuple(listed(table.ZeroPointAsNumpy()) or [0]), table.QuantizedDimension())
+    kind = _QUANTIZATION_KINDS.get(table.DetailsType(), "unknown")
+    require(not table.DetailsType(), f"has {kind} scales, which nnrun does not support")
+    scales, zero_points = listed(table.ScaleAsNumpy()), listed(table.ZeroPointAsNumpy())
+    if scales in ([], [0]):
+        return None
+    # Published models give biases the axis of their weights.
+    axis = table.QuantizedDimension() if len(shape) > 1 and len(scales) > 1 else 0
+    zero_points = zero_points if len(zero_points) > 1 else (zero_points or [0]) * len(scales)
+    return checked_quantization(Quantization(tuple(scales), tuple(zero_points), axis, packed_bits), dtype, shape)

@@ -1,0 +1,105 @@
+"""Packs weights into panels, and picks the tiles that multiply by them."""
+
+import functools
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from nnrun.graph import Array
+from nnrun.native import cpu
+from nnrun.native.cpu import PANEL
+from nnrun.native.dots import Dot
+from nnrun.native.lowering.builder import Builder
+from nnrun.native.view import View, aligned_zeros
+
+TALL, SHORT = 6, 4  # The heights of tiles. Together they cover any even number of rows exactly.
+BLOCK_MULTIPLE = 12
+# Rows are taken in blocks of this size, which stay in the cache while every panel passes by.
+BLOCK_BYTES = 192 * 1024
+
+
+def round_up(count: int, multiple: int) -> int:
+    return -(-count // multiple) * multiple
+
+
+def stack(xp: Any, parts: Sequence[Any], multiple: int = 1) -> Any:
+    """The parts joined on axis 0, with zeros up to a multiple."""
+    length = sum(map(len, parts))
+    if len(parts) == 1 and length % multiple == 0:
+        return parts[0]
+    stacked = xp.empty((round_up(length, multiple), *parts[0].shape[1:]), parts[0].dtype)
+    start = 0
+    for part in parts:
+        xp.copy(stacked[start : start + len(part)], part)
+        start += len(part)
+    xp.copy(stacked[length:], stacked.dtype.type(0))
+    return stacked
+
+
+def stack_vectors(xp: Any, vectors: Sequence[Any]) -> Any:
+    return xp.dense(stack(xp, [xp.reshape(vector, (-1,)) for vector in vectors], PANEL))
+
+
+def pack(xp: Any, matrices: Sequence[Any], group: int) -> Any:
+    """Matrices of [columns, depth], side by side, as `kernels.matmul` wants them."""
+    matrix = stack(xp, matrices)
+    columns, depth = matrix.shape
+    panels = xp.empty((round_up(columns, PANEL) // PANEL, round_up(depth, group) * PANEL), matrix.dtype)
+    if isinstance(xp, Builder):
+        xp.call("matmul.pack", group, matrix=matrix, panels=panels)
+        return panels
+    for first in range(0, columns, 16 * PANEL):  # A piece at a time, so that a large matrix is not held twice.
+        xp.copy(panels[first // PANEL :][:16], _as_panels(matrix[first : first + 16 * PANEL], group))
+    return panels
+
+
+def _as_panels(matrix: Array, group: int) -> Array:
+    padded = np.zeros((round_up(len(matrix), PANEL), round_up(matrix.shape[1], group)), matrix.dtype)
+    padded[: len(matrix), : matrix.shape[1]] = matrix
+    count, depth = len(padded) // PANEL, padded.shape[1]
+    return padded.reshape(count, PANEL, depth // group, group).transpose(0, 2, 1, 3).reshape(count, depth * PANEL)
+
+
+def row_blocks(builder: Builder, rows: int, row_bytes: int) -> Iterator[Any]:
+    for block, _ in builder.blocks(rows, round_up(BLOCK_BYTES // max(row_bytes, 1) + 1, BLOCK_MULTIPLE)):
+        yield block
+
+
+def multiply(
+    builder: Builder,
+    dot: Dot,
+    x: View,
+    panels: View,
+    out: View,
+    addend: View | None = None,
+    bounds: tuple[Any, Any] = (None, None),
+) -> None:
+    """`addend` is a row or a matrix, as wide as the panels."""
+    width = len(panels) * PANEL
+    addend = (_zeros(width, out.dtype) if addend is None else addend).broadcast_to((len(x), width))
+    operands: dict[str, Any] = {"panels": panels, "low": bounds[0], "high": bounds[1]}
+    count = len(panels) if out.itemsize < 8 else 1  # Sums of 64 bits fill the registers sooner.
+    if len(x) == 1:
+        builder.call("matmul.one_row", dot, _row_tile(count), turn=0, x=x[0], addend=addend[0], out=out[0], **operands)
+    else:
+        rows = min(len(x), TALL if out.itemsize < 8 else 2)
+        builder.call("matmul.many_rows", dot, *_tile(rows, count), x=x, addend=addend, out=out, **operands)
+
+
+@functools.lru_cache(256)
+def _zeros(count: int, dtype: np.dtype[Any]) -> View:
+    return View.of(aligned_zeros((count,), dtype))
+
+
+def _row_tile(panels: int) -> int:
+    """Four panels at a time keep the multipliers busy; five or six may leave less overlap."""
+    return panels if panels <= TALL else min((4, 5, 6), key=lambda width: round_up(panels, width))
+
+
+@functools.lru_cache(256)
+def _tile(rows: int, panels: int) -> tuple[int, int, int]:
+    """The two heights and the width. The sums fill 12 of AVX2's 16 registers, or 24 of NEON's or AVX-512's 32."""
+    tall, short = (TALL, SHORT) if rows == TALL else (rows, rows)
+    widest = min(panels, 4 if cpu.host().lanes == 16 else TALL // tall)
+    return tall, short, min(range(widest, widest // 2, -1), key=lambda width: round_up(panels, width))

@@ -1,0 +1,22 @@
+"""Names the arithmetic of a layer."""
+
+from nnrun.graph import Layer
+
+_QUANTIZED = {"int8": "int8", "uint8": "uint8", "int16": "16x8"}
+_CONVERTERS = ("QUANTIZE", "DEQUANTIZE", "WHILE", "IF")  # They have both kinds of operand without mixing them.
+
+
+def label(layer: Layer) -> str:
+    operands = [x for x in (*layer.outputs, *layer.inputs) if x and not x.dtype.names and not x.dtype.hasobject]
+    quantized = next((x for x in operands if x.is_quantized), None)
+    floats = any(x.dtype.kind == "f" for x in operands)
+    if quantized is None:
+        return "float" if floats else next((x.dtype.name for x in operands), "")
+    if floats and layer.name not in _CONVERTERS:
+        return "hybrid"
+    return _QUANTIZED.get(quantized.dtype.name, quantized.dtype.name)
+
+
+def scales(layer: Layer) -> str | None:
+    kinds = [x.quantization.per_channel for x in (*layer.inputs, *layer.outputs) if x.quantization]
+    return None if not kinds else "per-channel" if any(kinds) else "per-tensor"

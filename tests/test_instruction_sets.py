@@ -1,0 +1,34 @@
+"""The kernel tests again, as other x86 CPUs would run them."""
+
+import os
+import platform
+import subprocess
+import sys
+
+import pytest
+
+from nnrun.native import dots
+from tests.harness import assert_agrees, cases, given, quantized
+from tests.samples import ROOT
+from tools.builder.quantized import quantized_dense
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="These are x86 features.")
+@pytest.mark.parametrize("disabled", ["avx512,avxvnni", "avx,fma,f16c,vaes,vpclmulqdq"], ids=["avx2", "sse"])
+def test_with_fewer_features(disabled):
+    command = [sys.executable, "-m", "pytest", "-q", "tests/kernels/test_integer.py", "tests/kernels/test_float.py"]
+    result = subprocess.run(
+        command, cwd=ROOT, env=os.environ | {"NNRUN_DISABLE_FEATURES": disabled}, capture_output=True, text=True
+    )
+    assert result.returncode == 0, result.stdout
+
+
+@pytest.mark.parametrize("dot", [dots.UNSIGNED_QUADS, dots.SIGNED_QUADS], ids=["vnni", "sdot"])
+@cases(
+    int8=lambda: quantized_dense(quantized(7, 13), 19),
+    uint8=lambda: quantized_dense(quantized(7, 13, dtype="uint8"), 19, weight_type="uint8"),
+    hybrid=lambda: quantized_dense(given(7, 13), 19),
+)
+def test_packing_and_zero_points_for_instructions_that_this_cpu_may_lack(dot, case, monkeypatch):
+    monkeypatch.setattr(dots, "for_bytes", lambda *_: dot._replace(instruction="plain"))
+    assert_agrees(case(), steps=1)
