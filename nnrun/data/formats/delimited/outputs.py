@@ -1,0 +1,84 @@
+"""Outputs as a table: a row for each index of axis 0, and a column such as `name[2][0]` for each other position."""
+
+import csv
+import io
+import itertools
+import math
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from typing import IO, Any
+
+import numpy as np
+
+from nnrun.data.formats.delimited.layout import is_value, open_table
+from nnrun.data.formats.delimited.numbers import read_numbers
+from nnrun.data.source import Source
+from nnrun.data.storage import Spool, rows_per_piece
+from nnrun.errors import InputError
+from nnrun.graph import Array, Shape
+
+# Spreadsheets take a cell that starts with this as text, never as a formula or a number.
+TEXT_MARK = "'"
+
+
+def write_csv(file: IO[bytes], outputs: Mapping[str, Spool]) -> None:
+    _write(file, outputs, ",")
+
+
+def write_tsv(file: IO[bytes], outputs: Mapping[str, Spool]) -> None:
+    _write(file, outputs, "\t")
+
+
+def _write(file: IO[bytes], outputs: Mapping[str, Spool], delimiter: str) -> None:
+    def write_rows(rows: Iterable[Iterable[Any]]) -> None:
+        text = io.StringIO()
+        # With names quoted, a spreadsheet that splits at another delimiter cannot find a formula inside one.
+        csv.writer(text, delimiter=delimiter, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC).writerows(rows)
+        file.write(text.getvalue().encode())
+
+    header = [cell for name, spool in outputs.items() for cell in _headings(_inert(name), spool.shape[1:])]
+    write_rows([header])
+    rows = rows_per_piece(len(header))
+    for pieces in zip(*(spool.pieces(rows) for spool in outputs.values()), strict=True):
+        write_rows(map(itertools.chain.from_iterable, zip(*map(_as_rows, pieces), strict=True)))
+
+
+def _as_rows(piece: Array) -> list[list[float]]:
+    """Python's floats print with every digit that is needed to read the very same value back, even as float64."""
+    numbers = piece.astype(np.uint8) if piece.dtype.kind == "b" else piece
+    return numbers.reshape(len(piece), -1).tolist()
+
+
+def _inert(name: str) -> str:
+    is_plain = re.match(r"[^\W\d]", name) and not is_value(name)
+    return name if is_plain else TEXT_MARK + name
+
+
+def _headings(name: str, row_shape: Shape) -> list[str]:
+    return [name + "".join(f"[{index}]" for index in position) for position in np.ndindex(row_shape)]
+
+
+def read_outputs(source: Source) -> Array | dict[str, Array]:
+    """Named arrays if the header is one that nnrun writes; a table without a header is one array."""
+    table = open_table(source)
+    values = read_numbers(table, range(table.width))
+    if not table.header:
+        return values
+    outputs = {}
+    start = 0
+    for marked_name, group in itertools.groupby(table.header, lambda heading: re.sub(r"(\[\d+\])+$", "", heading)):
+        headings = list(group)
+        name = marked_name.removeprefix(TEXT_MARK)
+        shape = _row_shape(marked_name, headings)
+        if shape is None or name in outputs:
+            raise InputError(
+                f"The columns of {name!r} in {source.name} are incomplete or out of order. Write it again with -o."
+            )
+        outputs[name] = values[:, start : start + len(headings)].reshape(len(values), *shape)
+        start += len(headings)
+    return outputs
+
+
+def _row_shape(name: str, headings: Sequence[str]) -> Shape | None:
+    shape = tuple(int(index) + 1 for index in re.findall(r"\d+", headings[-1].removeprefix(name)))
+    return shape if math.prod(shape) == len(headings) and _headings(name, shape) == headings else None

@@ -1,0 +1,81 @@
+"""Reads a table as a model's input."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from nnrun.data.formats.delimited.layout import Row, Table, open_table
+from nnrun.data.formats.delimited.numbers import read_numbers
+from nnrun.data.source import ReadOptions, Source
+from nnrun.data.table import as_samples, pick_columns
+from nnrun.graph import Array, Operand
+
+
+def read(source: Source, like: Operand, options: ReadOptions) -> Array:
+    table = open_table(source)
+    if not table.header:
+        _refuse_numbered_header(table)
+    columns: Sequence[int]
+    if options.columns:
+        columns = pick_columns(table.name, options.columns, table.header, table.width)
+    else:
+        _refuse_lone_decimal_column(table, like)
+        margin = _margin(table)
+        _refuse_row_index(table, margin)
+        columns = range(margin, table.width)
+        if margin:
+            table = replace(table, rows=_with_empty_margin(table, margin))
+    return as_samples(read_numbers(table, columns, exact_integers=like.dtype == np.int64), like, options)
+
+
+def _margin(table: Table) -> int:
+    """The number of empty columns to the left of a table that does not start in a sheet's first column."""
+    rows = [table.header, *(row.cells for row in table.first_rows)]
+    return min(position for cells in rows for position, cell in enumerate(cells) if cell.strip())
+
+
+def _with_empty_margin(table: Table, margin: int) -> Iterator[Row]:
+    for row in table.rows:
+        if any(map(str.strip, row.cells[:margin])):
+            raise table.error(row.line, "this row starts further left than those above it. Correct or delete it.")
+        yield row
+
+
+def _refuse_row_index(table: Table, margin: int) -> None:
+    if table.header and table.header[margin] in ("", "Unnamed: 0") and margin + 1 < table.width:
+        raise table.error(
+            table.first_rows[0].line,
+            f"column {margin + 1} has no name, so it may be a row index. "
+            f"Name it, or leave it out with --columns {margin + 2}-{table.width}.",
+        )
+
+
+def _refuse_numbered_header(table: Table) -> None:
+    """pandas heads unnamed columns with 0, 1, 2 and so on, which would pass for one more sample."""
+    first, *others = table.first_rows
+    count = len(first.filled)
+    if count < 2 or not others or first.filled != [str(number) for number in range(count)]:
+        return
+    if count > 2 or any("." in cell for row in others for cell in row.cells):
+        raise table.error(
+            first.line,
+            "the row 0, 1, ... may be column numbers or data. Delete it, or if it is data, put a header above it.",
+        )
+
+
+def _refuse_lone_decimal_column(table: Table, like: Operand) -> None:
+    """Lines such as 0,5 are one column in Germany and two elsewhere. Only a header or the input can settle it."""
+    if table.header or table.delimiter != "," or table.width != 2:
+        return
+    if not all(re.fullmatch(r"[-+]?\d+(,\d+([eE][-+]?\d+)?)?", ",".join(row.cells)) for row in table.first_rows):
+        return
+    has_fraction_digits = any(re.match(r"0\d", cell) for row in table.first_rows for cell in row.cells[1:])
+    if has_fraction_digits or like.shape[-1:] != (2,):
+        row = next(row for row in table.first_rows if row.width == 2)
+        raise table.error(
+            row.line,
+            f"{','.join(row.cells)!r} may be two numbers, or one with a decimal comma. "
+            "Pass --columns 1-2 if it is two; otherwise put the line sep=; at the top.",
+        )

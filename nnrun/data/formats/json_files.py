@@ -1,0 +1,151 @@
+"""JSON: nested lists, an object of named arrays, a list of records, or a document of nnrun's own outputs."""
+
+import json
+from collections import Counter
+from collections.abc import Mapping
+from typing import IO, Any
+
+import numpy as np
+
+from nnrun.data.source import ReadOptions, Source
+from nnrun.data.storage import Spool
+from nnrun.data.table import as_samples, pick_columns
+from nnrun.data.tensors import json_values
+from nnrun.errors import InputError
+from nnrun.graph import Array, Operand, format_shape
+
+TENSOR_KEYS = {"dtype", "shape", "values"}
+
+
+def read(source: Source, like: Operand, options: ReadOptions) -> Array | dict[str, Array]:
+    document = _parse(source)
+    if document in ([], {}):
+        raise InputError(f"{source.name} holds no values. Check the step that produced it.")
+    if isinstance(document, list) and isinstance(document[0], dict):
+        if _is_result(document[0]):
+            raise InputError(f"{source.name} holds the results of several signatures. Make it with --signature.")
+        return as_samples(_table(source.name, document, options), like, options)
+    source.refuse_columns(options)
+    if not isinstance(document, dict) or document.keys() == TENSOR_KEYS:
+        return _array(source.name, document)
+    named = document["outputs"] if _is_result(document) else document
+    return {name: _array(f"{source.name}, key {name!r}", value) for name, value in named.items()}
+
+
+def _parse(source: Source) -> Any:
+    def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        members = dict(pairs)
+        if len(members) < len(pairs):
+            ((key, _),) = Counter(key for key, _ in pairs).most_common(1)
+            raise InputError(f"{source.name} has the key {key!r} twice in one object. Remove one.")
+        return members
+
+    try:
+        return json.load(source.file, object_pairs_hook=without_repeats)
+    except InputError:
+        raise
+    except json.JSONDecodeError as error:
+        raise InputError(
+            f"{source.name}, line {error.lineno}, column {error.colno}: not valid JSON ({error.msg}). "
+            "It must be one value, with double quotes and without comments or trailing commas."
+        ) from None
+    except UnicodeError:
+        raise InputError(f"{source.name} is not Unicode text. Save it as UTF-8.") from None
+    except (RecursionError, ValueError):
+        raise InputError(f"{source.name} nests too deeply or has too long a number. Give it as .npy.") from None
+
+
+def _is_result(document: dict[str, Any]) -> bool:
+    return isinstance(document.get("outputs"), dict) and document["outputs"].keys() != TENSOR_KEYS
+
+
+def _table(name: str, records: list[Any], options: ReadOptions) -> Array:
+    keys = list(records[0])
+    if options.columns:
+        keys = [keys[position] for position in pick_columns(name, options.columns, keys, len(keys))]
+    rows = []
+    for number, record in enumerate(records, 1):
+        where = f"{name}, record {number}"
+        if not isinstance(record, dict):
+            raise InputError(f"{where}: {_shown(record)} is not an object. Make every record one.")
+        if odd := set(keys) - record.keys() if options.columns else record.keys() ^ keys:
+            raise InputError(
+                f"{where}: only some records have the key {min(odd)!r}. Add it to all, or pick others with --columns."
+            )
+        row = [_number(record[key]) for key in keys]
+        if None in row:
+            key = keys[row.index(None)]
+            raise InputError(
+                f"{where}, key {key!r}: {_shown(record[key])} is not a number. "
+                "Correct it, or pick other keys with --columns."
+            )
+        rows.append(row)
+    return _numbers(name, rows)
+
+
+def _array(where: str, value: Any) -> Array:
+    if isinstance(value, dict) and value.keys() == TENSOR_KEYS:
+        return _tensor(where, value)
+    return _numbers(where, value)
+
+
+def _tensor(where: str, tensor: dict[str, Any]) -> Array:
+    """Keeps the type that the tensor declares, as a .npy file would."""
+    values = _numbers(where, tensor["values"])
+    try:
+        dtype, shape = np.dtype(str(tensor["dtype"])), tuple(tensor["shape"])
+        if dtype.kind in "fiub" and (values.shape == shape or values.ndim == 1 or not values.size):
+            with np.errstate(all="ignore"):
+                typed = values.astype(dtype)
+            if np.array_equal(np.isinf(typed), np.isinf(values)) and (dtype.kind == "f" or (typed == values).all()):
+                return typed.reshape(shape)
+    except (SyntaxError, TypeError, ValueError):
+        pass
+    raise InputError(
+        f"{where}: the values do not match the dtype {_shown(tensor['dtype'])} and the shape "
+        f"{_shown(tensor['shape'])}. Correct those, or give the values alone."
+    )
+
+
+def _numbers(where: str, nested: Any) -> Array:
+    """Nested lists as int64 if they hold only integers, and otherwise as float64."""
+    cells = np.array(nested, dtype=object)
+    numbers = [_number(cell) for cell in cells.reshape(-1)]
+    if None in numbers:
+        index = numbers.index(None)
+        cell = cells.reshape(-1)[index]
+        place = f"{where}, at {format_shape(map(int, np.unravel_index(index, cells.shape)))}" if cells.ndim else where
+        if isinstance(cell, list):
+            raise InputError(f"{place}: the lists here differ in length or depth. Make them all the same.")
+        raise InputError(f"{place}: {_shown(cell)} is not a number. Give only numbers, or lists of them.")
+    is_integral = bool(numbers) and all(isinstance(number, int) for number in numbers)
+    return np.array(numbers, np.int64 if is_integral else np.float64).reshape(cells.shape)
+
+
+def _number(value: Any) -> int | float | None:
+    if isinstance(value, int):
+        return value if -(1 << 63) <= value < 1 << 63 else float(str(value))
+    if isinstance(value, str):  # "NaN" and "Infinity", and the quoted numbers of many exports.
+        try:
+            return None if "_" in value else float(value)
+        except ValueError:
+            return None
+    return value if isinstance(value, float) else None
+
+
+def _shown(value: Any) -> str:
+    text = json.dumps(value)
+    return text if len(text) <= 40 else f"{text[:37]}..."
+
+
+def write(file: IO[bytes], outputs: Mapping[str, Spool]) -> None:
+    """Writes what `tensor_json` gives for each output, without holding all the values."""
+    file.write(b'{"outputs": {')
+    for position, (name, spool) in enumerate(outputs.items()):
+        opening = f'{json.dumps(name)}: {{"dtype": "{spool.dtype.name}", "shape": {list(spool.shape)}, "values": '
+        file.write(f"{',' if position else ''}\n{opening}{'[' if spool.shape else ''}".encode())
+        for index, piece in enumerate(spool.pieces()):
+            rows = json.dumps(json_values(piece))[1:-1]
+            file.write(f"{', ' if index else ''}{rows}".encode())
+        file.write(b"]}" if spool.shape else b"}")
+    file.write(b"\n}}\n")

@@ -1,0 +1,58 @@
+"""What all tables share, whether they come from CSV or from JSON records."""
+
+import math
+import re
+from collections.abc import Sequence
+
+from nnrun.data.source import ReadOptions
+from nnrun.errors import InputError
+from nnrun.graph import Array, Operand, Shape
+
+NAMES_SHOWN = 12
+
+
+def pick_columns(source_name: str, wanted: Sequence[str], header: Sequence[str], width: int) -> list[int]:
+    """The 0-based positions of the wanted columns. A name in the header wins over a number or a range."""
+    return [position for column in wanted for position in _positions(source_name, column.strip(), header, width)]
+
+
+def _positions(source_name: str, column: str, header: Sequence[str], width: int) -> Sequence[int]:
+    named = [position for position, name in enumerate(header) if name == column]
+    named = named or [position for position, name in enumerate(header) if name.casefold() == column.casefold()]
+    if len(named) > 1:
+        raise InputError(f"{source_name} has {len(named)} columns named {column!r}. Pick one by its number.")
+    if named:
+        return named
+    if numbers := re.fullmatch(r"(\d{1,9})(?:-(\d{1,9}))?", column):
+        first, last = int(numbers[1]), int(numbers[2] or numbers[1])
+        if not 1 <= first <= last <= width:
+            raise InputError(f"Cannot pick {column} from {source_name}, whose columns run from 1 to {width}.")
+        return range(first - 1, last)
+    if not header:
+        raise InputError(f"{source_name} has no header, so no column {column!r}. Pick by number, from 1 to {width}.")
+    names = ", ".join(map(repr, header[:NAMES_SHOWN])) + (" and more" if width > NAMES_SHOWN else "")
+    raise InputError(f"{source_name} has no column {column!r}. It has {names}.")
+
+
+def as_samples(table: Array, like: Operand, options: ReadOptions) -> Array:
+    """A table of [rows, columns], reshaped where each row, or its only column, is one flattened sample."""
+    if options.as_recording or not like:
+        return table
+    rows, columns = table.shape
+    shapes = _sample_shapes(like)
+    for shape in shapes:
+        if columns == math.prod(shape):
+            return table.reshape(rows, *shape)
+    for shape in shapes:
+        if columns == 1 and rows == math.prod(shape):
+            return table.reshape(1, *shape)
+    return table
+
+
+def _sample_shapes(like: Operand) -> list[Shape]:
+    """An input's shape without axis 0, which is usually the batch, and then with it."""
+    if any(axis > 0 for axis in like.open_axes):
+        return []
+    if like.open_axes:
+        return [like.shape[1:]]
+    return [like.shape[1:], like.shape] if like.rank > 1 or like.size == 1 else [like.shape]

@@ -1,0 +1,100 @@
+"""Writes outputs, in the format that a file's name asks for."""
+
+import contextlib
+import errno
+import importlib
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import BinaryIO
+
+from nnrun.data.storage import Spool, scratch_file
+from nnrun.errors import InputError
+from nnrun.graph import Array, format_shape
+
+# The module of nnrun.data.formats, and the function in it.
+WRITER_BY_SUFFIX = {
+    ".npy": ("numpy_files", "write_npy"),
+    ".npz": ("numpy_files", "write_npz"),
+    ".csv": ("delimited", "write_csv"),
+    ".tsv": ("delimited", "write_tsv"),
+    ".json": ("json_files", "write"),
+}
+
+
+@contextlib.contextmanager
+def whole_file(path: Path) -> Iterator[BinaryIO]:
+    """A file that appears under its name only when it is complete."""
+    draft = path.parent / f".{path.name[:50]}.{os.urandom(4).hex()}.part"
+    try:
+        with _reporting_failure(path):
+            _refuse_folder(path)
+            with open(draft, "xb") as file:
+                yield file
+            draft.replace(path)
+    finally:
+        with contextlib.suppress(OSError):
+            draft.unlink()
+
+
+class OutputWriter:
+    """Collects blocks of outputs on disk. Most formats need the final shapes before they can write any value."""
+
+    def __init__(self, path: Path, spools: Mapping[str, Spool]) -> None:
+        self._path = path
+        self._spools = spools
+
+    def append(self, block: Mapping[str, Array]) -> None:
+        for name, spool in self._spools.items():
+            array = block[name]
+            if not spool.accepts(array):
+                raise InputError(
+                    f"Cannot write {self._path}: the output {name!r} changes from {spool.dtype}"
+                    f"{format_shape(spool.shape)} to {array.dtype}{format_shape(array.shape)}, "
+                    "so its results cannot be joined. Run the samples one at a time."
+                )
+            with _reporting_failure(self._path):
+                spool.append(array)
+        is_table = self._path.suffix.lower() in (".csv", ".tsv")
+        if is_table and len({spool.rows for spool in self._spools.values()}) > 1:
+            counts = ", ".join(f"{name!r} has {spool.rows}" for name, spool in self._spools.items())
+            raise InputError(
+                f"Cannot write {self._path}: the outputs differ in their number of rows ({counts}). Use .npz or .json."
+            )
+
+
+@contextlib.contextmanager
+def output_writer(path: Path, names: Sequence[str]) -> Iterator[OutputWriter]:
+    """Joins the appended blocks on axis 0, and writes the file if the `with` block ends without an exception."""
+    suffix = path.suffix.lower()
+    if suffix not in WRITER_BY_SUFFIX:
+        raise InputError(f"Cannot write {path}: its name must end in one of {', '.join(WRITER_BY_SUFFIX)}.")
+    if suffix == ".npy" and len(names) != 1:
+        raise InputError(f"A .npy file holds one array, but the model has {len(names)} outputs. Use .npz.")
+    module, function = WRITER_BY_SUFFIX[suffix]
+    write = getattr(importlib.import_module(f"nnrun.data.formats.{module}"), function)
+    stack = contextlib.ExitStack()
+    try:
+        # Spooling beside the result proves the folder writable before any work, and /tmp is often in memory.
+        with _reporting_failure(path):
+            _refuse_folder(path)
+            spools = {name: Spool(stack.enter_context(scratch_file(path.parent))) for name in names}
+        yield OutputWriter(path, spools)
+        with whole_file(path) as file:
+            write(file, spools)
+    finally:
+        with contextlib.suppress(OSError):  # On a full disk, closing fails again and would hide the first error.
+            stack.close()
+
+
+def _refuse_folder(path: Path) -> None:
+    if path.is_dir():
+        raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR))
+
+
+@contextlib.contextmanager
+def _reporting_failure(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror or error}.") from None
