@@ -14,8 +14,11 @@ from nnrun.errors import InputError
 ROWS_EXAMINED = 64
 # A comma comes late because it may be a decimal mark, and a space last because it may be padding.
 DELIMITERS = "\t;|, "
+# Spreadsheets take a cell that starts with this as text, never as a formula or a number.
+TEXT_MARK = "'"
 LETTER = re.compile(r"[^\W\d_]")
-STARTS_LIKE_A_NUMBER = re.compile(r"[^\w']*\d|\w[.,]\d+$")
+STARTS_LIKE_A_NUMBER = re.compile(r"[^\w']*\d")
+DAMAGED_NUMBER = re.compile(r"^\W*\d|^\w[.,]\d+$|(?<!\w)\d+[.,]\d")  # As 5x, O.5 and "about 0.5" are.
 NON_FINITE_OR_MISSING = re.compile(r"[-+]?(nan|inf|infinity)|n/a|null|none|#n/a|#[\w/]+[!?]|[-?]+|(?-i:NA)", re.I)
 SCIENTIFIC = re.compile(r"[-+\u2212]?[\d.,]+e[-+]?\d+", re.I)
 
@@ -60,8 +63,12 @@ def open_table(source: Source) -> Table:
     else:
         delimiter = _delimiter(first_lines)
     rows = _rows(source.name, itertools.chain(first_lines, lines), delimiter)
-    header, width, data = _split_header(source.name, list(itertools.islice(rows, ROWS_EXAMINED)))
-    return Table(source.name, delimiter, header, width, data, itertools.chain(data, rows))
+    first_rows = list(itertools.islice(rows, ROWS_EXAMINED))
+    header, width, data = _split_header(source.name, first_rows)
+    rows = itertools.chain(data, rows)
+    if width == 1:
+        rows = _without_gaps(source.name, first_rows[-len(data) - bool(header) :], rows)
+    return Table(source.name, delimiter, header, width, data, rows)
 
 
 def _without_comment(line: str) -> str:
@@ -93,9 +100,24 @@ def _rows(name: str, lines: Iterable[str], delimiter: str) -> Iterator[Row]:
         raise InputError(f"{name}, line {line}: not a row of a table ({error}). Check its quotes.") from None
 
 
+def _without_gaps(name: str, top: Sequence[Row], rows: Iterable[Row]) -> Iterator[Row]:
+    """In a single column, an empty cell is saved as a blank line. Only double spacing throughout is harmless."""
+    is_double_spaced = len(top) > 2 and all(b.line - a.line == 2 for a, b in itertools.pairwise(top))
+    spacing = 2 if is_double_spaced else 1
+    previous = top[0].line
+    for row in rows:
+        if row.line > previous + spacing:
+            raise InputError(
+                f"{name}, line {previous + spacing}: a gap in a single column may be a missing value. "
+                "Write NaN there, or delete the line."
+            )
+        previous = row.line
+        yield row
+
+
 def _split_header(name: str, rows: list[Row]) -> tuple[list[str], int, list[Row]]:
     """The header, the number of columns and the data. Whatever may be damaged data counts as data, and fails there."""
-    widths = Counter(row.width for row in reversed(rows) if any(map(is_value, row.filled)))
+    widths = Counter(row.width for row in reversed(rows) if any(map(_is_value, row.filled)))
     if not widths:
         raise InputError(f"{name} has no rows of numbers. Check that it is a CSV or TSV file.")
     ((width, _),) = widths.most_common(1)
@@ -114,7 +136,7 @@ def _is_title(row: Row, table_width: int) -> bool:
 
 
 def _is_header(row: Row, below: Sequence[Row]) -> bool:
-    if any(map(is_value, row.filled)) or not any(map(_is_name, row.filled)) or not below:
+    if any(map(_is_value, row.filled)) or not any(map(_is_name, row.filled)) or not below:
         return False
     # A word that recurs in its column, such as a class's name, is data. A whole header that recurs fails later.
     return not any(
@@ -125,7 +147,7 @@ def _is_header(row: Row, below: Sequence[Row]) -> bool:
     )
 
 
-def is_value(cell: str) -> bool:
+def _is_value(cell: str) -> bool:
     """Whether a cell is a number, a date or the mark of a missing value."""
     if NON_FINITE_OR_MISSING.fullmatch(cell) or SCIENTIFIC.fullmatch(cell):
         return True
@@ -133,8 +155,13 @@ def is_value(cell: str) -> bool:
 
 
 def _is_name(cell: str) -> bool:
-    return bool(LETTER.search(cell) or cell.startswith("'")) and not STARTS_LIKE_A_NUMBER.match(cell)
+    return cell.startswith(TEXT_MARK) or (bool(LETTER.search(cell)) and not DAMAGED_NUMBER.search(cell))
+
+
+def is_plain_name(text: str) -> bool:
+    """Whether both a spreadsheet and this module take it for a name without the text mark."""
+    return bool(re.match(r"[^\W\d]", text)) and _is_name(text) and not _is_value(text)
 
 
 def _is_words(cell: str) -> bool:
-    return not is_value(cell) and (_is_name(cell) or bool(re.search(r"[^\W\d_]{3}", cell)))
+    return not _is_value(cell) and (_is_name(cell) or bool(re.search(r"[^\W\d_]{3}", cell)))

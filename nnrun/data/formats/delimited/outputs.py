@@ -10,15 +10,12 @@ from typing import IO, Any
 
 import numpy as np
 
-from nnrun.data.formats.delimited.layout import is_value, open_table
+from nnrun.data.formats.delimited.layout import TEXT_MARK, is_plain_name, open_table
 from nnrun.data.formats.delimited.numbers import read_numbers
 from nnrun.data.source import Source
 from nnrun.data.storage import Spool, rows_per_piece
 from nnrun.errors import InputError
 from nnrun.graph import Array, Shape
-
-# Spreadsheets take a cell that starts with this as text, never as a formula or a number.
-TEXT_MARK = "'"
 
 
 def write_csv(file: IO[bytes], outputs: Mapping[str, Spool]) -> None:
@@ -43,15 +40,14 @@ def _write(file: IO[bytes], outputs: Mapping[str, Spool], delimiter: str) -> Non
         write_rows(map(itertools.chain.from_iterable, zip(*map(_as_rows, pieces), strict=True)))
 
 
-def _as_rows(piece: Array) -> list[list[float]]:
+def _as_rows(piece: Array) -> list[list[Any]]:
     """Python's floats print with every digit that is needed to read the very same value back, even as float64."""
     numbers = piece.astype(np.uint8) if piece.dtype.kind == "b" else piece
     return numbers.reshape(len(piece), -1).tolist()
 
 
 def _inert(name: str) -> str:
-    is_plain = re.match(r"[^\W\d]", name) and not is_value(name)
-    return name if is_plain else TEXT_MARK + name
+    return name if is_plain_name(name) else TEXT_MARK + name
 
 
 def _headings(name: str, row_shape: Shape) -> list[str]:

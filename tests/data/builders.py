@@ -1,0 +1,27 @@
+"""Model inputs and file contents for the tests."""
+
+import io
+
+import numpy as np
+import soundfile
+
+from nnrun.graph import Operand, Quantization
+
+
+def model_input(*shape, dtype=np.float32, quantized=False):
+    return Operand(
+        np.dtype(dtype),
+        tuple(1 if extent is None else extent for extent in shape),
+        Quantization((0.5,), (0,)) if quantized else None,
+        open_axes=tuple(axis for axis, extent in enumerate(shape) if extent is None),
+    )
+
+
+def saved(save, *arguments, **keywords):
+    file = io.BytesIO()
+    save(file, *arguments, **keywords)
+    return file.getvalue()
+
+
+def wav(samples, subtype="PCM_16"):
+    return saved(soundfile.write, samples, 16000, subtype, format="WAV")

@@ -1,0 +1,167 @@
+import io
+import sys
+import tracemalloc
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from nnrun.data import ReadOptions, read_input, storage
+from nnrun.data.formats import numpy_files
+from nnrun.errors import InputError
+from nnrun.graph import ABSENT
+from tests.data.builders import model_input, saved, wav
+
+RAMP = np.arange(6, dtype=np.float32).reshape(2, 3) / 8
+COLOURS = np.arange(60, dtype=np.uint8).reshape(4, 5, 3) * 4
+
+
+def png(pixels):
+    return saved(Image.fromarray(pixels).save, "PNG")
+
+
+@pytest.mark.parametrize("array", [RAMP, RAMP.T, RAMP.astype(">f8"), np.array(3), np.zeros((0, 2), bool)])
+def test_numpy_files(read, array):
+    np.testing.assert_array_equal(read("a.NPY", saved(np.save, array)), array, strict=True)
+    np.testing.assert_array_equal(read("a.npz", saved(np.savez_compressed, x=array))["x"], array, strict=True)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.npy", saved(np.save, np.array([{}])), "pickled"),
+        ("a.npz", saved(np.savez, x=np.array(["a"])), "'x' .* not plain numbers"),
+        ("a.npy", saved(np.save, RAMP)[:-4], "not a whole"),
+        ("a.npz", saved(np.savez, x=RAMP)[:-30], "not a whole"),
+        ("a.bin", bytes(25), "25 bytes.*multiple of 24"),
+        ("a.wav", b"not a sound", "as WAV"),
+        ("a.wav", wav(np.zeros(0)), "no audio"),
+        ("a.png", png(COLOURS)[:50], "not a whole"),
+        ("a.xlsx", b"PK", "must end in"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_bad_files(read, name, content, message):
+    with pytest.raises(InputError, match=message):
+        read(name, content, model_input(1, 2, 3))
+
+
+@pytest.mark.parametrize("name", ["a.npy", "a.bin", "a.wav", "a.png", "a.json"])
+def test_columns_need_a_table(read, name):
+    with pytest.raises(InputError, match="no columns"):
+        read(name, "[1]", model_input(1), columns=("1",))
+
+
+@pytest.mark.parametrize("name", ["a.bin", "a.png"])
+def test_some_formats_need_the_input(read, name):
+    with pytest.raises(InputError, match="which input"):
+        read(name, "1234")
+
+
+def test_missing_file(tmp_path):
+    with pytest.raises(InputError, match="Cannot read"):
+        read_input(str(tmp_path / "a.csv"), ABSENT, ReadOptions())
+
+
+@pytest.mark.parametrize(("like", "shape"), [((1, 2, 3), (1, 2, 3)), ((1, 3), (2, 1, 3)), ((1, None, 2), (1, 3, 2))])
+def test_raw(read, like, shape):
+    np.testing.assert_array_equal(read("a.bin", RAMP.tobytes(), model_input(*like)), RAMP.reshape(shape), strict=True)
+
+
+@pytest.mark.parametrize("subtype", ["PCM_16", "PCM_24", "FLOAT"])
+def test_wav(read, subtype):
+    real = np.float32([[0.5, -1], [0.25, 0]])
+    content = wav(real, subtype)
+    np.testing.assert_array_equal(read("a.wav", content), real, strict=True)
+    np.testing.assert_array_equal(read("a.wav", content, model_input(2, dtype=np.int16, quantized=True)), real)
+    assert read("a.wav", content, model_input(2, dtype=np.int16)).tolist() == [[16384, -32768], [8192, 0]]
+
+
+@pytest.mark.parametrize(
+    ("like", "expected"),
+    [
+        ((1, 4, 5, 3), COLOURS[None]),
+        ((8, None, None, 3), COLOURS[None]),
+        ((1, 3, 4, 5), COLOURS.transpose(2, 0, 1)[None]),
+        ((4, 5, 3), COLOURS),
+        ((1, 60), COLOURS.reshape(1, 60)),
+    ],
+)
+def test_image_layouts(read, like, expected):
+    np.testing.assert_allclose(read("a.png", png(COLOURS), model_input(*like)), expected / 255, atol=1e-7)
+
+
+def test_image_is_resized_and_scaled(read):
+    grey = png(np.full((9, 7, 3), 51, np.uint8))
+    np.testing.assert_allclose(read("a.png", grey, model_input(1, 2, 4)), np.full((1, 2, 4), 0.2))
+    np.testing.assert_allclose(read("a.png", grey, model_input(1, 2, 4, 1), pixel_range=(-1, 1)), -0.6)
+    np.testing.assert_array_equal(read("a.png", grey, model_input(1, 2, 4, dtype=np.uint8)), 51)
+    np.testing.assert_allclose(read("a.png", grey, model_input(1, 2, 4, dtype=np.uint8, quantized=True)), 0.2)
+    with pytest.raises(InputError, match="not shaped like an image"):
+        read("a.png", grey, model_input(1, 10))
+
+
+def test_16_bit_image(read):
+    found = read("a.png", png(np.uint16([[0, 13107], [65535, 300]])), model_input(1, 2, 2))
+    np.testing.assert_allclose(found, [[[0, 0.2], [1, 300 / 65535]]])
+
+
+@pytest.mark.parametrize(("ink", "expected"), [(0, [[0, 1], [1, 0]]), (255, [[1, 0], [0, 1]])])
+def test_drawing_on_a_transparent_background(read, ink, expected):
+    pixels = np.full((2, 2, 4), ink, np.uint8)
+    pixels[..., 3] = np.eye(2) * 255
+    assert read("a.png", png(pixels), model_input(1, 2, 2)).tolist() == [expected]
+
+
+def test_exif_orientation(read):
+    exif = Image.Exif()
+    exif[0x0112] = 6  # To be turned clockwise.
+    content = saved(Image.fromarray(np.repeat(np.uint8([[0, 255]] * 8), 8, axis=1)).save, "JPEG", exif=exif)
+    found = read("a.jpg", content, model_input(1, 16, 8))
+    np.testing.assert_allclose(found[0], np.repeat([[0] * 8, [1] * 8], 8, axis=0), atol=0.02)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        saved(np.save, RAMP),
+        wav(RAMP),
+        RAMP.tobytes(),
+        str(RAMP.tolist()).encode("utf-8-sig"),
+        saved(np.savetxt, RAMP).decode().encode("utf-16"),
+        png(np.uint8(RAMP * 256)),
+    ],
+    ids=["npy", "wav", "raw", "json", "table", "png"],
+)
+def test_standard_input(monkeypatch, content):
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(content)))
+    np.testing.assert_allclose(read_input("-", model_input(2, 3), ReadOptions()), RAMP, atol=0.003)
+
+
+LARGE_FILES = {
+    "a.npy": lambda array: saved(np.save, array),
+    "a.npz": lambda array: saved(np.savez_compressed, x=array),
+    "a.bin": lambda array: array.tobytes(),
+    "a.wav": wav,
+    "a.csv": lambda array: saved(np.savetxt, array, "%g"),
+}
+
+
+@pytest.mark.parametrize("name", LARGE_FILES)
+def test_large_files_stay_on_disk(read, monkeypatch, name):
+    monkeypatch.setattr(storage, "LARGEST_IN_MEMORY", 4096)
+    monkeypatch.setattr(numpy_files, "LARGEST_IN_MEMORY", 4096)
+    monkeypatch.setattr(storage, "VALUES_PER_PIECE", 256)
+    array = np.random.default_rng(0).integers(-8, 8, (10_000, 16)).astype(np.float32) / 8
+    content = LARGE_FILES[name](array)
+    read(name, LARGE_FILES[name](array[:2]), model_input(16))  # Imports the format's library.
+    tracemalloc.start()
+    try:
+        found = read(name, content, model_input(16))
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    found = found["x"] if isinstance(found, dict) else found
+    assert isinstance(found, np.memmap)
+    assert peak < array.nbytes
+    np.testing.assert_array_equal(found, array)
