@@ -1,9 +1,11 @@
 """Run TFLite models on compiled, vectorised kernels."""
 
 from nnrun.errors import ClippingWarning, InputError, ModelError, NnrunError, RunError, UnsupportedError
+from nnrun.jobs.stream import Stream
 from nnrun.runtime.entry import TensorInfo
 from nnrun.runtime.interpreter import Interpreter
-from nnrun.runtime.model import Model, Session, load
+from nnrun.runtime.model import Model, load
+from nnrun.runtime.session import Session
 from nnrun.support.report import LayerReport, Report, validate
 
 __version__ = "0.1.0"
@@ -18,6 +20,7 @@ __all__ = [
     "Report",
     "RunError",
     "Session",
+    "Stream",
     "TensorInfo",
     "UnsupportedError",
     "load",

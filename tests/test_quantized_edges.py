@@ -32,7 +32,7 @@ def test_clipping_is_reported(cli):
 
 
 def test_nan_is_an_error():
-    with pytest.raises(nnrun.InputError, match="NaN"):
+    with pytest.raises(nnrun.InputError, match="cannot hold the value nan"):
         nnrun.load(build(HALVES)).run([0, np.nan, 0, 0])
 
 

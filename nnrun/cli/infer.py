@@ -1,104 +1,156 @@
 """nnrun infer"""
 
-import math
+import contextlib
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import click
-import numpy as np
 
 import nnrun
-from nnrun.cli.terminal import print_json, remark, say
-from nnrun.data import files
-from nnrun.graph import Array, format_shape
+from nnrun import data
+from nnrun.cli import options
+from nnrun.cli.options import FILE
+from nnrun.cli.results import Document, Summary, TopLines
+from nnrun.cli.terminal import CHECK_FAILED, print_json, remark, with_progress
+from nnrun.graph import Array
+from nnrun.jobs import windows
+from nnrun.jobs.expect import Expectation
+from nnrun.jobs.ranking import Ranking
 
-SHOWN_IN_FULL = 16
+COUNT, TOLERANCE = click.IntRange(1), click.FloatRange(0)
 
 
 @click.command()
-@click.argument("path", metavar="MODEL")
-@click.option("-i", "--input", "inputs", multiple=True, metavar="[NAME=]FILE", help="A .npy or .npz file.")
-@click.option("-o", "--output", type=click.Path(path_type=Path), help="Write the outputs to a .npy or .npz file.")
-@click.option("--json", "as_json", is_flag=True, help="Print every output value, as JSON.")
-@click.option("--signature", help="The entry point, if the model has several.")
+@options.model_argument
+@options.input_options
+@click.option("--window", type=COUNT, metavar="ROWS", help="Cut a long recording into samples of this length.")
+@click.option("--hop", type=COUNT, metavar="ROWS", help="The distance between windows.  [default: their length]")
+@click.option("--stream", is_flag=True, help="Take the samples as frames in order, with state carried.")
+@click.option("--feed", multiple=True, metavar="OUT=IN", help="In a stream, an output that feeds an input.")
+@click.option("--load-state", type=FILE, help="Resume a stream from this file.")
+@click.option("--save-state", type=FILE, help="Write a stream's state here when it ends.")
+@click.option(
+    "-o",
+    "--output",
+    "outputs",
+    multiple=True,
+    type=click.Path(),
+    metavar="[NAME=]FILE",
+    help="Write .npy, .npz, .csv or .json. May repeat.",
+)
 @click.option("--raw", is_flag=True, help="Give quantised outputs as their stored integers.")
-@click.option("--backend", type=click.Choice(["native", "reference"]), default="native")
-@click.option("--threads", type=click.IntRange(1), default=1)
-@click.option("--dim-correction/--no-dim-correction", default=True, help="Add or drop leading 1s to fit.")
-def infer(path: str, inputs: Sequence[str], output: Path | None, as_json: bool, **settings: Any) -> None:
+@click.option("--top", type=COUNT, metavar="K", help="Print the K best classes of each sample.")
+@click.option("--labels", type=FILE, help="A class name on each line.  [default: the model's own]")
+@click.option("--expect", type=FILE, help="Exit 1 unless the outputs match those in this file.")
+@click.option("--atol", type=TOLERANCE, default=1e-5, metavar="X", show_default=True, help="Absolute tolerance.")
+@click.option("--rtol", type=TOLERANCE, default=1e-4, metavar="X", show_default=True, help="Relative tolerance.")
+@options.json_option
+@options.load_options
+def infer(
+    path: str, signature: str | None, backend: Any, threads: int, dim_correction: bool, raw: bool, **rest: Any
+) -> None:
     """Run a model. Without an input, run it on seeded random data, as a smoke test.
 
-    Example: nnrun infer model.tflite -i sample.npy -o result.npz
+    Example: nnrun infer model.tflite -i sample.csv --top 3
     """
-    model = nnrun.load(path, **settings)
-    every_signature = not inputs and not output and model.signature is None and len(model.signatures) > 1
-    if not inputs:
-        remark("No input given; using seeded random data.")
-    documents = []
-    for entry in map(model.with_signature, model.signatures) if every_signature else [model]:
-        results = entry.run(_read_inputs(entry, inputs) if inputs else entry.random_inputs())
-        if output:
-            files.write_arrays(output, results)
-        if as_json:
-            outputs = {name: _as_json(array) for name, array in results.items()}
-            documents.append(
-                {"model": path, "signature": entry.signature, "random_inputs": not inputs, "outputs": outputs}
-            )
+    job = Job(path, **rest)
+    model = nnrun.load(path, backend, threads, dim_correction, signature, raw)
+    is_smoke_test = not (job.inputs or job.outputs or job.expect or job.stream)
+    if is_smoke_test and signature is None and len(model.signatures) > 1:
+        result: Any = [job.run(model.with_signature(name), f"{name}/") for name in model.signatures]
+    else:
+        result = job.run(model)
+    if job.as_json:
+        print_json(result)
+    if job.expect and result["mismatches"]:
+        raise SystemExit(CHECK_FAILED)
+
+
+@dataclass(frozen=True)
+class Job:
+    path: str
+    inputs: Sequence[str]
+    columns: str | None
+    pixel_range: tuple[float, float] | None
+    window: int | None
+    hop: int | None
+    stream: bool
+    feed: Sequence[str]
+    load_state: Path | None
+    save_state: Path | None
+    outputs: Sequence[str]
+    top: int | None
+    labels: Path | None
+    expect: Path | None
+    atol: float
+    rtol: float
+    as_json: bool
+
+    def __post_init__(self) -> None:
+        if (self.feed or self.load_state or self.save_state) and not self.stream:
+            raise click.UsageError("--feed, --load-state and --save-state go with --stream.")
+        if self.hop and not self.window:
+            raise click.UsageError("--hop goes with --window.")
+        if self.window and not self.inputs:
+            raise click.UsageError("--window needs a recording, given with -i.")
+
+    def run(self, model: nnrun.Model, prefix: str = "") -> dict[str, Any]:
+        """Run and print. Returns what JSON has to say."""
+        names = list(model.entry.outputs)
+        given = options.read_inputs(
+            model, self.inputs, options.read_options(self.columns, self.pixel_range, bool(self.window))
+        )
+        ranking = Ranking(model.network, self.top or 1, self.labels) if self.top or self.labels else None
+        display = Document(ranking) if self.as_json else TopLines(ranking) if ranking else Summary(prefix)
+        expectation = Expectation(data.read_arrays(self.expect), names, self.atol, self.rtol) if self.expect else None
+        stream = self._stream(model, names) if self.stream else None
+        with contextlib.ExitStack() as files:
+            writers = []
+            for name, file in (options.split_name(argument, names) for argument in self.outputs):
+                chosen = [name] if name else names
+                writers.append((chosen, files.enter_context(data.output_writer(Path(file), chosen))))
+            blocks = stream.run_in_blocks(given) if stream else model.run_in_blocks(self._samples(model, given))
+            for block in with_progress(blocks, quiet=isinstance(display, TopLines)):
+                for chosen, writer in writers:
+                    writer.append({name: block[name] for name in chosen})
+                display.append(block)
+                if expectation:
+                    expectation.append(block)
+        if stream and self.save_state:  # Only once the outputs are safe, so that no frame is lost.
+            stream.save(self.save_state)
+        result: dict[str, Any] = {"model": self.path, "signature": model.signature, "random_inputs": not self.inputs}
+        if isinstance(display, Document):
+            result |= display.fields()
         else:
-            _summarise(results, f"{entry.signature}/" if every_signature else "")
-    if as_json:
-        print_json(documents if every_signature else documents[0])
+            display.show()
+        if expectation:
+            result["mismatches"] = mismatches = expectation.mismatches()
+            for line in mismatches or [f"The outputs match {self.expect}."]:
+                remark(line)
+        return result
 
+    def _stream(self, model: nnrun.Model, names: Sequence[str]) -> nnrun.Stream:
+        feed = dict(options.split_name(pair, names) for pair in self.feed)
+        if "" in feed or len(feed) < len(self.feed):
+            raise click.UsageError("--feed takes OUTPUT=INPUT, and each output once.")
+        stream = nnrun.Stream(model, feed, self.window, self.hop)
+        if self.load_state:
+            stream.load(self.load_state)
+        return stream
 
-def _read_inputs(model: nnrun.Model, arguments: Sequence[str]) -> dict[str, Array]:
-    names = [info.name for info in model.inputs]
-    given: dict[str, Array] = {}
-    for argument in arguments:
-        name, _, file = (
-            ("", "", argument) if Path(argument).exists() or "=" not in argument else argument.partition("=")
-        )
-        found = files.read_arrays(Path(file))
-        if isinstance(found, dict) and len(found) == 1 and (name or len(names) == 1):
-            (found,) = found.values()
-        if not isinstance(found, dict):
-            if not name and len(names) != 1:
+    def _samples(self, model: nnrun.Model, given: Mapping[str, Array]) -> Mapping[str, Array]:
+        if not self.window:
+            return given
+        samples, hop = dict(given), self.hop or self.window
+        for name in given.keys() & model.entry.inputs.keys():
+            rows = windows.as_rows(given[name])
+            if len(rows) < self.window:
                 raise nnrun.InputError(
-                    f"Say which input {file} is for, as -i NAME={file}. The model takes {', '.join(names)}."
+                    f"The recording for {name!r} has {len(rows)} rows, fewer than a window of {self.window}."
                 )
-            found = {name or names[0]: found}
-        elif name:
-            if name not in found:
-                raise nnrun.InputError(f"{file} has no array {name!r}. It has {', '.join(found)}.")
-            found = {name: found[name]}
-        if twice := given.keys() & found.keys():
-            raise nnrun.InputError(f"The input {min(twice)!r} is given twice.")
-        given |= found
-    return given
-
-
-def _as_json(array: Array) -> dict[str, Any]:
-    values = array.astype(object)
-    if array.dtype.kind == "f":  # JSON has no such numbers.
-        for word, found in (
-            ("NaN", np.isnan(array)),
-            ("Infinity", array == math.inf),
-            ("-Infinity", array == -math.inf),
-        ):
-            values[found] = word
-    return {"dtype": array.dtype.name, "shape": array.shape, "values": values.tolist()}
-
-
-def _summarise(results: Mapping[str, Array], prefix: str) -> None:
-    for name, array in results.items():
-        say(f"{prefix}{name}: {array.dtype}{format_shape(array.shape)}")
-        flat = array.ravel()
-        shown = " ".join(
-            f"{value:.4g}" if array.dtype.kind == "f" else str(value) for value in flat[:SHOWN_IN_FULL].tolist()
-        )
-        say(f"  values  {shown}{' ...' if flat.size > SHOWN_IN_FULL else ''}")
-        if bad := np.count_nonzero(~np.isfinite(flat)):
-            say(f"  {bad} of {flat.size} values are NaN or infinite")
-        elif flat.size > 1:
-            mean = flat.mean(dtype=float)
-            say(f"  min {flat.min():.4g}  mean {mean:.4g}  max {flat.max():.4g}  argmax {flat.argmax()}")
+            if unused := windows.left_over(len(rows), self.window, hop):
+                remark(f"The last {unused} of {len(rows)} rows for {name!r} do not fill a window, and are left out.")
+            samples[name] = windows.cut(rows, model.entry.inputs[name], self.window, hop)
+        return samples

@@ -1,21 +1,27 @@
 """Printing. Results go to stdout and everything else to stderr."""
 
 import json
-from collections.abc import Iterable, Sequence
-from typing import Any
+import sys
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, TypeVar
 
 import click
 
 CHECK_FAILED, BAD_CALL = 1, 2
+PATIENCE_SECONDS = 1
+Item = TypeVar("Item")
 
 
 def inert(text: object) -> str:
     """Text from a model or a file, with the characters that could steer a terminal spelt out."""
+    if str(text).isprintable():
+        return str(text)
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in str(text))
 
 
-def say(text: object = "") -> None:
-    click.echo(inert(text))
+def say(*fields: object) -> None:
+    click.echo("\t".join(map(inert, fields)))
 
 
 def remark(text: object) -> None:
@@ -38,3 +44,15 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
     for number, cells in enumerate(zip(*columns, strict=True)):
         line = "  ".join(map(str.ljust, cells, widths)).rstrip()
         click.echo(line if number else click.style(line, bold=True))
+
+
+def with_progress(items: Iterator[tuple[Item, float]], quiet: bool = False) -> Iterator[Item]:
+    """Each item comes with the share that is done. A bar appears on a terminal once the wait is long."""
+    began = time.monotonic()
+    for item, _ in items:
+        yield item
+        if time.monotonic() - began > PATIENCE_SECONDS and sys.stderr.isatty() and not quiet:
+            with click.progressbar(length=1000, label="Running", file=sys.stderr) as bar:
+                for item, share in items:
+                    yield item
+                    bar.update(round(1000 * share) - bar.pos)

@@ -11,7 +11,7 @@ OPERANDS_SHOWN = 3
 
 
 @click.command()
-@click.argument("paths", metavar="MODEL...", nargs=-1, required=True)
+@click.argument("paths", metavar="MODEL...", nargs=-1, required=True, type=click.Path())
 @click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
 @click.pass_context
 def validate(context: click.Context, paths: Sequence[str], as_json: bool) -> None:

@@ -66,6 +66,7 @@ class Signature:
 class Network:
     """Everything that a reader takes from a file."""
 
+    content: Any  # The file's bytes.
     graphs: tuple[Graph, ...]
     tensors: tuple[tuple[Operand, ...], ...]  # For each subgraph, by the file's own numbers.
     layers: tuple[Layer, ...]

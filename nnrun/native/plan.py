@@ -45,6 +45,12 @@ class Plan:
                 in_arena.append(position)
         self.arena_positions = np.array(in_arena, np.intp)
 
+    @property
+    def constant_bytes(self) -> int:
+        """Of weights and tables, in the form that the kernels read."""
+        arrays = {array.ctypes.data: array for array in self._kept if isinstance(array, np.ndarray)}
+        return sum(array.nbytes for array in arrays.values() if 0 not in array.strides)
+
     @functools.cached_property
     def words(self) -> Array:
         """The program with its kernels' addresses. This is where missing kernels are compiled."""

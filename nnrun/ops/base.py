@@ -31,6 +31,7 @@ class Operator:
     keeps_order: ClassVar[bool] = False  # Whether it does no more than reshape or convert its first input.
     # Whether it has no integer form of its own, so that quantised operands pass through float32 and back.
     needs_real_values = False
+    works_on_each_image: ClassVar[bool] = False  # Whether axis 0 of its first input is a batch of separate items.
     has_effects = False  # Whether it must run even if nothing reads its outputs.
 
     def check(self, node: Operation) -> None:

@@ -73,6 +73,7 @@ class Lstm(Recurrent):
         f"{gate}_{part}?" for gate in GATE_NAMES for part in Gate._fields
     )
     output_count = 3
+    state_slots = (1, 2)
 
     def __init__(
         self,

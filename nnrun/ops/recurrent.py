@@ -21,6 +21,8 @@ class Layout(enum.Enum):
 
 
 class Recurrent(Operator):
+    state_slots: tuple[int, ...]  # The inputs that hold its state, in the order of its further outputs.
+
     def __init__(self, layout: Layout, activation: str, asymmetric: bool = False) -> None:
         self.layout, self.activation = layout, activation
         self.asymmetric = asymmetric  # How a hybrid layer quantises its input and state.

@@ -16,6 +16,7 @@ class Rnn(Recurrent):
 
     slots = "input weights recurrent_weights bias hidden_state"
     output_count = 2
+    state_slots = (4,)
 
     def check(self, node: Operation) -> None:
         self.check_real(node, node.inputs[1:3])

@@ -29,6 +29,13 @@ def unassigned(name: str) -> Refusal:
     return Refusal(f"the variable {name!r} is read, but nothing has assigned it")
 
 
+def fresh_value(initial: Operand, like: Operand) -> Array:
+    # Only a recurrent layer's state changes shape, and that starts with one value throughout.
+    return np.asarray(
+        initial.value if initial and initial.shape == like.shape else next(initial.value.flat, 0), like.dtype
+    )
+
+
 class State:
     """The values of a network's variables. An array keeps its address until its shape changes."""
 
@@ -51,9 +58,7 @@ class State:
                 )
             self.generation += 1
         initial = self.variables[name].initial if name in self.variables else MISSING
-        # Only a recurrent layer's state changes shape, and that starts with one value throughout.
-        start = initial.value if initial and initial.shape == like.shape else next(initial.value.flat, 0)
-        self._initial[name] = np.asarray(start, like.dtype)
+        self._initial[name] = fresh_value(initial, like)
         array = self.arrays[name] = np.empty(like.shape, like.dtype)
         array[...] = self._initial[name]
         return array

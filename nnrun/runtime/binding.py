@@ -11,7 +11,7 @@ from nnrun.graph import Array, OpenShape, Operand, Shape, correct_dimensions, fo
 from nnrun.ops import quantization
 
 
-def by_name(names: Sequence[str], positional: Sequence[Any], keywords: Mapping[str, Any]) -> dict[str, Any]:
+def by_name(names: Sequence[str], positional: Sequence[Any], keywords: Mapping[str, Any]) -> dict[str, Array]:
     """The arguments of `run`, in the order of the model's inputs."""
     given = dict(keywords)
     if len(positional) == 1 and isinstance(positional[0], Mapping):
@@ -19,14 +19,14 @@ def by_name(names: Sequence[str], positional: Sequence[Any], keywords: Mapping[s
             raise InputError(f"The input {min(twice)!r} is given twice.")
         given |= positional[0]
     elif len(positional) == 1 and len(names) == 1 and not given:
-        return {names[0]: positional[0]}
+        return {names[0]: as_array(names[0], positional[0])}
     elif positional:
         raise InputError(f"Name each input, because converters reorder them. The model takes {_listed(names)}.")
     if unknown := [name for name in given if name not in names]:
         raise InputError(f"The model has no input {unknown[0]!r}. It takes {_listed(names)}.")
     if missing := [name for name in names if name not in given]:
         raise InputError(f"No value is given for {_listed(missing)}. The model takes {_listed(names)}.")
-    return {name: given[name] for name in names}
+    return {name: as_array(name, given[name]) for name in names}
 
 
 def _listed(names: Sequence[str]) -> str:
@@ -43,39 +43,49 @@ def as_array(name: str, value: Any) -> Array:
     return array
 
 
-def convert(name: str, array: Array, like: Operand) -> Array:
+def convert(name: str, array: Array, like: Operand, clipping: "Clipping", first_row: int = 0) -> Array:
     """The array in the input's type. Floats may round, and real values are quantised; nothing else may change."""
-    if array.dtype == like.dtype:
+    if array.dtype.newbyteorder("=") == like.dtype:
         return array
     if like.is_quantized:
-        return _quantize(name, array, like)
-    with np.errstate(all="ignore"):
-        converted = array.astype(like.dtype)
-    changed = np.isinf(converted) & np.isfinite(array) if like.dtype.kind == "f" else converted != array
+        converted, changed = clipping.quantize(name, array, like), np.isnan(array)
+    else:
+        with np.errstate(all="ignore"):
+            converted = array.astype(like.dtype)
+        changed = np.isinf(converted) & np.isfinite(array) if like.dtype.kind == "f" else converted != array
     if changed.any():
         position = np.argwhere(changed)[0]
+        value = array[tuple(position)]
+        position[:1] += first_row
         raise InputError(
-            f"The input {name!r} is {like.dtype}, which cannot hold the value "
-            f"{array[tuple(position)]} at {format_shape(position)}."
+            f"The input {name!r} is {like.dtype}, which cannot hold the value {value} at {format_shape(position)}."
         )
     return converted
 
 
-def _quantize(name: str, real: Array, like: Operand) -> Array:
-    if np.isnan(real).any():
-        position = format_shape(np.argwhere(np.isnan(real))[0])
-        raise InputError(f"The input {name!r} is quantised, so it cannot hold the NaN at {position}.")
-    steps, bounds = quantization.nearest_steps(real, like), quantization.limits(like.dtype)
-    stored = steps.clip(*bounds)
-    if clipped := np.count_nonzero(stored != steps):
-        low, high = (like.scale * (bound - like.zero_point) for bound in bounds)
-        warnings.warn(
-            f"{clipped} of {real.size} values ({clipped / real.size:.1%}) of the input {name!r} were clipped "
-            f"to its range, {low:.4g} to {high:.4g}.",
-            ClippingWarning,
-            stacklevel=2,
-        )
-    return np.asarray(stored, like.dtype)
+class Clipping:
+    """Counts the real values that fall outside quantised inputs' ranges, to report each input once."""
+
+    def __init__(self) -> None:
+        self._counts: dict[tuple[str, Operand], tuple[int, int]] = {}
+
+    def quantize(self, name: str, real: Array, like: Operand) -> Array:
+        steps = quantization.nearest_steps(real, like)
+        stored = steps.clip(*quantization.limits(like.dtype))
+        clipped, total = self._counts.get((name, like), (0, 0))
+        self._counts[name, like] = clipped + int(np.count_nonzero(stored != steps)), total + real.size
+        return np.asarray(stored, like.dtype)
+
+    def warn(self) -> None:
+        for (name, like), (clipped, total) in self._counts.items():
+            if clipped:
+                low, high = (like.scale * (bound - like.zero_point) for bound in quantization.limits(like.dtype))
+                warnings.warn(
+                    f"{clipped} of {total} values ({clipped / total:.1%}) of the input {name!r} were clipped "
+                    f"to its range, {low:.4g} to {high:.4g}.",
+                    ClippingWarning,
+                    stacklevel=2,
+                )
 
 
 def fits(shape: Shape, wanted: OpenShape) -> bool:
@@ -96,4 +106,6 @@ def misfit(name: str, shape: Shape, wanted: OpenShape) -> InputError:
         message += " Dimension correction, which is off, would make it fit."
     elif one_sample(swapped, wanted, dim_correction=True) is not None:
         message += " It would fit with its last two axes swapped; is it transposed?"
+    elif len(shape) < len(wanted) and shape[:1] > (wanted[1] or 0,) and shape[1:] in (wanted[2:], wanted[2:-1]):
+        message += " If it is one long recording, cut it into windows."
     return InputError(message)

@@ -9,15 +9,17 @@ import numpy as np
 
 from nnrun.errors import InputError, RunError, UnsupportedError
 from nnrun.graph import Array, Graph, Network, Operand, Shape, format_shape
-from nnrun.native.lowering import Context, lower
+from nnrun.native.lowering import Clock, Context, lower
 from nnrun.native.plan import Plan
 from nnrun.native.program import Program
 from nnrun.native.view import aligned_zeros
 from nnrun.ops.reference import Reference
 from nnrun.ops.state import State
+from nnrun.passes.independence import differ_only_in_batch, rows_are_independent
 from nnrun.passes.rewriter import FoldedWeights
+from nnrun.passes.samples import for_samples
 from nnrun.passes.specialise import Specialiser
-from nnrun.passes.tidy import tidy
+from nnrun.passes.tidy import prune, tidy
 
 Backend = Literal["native", "reference"]
 PLANS_KEPT = 256
@@ -39,10 +41,10 @@ class Settings:
 class Engine:
     """Immutable, so any number of threads may share it."""
 
-    def __init__(self, network: Network, graph: Graph, settings: Settings) -> None:
+    def __init__(self, network: Network, graph: Graph, settings: Settings, clock: Clock | None = None) -> None:
         self.network, self.graph, self.settings = network, graph, settings
         self.stored_shapes = tuple(operand.shape for operand in graph.inputs)
-        self._folded, self._context = FoldedWeights(network), Context(network.variables, settings.dim_correction)
+        self._folded, self._context = FoldedWeights(network), Context(network.variables, settings.dim_correction, clock)
         self.plan = functools.lru_cache(PLANS_KEPT)(self._plan)
 
     def specialise(self, shapes: Sequence[Shape]) -> tuple[Graph, Specialiser]:
@@ -53,8 +55,7 @@ class Engine:
     def lower(self, graph: Graph) -> Plan:
         return lower(tidy(graph), self._context)
 
-    def _plan(self, shapes: tuple[Shape, ...]) -> tuple[Plan | None, Sequence[Operand]]:
-        """The native plan, if that is the backend, and operands like the outputs."""
+    def _checked(self, shapes: tuple[Shape, ...]) -> tuple[Graph, Specialiser]:
         graph, specialiser = self.specialise(shapes)
         try:
             specialiser.raise_refusals()
@@ -64,7 +65,30 @@ class Engine:
             layer, reason = next(iter(specialiser.refusals.items()))
             given = ", ".join(map(format_shape, shapes))
             raise RunError(f"The model cannot run on inputs of shape {given}: in {layer}, {reason}.") from None
-        return self.lower(graph) if self.settings.backend == "native" else None, graph.outputs
+        return graph, specialiser
+
+    def _plan(self, shapes: tuple[Shape, ...], repeats: int = 0) -> tuple[Plan | None, Sequence[Operand]]:
+        """The native plan, if there is one, and operands like the outputs.
+
+        With `repeats`, the plan makes that many calls from fresh state, along a new leading axis.
+        """
+        graph, specialiser = self._checked(shapes)
+        if self.settings.backend != "native":
+            return None, graph.outputs
+        planned = for_samples(specialiser, graph, self.network.variables, repeats) if repeats else graph
+        return self.lower(planned) if planned else None, graph.outputs
+
+    def can_pad(self, shapes: tuple[Shape, ...]) -> bool:
+        """Whether spare rows on axis 0 provably leave the others' results alone."""
+        return rows_are_independent(prune(self._checked(shapes)[0]), shapes[0][0])
+
+    def can_split(self, shapes: tuple[Shape, ...]) -> bool:
+        """Whether a batch on an open axis 0 provably gives the same results in pieces of these shapes."""
+        larger = tuple((shape[0] + 1, *shape[1:]) for shape in shapes)
+        (graph, first), (other, second) = self.specialise(shapes), self.specialise(larger)
+        if first.refusals or second.refusals or not differ_only_in_batch(prune(graph), prune(other)):
+            return False
+        return all(rows_are_independent(prune(x), x.inputs[0].shape[0]) for x in (graph, other))
 
 
 class ReferenceProgram:
@@ -88,18 +112,18 @@ class Executor:
     def __init__(self, engine: Engine, state: State) -> None:
         self.engine, self.state = engine, state
         self._arena = aligned_zeros((0,), np.uint8)
-        self._programs: dict[tuple[Shape, ...], Program | ReferenceProgram] = {}
+        self._programs: dict[object, Program | ReferenceProgram] = {}
         self._generation = state.generation
 
-    def program(self, shapes: tuple[Shape, ...]) -> Program | ReferenceProgram:
+    def program(self, shapes: tuple[Shape, ...], repeats: int = 0) -> Program | ReferenceProgram:
         if self._generation != self.state.generation:
             self._programs.clear()
-        return self._programs.get(shapes) or self._bind(shapes)
+        return self._programs.get((shapes, repeats)) or self._bind(shapes, repeats)
 
-    def _bind(self, shapes: tuple[Shape, ...]) -> Program | ReferenceProgram:
-        plan, outputs = self.engine.plan(shapes)
+    def _bind(self, shapes: tuple[Shape, ...], repeats: int) -> Program | ReferenceProgram:
+        plan, outputs = self.engine.plan(shapes, repeats)
         if plan is None:
-            self._programs = {shapes: ReferenceProgram(self.engine.graph, shapes, outputs, self.state)}
+            self._programs = {(shapes, repeats): ReferenceProgram(self.engine.graph, shapes, outputs, self.state)}
         else:
             if plan.arena_bytes > len(self._arena):
                 self._programs.clear()
@@ -107,6 +131,6 @@ class Executor:
             generation, program = self.state.generation, Program(plan, self._arena, self.state)
             if generation != self.state.generation or len(self._programs) == PLANS_KEPT:
                 self._programs.clear()
-            self._programs[shapes] = program
+            self._programs[shapes, repeats] = program
         self._generation = self.state.generation
-        return self._programs[shapes]
+        return self._programs[shapes, repeats]

@@ -180,7 +180,7 @@ class SignatureRunner:
 
     def __call__(self, /, **inputs: Any) -> dict[str, Array]:
         given = binding.by_name(list(self._inputs), (), inputs)
-        arrays = {self._inputs[name]: binding.as_array(name, value) for name, value in given.items()}
+        arrays = {self._inputs[name]: array for name, array in given.items()}
         for number, array in arrays.items():
             self._runner.resize_tensor_input(number, array.shape)
         self._runner.allocate_tensors()

@@ -1,19 +1,24 @@
-"""A loaded model, and the sessions that run it."""
+"""A loaded model."""
 
+import contextlib
 import functools
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from nnrun import readers
+from nnrun.errors import InputError, RunError
 from nnrun.graph import Array, Network, Operand, Signature
 from nnrun.ops.base import Refused
-from nnrun.ops.quantization import dequantize, limits
-from nnrun.ops.state import State
+from nnrun.ops.quantization import limits
 from nnrun.runtime import binding, entry
-from nnrun.runtime.engine import Backend, Engine, Executor, Settings
+from nnrun.runtime.engine import Backend, Engine, Settings
 from nnrun.runtime.entry import TensorInfo
+from nnrun.runtime.samples import Samples, divide
+from nnrun.runtime.session import Session
+
+OPEN_BATCH = 48
 
 
 def load(
@@ -63,20 +68,102 @@ class Model:
     def with_signature(self, signature: str | None) -> "Model":
         return Model(self.network, self.settings, signature, self.raw)
 
-    def session(self) -> "Session":
-        return Session(self)
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A model pickles as its file and its settings."""
+        settings = self.settings
+        return load, (
+            bytes(self.network.content),
+            settings.backend,
+            settings.threads,
+            settings.dim_correction,
+            self.signature,
+            self.raw,
+        )
+
+    def session(self) -> Session:
+        return Session(self.engine, self.entry.inputs, self.entry.outputs, self.raw)
+
+    def _borrow(self) -> Session:
+        try:
+            return self._idle_sessions.pop()
+        except IndexError:
+            return self.session()
+
+    def _give_back(self, session: Session) -> None:
+        session.reset()
+        self._idle_sessions.append(session)
 
     def run(self, /, *inputs: Any, **named: Any) -> dict[str, Array]:
-        """Run from fresh state. Give the only input, or each by name, or a dict."""
+        """Run each sample from fresh state. Give the only input, or each by name, or a dict.
+
+        Arrays that hold many samples give outputs that are joined on axis 0.
+        """
+        arrays = binding.by_name(list(self.entry.inputs), inputs, named)
+        session = self._borrow()
         try:
-            session = self._idle_sessions.pop()
-        except IndexError:
-            session = self.session()
-        try:
-            return session.run(*inputs, **named)
+            fitted = session.fit(arrays)
+            if fitted is not None:
+                return session.deliver(session.call(fitted))
         finally:
-            session.reset()
-            self._idle_sessions.append(session)
+            self._give_back(session)
+        return join([block for block, _ in self.run_in_blocks(arrays)])
+
+    def run_in_blocks(self, inputs: Mapping[str, Any]) -> Iterator[tuple[dict[str, Array], float]]:
+        """As `run`, in bounded memory. Yields the outputs piece by piece, each with the share that is then done."""
+        arrays, likes = binding.by_name(list(self.entry.inputs), [inputs], {}), self.entry.inputs
+        samples = divide(arrays, likes, self.settings.dim_correction) if arrays else None
+        if samples is None or (samples.count, samples.group) == (1, 1):
+            samples = samples and self._in_pieces(samples)
+            if samples is None:
+                yield self.run(arrays), 1
+                return
+        elif samples.count % samples.group and not self.engine.can_pad(samples.shapes):
+            raise InputError(
+                f"The model takes batches of {samples.group}, and its rows may affect one another, "
+                f"so {samples.count} samples cannot be padded. Give a multiple of {samples.group}."
+            )
+        clipping, done = binding.Clipping(), 0
+        for block, count in samples.blocks(likes, clipping):
+            outputs = self._run_block(block, done // samples.group)
+            if count % samples.group:
+                outputs = {name: array[:count] for name, array in outputs.items()}
+            done += count
+            yield outputs, done / samples.count
+        clipping.warn()
+
+    def _in_pieces(self, whole: Samples) -> Samples | None:
+        """A very large batch on an open axis as many smaller ones, where that changes no result."""
+        sizes = {
+            shape[0] if 0 in like.open_axes else 0
+            for shape, like in zip(whole.shapes, self.entry.inputs.values(), strict=True)
+        }
+        if len(sizes) > 1 or sizes.pop() <= 8 * OPEN_BATCH:
+            return None
+        shapes = tuple((OPEN_BATCH, *shape[1:]) for shape in whole.shapes)
+        arrays = {
+            name: array.reshape(shape) for (name, array), shape in zip(whole.arrays.items(), whole.shapes, strict=True)
+        }
+        return Samples(arrays, shapes, OPEN_BATCH) if self.engine.can_split(shapes) else None
+
+    def _run_block(self, block: Sequence[Array], first_call: int) -> dict[str, Array]:
+        session, calls = self._borrow(), len(block[0])
+        try:
+            if self.engine.plan(tuple(array.shape[1:] for array in block), calls)[0]:
+                with contextlib.suppress(RunError):  # One call at a time, below, finds which it was.
+                    outputs = session.call(block, calls)
+                    return session.deliver(
+                        [x.reshape(calls * x.shape[1], *x.shape[2:]) if x.ndim > 1 else x for x in outputs]
+                    )
+            results = []
+            for call, arrays in enumerate(zip(*block, strict=True), first_call):
+                try:
+                    results.append(session.deliver(session.call(arrays)))
+                except RunError as error:
+                    raise RunError(f"{error} That was in call {call}, counting from 0.") from None
+                session.reset()
+            return join(results)
+        finally:
+            self._give_back(session)
 
     def random_inputs(self, seed: int = 0) -> dict[str, Array]:
         """Inputs of the stored shapes. Plain integers are 0 or 1, a valid index or length nearly anywhere."""
@@ -91,39 +178,10 @@ class Model:
         return {name: np.asarray(draw(like), like.dtype) for name, like in self.entry.inputs.items()}
 
 
-class Session:
-    """Runs a model with its state carried from call to call. It is for one thread at a time."""
-
-    def __init__(self, model: Model) -> None:
-        self._entry, self._dim_correction = model.entry, model.settings.dim_correction
-        self._raw = model.raw
-        self._names = list(self._entry.inputs)
-        self._state = State(model.network.variables)
-        self._executor = Executor(model.engine, self._state)
-
-    def run(self, /, *inputs: Any, **named: Any) -> dict[str, Array]:
-        arrays = self._fit(binding.by_name(self._names, inputs, named))
-        program = self._executor.program(tuple([array.shape for array in arrays]))
-        for target, array in zip(program.inputs, arrays, strict=True):
-            target[...] = array
-        program.run()
-        return {
-            name: dequantize(array, like) if like.is_quantized and not self._raw else array.copy()
-            for (name, like), array in zip(self._entry.outputs.items(), program.outputs, strict=True)
-        }
-
-    def reset(self) -> None:
-        """Return to the state that a new session has."""
-        self._state.reset()
-
-    def _fit(self, given: Mapping[str, Any]) -> list[Array]:
-        arrays = []
-        for name, like in self._entry.inputs.items():
-            array = binding.as_array(name, given[name])
-            if array.shape != like.shape:
-                shape = binding.one_sample(array.shape, like.open_shape, self._dim_correction)
-                if shape is None:
-                    raise binding.misfit(name, array.shape, like.open_shape)
-                array = array.reshape(shape)
-            arrays.append(binding.convert(name, array, like))
-        return arrays
+def join(results: Sequence[Mapping[str, Array]]) -> dict[str, Array]:
+    try:
+        return {name: np.concatenate([np.atleast_1d(result[name]) for result in results]) for name in results[0]}
+    except ValueError:
+        raise RunError(
+            "The outputs' shapes differ from sample to sample, so they cannot be joined. Run each alone."
+        ) from None

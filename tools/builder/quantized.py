@@ -39,8 +39,9 @@ def quantized_dense(
 ) -> Tensor:
     """FULLY_CONNECTED over a matrix. The output is quantised as the input is, unless `quantization` is given."""
     assert x.shape and x.shape[-1]
-    weights = quantized_weights(random_weights(units, x.shape[-1], seed=seed), weight_type, 0 if per_channel else None)
-    bias = quantized_bias(random_weights(units, seed=seed + 1), x, weights)
+    rng = np.random.default_rng(seed)  # The same weights as `layers.dense` draws.
+    weights = quantized_weights(random_weights(units, x.shape[-1], seed=rng), weight_type, 0 if per_channel else None)
+    bias = quantized_bias(random_weights(units, seed=rng), x, weights)
     return op(
         "FULLY_CONNECTED", x, weights, bias, shape=(x.shape[0], units), **{"quantization": x.quantization, **options}
     )

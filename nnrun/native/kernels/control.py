@@ -105,3 +105,15 @@ def count_trip(values: Strided, pause_mask: int, limit: int) -> bool:
     """Hands over to Python now and then, and past the limit."""
     values[0] += 1
     return values[0] & pause_mask != 0 and values[0] <= limit
+
+
+@intrinsic
+def _now(_: Any) -> Any:
+    return types.int64(), lambda context, builder, call, args: call_builtin(builder, "llvm.readcyclecounter", _WORD)
+
+
+@exact
+def charge(ticks: Strided, slot: int) -> None:
+    now = _now()
+    ticks[slot] += now - ticks[0]
+    ticks[0] = now

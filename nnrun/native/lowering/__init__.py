@@ -15,7 +15,7 @@ from nnrun.native.lowering import (
     rnn,
     state,
 )
-from nnrun.native.lowering.builder import Context
+from nnrun.native.lowering.builder import Clock, Context
 from nnrun.native.lowering.driver import lower
 
-__all__ = ["Context", "lower"]
+__all__ = ["Clock", "Context", "lower"]

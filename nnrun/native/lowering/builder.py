@@ -30,12 +30,21 @@ def lowers(*operators: type) -> Callable[[RuleT], RuleT]:
     return register
 
 
+class Clock:
+    """For profiling: the ticks that each layer has taken, in the CPU's own unit."""
+
+    def __init__(self, layers: Sequence[Layer]) -> None:
+        self.slots = {layer: slot for slot, layer in enumerate(layers, 2)}
+        self.ticks = np.zeros(len(layers) + 2, np.int64)  # The last reading and the time between runs come first.
+
+
 @dataclass(frozen=True)
 class Context:
     """What all the plans of a model have in common."""
 
     variables: Mapping[str, Variable]
     dim_correction: bool
+    clock: Clock | None = None
     # Weights in the form that kernels want. They go when the last plan that uses them does.
     weights: MutableMapping[Hashable, Array] = field(default_factory=weakref.WeakValueDictionary)
     parts: MutableMapping[Hashable, Operand] = field(default_factory=weakref.WeakValueDictionary)
@@ -116,6 +125,11 @@ class Builder(Assembler):
                 raise failure(layer, refusal) from None
 
         self.call(kernel, on_stop=on_stop, values=values, **more)
+
+    def charge(self, layer: Layer | None) -> None:
+        """When profiling, put the time since the last such step down to a layer."""
+        if clock := self.context.clock:
+            self.call("control.charge", ticks=View.of(clock.ticks), slot=clock.slots[layer] if layer else 1)
 
     def copy(self, target: View, source: View | np.generic) -> None:
         formula.copy(self, target, source)

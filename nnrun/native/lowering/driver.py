@@ -12,6 +12,7 @@ from nnrun.ops.state import Effect
 def lower(graph: Graph, context: Context) -> Plan:
     builder = Builder(context)
     inputs = [builder.output(operand) for operand in graph.inputs]
+    builder.charge(None)
     lower_operations(builder, graph)
     outputs = [operand if operand.dynamic else builder.dense(builder.view(operand)) for operand in graph.outputs]
     return Plan(builder, inputs, outputs, builder.variables, builder.fallbacks)
@@ -19,6 +20,7 @@ def lower(graph: Graph, context: Context) -> Plan:
 
 def lower_operations(builder: Builder, graph: Graph) -> None:
     for node in graph.operations:
+        start = builder.position
         try:
             _lower_operation(builder, node)
         except NoKernelError as reason:
@@ -27,6 +29,8 @@ def lower_operations(builder: Builder, graph: Graph) -> None:
                 for inner in nested_operations(node.operator.graphs):
                     builder.fallbacks[inner.layer] = f"it runs inside {node.layer}"
             _fall_back(builder, node)
+        if builder.position > start:
+            builder.charge(node.layer)
 
 
 def _lower_operation(builder: Builder, node: Operation) -> None:

@@ -37,7 +37,7 @@ def _operator_name(code: Any) -> str:
 
 class NetworkReader:
     def __init__(self, content: bytes) -> None:
-        self.model = tflite.Model.GetRootAs(content)
+        self.content, self.model = content, tflite.Model.GetRootAs(content)
         if self.model.Version() != SCHEMA_VERSION:
             raise damaged(f"its schema version is {self.model.Version()}, not {SCHEMA_VERSION}")
         self.buffers = [self._buffer(table, content) for table in _tables(self.model, "Buffers")]
@@ -51,6 +51,7 @@ class NetworkReader:
     def read(self) -> Network:
         graphs = tuple(subgraph.read() for subgraph in self.subgraphs)
         return Network(
+            self.content,
             graphs,
             tuple(tuple(subgraph.tensors) for subgraph in self.subgraphs),
             tuple(layer for subgraph in self.subgraphs for layer in subgraph.layers),

@@ -1,0 +1,89 @@
+"""The options that several commands share, and reading the inputs that they name."""
+
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+
+import nnrun
+from nnrun import data
+from nnrun.cli.terminal import remark
+from nnrun.graph import ABSENT, Array
+
+Decorator = Callable[[Any], Any]
+FILE = click.Path(dir_okay=False, path_type=Path)
+
+
+def together(*decorators: Decorator) -> Decorator:
+    def apply(command: Any) -> Any:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return apply
+
+
+model_argument = click.argument("path", metavar="MODEL", type=click.Path())
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+input_options = together(
+    click.option(
+        "-i",
+        "--input",
+        "inputs",
+        multiple=True,
+        type=click.Path(),
+        metavar="[NAME=]FILE",
+        help="An array, table, recording or image; - is stdin. May repeat.",
+    ),
+    click.option("--columns", metavar="LIST", help="A table's features, by name or number: x,y,z or 2-4."),
+    click.option("--pixel-range", type=(float, float), metavar="LOW HIGH", help="For black and white.  [default: 0 1]"),
+)
+load_options = together(
+    click.option("--signature", metavar="NAME", help="The entry point, if the model has several."),
+    click.option("--backend", type=click.Choice(["native", "reference"]), default="native", help="Compiled, or NumPy."),
+    click.option("--threads", type=click.IntRange(1), default=1, metavar="N", help="How many cores to use."),
+    click.option("--dim-correction/--no-dim-correction", default=True, help="Add or drop leading 1s to fit."),
+)
+
+
+def read_options(
+    columns: str | None, pixel_range: tuple[float, float] | None, as_recording: bool = False
+) -> data.ReadOptions:
+    return data.ReadOptions(tuple(map(str.strip, columns.split(","))) if columns else (), pixel_range, as_recording)
+
+
+def split_name(argument: str, names: Sequence[str]) -> tuple[str, str]:
+    """NAME=FILE, or FILE alone. Names and files may both contain "="."""
+    for name in sorted(names, key=len, reverse=True):
+        if argument.startswith(f"{name}="):
+            return name, argument[len(name) + 1 :]
+    name, _, file = argument.partition("=")
+    if file and not Path(argument).exists() and "/" not in name:
+        raise nnrun.InputError(f"The model has no {name!r}. The choices are {', '.join(map(repr, names))}.")
+    return "", argument
+
+
+def read_inputs(model: nnrun.Model, arguments: Sequence[str], options: data.ReadOptions) -> Mapping[str, Array]:
+    if not arguments:
+        remark("No input given; using seeded random data.")
+        return model.random_inputs()
+    likes, given = model.entry.inputs, dict[str, Array]()
+    for argument in arguments:
+        name, file = split_name(argument, list(likes))
+        name = name or (next(iter(likes)) if len(likes) == 1 else "")
+        found = data.read_input(file, likes.get(name, ABSENT), options)
+        if not isinstance(found, dict):
+            if not name:
+                raise nnrun.InputError(
+                    f"Say which input {file} is for, as -i NAME={file}. The model takes {', '.join(likes)}."
+                )
+            found = {name: found}
+        elif name:
+            if name not in found and len(found) != 1:
+                raise nnrun.InputError(f"{file} has no array {name!r}. It has {', '.join(found) or 'none'}.")
+            found = {name: found.get(name, next(iter(found.values())))}
+        if twice := given.keys() & found.keys():
+            raise nnrun.InputError(f"The input {min(twice)!r} is given twice.")
+        given |= found
+    return given

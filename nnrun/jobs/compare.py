@@ -1,0 +1,170 @@
+"""Runs two models, or one on two backends, and finds the layer where they begin to differ."""
+
+import difflib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from nnrun.errors import InputError
+from nnrun.graph import Array, Graph, Layer, Operand
+from nnrun.jobs import litert
+from nnrun.ops.quantization import dequantize
+from nnrun.runtime.engine import Engine
+from nnrun.runtime.model import Model
+from nnrun.runtime.session import Session
+
+NEAR_ZERO = 1e-3  # A tensor this much smaller than its layer's inputs is what is left of a cancellation.
+ROUNDING = 1e-5  # Errors below this are float32's own.
+Tensors = dict[Operand, Array]
+
+
+@dataclass(frozen=True)
+class LayerDifference:
+    index: int
+    op: str
+    tensor: str
+    largest: float  # The largest absolute difference.
+    error: float  # The RMS difference, over the size of the baseline's values.
+    is_output: bool
+
+
+@dataclass(frozen=True)
+class Comparison:
+    layers: tuple[LayerDifference, ...]
+    first_growth: int | None  # The index of the layer where the error first grows, if it does.
+    output_error: float
+
+
+def compare(model: Model, baseline: Model | None, inputs: Mapping[str, Any]) -> Comparison:
+    """One sample from fresh state. Without a baseline, that is an installed LiteRT on the same file."""
+    ours = _trace(model, inputs)
+    if baseline is None:
+        theirs, baseline = _trace_litert(model, ours), model
+    else:
+        names = _matching_inputs(model, baseline)
+        theirs = _trace(
+            baseline,
+            {
+                names[name]: _real(ours[like], like) if np.asarray(inputs[name]).dtype == like.dtype else inputs[name]
+                for name, like in model.entry.inputs.items()
+            },
+        )
+    sizes, outputs = _sizes(baseline, theirs), set(model.entry.outputs.values())
+    pairs = _matching_tensors(model, ours, baseline, theirs)
+    errors: dict[Operand, float] = {}
+    rows, growth = [], []
+    for layer in _layers(model):
+        before = max((errors.get(tensor, 0) for tensor in layer.inputs), default=0)
+        for tensor in layer.outputs:
+            errors[tensor] = before
+            if (twin := pairs.get(tensor)) is not None:
+                difference = _difference(_real(ours[tensor], tensor), _real(theirs[twin], twin))
+                errors[tensor] = _rms(difference) / (sizes[twin] or 1)
+                largest = float(np.abs(difference).max(initial=0))
+                rows.append(
+                    LayerDifference(layer.index, layer.name, tensor.name, largest, errors[tensor], tensor in outputs)
+                )
+                growth.append(errors[tensor] > max(2 * before, ROUNDING))
+    if not rows:
+        raise InputError("The two models have no layer in common.")
+    worst = max(row.error for row in rows)
+    first = next((row.index for row, grew in zip(rows, growth, strict=True) if grew and row.error >= worst / 10), None)
+    return Comparison(tuple(rows), first, max((row.error for row in rows if row.is_output), default=rows[-1].error))
+
+
+def _layers(model: Model) -> list[Layer]:
+    return [layer for layer in model.network.layers if layer.subgraph == model.entry.subgraph]
+
+
+def _trace(model: Model, inputs: Mapping[str, Any]) -> Tensors:
+    """The stored values of the inputs, and of every tensor that a layer computes from them."""
+    graph, live = model.engine.graph, set(model.entry.inputs.values())
+    kept = dict.fromkeys(graph.inputs)
+    made = {tensor for node in graph.operations for tensor in node.outputs}
+    for layer in _layers(model):
+        if not live.isdisjoint(layer.inputs):
+            live.update(layer.outputs)
+            kept |= {tensor: None for tensor in layer.outputs if tensor in made and not tensor.dtype.names}
+    engine = Engine(model.network, Graph(graph.inputs, tuple(kept), graph.operations), model.settings)
+    session = Session(engine, model.entry.inputs, {str(n): tensor for n, tensor in enumerate(kept)}, raw=True)
+    return dict(zip(kept, session.run(inputs).values(), strict=True))
+
+
+def _trace_litert(model: Model, ours: Tensors) -> Tensors:
+    if model.entry.subgraph:
+        raise InputError("LiteRT shows the tensors of the first signature only.")
+    peer = litert.interpreter(
+        model.network, "BUILTIN_WITHOUT_DEFAULT_DELEGATES", experimental_preserve_all_tensors=True
+    )
+    numbers = {tensor: number for number, tensor in enumerate(model.network.tensors[0])}
+    try:
+        for tensor in model.entry.inputs.values():
+            peer.resize_tensor_input(numbers[tensor], ours[tensor].shape)
+        peer.allocate_tensors()
+        for tensor in model.entry.inputs.values():
+            peer.set_tensor(numbers[tensor], ours[tensor])
+        peer.invoke()
+        return {tensor: peer.get_tensor(numbers[tensor]) for tensor in ours if ours[tensor].size}
+    except (ValueError, RuntimeError) as error:
+        raise litert.refusal(error) from None
+
+
+def _matching_inputs(model: Model, twin: Model) -> dict[str, str]:
+    ours, theirs = list(model.entry.inputs), list(twin.entry.inputs)
+    if len(ours) == len(theirs) == 1:
+        return {ours[0]: theirs[0]}
+    if set(ours) != set(theirs):
+        raise InputError(f"The models' inputs differ: {', '.join(ours)} against {', '.join(theirs)}.")
+    return {name: name for name in ours}
+
+
+def _matching_tensors(model: Model, ours: Tensors, twin: Model, theirs: Tensors) -> dict[Operand, Operand]:
+    """By name where names survive quantisation, and otherwise by lining up operators and shapes."""
+
+    def computed(model: Model, values: Tensors) -> dict[Operand, tuple[str, tuple[int, ...]]]:
+        return {x: (layer.name, values[x].shape) for layer in _layers(model) for x in layer.outputs if x in values}
+
+    left, right = computed(model, ours), computed(twin, theirs)
+    if model.network is twin.network:
+        return {tensor: tensor for tensor in right}
+    runs = difflib.SequenceMatcher(
+        None, list(left.values()), list(right.values()), autojunk=False
+    ).get_matching_blocks()
+    lefts, rights = list(left), list(right)
+    pairs = {lefts[i + k]: rights[j + k] for i, j, length in runs for k in range(length)}
+    named = {(tensor.name, kind): tensor for tensor, kind in right.items() if tensor.name}
+    pairs |= {tensor: named[tensor.name, kind] for tensor, kind in left.items() if (tensor.name, kind) in named}
+    outputs = model.entry.outputs, twin.entry.outputs
+    ends = (
+        zip(*(side.values() for side in outputs), strict=True)
+        if len(outputs[0]) == len(outputs[1]) == 1
+        else ((outputs[0][name], outputs[1][name]) for name in outputs[0].keys() & outputs[1].keys())
+    )
+    return pairs | {a: b for a, b in ends if a in left and b in right and left[a][1] == right[b][1]}
+
+
+def _sizes(model: Model, values: Tensors) -> dict[Operand, float]:
+    """What each tensor's error is measured against: its own RMS, or if it is near zero, its layer's inputs'."""
+    sizes = {tensor: _rms(np.nan_to_num(_real(value, tensor), posinf=0, neginf=0)) for tensor, value in values.items()}
+    for layer in _layers(model):
+        around = max((sizes.get(x, 0) for x in layer.inputs if x.dtype.kind == "f" or x.is_quantized), default=0)
+        sizes |= {tensor: around for tensor in layer.outputs if sizes.get(tensor, around) < NEAR_ZERO * around}
+    return sizes
+
+
+def _real(value: Array, like: Operand) -> Array:
+    return (dequantize(value, like) if like.is_quantized else value).astype(float)
+
+
+def _difference(a: Array, b: Array) -> Array:
+    """NaN or infinity on one side only is as wrong as can be."""
+    with np.errstate(all="ignore"):
+        return np.where(
+            (a == b) | (np.isnan(a) & np.isnan(b)), 0, np.nan_to_num(a - b, nan=1e38, posinf=1e38, neginf=1e38)
+        )
+
+
+def _rms(values: Array) -> float:
+    return float(np.sqrt(np.square(values).mean())) if values.size else 0.0

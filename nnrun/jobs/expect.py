@@ -1,0 +1,76 @@
+"""Checks outputs against goldens, a block at a time."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from nnrun.errors import InputError
+from nnrun.graph import Array, correct_dimensions, format_shape
+
+
+@dataclass
+class _Tally:
+    golden: Array
+    rows: int = 0
+    wrong: int = 0
+    worst_excess: float = 0
+    worst: str = ""
+    row_shape: tuple[int, ...] | None = None
+
+
+class Expectation:
+    """An element passes if |got - golden| <= atol + rtol * |golden|. NaN equals only NaN."""
+
+    def __init__(self, goldens: Array | Mapping[str, Array], names: Sequence[str], atol: float, rtol: float) -> None:
+        if not isinstance(goldens, Mapping):
+            if len(names) != 1:
+                raise InputError(f"The golden file holds one unnamed array, but the model has {len(names)} outputs.")
+            goldens = {names[0]: goldens}
+        if len(goldens) == len(names) == 1:
+            goldens = dict(zip(names, goldens.values(), strict=True))
+        if not goldens or goldens.keys() - set(names):
+            raise InputError(
+                f"The golden file has {', '.join(goldens) or 'no arrays'}, but the outputs are {', '.join(names)}."
+            )
+        self._tallies = {name: _Tally(np.atleast_1d(golden)) for name, golden in goldens.items()}
+        self._atol, self._rtol = atol, rtol
+
+    def append(self, block: Mapping[str, Array]) -> None:
+        for name, tally in self._tallies.items():
+            got = np.atleast_1d(block[name]).astype(float)
+            if (
+                not tally.rows
+                and len(got) == 1
+                and correct_dimensions(got.shape) == correct_dimensions(tally.golden.shape)
+            ):
+                tally.golden = tally.golden.reshape(got.shape)
+            golden = tally.golden[tally.rows : tally.rows + len(got)].astype(float)
+            if golden.shape == got.shape:
+                self._compare(tally, got, golden)
+            tally.rows, tally.row_shape = tally.rows + len(got), got.shape[1:]
+
+    def _compare(self, tally: _Tally, got: Array, golden: Array) -> None:
+        wrong = ~np.isclose(got, golden, self._rtol, self._atol, equal_nan=True)
+        if wrong.any():
+            with np.errstate(all="ignore"):
+                excess = np.nan_to_num(np.abs(got - golden) - self._atol - self._rtol * np.abs(golden), nan=np.inf)
+            index = np.unravel_index(np.where(wrong, excess, -np.inf).argmax(), got.shape)
+            if not tally.wrong or excess[index] > tally.worst_excess:
+                position = format_shape((int(index[0]) + tally.rows, *map(int, index[1:])))
+                tally.worst_excess, tally.worst = (
+                    excess[index],
+                    f"at {position}: got {got[index]:.9g}, expected {golden[index]:.9g}",
+                )
+            tally.wrong += int(wrong.sum())
+
+    def mismatches(self) -> list[str]:
+        """A sentence for each output that fails, once all blocks are in."""
+        found = []
+        for name, tally in self._tallies.items():
+            shape = (tally.rows, *(tally.row_shape or ()))
+            if shape != tally.golden.shape:
+                found.append(f"{name} is {format_shape(shape)}, but its golden is {format_shape(tally.golden.shape)}.")
+            elif tally.wrong:
+                found.append(f"{name}: {tally.wrong} of {tally.golden.size} values differ. The worst is {tally.worst}.")
+        return found

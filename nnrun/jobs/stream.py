@@ -1,0 +1,169 @@
+"""Feeds frames in order with state carried, whether the model hides it or passes it through inputs and outputs."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from nnrun.errors import InputError
+from nnrun.graph import Array, Operand, format_shape
+from nnrun.jobs import state_files, windows
+from nnrun.ops.quantization import dequantize, quantize
+from nnrun.ops.state import MISSING, flag_name
+from nnrun.runtime import binding, samples
+from nnrun.runtime.model import Model, join
+
+
+class Stream:
+    """The inputs that frames do not supply are state. They start at zero, and then take the value of an output.
+
+    `feed` maps outputs to the inputs that they feed; it is needed only where several pairings are possible.
+    With `window`, what `run` is given is a recording, which is cut into frames of that many rows, `hop` apart.
+    """
+
+    def __init__(
+        self, model: Model, feed: Mapping[str, str] | None = None, window: int | None = None, hop: int | None = None
+    ) -> None:
+        self._model, self._session, self._asked = model, model.session(), dict(feed or {})
+        self._window, self._hop = window, hop or window or 1
+        self._fed: dict[str, Array] = {}
+        self._unused_rows: dict[str, Array] = {}  # Of each recording: those that the next window starts with.
+        self._skip = 0  # Rows to pass over before the next window, when the hop is longer than the window.
+
+    def reset(self) -> None:
+        self._session.reset()
+        self._fed, self._unused_rows, self._skip = {}, {}, 0
+
+    def run(self, /, *inputs: Any, **named: Any) -> dict[str, Array]:
+        """Run one frame, or many along axis 0, whose outputs are then joined. Empty if no window is complete."""
+        if len(inputs) == 1 and not isinstance(inputs[0], Mapping):
+            free = [name for name in self._model.entry.inputs if name not in self._asked.values()]
+            named, inputs = binding.by_name(free, inputs, named), ()
+        blocks = [block for block, _ in self.run_in_blocks(dict(*inputs, **named))]
+        return join(blocks) if blocks else {}
+
+    def run_in_blocks(self, frames: Mapping[str, Any]) -> Iterator[tuple[dict[str, Array], float]]:
+        """As `run`, in bounded memory. Yields the outputs piece by piece, each with the share that is then done."""
+        entry = self._model.entry
+        state_names = [name for name in entry.inputs if name not in frames]
+        arrays = binding.by_name(list(entry.inputs), [{**frames, **dict.fromkeys(state_names, 0)}], {})
+        arrays = {name: arrays[name] for name in arrays if name in frames}
+        if not arrays:
+            raise InputError("A stream needs frames for at least one input.")
+        sources = pair(entry.outputs, {name: entry.inputs[name] for name in state_names}, self._asked)
+        if self._window:
+            arrays = self._cut(arrays, self._window)
+            if not all(map(len, arrays.values())):
+                return
+        divided = samples.divide(arrays, entry.inputs, self._model.settings.dim_correction)
+        if divided.count % divided.group:
+            raise InputError(f"A frame is a batch of {divided.group}, so {divided.count} rows are not whole frames.")
+        clipping, done = binding.Clipping(), 0
+        for block, count in divided.blocks(entry.inputs, clipping):
+            results = [self._step(dict(zip(arrays, frame, strict=True)), sources) for frame in zip(*block, strict=True)]
+            done += count
+            yield join(results), done / divided.count
+        clipping.warn()
+
+    def _step(self, frame: Mapping[str, Array], sources: Mapping[str, str]) -> dict[str, Array]:
+        entry = self._model.entry
+        for name in sources:
+            if name not in self._fed:
+                self._fed[name] = _zeros(entry.inputs[name], frame, entry.inputs)
+        stored = dict(
+            zip(
+                entry.outputs,
+                self._session.call([(frame if name in frame else self._fed)[name] for name in entry.inputs]),
+                strict=True,
+            )
+        )
+        for name, source in sources.items():
+            like, origin, value = entry.inputs[name], entry.outputs[source], stored[source]
+            if value.size != self._fed[name].size:
+                raise InputError(
+                    f"The output {source!r} is {format_shape(value.shape)}, so it cannot feed {name!r}, "
+                    f"which is {like}."
+                )
+            if origin.quantization != like.quantization and origin.is_quantized and like.is_quantized:
+                value = quantize(dequantize(value, origin), like)
+            self._fed[name] = value.reshape(self._fed[name].shape).copy()
+        return self._session.deliver(list(stored.values()))
+
+    def _cut(self, recordings: Mapping[str, Array], window: int) -> dict[str, Array]:
+        frames, skip = {}, self._skip
+        for name, recording in recordings.items():
+            rows = windows.as_rows(recording)
+            if len(earlier := self._unused_rows.get(name, rows[:0])):
+                if earlier.shape[1:] != rows.shape[1:]:
+                    raise InputError(
+                        f"The rows for {name!r} were {format_shape(earlier.shape[1:])}, "
+                        f"and are now {format_shape(rows.shape[1:])}."
+                    )
+                rows = np.concatenate([earlier, rows])
+            frames[name] = windows.cut(rows[skip:], self._model.entry.inputs[name], window, self._hop)
+            start = skip + len(frames[name]) * self._hop
+            self._unused_rows[name], self._skip = np.array(rows[start:]), max(start - len(rows), 0)
+        return frames
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write all that a new stream needs to go on as this one would."""
+        sections = {"variables": self._session.state.arrays, "inputs": self._fed, "rows": self._unused_rows}
+        state_files.write(path, self._model.network, sections | {"counts": {"skip": np.array(self._skip)}})
+
+    def load(self, path: str | os.PathLike[str]) -> None:
+        network = self._model.network
+        sections = state_files.read(path, network)
+        likes = {name: variable.initial for name, variable in network.variables.items()}
+        likes |= {flag_name(name): MISSING for name in network.variables}
+        for section, known in ("variables", likes), ("inputs", self._model.entry.inputs):
+            for name, value in sections.get(section, {}).items():
+                if name not in known or (known[name] and value.dtype != known[name].dtype):
+                    raise InputError(f"{path} has a value for {name!r} that this model or signature has no place for.")
+        self.reset()
+        for name, value in sections.get("variables", {}).items():
+            self._session.state.array(name, MISSING.holding(value))[...] = value
+        self._fed, self._unused_rows = dict(sections.get("inputs", {})), dict(sections.get("rows", {}))
+        self._skip = int(sections.get("counts", {}).get("skip", 0))
+
+
+def _zeros(like: Operand, frame: Mapping[str, Array], inputs: Mapping[str, Operand]) -> Array:
+    """An open batch axis takes the frame's size."""
+    batches = [len(array) for name, array in frame.items() if 0 in inputs[name].open_axes]
+    shape = (batches[0], *like.shape[1:]) if batches and 0 in like.open_axes else like.shape
+    return np.full(shape, like.zero_point, like.dtype)
+
+
+def pair(outputs: Mapping[str, Operand], state: Mapping[str, Operand], asked: Mapping[str, str]) -> dict[str, str]:
+    """For each state input, the output that feeds it."""
+    sources: dict[str, str] = {}
+    for output, name in asked.items():
+        if output not in outputs:
+            raise InputError(f"The model has no output {output!r}. It has {', '.join(map(repr, outputs))}.")
+        if name not in state or name in sources:
+            raise InputError(
+                f"{output!r} cannot feed {name!r}. The inputs that are left as state are {_listed(list(state))}."
+            )
+        if outputs[output].dtype != state[name].dtype:
+            raise InputError(
+                f"The output {output!r} is {outputs[output]}, so it cannot feed {name!r}, which is {state[name]}."
+            )
+        sources[name] = output
+    candidates = {
+        name: [key for key, x in outputs.items() if key not in asked and (x.dtype, x.shape) == (like.dtype, like.shape)]
+        for name, like in state.items()
+        if name not in sources
+    }
+    for name, found in candidates.items():
+        # Converters scramble the order, and a model runs without complaint with h and c swapped.
+        if len(found) != 1 or sum(found == others for others in candidates.values()) > 1:
+            raise InputError(
+                f"The input {name!r} has no frames, so it is state, but which output feeds it is unclear: "
+                f"those of its shape are {_listed(found)}. Say which, with --feed OUTPUT={name}, or feed= in Python."
+            )
+        sources[name] = found[0]
+    return sources
+
+
+def _listed(names: Sequence[str]) -> str:
+    return ", ".join(map(repr, names)) or "none"

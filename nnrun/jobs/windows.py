@@ -1,0 +1,29 @@
+"""Cuts long recordings into samples."""
+
+import numpy as np
+
+from nnrun.graph import Array, Operand
+
+
+def as_rows(recording: Array) -> Array:
+    """The recording with time on axis 0. A batch of one in front of a table is dropped."""
+    return np.atleast_1d(recording[0] if recording.ndim > 2 and len(recording) == 1 else recording)
+
+
+def cut(rows: Array, like: Operand, window: int, hop: int) -> Array:
+    """[windows, *one sample's shape], without copying. Rows that do not fill a last window are left over."""
+    count = max((len(rows) - window) // hop + 1, 0)
+    shape, strides = (count, window, *rows.shape[1:]), (hop * rows.strides[0], *rows.strides)
+    windows = np.lib.stride_tricks.as_strided(rows, shape, strides, writeable=False)
+    # One channel may be written as a last axis of 1, or left out.
+    wanted = like.open_shape
+    if rows.ndim == 1 and wanted[-1:] == (1,) and window != 1:
+        return windows[..., None]
+    if rows.shape[1:] == (1,) and wanted[-1:] != (1,):
+        return windows[..., 0]
+    return windows
+
+
+def left_over(length: int, window: int, hop: int) -> int:
+    """How many rows at the end are in no window."""
+    return (length - window) % hop if length >= window else length

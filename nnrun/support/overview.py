@@ -1,0 +1,47 @@
+"""A model at a glance."""
+
+from collections import Counter
+from typing import Any
+
+from nnrun import readers
+from nnrun.graph import Operand
+from nnrun.runtime.entry import entry_points
+from nnrun.support import recurrence
+
+
+def inspect(source: readers.Source) -> dict[str, Any]:
+    """Signatures, state, parameters and operator versions. It works on models that nnrun cannot run, too."""
+    network = readers.read(source)
+    constants = {x: x.data for layer in network.layers for x in layer.inputs if x and x.data is not None}
+    # Integers without a scale are shapes, axes and indices.
+    weights = [data for x, data in constants.items() if x.dtype.kind == "f" or x.quantization]
+    counts = Counter((layer.name, layer.version) for layer in network.layers)
+    return {
+        "model": readers.describe(source),
+        "file_bytes": len(network.content),
+        "signatures": [
+            {
+                "name": key,
+                "inputs": [_tensor(*pair) for pair in signature.inputs.items()],
+                "outputs": [_tensor(*pair) for pair in signature.outputs.items()],
+            }
+            for key, signature in entry_points(network).items()
+        ],
+        "state": [
+            _tensor(name, variable.initial) if variable.initial else {"name": name}
+            for name, variable in network.variables.items()
+        ],
+        "parameters": sum(data.size for data in weights),
+        "operators": [
+            {"op": op, "version": version, "count": count} for (op, version), count in sorted(counts.items())
+        ],
+        "notes": list(recurrence.describe(network, network.layers)),
+    }
+
+
+def _tensor(name: str, like: Operand) -> dict[str, Any]:
+    quantization = like.quantization and {
+        "scales": like.quantization.scales,
+        "zero_points": like.quantization.zero_points,
+    }
+    return {"name": name, "dtype": like.dtype.name, "shape": like.open_shape, "quantization": quantization}

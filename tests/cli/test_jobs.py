@@ -1,0 +1,116 @@
+"""Windows, labels, goldens, compare, bench and inspect."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from nnrun.cli import main
+from tests.harness import given, quantization, quantized
+from tests.samples import ATTENTION, LSTM_CELL, SQUARE_WAVE, WAVEFORM, checked_json, saved
+from tools.builder import op, placeholder
+from tools.builder.layers import dense
+from tools.builder.quantized import quantized_dense
+
+LABELS = WAVEFORM.with_name("waveform_labels.txt")
+
+
+def test_windows_of_a_recording_are_classified(cli):
+    phase = np.arange(64) * 2 * np.pi * 3 / 64
+    np.savetxt("recording.csv", np.concatenate([np.sin(phase), np.sign(np.sin(phase + 0.1)), [0] * 5]))
+    result = cli("infer", WAVEFORM, "-i", "recording.csv", "--window", 64, "--top", 1, "--labels", LABELS)
+    assert [line.split("\t")[0] for line in result.stdout.splitlines()] == ["sine", "square"]
+    assert "last 5 of 133 rows" in result.stderr
+    assert "cut it into windows" in cli("infer", WAVEFORM, "-i", "recording.csv", code=2).stderr
+
+
+def test_top_in_json_and_labels_of_the_wrong_length(cli):
+    document = checked_json(cli("infer", WAVEFORM, "-i", SQUARE_WAVE, "--top", 2, "--json").stdout, "infer")
+    assert [entry["label"] for entry in document["top"]["probabilities"][0]] == ["1", "0"]
+    Path("labels.txt").write_text("a\nb\n")
+    assert "2 labels" in cli("infer", WAVEFORM, "--labels", "labels.txt", code=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("golden", "code", "message"),
+    [
+        ([[0, 2, np.nan]] * 200, 0, "match"),
+        ([[0, 2, np.nan]] * 150 + [[0, 2.5, np.nan]] + [[0, 2.1, np.nan]] * 49, 1, "at [150,1]: got 2, expected 2.5"),
+        ([[0, 2, 0]] * 200, 1, "got nan, expected 0"),
+        ([[np.nan, 2, np.nan]] * 200, 1, "got 0, expected nan"),
+        ([[0, np.inf, np.nan]] * 200, 1, "got 2, expected inf"),
+        ([[0, 2, np.nan]] * 201, 1, "[200,3], but its golden is [201,3]"),
+    ],
+    ids=["equal", "worst", "nan", "expected_nan", "infinity", "shape"],
+)
+def test_expect(cli, golden, code, message):
+    np.save("x.npy", [[0, 4, -1]] * 200)
+    np.savez("golden.npz", output_0=golden)
+    assert (
+        message
+        in cli("infer", saved(op("SQRT", placeholder(1, 3))), "-i", "x.npy", "--expect", "golden.npz", code=code).stderr
+    )
+
+
+@pytest.mark.parametrize("suffix", [".npz", ".json"])
+def test_what_infer_writes_is_a_golden(cli, suffix):
+    cli("infer", ATTENTION, "-o", f"golden{suffix}")
+    assert "match" in cli("infer", ATTENTION, "--backend", "reference", "--expect", f"golden{suffix}").stderr
+
+
+@pytest.mark.parametrize("against", ["reference", "litert"])
+def test_compare_is_not_fooled_by_a_tensor_near_zero(cli, against):
+    x = dense(given(8, 64), 64)
+    model = saved(op("SQUARE", op("MEAN", op("SUB", x, op("MEAN", x, [1], keep_dims=True)), [1])))
+    result = checked_json(cli("compare", model, "--against", against, "--limit", 1e-5, "--json").stdout, "compare")
+    assert (len(result["layers"]), result["first_growth"]) == (5, None)
+
+
+def test_compare_finds_the_layer_that_was_quantised_badly(cli):
+    twin = saved(dense(dense(dense(given(4, 16), 16), 16, seed=2), 16, seed=4), name="float.tflite")
+    hidden = quantized_dense(quantized(4, 16, scale=0.05), 16)
+    model = saved(
+        quantized_dense(quantized_dense(hidden, 16, seed=2, quantization=quantization(scale=0.002)), 16, seed=4)
+    )
+    np.save("x.npy", np.random.default_rng(0).normal(size=(4, 16)).clip(-3, 3))
+    assert (
+        "first grows at layer 1"
+        in cli("compare", model, "--against", twin, "-i", "x.npy", "--limit", 0.1, code=1).stdout
+    )
+
+
+def test_bench(cli):
+    arguments = "bench", WAVEFORM, "--seconds", 0.01, "--profile", "--against", "litert"
+    result = checked_json(cli(*arguments, "--json").stdout, "bench")
+    assert [layer["op"] for layer in result["profile"]] == [
+        "UNIDIRECTIONAL_SEQUENCE_LSTM",
+        "FULLY_CONNECTED",
+        "SOFTMAX",
+    ]
+    assert sum(layer["share"] for layer in result["profile"]) == pytest.approx(1)
+    assert result["weight_bytes"] >= 4 * 4 * 24 * 25
+    assert "times as fast" in cli(*arguments).stdout
+
+
+def test_inspect(cli):
+    result = checked_json(cli("inspect", LSTM_CELL, "--json").stdout, "inspect")
+    assert [state["shape"] for state in result["state"]] == [[1, 12], [1, 16]]
+    assert result["operators"] == [{"op": "LSTM", "version": 1, "count": 1}]
+    text = cli("inspect", saved(quantized_dense(quantized(None, 4), 2))).stdout
+    assert "10 parameters" in text
+    assert "int8[?,4], scale 0.017, zero point -9" in text
+
+
+@pytest.mark.parametrize("command", main.commands)
+def test_help_has_an_example(cli, command):
+    assert f"Example: nnrun {command}" in cli(command, "--help").stdout
+
+
+def test_shell_completion(cli, monkeypatch):
+    for name, value in {
+        "_MAIN_COMPLETE": "bash_complete",
+        "COMP_WORDS": "nnrun infer --str",
+        "COMP_CWORD": "2",
+    }.items():
+        monkeypatch.setenv(name, value)
+    assert "--stream" in cli().stdout

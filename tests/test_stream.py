@@ -1,0 +1,93 @@
+"""Streams, and their state files."""
+
+import numpy as np
+import pytest
+
+import nnrun
+from tests.samples import LSTM_CELL, ROOT, WAVEFORM, saved
+from tools.builder import Graph, build, op, placeholder
+from tools.builder.layers import lstm_weights, sequence_lstm
+
+
+def running_sums():
+    """Two states of one shape, so that only the user can pair them with the outputs."""
+    x, h, c = (placeholder(1, 2, name=name) for name in "xhc")
+    return Graph({"next_c": op("ADD", c, h, shape=(1, 2)), "next_h": op("ADD", h, x, shape=(1, 2))})
+
+
+def test_hidden_state_is_carried():
+    model, frames = nnrun.load(LSTM_CELL), np.random.default_rng(0).normal(size=(200, 8))
+    session = model.session()
+    expected = np.concatenate([session.run(frame)["output"] for frame in frames])
+    np.testing.assert_array_equal(nnrun.Stream(model).run(frames)["output"], expected)
+
+
+def test_the_only_possible_pairing_is_found():
+    x, total = placeholder(1, 2, name="x"), placeholder(1, 1, name="total")
+    updated = op("ADD", total, op("SUM", x, [1], keep_dims=True), shape=(1, 1))
+    model = nnrun.load(build(Graph({"sum": updated, "y": op("TANH", x, shape=(1, 2))})))
+    assert nnrun.Stream(model).run(x=np.ones((3, 2)))["sum"].ravel().tolist() == [2, 4, 6]
+
+
+def test_an_unclear_pairing_is_asked_for(cli):
+    np.save("x.npy", np.ones((4, 2)))
+    arguments = "infer", saved(running_sums()), "-i", "x=x.npy", "--stream"
+    assert "--feed OUTPUT=h" in cli(*arguments, code=2).stderr
+    cli(*arguments, "--feed", "next_h=h", "-o", "next_c=c.npy")
+    assert np.load("c.npy")[:, 0].tolist() == [0, 1, 3, 6]
+
+
+@pytest.mark.parametrize(("window", "hop"), [(4, 4), (4, 3), (4, 9)])
+def test_a_resumed_stream_equals_an_unbroken_one(cli, window, hop):
+    model, rows = (
+        saved(sequence_lstm(placeholder(1, 4, 3), lstm_weights(3, 5))),
+        np.random.default_rng(0).normal(size=(61, 3)),
+    )
+    for name, part in {"whole": rows, "first": rows[:23], "second": rows[23:]}.items():
+        np.save(f"{name}.npy", part)
+        state = {"first": ["--save-state", "state.npz"], "second": ["--load-state", "state.npz"]}.get(name, [])
+        cli(
+            "infer",
+            model,
+            "-i",
+            f"{name}.npy",
+            "--stream",
+            "--window",
+            window,
+            "--hop",
+            hop,
+            "-o",
+            f"{name}_out.npy",
+            *state,
+        )
+    np.testing.assert_array_equal(
+        np.concatenate([np.load("first_out.npy"), np.load("second_out.npy")]), np.load("whole_out.npy")
+    )
+
+
+def test_fed_state_is_saved_too(tmp_path):
+    first, second = (nnrun.Stream(nnrun.load(build(running_sums())), {"next_h": "h", "next_c": "c"}) for _ in range(2))
+    first.run(np.ones((3, 2)))
+    first.save(tmp_path / "state.npz")
+    second.load(tmp_path / "state.npz")
+    assert second.run(np.ones((1, 2)))["next_c"].tolist() == [[6, 6]]
+
+
+def test_state_of_another_model_or_a_damaged_file_is_refused(tmp_path):
+    path = tmp_path / "state.npz"
+    nnrun.Stream(nnrun.load(LSTM_CELL)).save(path)
+    with pytest.raises(nnrun.InputError, match="another model"):
+        nnrun.Stream(nnrun.load(WAVEFORM)).load(path)
+    path.write_bytes(path.read_bytes()[:100])
+    with pytest.raises(nnrun.InputError, match="not a whole"):
+        nnrun.Stream(nnrun.load(LSTM_CELL)).load(path)
+
+
+def test_a_state_file_of_version_1_still_loads():
+    """It was saved after three frames of ones."""
+    model = nnrun.load(ROOT / "tests" / "stored" / "lstm_cell.tflite")
+    resumed = nnrun.Stream(model)
+    resumed.load(ROOT / "tests" / "stored" / "state_version_1.npz")
+    np.testing.assert_allclose(
+        resumed.run(np.ones(8))["output"], nnrun.Stream(model).run(np.ones((4, 8)))["output"][3:], atol=1e-6
+    )
