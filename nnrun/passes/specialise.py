@@ -12,7 +12,7 @@ from nnrun.ops import lists
 from nnrun.ops.base import Refusal, require
 from nnrun.ops.control import Control, If, Initialise, While, require_flag, trip_limit
 from nnrun.ops.state import AssignVariable, Effect, VariableAccess, unassigned
-from nnrun.passes import loops, sequences
+from nnrun.passes import loops, padding, sequences
 from nnrun.passes.blocks import Branch, block
 from nnrun.passes.rewriter import FoldedWeights, Rewriter
 from nnrun.passes.tidy import tidy
@@ -20,7 +20,7 @@ from nnrun.passes.tidy import tidy
 
 class Specialiser(Rewriter):
     def __init__(self, network: Network, weights: FoldedWeights) -> None:
-        super().__init__(weights, sequences.RULES)
+        super().__init__(weights, sequences.RULES | padding.RULES)
         self.network = network
         self.refusals: dict[Layer, str] = {}
         self.resolved: dict[Operand, Operand] = {}  # What each of the file's operands last became.

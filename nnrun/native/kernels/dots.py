@@ -21,18 +21,18 @@ BYTE, HALF, WORD, INDEX = map(ir.IntType, (8, 16, 32, 64))
 Instruction = Callable[[Any, Any, Any, Any], Any]
 
 
-def plain(group: int) -> Any:
+def plain(group: int, columns: int) -> Any:
     @fused
     def accumulate(sums: Strided, x: Strided, panel: Strided, k: int) -> None:
         for g in range(group):
             value = convert(x[k * group + g], sums[0])
-            for j in range(PANEL):
+            for j in range(columns):
                 sums[j] += value * convert(panel[(k * PANEL + j) * group + g], value)
 
     return accumulate
 
 
-def _vectors(group: int, lanes: int, instruction: Instruction) -> Any:
+def _vectors(group: int, columns: int, lanes: int, instruction: Instruction) -> Any:
     """A group of inputs is always 32 bits, which go to every lane."""
 
     def define(_: Any, *operands: Any) -> Any:
@@ -45,7 +45,7 @@ def _vectors(group: int, lanes: int, instruction: Instruction) -> Any:
             start, words = builder.mul(args[3], INDEX(group)), ir.VectorType(WORD, lanes)
             word = builder.insert_element(words(None), builder.load(address(1, start, group, WORD), align=1), WORD(0))
             inputs = builder.shuffle_vector(word, word, words([0] * lanes))
-            for column in range(0, PANEL, lanes):
+            for column in range(0, columns, lanes):
                 first = builder.add(builder.mul(start, INDEX(PANEL)), INDEX(column * group))
                 weights = builder.load(address(2, first, lanes * group, ir.VectorType(BYTE, lanes * group)), align=1)
                 sums = address(0, INDEX(column), lanes, words)
@@ -56,7 +56,7 @@ def _vectors(group: int, lanes: int, instruction: Instruction) -> Any:
     return intrinsic(lambda context, sums, x, panel, k: define(context, sums, x, panel, k))
 
 
-def pmaddwd(group: int) -> Any:
+def pmaddwd(group: int, columns: int) -> Any:
     lanes, name = (16, "avx512.pmaddw.d.512") if CPU.has("avx512bw") else (8, "avx2.pmadd.wd")
     halves = ir.VectorType(HALF, 2 * lanes)
 
@@ -64,10 +64,10 @@ def pmaddwd(group: int) -> Any:
         operands = builder.bitcast(inputs, halves), builder.sext(weights, halves)
         return builder.add(sums, call_builtin(builder, f"llvm.x86.{name}", sums.type, *operands))
 
-    return _vectors(group, lanes, instruction)
+    return _vectors(group, columns, lanes, instruction)
 
 
-def pmaddubsw(group: int) -> Any:
+def pmaddubsw(group: int, columns: int) -> Any:
     """It takes unsigned by signed bytes, so the input's signs move to the weights. Then no pair saturates."""
     halves = ir.VectorType(HALF, 16)
 
@@ -78,7 +78,7 @@ def pmaddubsw(group: int) -> Any:
         pairs = call_builtin(builder, "llvm.x86.avx2.pmadd.ub.sw", halves, magnitudes, signed)
         return builder.add(sums, call_builtin(builder, "llvm.x86.avx2.pmadd.wd", sums.type, pairs, halves([1] * 16)))
 
-    return _vectors(group, 8, instruction)
+    return _vectors(group, columns, 8, instruction)
 
 
 def _quads(name: str) -> Instruction:
@@ -88,11 +88,11 @@ def _quads(name: str) -> Instruction:
     return instruction
 
 
-def vpdpbusd(group: int) -> Any:
+def vpdpbusd(group: int, columns: int) -> Any:
     """Its first factor, the input, is unsigned."""
     lanes = 16 if CPU.has("avx512vnni") else 8
-    return _vectors(group, lanes, _quads(f"llvm.x86.avx512.vpdpbusd.{lanes * 32}"))
+    return _vectors(group, columns, lanes, _quads(f"llvm.x86.avx512.vpdpbusd.{lanes * 32}"))
 
 
-def sdot(group: int) -> Any:
-    return _vectors(group, 4, _quads("llvm.aarch64.neon.sdot.v4i32.v16i8"))
+def sdot(group: int, columns: int) -> Any:
+    return _vectors(group, columns, 4, _quads("llvm.aarch64.neon.sdot.v4i32.v16i8"))

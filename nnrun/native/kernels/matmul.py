@@ -11,37 +11,30 @@ from nnrun.native.cpu import PANEL
 from nnrun.native.dots import Dot
 from nnrun.native.kernels import dots
 from nnrun.native.kernels.language import exact, fused, local_array, prefetch
-from nnrun.native.kernels.scalar import clamp
+from nnrun.native.kernels.scalar import bounded
 from nnrun.native.kernels.strided import Strided
 
 MOST_SUMS = 24  # Panel rows in a tile. `lowering.tiles` chooses the shapes.
 
 
 @exact
-def _bounded(x: Any, low: Any, high: Any) -> Any:
-    if low is None:
-        return x
-    return clamp(x, low, high)
-
-
-@exact
-def _store(sums: Strided, out: Strided, first: int, count: int, low: Any, high: Any) -> None:
-    if count == PANEL:
-        for j in range(PANEL):
-            out[first + j] = _bounded(sums[j], low, high)
+def _store(sums: Strided, out: Strided, first: int, count: int, columns: int, low: Any, high: Any) -> None:
+    if count == columns:
+        for j in range(columns):
+            out[first + j] = bounded(sums[j], low, high)
     else:
         # An index that varies would keep `sums` out of registers, so the edge goes through a copy.
         edge = local_array(out, 1, PANEL)[0]
-        for j in range(PANEL):
-            edge[j] = _bounded(sums[j], low, high)
+        for j in range(columns):
+            edge[j] = bounded(sums[j], low, high)
         for j in range(count):
             out[first + j] = edge[j]
 
 
-def many_rows(dot: Dot, tall: int, short: int, width: int) -> Any:
+def many_rows(dot: Dot, tall: int, short: int, width: int, columns: int) -> Any:
     """Tiles of `tall` rows and then of `short`, by `width` panels. The last in each direction may overlap
-    the one before, so there must be enough rows and panels for one tile."""
-    accumulate, group = getattr(dots, dot.instruction)(dot.group), dot.group
+    the one before, so there must be enough rows and panels for one tile. Only `columns` of a panel are computed."""
+    accumulate, group = getattr(dots, dot.instruction)(dot.group, columns), dot.group
 
     @fused
     def tile(
@@ -58,7 +51,7 @@ def many_rows(dot: Dot, tall: int, short: int, width: int) -> Any:
         sums = local_array(out, MOST_SUMS, PANEL)
         for r in range(height):
             for p in range(width):
-                for j in range(PANEL):
+                for j in range(columns):
                     sums[r * width + p, j] = addend[row + r, (panel + p) * PANEL + j]
         for k in range(x.shape[1] // group):
             prefetch(panels[panel], (x.shape[1] * width + k * group) * PANEL)
@@ -71,7 +64,7 @@ def many_rows(dot: Dot, tall: int, short: int, width: int) -> Any:
             first = (panel + p) * PANEL
             count = min(out.shape[1] - first, PANEL) if p == width - 1 else PANEL
             for r in range(height):
-                _store(sums[r * width + p], out[row + r], first, count, low, high)
+                _store(sums[r * width + p], out[row + r], first, count, columns, low, high)
 
     @fused
     def kernel(x: Strided, panels: Strided, addend: Strided, out: Strided, low: Any, high: Any) -> None:
@@ -94,7 +87,7 @@ def one_row(dot: Dot, width: int) -> Any:
     The kernel flips its first argument, and walks the panels in alternate directions. In a loop, each
     pass then starts on the weights that are still in the cache.
     """
-    accumulate, group = getattr(dots, dot.instruction)(dot.group), dot.group
+    accumulate, group = getattr(dots, dot.instruction)(dot.group, PANEL), dot.group
     # Enough sums must be in flight to hide the multiply-add's latency, so few panels also split the depth.
     phases = max(4 // width, 1)
 
@@ -122,7 +115,7 @@ def one_row(dot: Dot, width: int) -> Any:
                     sums[i % width, j] += sums[i, j]
             for p in range(width):
                 first = (panel + p) * PANEL
-                _store(sums[p], out, first, min(len(out) - first, PANEL) if p == width - 1 else PANEL, low, high)
+                _store(sums[p], out, first, min(len(out) - first, PANEL) if p == width - 1 else PANEL, PANEL, low, high)
 
     return kernel
 

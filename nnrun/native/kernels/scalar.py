@@ -85,6 +85,19 @@ def clamp(x: Any, low: Any, high: Any) -> Any:
 
 
 @exact
+def bounded(x: Any, low: Any, high: Any) -> Any:
+    if low is None:
+        return x
+    return clamp(x, low, high)
+
+
+@exact
+def rounded_quotient(a: Any, b: Any) -> Any:
+    """Of integers, with ties away from zero. `b` is positive."""
+    return _integer_quotient(a + b // 2 if a > 0 else a - b // 2, b)
+
+
+@exact
 def square(x: Any) -> Any:
     return x * x
 

@@ -5,15 +5,18 @@ Each operator family's module registers its rules when it is imported.
 
 from nnrun.native.lowering import (
     control,
+    convolution,
     elementwise,
     integer_lstm,
     integers,
     lstm,
     matrix,
     movement,
+    padding,
     reductions,
     rnn,
     state,
+    windows,
 )
 from nnrun.native.lowering.builder import Clock, Context
 from nnrun.native.lowering.driver import lower

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from nnrun.graph import Array, Layer, Operand, Operation, Shape, Variable
+from nnrun.graph import Array, Layer, Operand, Operation, Quantization, Shape, Variable
 from nnrun.native import formula
 from nnrun.native.assembler import Assembler
 from nnrun.native.view import Buffer, View, aligned_zeros, dense_strides
@@ -85,14 +85,15 @@ class Builder(Assembler):
         view = self.views[operand] = self.empty(operand.shape, operand.dtype)
         return view
 
-    def operand_for(self, view: View, like: Operand) -> Operand:
+    def operand_for(self, view: View, whole: Operand, quantization: Quantization | None) -> Operand:
         """An operand that stands for a part of another."""
-        if not view.is_constant:
-            operand = like.with_shape(view.shape)
-            self.views[operand] = view
-            return operand
-        # The same part of the same weights is the same operand in every plan, and so is packed once.
-        return self.context.parts.setdefault((like, view.offset, view.shape, view.strides), like.holding(view.array))
+        operand = Operand(view.dtype, view.shape, quantization, view.array if view.is_constant else None)
+        if view.is_constant:  # The same part of the same weights is the same operand in every plan, and is packed once.
+            operand = self.context.parts.setdefault(
+                (whole, view.offset, view.shape, view.strides, quantization), operand
+            )
+        self.views[operand] = view
+        return operand
 
     def row_sums(self, matrix: View) -> View:
         sums = self.empty(matrix.shape[:1], np.int32 if matrix.itemsize == 1 else np.int64)

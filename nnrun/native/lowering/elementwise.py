@@ -21,6 +21,12 @@ def activate(activation: str, x: Value) -> Value:
     return clamp(x, *clamp_range(activation, x.dtype)) if activation in CLAMPS else Term(activation, x)
 
 
+def finish_activation(builder: Builder, activation: str, out: View) -> None:
+    """Apply, in place, an activation that is more than the clamp which a layer's kernel does itself."""
+    if activation not in CLAMPS:
+        compute(builder, (out, activate(activation, out)))
+
+
 @lowers(Chain)
 def chain(builder: Builder, node: Operation) -> None:
     _compute(builder, node, node.operator.members)

@@ -65,6 +65,8 @@ def _bias(builder: Builder, biases: Sequence[Operand]) -> View | None:
 
 
 class FloatLinear:
+    dot = dots.FLOATS
+
     def __init__(self, builder: Builder, weights: Sequence[Operand], biases: Sequence[Operand]) -> None:
         self.builder, self.bias = builder, _bias(builder, biases)
         self.panels = builder.prepared(pack, weights, 1)
@@ -75,7 +77,7 @@ class FloatLinear:
         limits = np.float32(bounds[0]), np.float32(bounds[1])
         for block in row_blocks(self.builder, len(x), 4 * x.shape[1]):
             start = self.bias if addend is None else addend[block]
-            tiles.multiply(self.builder, dots.FLOATS, x[block], self.panels, out[block], start, limits)
+            tiles.multiply(self.builder, self.dot, x[block], self.panels, out[block], start, limits)
 
 
 def _signed(xp: Any, matrices: Sequence[Any], reinterpret: bool) -> Any:
@@ -159,6 +161,18 @@ class HybridLinear(ByteWeights):
             )
             self.finish(staged, scales, zero_points, out[block], self.bias if addend is None else addend[block], bounds)
 
+    def apply_to_images(self, x: View, out: View, images: int) -> None:
+        """As `apply`, but the rows of each image share one scale."""
+        builder, flat = self.builder, self.builder.empty((images, x.size // images), self.dot.input_type)
+        scales, zero_points = quantize_rows(
+            builder, builder.rows(x, flat.shape[1]), flat, self.asymmetric, self.dot.input_shift
+        )
+        staged = self.input_buffer(len(x))
+        builder.copy(staged[:, : self.depth], builder.reshape(flat, x.shape))
+        staged, out = (builder.reshape(view, (images, -1, view.shape[1])) for view in (staged, out))
+        with builder.repeat(images) as n:
+            self.finish(staged[n], scales[n], zero_points[n], out[n], self.bias, UNBOUNDED)
+
     def finish(
         self, staged: View, scales: View, zero_points: View, out: View, start: View | None, bounds: tuple[Any, Any]
     ) -> None:
@@ -215,13 +229,13 @@ class IntegerLinear(ByteWeights):
             term = (self.depth * self.weight_zero - Term("same", self.column_sums, dtype=np.int64)) * zero
             compute(builder, (self.start, term if bias is None else term + bias))
 
-    def stage(self, x: View, staged: View) -> None:
-        compute(self.builder, (staged, Term("same", x, dtype=np.int32) + self.shift if self.shift else x))
+    def staged(self, x: View) -> Value:
+        return Term("same", x, dtype=np.int32) + self.shift if self.shift else x
 
     def sums(self, x: View) -> Value:
         if x.dtype != self.dot.input_type or self.depth % self.dot.group:
             staged = self.input_buffer(len(x))
-            self.stage(x, staged[:, : self.depth])
+            compute(self.builder, (staged[:, : self.depth], self.staged(x)))
             x = staged
         return self.staged_sums(x)
 

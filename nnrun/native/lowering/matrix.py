@@ -1,7 +1,5 @@
 """FULLY_CONNECTED and BATCH_MATMUL, on the same tiles."""
 
-import dataclasses
-
 import numpy as np
 
 from nnrun.graph import ABSENT, Operand, Operation, correct_dimensions
@@ -9,9 +7,8 @@ from nnrun.native import dots
 from nnrun.native.formula import compute
 from nnrun.native.lowering import tiles
 from nnrun.native.lowering.builder import Builder, lowers
-from nnrun.native.lowering.elementwise import activate
+from nnrun.native.lowering.elementwise import finish_activation
 from nnrun.native.lowering.linear import IntegerLinear, Layer, dense_layer
-from nnrun.ops.elementwise import CLAMPS
 from nnrun.ops.matrix import BatchMatmul, FullyConnected, swap_last_axes
 
 
@@ -24,8 +21,7 @@ def fully_connected(builder: Builder, node: Operation) -> None:
     rows = builder.rows(builder.view(x), weights.shape[1])
     out = builder.rows(builder.output(node.output), weights.shape[0])
     layer(rows, out)
-    if operator.activation not in CLAMPS:
-        compute(builder, (out, activate(operator.activation, out)))
+    finish_activation(builder, operator.activation, out)
 
 
 @lowers(BatchMatmul)
@@ -44,7 +40,7 @@ def batch_matmul(builder: Builder, node: Operation) -> None:
     batches = out.shape[:-2]
     x, y = (view.broadcast_to(batches + view.shape[-2:]) for view in (x, y))
     with builder.each(batches) as index:
-        weights = builder.operand_for(y[index], like=right)
+        weights = builder.operand_for(y[index], right, right.quantization)
         _product(builder, node, weights, x.shape[-2])(x[index], out[index])
 
 
@@ -52,8 +48,7 @@ def _product(builder: Builder, node: Operation, weights: Operand, height: int) -
     left, out = node.inputs[0], node.output
     if out.dtype != np.int32:
         return dense_layer(builder, left, weights, ABSENT, out, height, "none", node.operator.asymmetric)
-    raw = dataclasses.replace(weights, quantization=None)
-    builder.views[raw] = builder.view(weights)
+    raw = builder.operand_for(builder.view(weights), weights, None)
     if left.dtype == np.int32:
         panels = builder.prepared(tiles.pack, [raw], 1)
         return lambda rows, target: tiles.multiply(builder, dots.PORTABLE, rows, panels, target)

@@ -10,7 +10,7 @@ from nnrun.native.view import View
 
 # The input's product is taken for this many rows at once: enough to pay for fetching its weights,
 # few enough that the results are still in the cache when their steps come.
-ROWS_AHEAD = 4 * BLOCK_MULTIPLE
+ROWS_AHEAD = 2 * BLOCK_MULTIPLE
 
 
 def start_state(builder: Builder, state: Operand, steps: int, batch: int, width: int, span: int = 0) -> View:

@@ -14,7 +14,7 @@ from nnrun.native.lowering.builder import Builder
 from nnrun.native.view import View, aligned_zeros
 
 TALL, SHORT = 6, 4  # The heights of tiles. Together they cover any even number of rows exactly.
-BLOCK_MULTIPLE = 12
+BLOCK_MULTIPLE = 24
 # Rows are taken in blocks of this size, which stay in the cache while every panel passes by.
 BLOCK_BYTES = 192 * 1024
 
@@ -61,8 +61,8 @@ def _as_panels(matrix: Array, group: int) -> Array:
     return padded.reshape(count, PANEL, depth // group, group).transpose(0, 2, 1, 3).reshape(count, depth * PANEL)
 
 
-def row_blocks(builder: Builder, rows: int, row_bytes: int) -> Iterator[Any]:
-    for block, _ in builder.blocks(rows, round_up(BLOCK_BYTES // max(row_bytes, 1) + 1, BLOCK_MULTIPLE)):
+def row_blocks(builder: Builder, rows: int, row_bytes: int, multiple: int = BLOCK_MULTIPLE) -> Iterator[Any]:
+    for block, _ in builder.blocks(rows, round_up(BLOCK_BYTES // max(row_bytes, 1) + 1, multiple)):
         yield block
 
 
@@ -84,7 +84,10 @@ def multiply(
         builder.call("matmul.one_row", dot, _row_tile(count), turn=0, x=x[0], addend=addend[0], out=out[0], **operands)
     else:
         rows = min(len(x), TALL if out.itemsize < 8 else 2)
-        builder.call("matmul.many_rows", dot, *_tile(rows, count), x=x, addend=addend, out=out, **operands)
+        # A narrow layer computes half of its panel, for twice as many rows.
+        narrow = cpu.host().lanes <= PANEL // 2 >= out.shape[1] and len(x) >= 2 * SHORT and out.itemsize < 8
+        tile = (2 * SHORT, 2 * SHORT, 1, PANEL // 2) if narrow else (*_tile(rows, count), PANEL)
+        builder.call("matmul.many_rows", dot, *tile, x=x, addend=addend, out=out, **operands)
 
 
 @functools.lru_cache(256)

@@ -1,12 +1,12 @@
 """What the translation of one TFLite operator can ask for."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
 import tflite
 
 from nnrun.graph import Graph, Layer, Operand
-from nnrun.ops.base import Refusal
+from nnrun.ops.base import Operator, Refusal
 from nnrun.readers.emitter import Emitter
 from nnrun.readers.tflite.tensors import listed
 
@@ -60,3 +60,8 @@ class LayerSource(Emitter):
     def update_state(self, tensors: Sequence[Operand], values: Sequence[Operand]) -> None:
         for tensor, value in zip(tensors, values, strict=True):
             self.scope.write_state(self, tensor, value)
+
+
+# An operator that takes the layer's operands as they stand, a function that makes one from the
+# layer's options, or a function that emits the operations itself.
+Translation = Operator | Callable[[LayerSource], Operator | None]

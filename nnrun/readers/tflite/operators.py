@@ -1,18 +1,12 @@
 """The table of TFLite operators."""
 
-from collections.abc import Callable
-
 from nnrun.graph import Operand, constant
-from nnrun.ops import elementwise, indexing, joins, matrix, quantization, reductions, shapes, state, views
+from nnrun.ops import elementwise, indexing, joins, matrix, padding, quantization, reductions, shapes, state, views
 from nnrun.ops.base import Operator, Refusal, require
 from nnrun.ops.elementwise import Elementwise
-from nnrun.readers.tflite import control, recurrent
-from nnrun.readers.tflite.layer import LayerSource
+from nnrun.readers.tflite import control, images, recurrent
+from nnrun.readers.tflite.layer import LayerSource, Translation
 from nnrun.readers.tflite.tensors import listed
-
-# An operator that takes the layer's operands as they stand, a function that makes one from the
-# layer's options, or a function that emits the operations itself.
-Translation = Operator | Callable[[LayerSource], Operator | None]
 
 
 def _arithmetic(function: str, kind: str) -> Translation:
@@ -101,7 +95,7 @@ def _strided_slice(source: LayerSource) -> Operator:
     )
 
 
-OPERATORS: dict[str, Translation] = {
+OPERATORS: dict[str, Translation] = images.IMAGE_OPERATORS | {
     "ABS": Elementwise("absolute"),
     "ADD": _arithmetic("add", "Add"),
     "ASSIGN_VARIABLE": state.AssignVariable(),
@@ -144,6 +138,8 @@ OPERATORS: dict[str, Translation] = {
     "NEG": Elementwise("negate"),
     "NOT_EQUAL": Elementwise("not_equal"),
     "PACK": lambda source: joins.Pack(source.options("Pack").Axis()),
+    "PAD": padding.Pad(),
+    "PADV2": padding.Pad(),
     "POW": Elementwise("power"),
     "QUANTIZE": quantization.Quantize(),
     "RANGE": shapes.Range(),
