@@ -5,12 +5,14 @@ import numpy as np
 from models.training import Classifier
 from models.waveforms import LABELS, SAMPLES
 from tools.builder import Graph, op, placeholder
+from tools.builder.loops import gru_cell, keras_layer
+from tools.builder.quantized import hybrid_lstm_weights
 from tools.builder.layers import GATES, dense, lstm_weights, sequence_lstm, step_lstm
 
 SIGNATURE = "serving_default"
 
 
-def waveform_lstm(classifier: Classifier) -> Graph:
+def waveform_lstm(classifier: Classifier, hybrid: bool = False) -> Graph:
     weights = {}
     matrices, biases = np.split(classifier.gate_weights, 4), np.split(classifier.gate_bias, 4)
     for gate, matrix, bias in zip(GATES, matrices, biases, strict=True):
@@ -18,7 +20,7 @@ def waveform_lstm(classifier: Classifier) -> Graph:
         weights[f"{gate}_bias"] = bias
     units, scores = classifier.class_weights.shape[1], (1, len(LABELS))
 
-    steps = sequence_lstm(placeholder(1, SAMPLES, 1, name="wave"), weights)
+    steps = sequence_lstm(placeholder(1, SAMPLES, 1, name="wave"), hybrid_lstm_weights(weights) if hybrid else weights)
     last_step_bounds = [0, SAMPLES - 1, 0], [1, SAMPLES, units], [1, 1, 1]
     last_step = op("STRIDED_SLICE", steps, *last_step_bounds, shrink_axis_mask=0b010, shape=(1, units))
     logits = op("FULLY_CONNECTED", last_step, classifier.class_weights, classifier.class_bias, shape=scores)
@@ -37,3 +39,22 @@ def attention(length: int = 10, width: int = 16) -> Graph:
     weights = op("SOFTMAX", scores, beta=width**-0.5, shape=scores.shape)
     context = op("BATCH_MATMUL", weights, values, shape=tokens.shape)
     return Graph({"context": context, "weights": weights}, signature=SIGNATURE)
+
+
+def flex_gru() -> Graph:
+    """A GRU with open batch and time axes, in the form that Keras 3 exports."""
+    sequence, *_ = keras_layer(placeholder(None, None, 3, name="sequence"), gru_cell(3, 8), "flex")
+    sequence.shape = None, None, 8
+    return Graph({"hidden": sequence}, signature=SIGNATURE)
+
+
+def smoother() -> Graph:
+    """Holt's smoothing, whose level and trend pass through inputs and outputs of one shape."""
+    x, level, trend = (placeholder(1, 1, name=name) for name in ("x", "level", "trend"))
+    forecast = op("ADD", level, trend)
+    surprise = op("SUB", x, forecast)
+    outputs = {
+        "next_level": op("ADD", forecast, op("MUL", surprise, 0.5), shape=(1, 1)),
+        "next_trend": op("ADD", trend, op("MUL", surprise, 0.125), shape=(1, 1)),
+    }
+    return Graph(outputs, signature=SIGNATURE)

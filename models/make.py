@@ -26,6 +26,12 @@ def main() -> None:
     (FOLDER / "waveform_lstm.tflite").write_bytes(build(graphs.waveform_lstm(classifier)))
     (FOLDER / "waveform_labels.txt").write_text("\n".join(LABELS) + "\n")
     np.save(FOLDER / "square_wave.npy", draw_waves(np.array([LABELS.index("square")]), rng))
+    recording = draw_waves(np.arange(len(LABELS)), rng).ravel()
+    rows = (f"{tick / 100:.2f},{volts:.3f}\n" for tick, volts in enumerate(recording))
+    (FOLDER / "recording.csv").write_text("seconds,volts\n" + "".join(rows))
+    (FOLDER / "waveform_hybrid.tflite").write_bytes(build(graphs.waveform_lstm(classifier, hybrid=True)))
+    (FOLDER / "flex_gru.tflite").write_bytes(build(graphs.flex_gru()))
+    (FOLDER / "smoother.tflite").write_bytes(build(graphs.smoother()))
     (FOLDER / "lstm_cell.tflite").write_bytes(build(graphs.lstm_cell()))
     (FOLDER / "attention.tflite").write_bytes(build(graphs.attention()))
 
