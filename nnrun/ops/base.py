@@ -1,5 +1,6 @@
 """What every operator provides: checks, output shapes and a NumPy reference."""
 
+import math
 from collections.abc import Iterable, Sequence
 from typing import Any, ClassVar
 
@@ -14,6 +15,8 @@ BOOL: Types = ("bool",)
 NUMBER: Types = FLOAT + INDEX
 SMALL_INTEGER: Types = ("int8", "uint8", "int16")
 ANY_TYPE: Types = (*NUMBER, *SMALL_INTEGER, "uint16", "uint32", "float16", "float64", "bool")
+MOST_ELEMENTS = 2**31 - 1  # In a tensor whose size is only a number in the file.
+_MOST_AXES = 32  # That NumPy can broadcast.
 
 
 class Refusal(Exception):
@@ -140,6 +143,13 @@ def axis_of(axis: int, rank: int) -> int:
     if not -rank <= axis < rank:
         raise Refusal(f"its axis {axis} does not exist in a tensor of rank {rank}")
     return axis % rank
+
+
+def checked_shape(extents: Sequence[int]) -> Shape:
+    """A shape made of an operand's values."""
+    if min(extents, default=0) < 0 or math.prod(filter(None, extents)) > MOST_ELEMENTS or len(extents) > _MOST_AXES:
+        raise Refusal(f"it calls for a tensor of the impossible shape {format_shape(extents)}")
+    return tuple(extents)
 
 
 def broadcast(shapes: Iterable[Shape]) -> Shape:

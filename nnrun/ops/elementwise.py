@@ -80,6 +80,7 @@ FUNCTIONS = {
     "log": Function(np.log),
     "logistic": Function(logistic),
     "tanh": Function(np.tanh),
+    "prelu": Function(lambda x, slope: np.where(x >= 0, x, x * slope), 2),
     "sign_bit": Function(lambda x: np.signbit(x).astype(x.dtype)),
     "gelu": Function(_gelu),
     "gelu_tanh": Function(_gelu_tanh),

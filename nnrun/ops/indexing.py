@@ -6,7 +6,22 @@ from collections.abc import Sequence
 import numpy as np
 
 from nnrun.graph import Array, Operation, Shape, format_shape
-from nnrun.ops.base import ANY_TYPE, INDEX, Operator, Refusal, axis_of, require_same_type, require_type
+from nnrun.ops.base import (
+    ANY_TYPE,
+    BOOL,
+    INDEX,
+    NUMBER,
+    SMALL_INTEGER,
+    Operator,
+    Refusal,
+    axis_of,
+    checked_shape,
+    integer,
+    require,
+    require_same_type,
+    require_type,
+    values,
+)
 
 
 def check_indices(indices: Array, extent: int) -> None:
@@ -84,3 +99,34 @@ class UpdateSlice(Operator):
         updated = x.copy()
         updated[tuple(map(slice, corner, corner + update.shape))] = update
         return [updated]
+
+
+class OneHot(Operator):
+    """An index that is out of range turns nothing on."""
+
+    slots = "indices depth on off"
+    types = (*NUMBER, *SMALL_INTEGER, *BOOL)
+
+    def __init__(self, axis: int) -> None:
+        self.axis = axis
+
+    def check(self, node: Operation) -> None:
+        require_type(node.inputs[0], INDEX, "indices")
+        require_type(node.inputs[1], INDEX, "depth")
+        require_type(node.output, self.types, "output")
+        require_same_type(*node.inputs[2:], node.output)
+
+    def shapes(self, node: Operation) -> Sequence[Shape]:
+        indices, depth, on, off = node.inputs
+        require(on.size == off.size == 1, "its on and off values are not single numbers")
+        axis = axis_of(self.axis, indices.rank + 1)
+        return [checked_shape((*indices.shape[:axis], integer(depth, "depth"), *indices.shape[axis:]))]
+
+    def classes(self, node: Operation) -> tuple[int, Array]:
+        """The new axis, and its indices shaped to broadcast against the output."""
+        axis, shape = self.axis % node.output.rank, node.output.shape
+        return axis, np.arange(shape[axis], dtype=node.inputs[0].dtype)[(..., *[None] * len(shape[axis + 1 :]))]
+
+    def evaluate(self, node: Operation) -> Sequence[Array]:
+        (indices, _, on, off), (axis, classes) = values(node), self.classes(node)
+        return [np.where(np.expand_dims(indices, axis) == classes, on.item(), off.item())]

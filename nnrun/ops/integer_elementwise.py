@@ -47,6 +47,25 @@ class IntegerArithmetic(Pointwise):
         return [self.on_integers(node, Integers, *values(node))]
 
 
+class IntegerPrelu(IntegerArithmetic):
+    """Its slopes may be of a narrower type than its input."""
+
+    def check(self, node: Operation) -> None:
+        require_same_type(node.inputs[0], node.output)
+        require_type(node.inputs[1], self.types, "slope")
+        require_quantized(*node.inputs, node.output)
+        self.on_integers(node, Integers, 0, 0)
+
+    def on_integers(self, node: Operation, xp: Any, *stored: Any) -> Any:
+        x, slope = (xp.wide(x) - like.zero_point for x, like in zip(stored, node.inputs, strict=True))
+        x_scale, slope_scale, out_scale = (np.float32(like.scale) for like in (*node.inputs, node.output))
+        with np.errstate(all="ignore"):
+            rising, leaking = (Rescale.of(float(scale / out_scale)) for scale in (x_scale, x_scale * slope_scale))
+        # One of the two terms is always zero.
+        total = xp.rescale(xp.clip(x, 0, 2**16), rising) + xp.rescale(xp.clip(x, -(2**16), 0) * slope, leaking)
+        return xp.clip(total + node.output.zero_point, *stored_range(self.activation, node.output))
+
+
 class LookUp(Operator):
     """A function of one quantised argument, as a table of its value for every stored integer."""
 

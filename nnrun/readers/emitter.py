@@ -7,7 +7,7 @@ import numpy as np
 from nnrun.graph import ABSENT, Layer, Operand, Operation
 from nnrun.ops.base import Operator, Refusal, operation
 from nnrun.ops.elementwise import FUNCTIONS, Elementwise
-from nnrun.ops.integer_elementwise import IntegerArithmetic, LookUp
+from nnrun.ops.integer_elementwise import IntegerArithmetic, IntegerPrelu, LookUp
 from nnrun.ops.joins import Join
 from nnrun.ops.quantization import Dequantize, Quantize
 from nnrun.ops.reductions import IntegerSum, Reduce
@@ -68,6 +68,8 @@ def _integer_form(operator: Operator, inputs: Sequence[Operand]) -> Operator:
     if isinstance(operator, Elementwise):
         if operator.function in IntegerArithmetic.FUNCTIONS:
             return IntegerArithmetic(operator.function, operator.activation)
+        if operator.function == "prelu":
+            return IntegerPrelu(operator.function, operator.activation)
         if FUNCTIONS[operator.function].arity == len(inputs) == 1 and "float32" in operator.types:
             return LookUp(operator)
     if isinstance(operator, Reduce) and operator.function in ("sum", "mean"):

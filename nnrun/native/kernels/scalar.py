@@ -113,6 +113,11 @@ def rsqrt(x: Any) -> Any:
 
 
 @exact
+def prelu(x: Any, slope: Any) -> Any:
+    return x if x >= float32(0) else x * slope
+
+
+@exact
 def sign_bit(x: Any) -> Any:
     return ONE if bits_of(x) < 0 else float32(0)
 

@@ -1,11 +1,13 @@
 """Operators that move data: views where possible, else copies."""
 
 from nnrun.graph import Layer, Operation
+from nnrun.native.formula import Term, compute
 from nnrun.native.lowering.builder import Builder, lowers
 from nnrun.native.view import View
-from nnrun.ops.indexing import Gather, check_indices
+from nnrun.ops.indexing import Gather, OneHot, check_indices
 from nnrun.ops.joins import Concatenate, Pack
 from nnrun.ops.lists import SetItem
+from nnrun.ops.mirroring import MirrorPad
 from nnrun.ops.views import Rearrange, along
 
 
@@ -28,6 +30,21 @@ def join(builder: Builder, node: Operation) -> None:
     for part in parts:
         builder.copy(out[along(axis, slice(start, start + part.shape[axis]))], part)
         start += part.shape[axis]
+
+
+@lowers(MirrorPad)
+def mirror_pad(builder: Builder, node: Operation) -> None:
+    x, out, widths = builder.view(node.inputs[0]), builder.output(node.output), node.operator.widths(node)
+    inside = [slice(before, before + extent) for extent, (before, _) in zip(x.shape, widths, strict=True)]
+    builder.copy(out[tuple(inside)], x)
+    skipped = int(not node.operator.repeats_edge)
+    for axis, (before, after) in enumerate(widths):
+        # The earlier axes are padded by now, so the corners are mirrored twice.
+        lines = out[(..., *inside[axis + 1 :])]
+        for direction, width in ((1, before), (-1, after)):
+            side = lines[along(axis, slice(None, None, direction))]
+            source = side[along(axis, slice(width + skipped, 2 * width + skipped))]
+            builder.copy(side[along(axis, slice(width))], source[along(axis, slice(None, None, -1))])
 
 
 def guard_indices(builder: Builder, indices: View, extent: int, layer: Layer) -> None:
@@ -67,3 +84,11 @@ def set_item(builder: Builder, node: Operation) -> None:
         builder.reshape(item, (-1,)).as_bits(),
     )
     builder.call("indexing.put", table=table, index=builder.reshape(index, (1,)), row=row)
+
+
+@lowers(OneHot)
+def one_hot(builder: Builder, node: Operation) -> None:
+    axis, classes = node.operator.classes(node)
+    on, off = (builder.reshape(builder.view(operand), ()) for operand in node.inputs[2:])
+    chosen = Term("equal", builder.view(node.inputs[0])[along(axis, None)], View.of(classes), dtype=bool)
+    compute(builder, (builder.output(node.output), Term("select", chosen, on, off, dtype=on.dtype)))

@@ -1,9 +1,27 @@
 """The table of TFLite operators."""
 
+import tflite
+
 from nnrun.graph import Operand, constant
-from nnrun.ops import elementwise, indexing, joins, matrix, padding, quantization, reductions, shapes, state, views
+from nnrun.ops import (
+    blocks,
+    elementwise,
+    indexing,
+    joins,
+    matrix,
+    mirroring,
+    padding,
+    quantization,
+    ranking,
+    reductions,
+    resizing,
+    shapes,
+    state,
+    views,
+)
 from nnrun.ops.base import Operator, Refusal, require
 from nnrun.ops.elementwise import Elementwise
+from nnrun.readers import compositions
 from nnrun.readers.tflite import control, images, recurrent
 from nnrun.readers.tflite.layer import LayerSource, Translation
 from nnrun.readers.tflite.tensors import listed
@@ -15,6 +33,10 @@ def _arithmetic(function: str, kind: str) -> Translation:
 
 def _reduce(function: str) -> Translation:
     return lambda source: reductions.Reduce(function, source.options("Reducer").KeepDims())
+
+
+def _resize(operator: type[resizing.Resize], kind: str) -> Translation:
+    return lambda source: operator(source.options(kind).AlignCorners(), source.options(kind).HalfPixelCenters())
 
 
 def _swapped(operator: Operator) -> Translation:
@@ -70,6 +92,14 @@ def _gather(source: LayerSource) -> Operator:
     return indexing.Gather(options.Axis(), options.BatchDims())
 
 
+def _leaky_relu(source: LayerSource) -> None:
+    compositions.leaky_relu(source, source.inputs(1)[0], source.options("LeakyRelu").Alpha())
+
+
+def _mirror_pad(source: LayerSource) -> Operator:
+    return mirroring.MirrorPad(repeats_edge=source.options("MirrorPad").Mode() == tflite.MirrorPadMode.SYMMETRIC)
+
+
 def _reshape(source: LayerSource) -> None:
     x, shape = source.inputs(1, 2)
     if not shape or shape.dtype.kind != "i" or (shape.rank != 1 and shape.data is not None):
@@ -98,6 +128,8 @@ def _strided_slice(source: LayerSource) -> Operator:
 OPERATORS: dict[str, Translation] = images.IMAGE_OPERATORS | {
     "ABS": Elementwise("absolute"),
     "ADD": _arithmetic("add", "Add"),
+    "ARG_MAX": ranking.ArgExtreme(largest=True),
+    "ARG_MIN": ranking.ArgExtreme(largest=False),
     "ASSIGN_VARIABLE": state.AssignVariable(),
     "BATCH_MATMUL": _batch_matmul,
     "BIDIRECTIONAL_SEQUENCE_LSTM": recurrent.bidirectional_lstm,
@@ -107,6 +139,8 @@ OPERATORS: dict[str, Translation] = images.IMAGE_OPERATORS | {
     "CALL_ONCE": control.call_once,
     "CAST": elementwise.Cast(),
     "CONCATENATION": _concatenation,
+    "DENSIFY": elementwise.Cast(),  # Sparse tensors are expanded as they are read.
+    "DEPTH_TO_SPACE": lambda source: blocks.DepthToSpace(source.options("DepthToSpace").BlockSize()),
     "DEQUANTIZE": _dequantize,
     "DIV": _arithmetic("divide", "Div"),
     "DYNAMIC_UPDATE_SLICE": indexing.UpdateSlice(),
@@ -123,6 +157,7 @@ OPERATORS: dict[str, Translation] = images.IMAGE_OPERATORS | {
     "GREATER": Elementwise("greater"),
     "GREATER_EQUAL": Elementwise("greater_equal"),
     "IF": control.conditional,
+    "LEAKY_RELU": _leaky_relu,
     "LESS": Elementwise("less"),
     "LESS_EQUAL": Elementwise("less_equal"),
     "LOG": Elementwise("log"),
@@ -134,13 +169,16 @@ OPERATORS: dict[str, Translation] = images.IMAGE_OPERATORS | {
     "MAXIMUM": Elementwise("maximum"),
     "MEAN": _reduce("mean"),
     "MINIMUM": Elementwise("minimum"),
+    "MIRROR_PAD": _mirror_pad,
     "MUL": _arithmetic("multiply", "Mul"),
     "NEG": Elementwise("negate"),
     "NOT_EQUAL": Elementwise("not_equal"),
+    "ONE_HOT": lambda source: indexing.OneHot(source.options("OneHot").Axis()),
     "PACK": lambda source: joins.Pack(source.options("Pack").Axis()),
     "PAD": padding.Pad(),
     "PADV2": padding.Pad(),
     "POW": Elementwise("power"),
+    "PRELU": Elementwise("prelu"),
     "QUANTIZE": quantization.Quantize(),
     "RANGE": shapes.Range(),
     "RANK": shapes.Rank(),
@@ -155,6 +193,7 @@ OPERATORS: dict[str, Translation] = images.IMAGE_OPERATORS | {
     "RELU_0_TO_1": Elementwise("same", "relu_0_to_1"),
     "RELU_N1_TO_1": Elementwise("same", "relu_n1_to_1"),
     "RESHAPE": _reshape,
+    "RESIZE_BILINEAR": _resize(resizing.ResizeBilinear, "ResizeBilinear"),
     "REVERSE_V2": views.Reverse(),
     "RNN": recurrent.rnn,
     "RSQRT": Elementwise("rsqrt"),

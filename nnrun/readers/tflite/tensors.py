@@ -13,6 +13,7 @@ from nnrun.ops.base import ANY_TYPE, Refusal, require
 from nnrun.ops.lists import LIST
 from nnrun.ops.quantization import checked_quantization
 from nnrun.ops.state import HANDLE
+from nnrun.readers.tflite.sparsity import stored_positions
 
 TYPE_NAMES = {code: name.lower() for name, code in vars(tflite.TensorType).items() if name.isupper()}
 # These came after the bindings did.
@@ -50,12 +51,14 @@ def read_tensor(tensor: Any, buffers: list[Array]) -> tuple[Operand, str]:
             not tensor._tab.GetSlot(_EXTERNAL_BUFFER_SLOT, 0, Uint32Flags),
             "is in an external buffer, which nnrun does not read",
         )
-        require(not tensor.Sparsity(), "is sparse, which nnrun does not support")
         dtype, stored = DTYPES[type_name], buffers[tensor.Buffer()] if buffers else np.empty(0, np.uint8)
         if type_name == "int4":
             require(len(stored), "is int4, which nnrun takes only for weights")
             stored = _unpack_nibbles(stored)
-        data = _decode(stored, dtype, shape, name) if len(stored) else None
+        if sparsity := tensor.Sparsity():
+            data: Array | None = _expand(stored, dtype, shape, name, stored_positions(sparsity, shape))
+        else:
+            data = _decode(stored, dtype, shape, name) if len(stored) else None
         quantization = _quantization(tensor.Quantization(), dtype, shape, 4 * (type_name == "int4"))
     except Refusal as problem:
         return Operand(UNREADABLE, shape, name=name), str(problem)
@@ -75,6 +78,13 @@ def _decode(stored: Array, dtype: np.dtype[Any], shape: Shape, name: str) -> Arr
         raise damaged(f"tensor {name!r} has {len(stored)} bytes, which is no {dtype}{format_shape(shape)}")
     elements = stored[:needed] != 0 if dtype.kind == "b" else stored[:needed].view(dtype)
     return np.require(elements, requirements="A").reshape(shape)
+
+
+def _expand(stored: Array, dtype: np.dtype[Any], shape: Shape, name: str, positions: Array) -> Array:
+    elements = _decode(stored, dtype, positions.shape, name)
+    dense = np.zeros(shape, dtype)
+    dense.reshape(-1)[positions] = elements
+    return dense
 
 
 def _quantization(table: Any, dtype: np.dtype[Any], shape: Shape, packed_bits: int) -> Quantization | None:

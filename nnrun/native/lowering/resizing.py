@@ -1,0 +1,27 @@
+"""Resizing, from tables that say where each row and column comes from."""
+
+import numpy as np
+
+from nnrun.graph import Operation
+from nnrun.native.lowering.builder import Builder, lowers
+from nnrun.native.view import View
+from nnrun.ops.resizing import ResizeBilinear
+
+
+@lowers(ResizeBilinear)
+def bilinear(builder: Builder, node: Operation) -> None:
+    x, out = builder.with_dense_rows(builder.view(node.inputs[0])), builder.output(node.output)
+    (rows, row_weights), (columns, column_weights) = (
+        map(View.of, node.operator.neighbours(node, axis)) for axis in (1, 2)
+    )
+    with builder.repeat(len(x)) as image:
+        builder.call(
+            "resizing.bilinear",
+            x=x[image],
+            rows=rows,
+            row_weights=row_weights,
+            columns=columns,
+            column_weights=column_weights,
+            out=out[image],
+            half=None if x.dtype.kind == "f" else np.float64(0.5),
+        )
