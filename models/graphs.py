@@ -5,9 +5,9 @@ import numpy as np
 from models.training import Classifier
 from models.waveforms import LABELS, SAMPLES
 from tools.builder import Graph, op, placeholder
+from tools.builder.layers import GATES, dense, lstm_weights, sequence_lstm, step_lstm
 from tools.builder.loops import gru_cell, keras_layer
 from tools.builder.quantized import hybrid_lstm_weights
-from tools.builder.layers import GATES, dense, lstm_weights, sequence_lstm, step_lstm
 
 SIGNATURE = "serving_default"
 

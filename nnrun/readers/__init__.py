@@ -5,7 +5,7 @@ from pathlib import Path
 
 from nnrun.errors import ModelError
 from nnrun.graph import Network
-from nnrun.readers import tflite
+from nnrun.readers import nnapi, tflite
 
 Source = str | os.PathLike[str] | bytes | bytearray | memoryview
 
@@ -20,6 +20,8 @@ def read(source: Source) -> Network:
     except OSError as error:
         raise ModelError(f"Cannot read {describe(source)}: {error.strerror}.") from None
     try:
+        if nnapi.recognises(content) and not tflite.recognises(content):
+            return nnapi.read(content)
         if not tflite.recognises(content):
             raise ModelError("is empty" if not content else "is not a TFLite model: it lacks the identifier TFL3")
         return tflite.read(content)

@@ -14,6 +14,7 @@ from nnrun.ops.matrix import FullyConnected
 from nnrun.ops.recurrent import Layout
 from nnrun.ops.reductions import Reduce
 from nnrun.ops.rnn import Rnn
+from nnrun.ops.shapes import ZerosLike
 from nnrun.ops.views import Reshape, Reverse, StridedSlice
 from nnrun.readers.emitter import Emitter
 
@@ -100,8 +101,12 @@ def svdf(
     output: Operand,
     next_memory: Operand,
     asymmetric: bool = False,
+    forgets_last: bool = False,
 ) -> None:
-    """Each filter remembers its latest responses to the input; a unit sums `rank` filters, weighted over time."""
+    """Each filter remembers its latest responses to the input; a unit sums `rank` filters, weighted over time.
+
+    TFLite drops the oldest response before it adds the new one. NNAPI does so afterwards: `forgets_last`.
+    """
     x, feature_weights, time_weights, bias, memory = inputs
     require_rank(time_weights, 2, 2, "time weights")
     require_type(x, FLOAT)
@@ -112,13 +117,19 @@ def svdf(
     )
     derive: Callable[..., Operand] = emitter.derive
 
+    def times(tensor: Operand, start: int, stop: int) -> Operand:
+        return derive(StridedSlice(open_end=0b011), tensor, *map(constant, ([0, 0, start], [0, 0, stop], [1, 1, 1])))
+
     response = derive(
         Reshape(), derive(FullyConnected(asymmetric=asymmetric), x, feature_weights), constant([-1, filters, 1])
     )
     past = derive(Reshape(), memory, constant([-1, filters, length]))
-    past = derive(StridedSlice(open_end=0b111), past, constant([0, 0, 1]), constant([0] * 3), constant([1] * 3))
-    window = derive(Concatenate(-1), past, response)
-    emitter.emit(Reshape(), [window, constant([-1, filters * length])], [next_memory])
+    kept = window = derive(
+        Concatenate(-1), times(past, 0, length - 1) if forgets_last else times(past, 1, length), response
+    )
+    if forgets_last:
+        kept = derive(Concatenate(-1), times(window, 1, length), derive(ZerosLike(), response))
+    emitter.emit(Reshape(), [kept, constant([-1, filters * length])], [next_memory])
     terms = derive(
         Reshape(), derive(Elementwise("multiply"), window, time_weights), constant([-1, filters // rank, rank * length])
     )

@@ -46,7 +46,7 @@ class SubgraphRunner:
 
     def __init__(self, network: Network, subgraph: int, settings: Settings, state: State, preserve: bool) -> None:
         self._network, self._state = network, state
-        self._graph, self._tensors = network.graphs[subgraph], network.tensors[subgraph]
+        self._graph, self._tensors = network.graphs[subgraph], list(network.tensors[subgraph])
         self._numbers = {tensor: number for number, tensor in enumerate(self._tensors)}
         self._overwritten = network.overwritten if subgraph == 0 else {}
         kept = [*self._graph.outputs, *self._overwritten.values()]
@@ -61,7 +61,10 @@ class SubgraphRunner:
 
     def number_of(self, operand: Operand) -> int:
         # An output that the file does not number is the last value of a state tensor.
-        return self._numbers.setdefault(operand, len(self._numbers))
+        if operand not in self._numbers:
+            self._numbers[operand] = len(self._tensors)
+            self._tensors.append(operand)
+        return self._numbers[operand]
 
     def _deallocate(self) -> None:
         self._program: Any = None
@@ -69,9 +72,9 @@ class SubgraphRunner:
         self._outputs: Sequence[Array] = ()
 
     def _tensor(self, number: int) -> Operand:
-        if not 0 <= number < len(self._numbers):
+        if not 0 <= number < len(self._tensors):
             raise InputError(f"There is no tensor {number}; the subgraph has {len(self._tensors)}.")
-        return self._tensors[number] if number < len(self._tensors) else list(self._numbers)[number]
+        return self._tensors[number]
 
     def details(self, number: int) -> dict[str, Any]:
         tensor = self._tensor(number)

@@ -1,0 +1,129 @@
+"""Builds an NNAPI model the way ANeuralNetworksModel does, and runs it."""
+
+import json
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from nnrun import data
+from nnrun.errors import InputError
+from nnrun.graph import Array, Operand
+from nnrun.readers.nnapi.document import TYPES, VERSION
+from nnrun.runtime import binding
+from nnrun.runtime.model import Model, load
+from nnrun.support.report import validate
+
+
+class ModelBuilder:
+    """Types and operations go by their NNAPI names, with or without the prefix ANEURALNETWORKS_."""
+
+    def __init__(self) -> None:
+        self._document: dict[str, Any] = {
+            "version": VERSION,
+            "operands": [],
+            "operations": [],
+            "inputs": [],
+            "outputs": [],
+        }
+        self._content: bytes | None = None
+        self._model: Model | None = None
+
+    def _editable(self, key: str) -> list[Any]:
+        if self._content is not None:
+            raise InputError("The model is finished, so it cannot change.")
+        return self._document[key]
+
+    def _operand(self, index: int) -> dict[str, Any]:
+        operands = self._editable("operands")
+        if not 0 <= index < len(operands):
+            raise InputError(f"There is no operand {index}; {len(operands)} have been added.")
+        return operands[index]
+
+    def add_operand(self, type: str, dimensions: Sequence[int] = (), scale: float = 0, zero_point: int = 0) -> int:
+        """Returns the operand's index. A dimension of 0 is open."""
+        type = type.removeprefix("ANEURALNETWORKS_")
+        if type not in TYPES:
+            raise InputError(f"There is no operand type {type!r}. The types are {', '.join(TYPES)}.")
+        operands = self._editable("operands")
+        operands.append(
+            {
+                "type": type,
+                "dimensions": list(map(int, dimensions)),
+                "scale": float(scale),
+                "zero_point": int(zero_point),
+                "lifetime": "temporary",
+            }
+        )
+        return len(operands) - 1
+
+    def set_operand_value(self, index: int, value: ArrayLike | None) -> None:
+        """Make the operand a constant, given flat or in its own shape. None omits it."""
+        operand = self._operand(index)
+        if value is None:
+            operand["lifetime"] = "no_value"
+            return
+        array = np.asarray(value)
+        if array.dtype.kind not in "fiub" or (array.ndim > 1 and list(array.shape) != operand["dimensions"]):
+            raise InputError(
+                f"Operand {index} takes numbers of shape {operand['dimensions']}, not {array.dtype}{list(array.shape)}."
+            )
+        operand |= {"lifetime": "constant", "value": data.tensor_json(array.ravel())["values"]}
+
+    def set_operand_symm_per_channel_quant_params(self, index: int, channel_dim: int, scales: Sequence[float]) -> None:
+        self._operand(index)["channel_quant"] = {"dim": int(channel_dim), "scales": list(map(float, scales))}
+
+    def add_operation(self, type: str, inputs: Sequence[int], outputs: Sequence[int]) -> None:
+        entry = {
+            "type": type.removeprefix("ANEURALNETWORKS_"),
+            "inputs": list(map(int, inputs)),
+            "outputs": list(map(int, outputs)),
+        }
+        self._editable("operations").append(entry)
+
+    def identify_inputs_and_outputs(self, inputs: Sequence[int], outputs: Sequence[int]) -> None:
+        for lifetime, indices in ("input", inputs), ("output", outputs):
+            self._editable(f"{lifetime}s")[:] = map(int, indices)
+            for index in indices:
+                if self._operand(index)["lifetime"] in ("constant", "no_value"):
+                    raise InputError(f"Operand {index} has been given a value, so it cannot be an {lifetime}.")
+                self._operand(index)["lifetime"] = lifetime
+
+    def finish(self) -> None:
+        """Check the model's structure, and make it unchangeable. Unsupported operations are no error yet."""
+        if not self._editable("outputs"):
+            raise InputError("The model has no outputs. Call identify_inputs_and_outputs first.")
+        content = json.dumps(self._document).encode()
+        validate(content)
+        self._content = content
+
+    def to_bytes(self) -> bytes:
+        """The model's file, for `nnrun.load`, `nnrun.validate` or `nnrun.Interpreter`."""
+        if self._content is None:
+            raise InputError("The model is not finished. Call finish first.")
+        return self._content
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        content = self.to_bytes()
+        with data.whole_file(Path(path)) as file:
+            file.write(content)
+
+    def supported_operations(self) -> list[bool]:
+        """For each operation, in the order of adding, whether nnrun runs it. `nnrun.validate` says why not."""
+        return [layer.supported for layer in validate(self.to_bytes()).layers]
+
+    def run(self, *inputs: ArrayLike) -> list[Array]:
+        """As an NNAPI execution: inputs and outputs in their identified order, and stored values if quantised."""
+        self._model = self._model or load(self.to_bytes(), raw=True)
+        likes = self._model.entry.inputs
+        if len(inputs) != len(likes):
+            raise InputError(f"The model takes {len(likes)} inputs, not {len(inputs)}.")
+        arrays = {name: _stored(name, value, like) for (name, like), value in zip(likes.items(), inputs, strict=True)}
+        return list(self._model.session().run(arrays).values())
+
+
+def _stored(name: str, value: ArrayLike, like: Operand) -> Array:
+    return binding.convert(name, binding.as_array(name, value), Operand(like.dtype, like.shape), binding.Clipping())
