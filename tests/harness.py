@@ -102,7 +102,7 @@ def assert_same_results(actual, expected, label, steps=0):
         for index, (output, wanted) in enumerate(zip(outputs, wanted_outputs, strict=True)):
             where = f"{label}, call {call}, output {index}"
             assert (output.shape, output.dtype) == (wanted.shape, wanted.dtype), where
-            if wanted.dtype.kind == "f":
+            if wanted.dtype.kind in "fc":
                 np.testing.assert_allclose(output, wanted, rtol=TOLERANCE, atol=TOLERANCE, err_msg=where)
             elif steps:
                 np.testing.assert_allclose(output.astype(int), wanted.astype(int), rtol=0, atol=steps, err_msg=where)

@@ -12,9 +12,11 @@ Types = tuple[str, ...]
 FLOAT: Types = ("float32",)
 INDEX: Types = ("int32", "int64")
 BOOL: Types = ("bool",)
+COMPLEX: Types = ("complex64",)
 NUMBER: Types = FLOAT + INDEX
 SMALL_INTEGER: Types = ("int8", "uint8", "int16")
-ANY_TYPE: Types = (*NUMBER, *SMALL_INTEGER, "uint16", "uint32", "float16", "float64", "bool")
+INTEGER: Types = (*INDEX, *SMALL_INTEGER, "uint16", "uint32")
+ANY_TYPE: Types = (*FLOAT, *INTEGER, "float16", "float64", *BOOL, *COMPLEX)
 MOST_ELEMENTS = 2**31 - 1  # In a tensor whose size is only a number in the file.
 _MOST_AXES = 32  # That NumPy can broadcast.
 

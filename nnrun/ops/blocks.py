@@ -1,20 +1,24 @@
 """Operators that move blocks of an image to or from its channels or its batch."""
 
+import itertools
+import math
 from collections.abc import Sequence
 from typing import Any
 
-from nnrun.graph import Operation
-from nnrun.ops.base import require, require_rank
+from nnrun.graph import Operation, format_shape
+from nnrun.ops.base import integers, require, require_rank, require_shape
 from nnrun.ops.views import Rearrange
 
 _SWAP_MIDDLE_AXES = (0, 1, 3, 2, 4, 5)
 
 
-class DepthToSpace(Rearrange):
+class DepthBlocks(Rearrange):
     def __init__(self, block: int) -> None:
         require(block > 0, f"its block size is {block}")
         self.block = block
 
+
+class DepthToSpace(DepthBlocks):
     def arrange(self, node: Operation, x: Any, xp: Any) -> Sequence[Any]:
         require_rank(node.inputs[0], 4, 4)
         (batch, height, width, channels), block = x.shape, self.block
@@ -22,3 +26,61 @@ class DepthToSpace(Rearrange):
         require(not rest, f"its {channels} channels do not fill blocks of {block} by {block}")
         blocks = xp.reshape(x, (batch, height, width, block, block, depth)).transpose(_SWAP_MIDDLE_AXES)
         return [xp.reshape(blocks, (batch, height * block, width * block, depth))]
+
+
+class SpaceToDepth(DepthBlocks):
+    def arrange(self, node: Operation, x: Any, xp: Any) -> Sequence[Any]:
+        require_rank(node.inputs[0], 4, 4)
+        (batch, height, width, depth), block = x.shape, self.block
+        rows, columns = _whole_blocks((height, width), (block, block))
+        blocks = xp.reshape(x, (batch, rows, block, columns, block, depth)).transpose(_SWAP_MIDDLE_AXES)
+        return [xp.reshape(blocks, (batch, rows, columns, block * block * depth))]
+
+
+class SpaceToBatch(Rearrange):
+    """Of an input that is already padded."""
+
+    slots = "input block"
+
+    def arrange(self, node: Operation, x: Any, xp: Any) -> Sequence[Any]:
+        block, (batch, *sides, depth) = _block(node), x.shape
+        counts = _whole_blocks(sides, block)
+        blocks = xp.reshape(x, (batch, *itertools.chain(*zip(counts, block, strict=True)), depth))
+        blocks = blocks.transpose(_block_axes_first(len(block)))
+        return [xp.reshape(blocks, (math.prod(block) * batch, *counts, depth))]
+
+
+class BatchToSpace(Rearrange):
+    slots = "input block crops"
+
+    def arrange(self, node: Operation, x: Any, xp: Any) -> Sequence[Any]:
+        block, (images, *counts, depth) = _block(node), x.shape
+        (batch,), order = _whole_blocks([images], [math.prod(block)]), _block_axes_first(len(block))
+        blocks = xp.reshape(x, (*block, batch, *counts, depth)).transpose(list(map(order.index, sorted(order))))
+        sides = [count * size for count, size in zip(counts, block, strict=True)]
+        require_shape(node.inputs[2], (len(block), 2), "crops")
+        kept = []
+        for side, (before, after) in zip(sides, node.inputs[2].value.tolist(), strict=True):
+            require(0 <= before <= side - after <= side, f"it cannot crop {before} and {after} from {side}")
+            kept.append(slice(before, side - after))
+        return [xp.reshape(blocks, (batch, *sides, depth))[(slice(None), *kept)]]
+
+
+def _block(node: Operation) -> list[int]:
+    x, block = node.inputs[0], integers(node.inputs[1])
+    require(
+        len(block) == x.rank - 2 and min(block, default=0) > 0,
+        f"its block {format_shape(block)} does not fit its input {format_shape(x.shape)}",
+    )
+    return block
+
+
+def _whole_blocks(extents: Sequence[int], block: Sequence[int]) -> list[int]:
+    counts, rests = zip(*map(divmod, extents, block), strict=True)
+    require(not any(rests), f"{format_shape(extents)} does not divide into blocks of {format_shape(block)}")
+    return list(counts)
+
+
+def _block_axes_first(sides: int) -> list[int]:
+    """From [batch, rows, block height, columns, block width, depth], for any number of sides."""
+    return [*range(2, 2 * sides + 1, 2), 0, *range(1, 2 * sides + 2, 2)]

@@ -10,7 +10,9 @@ from nnrun.graph import Array, Operand, Operation
 from nnrun.ops.base import (
     ANY_TYPE,
     BOOL,
+    COMPLEX,
     FLOAT,
+    INTEGER,
     NUMBER,
     Pointwise,
     Types,
@@ -26,7 +28,7 @@ class Function(NamedTuple):
     reference: Callable[..., Any]
     arity: int = 1
     types: Types = FLOAT
-    compares: bool = False  # Whether the result is a bool.
+    result: Types = ()  # Its type, where that is not the arguments'.
 
 
 def logistic(x: Array) -> Array:
@@ -59,12 +61,12 @@ FUNCTIONS = {
     "floor_modulo": Function(np.mod, 2, NUMBER),
     "maximum": Function(np.maximum, 2, NUMBER),
     "minimum": Function(np.minimum, 2, NUMBER),
-    "equal": Function(np.equal, 2, NUMBER + BOOL, compares=True),
-    "not_equal": Function(np.not_equal, 2, NUMBER + BOOL, compares=True),
-    "less": Function(np.less, 2, NUMBER, compares=True),
-    "less_equal": Function(np.less_equal, 2, NUMBER, compares=True),
-    "greater": Function(np.greater, 2, NUMBER, compares=True),
-    "greater_equal": Function(np.greater_equal, 2, NUMBER, compares=True),
+    "equal": Function(np.equal, 2, NUMBER + BOOL, result=BOOL),
+    "not_equal": Function(np.not_equal, 2, NUMBER + BOOL, result=BOOL),
+    "less": Function(np.less, 2, NUMBER, result=BOOL),
+    "less_equal": Function(np.less_equal, 2, NUMBER, result=BOOL),
+    "greater": Function(np.greater, 2, NUMBER, result=BOOL),
+    "greater_equal": Function(np.greater_equal, 2, NUMBER, result=BOOL),
     "logical_and": Function(np.logical_and, 2, BOOL),
     "logical_or": Function(np.logical_or, 2, BOOL),
     "logical_not": Function(np.logical_not, 1, BOOL),
@@ -80,6 +82,20 @@ FUNCTIONS = {
     "log": Function(np.log),
     "logistic": Function(logistic),
     "tanh": Function(np.tanh),
+    "sin": Function(np.sin),
+    "cos": Function(np.cos),
+    "atan2": Function(np.arctan2, 2),
+    "floor": Function(np.floor),
+    "ceil": Function(np.ceil),
+    "nearest_whole": Function(np.rint),
+    "sign": Function(np.sign, 1, NUMBER),
+    "bitwise_xor": Function(np.bitwise_xor, 2, INTEGER),
+    "bitwise_shift": Function(lambda x, bits: x >> np.clip(bits, 0, 8 * x.itemsize - 1), 2, INTEGER),
+    "real_part": Function(np.real, 1, COMPLEX, result=FLOAT),
+    "imaginary_part": Function(np.imag, 1, COMPLEX, result=FLOAT),
+    "magnitude": Function(np.abs, 1, COMPLEX, result=FLOAT),
+    "elu": Function(lambda x: np.where(x < 0, np.expm1(x), x)),
+    "hard_swish": Function(lambda x: x * np.clip(x + 3, 0, 6) / 6),
     "prelu": Function(lambda x, slope: np.where(x >= 0, x, x * slope), 2),
     "sign_bit": Function(lambda x: np.signbit(x).astype(x.dtype)),
     "gelu": Function(_gelu),
@@ -130,7 +146,7 @@ class Elementwise(Pointwise):
         require(len(node.inputs) == arity, f"it has {len(node.inputs)} inputs but takes {arity}")
         require_type(node.inputs[0], self.types)
         require_same_type(*node.inputs)
-        require_type(node.output, BOOL if FUNCTIONS[self.function].compares else (node.inputs[0].dtype.name,), "output")
+        require_type(node.output, FUNCTIONS[self.function].result or (node.inputs[0].dtype.name,), "output")
         require(self.activation in CLAMPS or node.output.dtype.kind == "f", "only floats take that activation")
 
     def divides_integers(self, node: Operation) -> bool:
@@ -170,4 +186,5 @@ class Cast(Pointwise):
         require_type(node.output, self.types, "output")
 
     def evaluate(self, node: Operation) -> Sequence[Array]:
-        return [node.inputs[0].value.astype(node.output.dtype)]
+        x, dtype = node.inputs[0].value, node.output.dtype
+        return [(x if dtype.kind == "c" else x.real).astype(dtype)]

@@ -19,6 +19,7 @@ from nnrun.ops.base import (
     integer,
     require,
     require_same_type,
+    require_shape,
     require_type,
     values,
 )
@@ -31,6 +32,16 @@ def check_indices(indices: Array, extent: int) -> None:
         where = f" at position {format_shape(position)}" if indices.size > 1 else ""
         valid = f"the valid range is 0 to {extent - 1}" if extent else "the axis is empty"
         raise Refusal(f"index {indices[tuple(position)]}{where} is out of range; {valid}")
+
+
+def flat_offsets(indices: Array, extents: Shape) -> Array:
+    """Reads the indices as positions on these axes, checks them, and numbers them as one axis."""
+    columns = indices.reshape(-1, len(extents)).T
+    offsets = np.zeros(columns.shape[1], np.int64)
+    for column, extent in zip(columns, extents, strict=True):
+        check_indices(column, extent)
+        offsets = offsets * extent + column
+    return offsets
 
 
 class Gather(Operator):
@@ -74,6 +85,62 @@ class Gather(Operator):
         table_shape, indices_shape = self.folded_shapes(node)
         picks = indices.reshape(indices_shape)[:, None, :, None]
         return [np.take_along_axis(x.reshape(table_shape), picks, 2).reshape(node.output.shape)]
+
+
+class GatherNd(Operator):
+    """The last axis of the indices holds a position on the input's first axes."""
+
+    slots = "input indices"
+    types = ANY_TYPE
+
+    def check(self, node: Operation) -> None:
+        super().check(node)
+        require_type(node.inputs[1], (*INDEX, "int16"), "indices")
+
+    def shapes(self, node: Operation) -> Sequence[Shape]:
+        x, indices = node.inputs
+        require(indices.rank and 0 < indices.shape[-1] <= x.rank, f"its indices {indices} do not fit its input {x}")
+        if indices.data is not None:
+            flat_offsets(indices.data, x.shape[: indices.shape[-1]])
+        return [indices.shape[:-1] + x.shape[indices.shape[-1] :]]
+
+    def evaluate(self, node: Operation) -> Sequence[Array]:
+        x, indices = values(node)
+        return [x[tuple(np.moveaxis(indices, -1, 0))]]
+
+
+class ReversePrefixes(Operator):
+    """Reverses the start of each sequence in a batch, up to that sequence's own length."""
+
+    slots = "input lengths"
+    types = ANY_TYPE
+
+    def __init__(self, batch_axis: int, time_axis: int) -> None:
+        self.axes = batch_axis, time_axis
+
+    def check(self, node: Operation) -> None:
+        super().check(node)
+        require_type(node.inputs[1], INDEX, "lengths")
+
+    def order(self, node: Operation) -> list[int]:
+        """The axes: batch, time, then the others."""
+        rank = node.inputs[0].rank
+        batch, time = (axis_of(axis, rank) for axis in self.axes)
+        require(batch != time, "its batch axis is also its sequence axis")
+        return [batch, time, *(axis for axis in range(rank) if axis not in (batch, time))]
+
+    def shapes(self, node: Operation) -> Sequence[Shape]:
+        (x, lengths), (batch, time, *_) = node.inputs, self.order(node)
+        require_shape(lengths, (x.shape[batch],), "lengths")
+        if lengths.data is not None:
+            check_indices(lengths.data, x.shape[time] + 1)
+        return [x.shape]
+
+    def evaluate(self, node: Operation) -> Sequence[Array]:
+        out = node.inputs[0].value.copy()
+        for sequence, length in zip(out.transpose(self.order(node)), node.inputs[1].value, strict=True):
+            sequence[:length] = sequence[:length][::-1]
+        return [out]
 
 
 class UpdateSlice(Operator):

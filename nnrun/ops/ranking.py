@@ -5,7 +5,18 @@ from collections.abc import Sequence
 import numpy as np
 
 from nnrun.graph import Array, Operation, Shape
-from nnrun.ops.base import BOOL, INDEX, NUMBER, SMALL_INTEGER, Operator, axis_of, integer, require, require_type
+from nnrun.ops.base import (
+    BOOL,
+    INDEX,
+    NUMBER,
+    SMALL_INTEGER,
+    Operator,
+    axis_of,
+    integer,
+    require,
+    require_same_type,
+    require_type,
+)
 
 
 class ArgExtreme(Operator):
@@ -34,3 +45,28 @@ class ArgExtreme(Operator):
         x = np.moveaxis(node.inputs[0].value, self.axis(node), 0)
         x = np.where(np.isnan(x), x[:1], x)
         return [x.argmax(0) if self.largest else x.argmin(0)]
+
+
+class TopK(Operator):
+    """The largest elements of each row, largest first, and their indices. NaN ranks below every number."""
+
+    slots = "input k"
+    output_count = 2
+    types = NUMBER + SMALL_INTEGER
+
+    def check(self, node: Operation) -> None:
+        require_type(node.inputs[0], self.types)
+        require_same_type(node.inputs[0], node.output)
+        require_type(node.inputs[1], (*INDEX, "int16"), "k")
+        require_type(node.outputs[1], (*INDEX, "int16"), "second output")
+
+    def shapes(self, node: Operation) -> Sequence[Shape]:
+        x, k = node.inputs[0], integer(node.inputs[1], "k")
+        require(x.rank and 0 <= k <= x.shape[-1], f"it cannot take {k} elements from each row of {x}")
+        require(x.shape[-1] - 1 <= np.iinfo(node.outputs[1].dtype).max, "its rows are too long for its type of index")
+        return [(*x.shape[:-1], k)] * 2
+
+    def evaluate(self, node: Operation) -> Sequence[Array]:
+        x = node.inputs[0].value
+        indices = np.argsort(-x if x.dtype.kind == "f" else ~x, stable=True)[..., : node.output.shape[-1]]
+        return [np.take_along_axis(x, indices, -1), indices]

@@ -7,7 +7,18 @@ from typing import Any
 import numpy as np
 
 from nnrun.graph import Array, Operation, Shape
-from nnrun.ops.base import INDEX, Operator, axis_of, integers, require, require_same_type, require_type
+from nnrun.ops.base import (
+    INDEX,
+    NUMBER,
+    Operator,
+    axis_of,
+    integer,
+    integers,
+    require,
+    require_rank,
+    require_same_type,
+    require_type,
+)
 from nnrun.ops.elementwise import FUNCTIONS, clamp_range
 from nnrun.ops.fixed_point import Integers, Rescale
 from nnrun.ops.quantization import limits, require_quantized
@@ -88,6 +99,59 @@ class IntegerSum(Reduce):
         return [
             self.scaled(node, Integers, node.inputs[0].value.sum(self.axes(node), np.int64, keepdims=self.keep_dims))
         ]
+
+
+class RunningSum(Operator):
+    slots = "input axis"
+    types = NUMBER
+    needs_real_values = True
+
+    def __init__(self, exclusive: bool, reverse: bool) -> None:
+        self.exclusive, self.step = exclusive, -1 if reverse else 1
+
+    def check(self, node: Operation) -> None:
+        super().check(node)
+        require_type(node.inputs[1], INDEX, "axis")
+
+    def folded_shape(self, node: Operation) -> Shape:
+        """The input as [outer, summed, inner]."""
+        shape = node.inputs[0].shape
+        axis = axis_of(integer(node.inputs[1], "axis"), len(shape))
+        return math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :])
+
+    def shapes(self, node: Operation) -> Sequence[Shape]:
+        self.folded_shape(node)
+        return super().shapes(node)
+
+    def evaluate(self, node: Operation) -> Sequence[Array]:
+        x = node.inputs[0].value.reshape(self.folded_shape(node))[:, :: self.step]
+        sums = x.cumsum(1, x.dtype)
+        if self.exclusive:
+            sums = np.concatenate([np.zeros_like(x[:, :1]), sums[:, :-1]], 1)
+        return [sums[:, :: self.step].reshape(node.output.shape)]
+
+
+class LocalResponse(Operator):
+    """Divides each element by a power of the energy in the channels around it."""
+
+    needs_real_values = True
+    works_on_each_image = True
+
+    def __init__(self, radius: int, bias: float, alpha: float, beta: float) -> None:
+        require(radius >= 0, "its radius is negative")
+        self.radius, self.bias, self.alpha, self.beta = radius, bias, alpha, beta
+
+    def shapes(self, node: Operation) -> Sequence[Shape]:
+        require_rank(node.inputs[0], 4, 4)
+        return super().shapes(node)
+
+    def evaluate(self, node: Operation) -> Sequence[Array]:
+        x = node.inputs[0].value
+        squares, energy = np.square(x), np.square(x)
+        for distance in range(1, min(self.radius + 1, x.shape[-1])):
+            energy[..., distance:] += squares[..., :-distance]
+            energy[..., :-distance] += squares[..., distance:]
+        return [x * (self.bias + self.alpha * energy) ** -self.beta]
 
 
 class Softmax(Operator):

@@ -9,6 +9,7 @@ from nnrun.graph import Array, Operation, Shape, format_shape
 from nnrun.ops.base import (
     FLOAT,
     INDEX,
+    NUMBER,
     SMALL_INTEGER,
     Operator,
     checked_shape,
@@ -48,6 +49,17 @@ class Resize(Operator):
         """Where the output's pixels fall in the input. float32's rounding decides which is nearest."""
         old, new = map(np.float32, self.spans(node, axis))
         return (np.arange(node.output.shape[axis], dtype=np.float32) + 0.5 * self.half_pixel_centres) * (old / new)
+
+
+class ResizeNearest(Resize):
+    types = NUMBER + SMALL_INTEGER
+
+    def sources(self, node: Operation, axis: int) -> Array:
+        nearest = (round_away if self.align_corners else np.floor)(self.centres(node, axis))
+        return np.minimum(nearest.astype(np.int32), node.inputs[0].shape[axis] - 1)
+
+    def evaluate(self, node: Operation) -> Sequence[Array]:
+        return [node.inputs[0].value[:, self.sources(node, 1)[:, None], self.sources(node, 2)]]
 
 
 class Neighbours(NamedTuple):

@@ -14,6 +14,7 @@ from nnrun.graph import Array, Operation, Shape, format_shape
 from nnrun.ops.base import (
     ANY_TYPE,
     INDEX,
+    INTEGER,
     Operator,
     Refusal,
     axis_of,
@@ -226,3 +227,23 @@ class AlignRows(Rearrange):
 
     def arrange(self, node: Operation, x: Any, xp: Any) -> Sequence[Any]:
         return [x[(..., *[None] * (node.inputs[1].rank - 1))] if x.ndim == 1 else x]
+
+
+class Bitcast(Operator):
+    """The same bytes as another type. A narrower type gains a last axis, and a wider one uses it up."""
+
+    types = (*INTEGER, "float16", "float32", "float64")
+
+    def check(self, node: Operation) -> None:
+        require_type(node.inputs[0], self.types)
+        require_type(node.output, self.types, "output")
+
+    def shapes(self, node: Operation) -> Sequence[Shape]:
+        shape, old, new = node.inputs[0].shape, node.inputs[0].dtype.itemsize, node.output.dtype.itemsize
+        if old >= new:
+            return [shape if old == new else (*shape, old // new)]
+        require(shape[-1:] == (new // old,), f"the last axis of {node.inputs[0]} is not one {node.output.dtype}")
+        return [shape[:-1]]
+
+    def evaluate(self, node: Operation) -> Sequence[Array]:
+        return [node.inputs[0].value.flatten().view(node.output.dtype).reshape(node.output.shape)]

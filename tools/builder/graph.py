@@ -36,6 +36,7 @@ class Tensor:
     name: str | None = None
     data: bytes | None = field(default=None, repr=False)
     is_variable: bool = False
+    sparsity: Any = field(default=None, repr=False)  # The schema's table, if `data` leaves out zeros.
     producer: Operation | None = field(default=None, repr=False)
     serial: int = field(default_factory=_serial_numbers.__next__, init=False, repr=False)
 

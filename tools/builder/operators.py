@@ -15,6 +15,7 @@ _TYPED_BY_SECOND_OPERAND = {
     "EMBEDDING_LOOKUP",
     "FILL",
     "IF",
+    "SCATTER_ND",
     "SELECT",
     "SELECT_V2",
     "SPLIT",

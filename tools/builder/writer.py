@@ -16,7 +16,11 @@ _BUFFER_ALIGNMENT = 16
 
 def build(*entry_points: Graph | Outputs) -> bytes:
     """The file for one or more graphs, and the graphs that they call. The first becomes subgraph 0."""
-    model = _ModelWriter([as_graph(entry_point) for entry_point in entry_points]).write()
+    return pack(_ModelWriter([as_graph(entry_point) for entry_point in entry_points]).write())
+
+
+def pack(model: Any) -> bytes:
+    """The file for the schema's `ModelT`."""
     builder = flatbuffers.Builder()
     builder.Finish(model.Pack(builder), file_identifier=b"TFL3")
     return bytes(builder.Output())
@@ -100,6 +104,7 @@ class _ModelWriter:
             shape=[1 if extent is None else extent for extent in shape],
             hasRank=tensor.shape is not None,
             isVariable=tensor.is_variable,
+            sparsity=tensor.sparsity,
         )
         if None in shape:
             written.shapeSignature = [-1 if extent is None else extent for extent in shape]

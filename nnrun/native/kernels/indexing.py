@@ -1,5 +1,8 @@
 """Kernels that follow indices. `in_range` runs before any that come from data are followed."""
 
+from typing import Any
+
+from nnrun.native.kernels import scalar
 from nnrun.native.kernels.language import exact
 from nnrun.native.kernels.strided import Strided
 
@@ -19,6 +22,29 @@ def gather(table: Strided, indices: Strided, out: Strided) -> None:
             source, target = table[outer, indices[i]], out[outer, i]
             for inner in range(len(target)):
                 target[inner] = source[inner]
+
+
+def scatter(function: str) -> Any:
+    combine = getattr(scalar, function)
+
+    @exact
+    def kernel(values: Strided, offsets: Strided, out: Strided) -> None:
+        for row in range(len(offsets)):
+            if offsets[row] >= 0:
+                target = out[offsets[row]]
+                for i in range(len(target)):
+                    target[i] = combine(target[i], values[row, i])
+
+    return kernel
+
+
+@exact
+def reverse_prefixes(x: Strided, lengths: Strided, out: Strided) -> None:
+    for batch in range(len(x)):
+        for step in range(x.shape[1]):
+            source = x[batch, lengths[batch] - 1 - step if step < lengths[batch] else step]
+            for i in range(len(source)):
+                out[batch, step, i] = source[i]
 
 
 @exact

@@ -52,6 +52,15 @@ def along_columns(function: str) -> Any:
 
 
 @exact
+def running_sum(x: Strided, out: Strided) -> None:
+    for outer in range(len(x)):
+        for row in range(x.shape[1]):
+            for column in range(x.shape[2]):
+                term = x[outer, row, column]
+                out[outer, row, column] = out[outer, row - 1, column] + term if row else term
+
+
+@exact
 def softmax(x: Strided, out: Strided, beta: float) -> None:
     rows, width = x.shape
     for row in range(rows):

@@ -1,7 +1,7 @@
 """The functions that formulas are made of, named as in `nnrun.ops.elementwise`.
 
-None has a branch or calls libm, either of which would stop a loop from vectorising; `power` and
-`floor_modulo` are the exceptions. NaN in gives NaN out.
+None has a branch or calls libm, either of which would stop a loop from vectorising; `power`,
+`floor_modulo`, `magnitude` and the trigonometric ones are the exceptions. NaN in gives NaN out.
 Coefficients are minimax fits, good to a few units in the last place.
 """
 
@@ -24,19 +24,35 @@ from nnrun.native.kernels.language import (
 
 ONE, HALF = float32(1), float32(0.5)
 INFINITY, NAN = float32(math.inf), float32(math.nan)
-sqrt, floor = float_builtin("sqrt"), float_builtin("floor")
+sqrt, floor, ceil, nearest_whole, sin, cos = map(float_builtin, ("sqrt", "floor", "ceil", "rint", "sin", "cos"))
 _shl, _ashr = int32_instruction("shl"), int32_instruction("ashr")
 
 add, subtract, multiply, floor_modulo, power = operator.add, operator.sub, operator.mul, operator.mod, operator.pow
 equal, not_equal, less, less_equal = operator.eq, operator.ne, operator.lt, operator.le
 greater, greater_equal = operator.gt, operator.ge
 logical_and, logical_or, logical_not = operator.and_, operator.or_, operator.not_
-negate, absolute = operator.neg, abs
+bitwise_xor, bitwise_shift = operator.xor, operator.rshift
+negate, absolute, magnitude, atan2 = operator.neg, abs, abs, math.atan2
 
 
 @exact
 def same(x: Any) -> Any:
     return x
+
+
+@exact
+def replace(old: Any, new: Any) -> Any:
+    return new
+
+
+@exact
+def real_part(x: Any) -> Any:
+    return x.real
+
+
+@exact
+def imaginary_part(x: Any) -> Any:
+    return x.imag
 
 
 @exact
@@ -118,6 +134,16 @@ def prelu(x: Any, slope: Any) -> Any:
 
 
 @exact
+def hard_swish(x: Any) -> Any:
+    return x * clamp(x * float32(1 / 6) + HALF, float32(0), ONE)
+
+
+@exact
+def sign(x: Any) -> Any:
+    return ONE if x > 0 else -ONE if x < 0 else float32(x)
+
+
+@exact
 def sign_bit(x: Any) -> Any:
     return ONE if bits_of(x) < 0 else float32(0)
 
@@ -160,6 +186,11 @@ def log(x: Any) -> Any:
 @fused
 def logistic(x: Any) -> Any:
     return ONE / (ONE + exp(-x))
+
+
+@fused
+def elu(x: Any) -> Any:
+    return exp(x) - ONE if x < float32(0) else x
 
 
 _tanh_above = polynomial(1, 0.133839701, 0.00349898396, 2.06610607e-05, 1.34195375e-08)

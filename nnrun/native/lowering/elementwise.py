@@ -80,6 +80,8 @@ def _term(builder: Builder, node: Operation, arguments: list[Value]) -> Value:
     if operator.function == "power" and isinstance(arguments[1], np.generic) and arguments[1] in (2, 3):
         square = multiply(arguments[0], arguments[0])
         return square if arguments[1] == 2 else multiply(square, arguments[0])
+    if operator.function == "bitwise_shift":
+        arguments = [arguments[0], clamp(arguments[1], 0, 8 * node.output.dtype.itemsize - 1)]
     return activate(operator.activation, Term(operator.function, *arguments, dtype=node.output.dtype))
 
 
@@ -100,6 +102,10 @@ def _quantized(x: Value, like: Operand) -> Term:
 def _cast(x: Value, source: Operand, result: Operand) -> Value:
     if source.dtype == np.float16:
         x = Term("widen_half", x, dtype=np.float32)
+    if source.dtype.kind == "c" != result.dtype.kind:
+        x = Term("real_part", x, dtype=np.float32)
+    elif result.dtype.kind == "c" != source.dtype.kind:
+        x = Term("same", x, dtype=np.float32)
     if result.dtype == np.float16:
         return Term("narrow_to_half", Term("same", x, dtype=np.float32), dtype=np.uint16)
     return Term("same", x, dtype=result.dtype)

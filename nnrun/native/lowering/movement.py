@@ -2,19 +2,34 @@
 
 from nnrun.graph import Layer, Operation
 from nnrun.native.formula import Term, compute
-from nnrun.native.lowering.builder import Builder, lowers
+from nnrun.native.lowering.builder import Builder, NoKernelError, lowers
 from nnrun.native.view import View
+from nnrun.ops.diagonals import SetDiagonal
 from nnrun.ops.indexing import Gather, OneHot, check_indices
 from nnrun.ops.joins import Concatenate, Pack
 from nnrun.ops.lists import SetItem
 from nnrun.ops.mirroring import MirrorPad
-from nnrun.ops.views import Rearrange, along
+from nnrun.ops.views import Bitcast, Rearrange, along
 
 
 @lowers(Rearrange)
 def rearrange(builder: Builder, node: Operation) -> None:
     views = node.operator.arrange(node, builder.view(node.inputs[0]), builder)
     builder.views.update(zip(node.outputs, views, strict=True))
+
+
+@lowers(Bitcast)
+def bitcast(builder: Builder, node: Operation) -> None:
+    if node.inputs[0].dtype.itemsize != node.output.dtype.itemsize:
+        raise NoKernelError("its types differ in size")
+    builder.views[node.output] = builder.view(node.inputs[0]).as_type(node.output.dtype)
+
+
+@lowers(SetDiagonal)
+def set_diagonal(builder: Builder, node: Operation) -> None:
+    (diagonal, matrices), out = node.inputs, builder.output(node.output)
+    builder.copy(out, builder.view(matrices) if matrices else out.dtype.type(node.output.zero_point))
+    builder.copy(out.restrided(diagonal.shape, (*out.strides[:-2], sum(out.strides[-2:]))), builder.view(diagonal))
 
 
 @lowers(Concatenate, Pack)

@@ -2,7 +2,7 @@
 
 from nnrun.graph import Operation
 from nnrun.native.lowering.builder import Builder, lowers
-from nnrun.ops.ranking import ArgExtreme
+from nnrun.ops.ranking import ArgExtreme, TopK
 
 
 @lowers(ArgExtreme)
@@ -15,3 +15,10 @@ def arg_extreme(builder: Builder, node: Operation) -> None:
         x=builder.reshape(x.transpose([*others, axis]), (-1, x.shape[axis])),
         out=builder.reshape(builder.output(node.output), (-1,)),
     )
+
+
+@lowers(TopK)
+def top_k(builder: Builder, node: Operation) -> None:
+    views = builder.view(node.inputs[0]), *map(builder.output, node.outputs)
+    x, values, indices = (builder.rows(view, view.shape[-1]) for view in views)
+    builder.call("ranking.top_k", x=x, values=values, indices=indices)

@@ -9,7 +9,7 @@ from nnrun.native.formula import compute
 from nnrun.native.lowering.builder import Builder, lowers
 from nnrun.native.lowering.integers import Terms
 from nnrun.native.view import View
-from nnrun.ops.reductions import COMBINERS, IntegerSum, Reduce, Softmax
+from nnrun.ops.reductions import COMBINERS, IntegerSum, Reduce, RunningSum, Softmax
 
 
 def mean_of_rows(builder: Builder, x: View) -> View:
@@ -50,6 +50,16 @@ def integer_sum(builder: Builder, node: Operation) -> None:
     totals = builder.empty(node.output.shape, np.int32)
     _reduce(builder, node, totals, np.int32(0), None)
     compute(builder, (builder.output(node.output), node.operator.scaled(node, Terms(builder, totals.shape), totals)))
+
+
+@lowers(RunningSum)
+def running_sum(builder: Builder, node: Operation) -> None:
+    operator, views = node.operator, (builder.view(node.inputs[0]), builder.output(node.output))
+    x, out = (builder.reshape(view, operator.folded_shape(node))[:, :: operator.step] for view in views)
+    if operator.exclusive:
+        builder.copy(out[:, 0], out.dtype.type(0))
+        x, out = x[:, :-1], out[:, 1:]
+    builder.call("reductions.running_sum", x=x, out=out)
 
 
 @lowers(Softmax)

@@ -1,6 +1,6 @@
 """TFLite's control flow and resource variables, and the Flex operators that nnrun has."""
 
-from nnrun.graph import Operand
+from nnrun.graph import Operand, constant
 from nnrun.ops import lists
 from nnrun.ops.base import Operator, require
 from nnrun.ops.control import If, Initialise, While
@@ -39,6 +39,12 @@ def while_loop(source: LayerSource) -> Operator:
 def conditional(source: LayerSource) -> Operator:
     options = source.options("If")
     return If(source.scope.subgraph(options.ThenSubgraphIndex()), source.scope.subgraph(options.ElseSubgraphIndex()))
+
+
+def composite(source: LayerSource) -> None:
+    """Its decomposition, as a branch that is always taken and therefore inlined."""
+    graph = source.scope.subgraph(source.options("StableHLOComposite").DecompositionSubgraphIndex())
+    source.emit(If(graph, graph), [constant(True, bool), *source.layer.inputs])
 
 
 def call_once(source: LayerSource) -> Operator:

@@ -1,0 +1,33 @@
+"""Operators that write the diagonals of matrices."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from nnrun.graph import Array, Operation, Shape
+from nnrun.ops.base import ANY_TYPE, Operator, require, require_same_type, require_shape
+
+
+class SetDiagonal(Operator):
+    """Without matrices to start from, it makes square ones that stand for zero."""
+
+    slots = "diagonal matrices?"
+    types = ANY_TYPE
+
+    def check(self, node: Operation) -> None:
+        super().check(node)
+        require_same_type(*node.inputs)
+
+    def shapes(self, node: Operation) -> Sequence[Shape]:
+        diagonal, matrices = node.inputs
+        shape = matrices.shape if matrices else diagonal.shape + diagonal.shape[-1:]
+        require(len(shape) > 1, "its input has too few axes")
+        require_shape(diagonal, (*shape[:-2], min(shape[-2:])), "diagonal")
+        return [shape]
+
+    def evaluate(self, node: Operation) -> Sequence[Array]:
+        (diagonal, matrices), like = node.inputs, node.output
+        out = matrices.value.copy() if matrices else np.full(like.shape, like.zero_point, like.dtype)
+        steps = np.arange(diagonal.shape[-1])
+        out[..., steps, steps] = diagonal.value
+        return [out]

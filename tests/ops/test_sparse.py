@@ -1,0 +1,61 @@
+"""Sparse weights, which are expanded as they are read."""
+
+import numpy as np
+
+from tests.harness import assert_agrees, assert_refused, cases, given
+from tools.builder import op
+from tools.builder.layers import random_weights
+from tools.builder.sparse import sparse_constant
+
+
+def pruned(*shape, dtype="float32"):
+    weights = 40 * random_weights(*shape) if dtype == "int8" else random_weights(*shape)
+    weights[np.random.default_rng(1).random(shape) < 0.8] = weights[1] = 0
+    return weights.astype(dtype)
+
+
+def densified(weights):
+    return op("DENSIFY", weights, shape=weights.shape)
+
+
+@cases(
+    rows=sparse_constant(pruned(6, 8), "ds"),
+    columns=sparse_constant(pruned(6, 8), "ds", order=[1, 0], index_type="Uint8Vector"),
+    both_axes=sparse_constant(pruned(6, 8, dtype="int8"), "ss", index_type="Uint16Vector"),
+    blocks_in_rows=sparse_constant(pruned(6, 8), "dsd", blocks={1: 4}),
+    square_blocks=sparse_constant(pruned(6, 8), "dsdd", blocks={0: 3, 1: 2}),
+    transposed_blocks=sparse_constant(pruned(6, 8), "sddd", blocks={0: 3, 1: 2}, order=[1, 0, 3, 2]),
+    filters=sparse_constant(pruned(4, 2, 3, 8, dtype="float16"), "dddsd", blocks={3: 2}, order=[2, 0, 1, 3, 4]),
+)
+def test_densify(case):
+    assert_agrees(densified(case))
+
+
+def test_weights_that_a_layer_reads_directly():
+    weights = pruned(6, 8)
+    model = op("FULLY_CONNECTED", given(3, 8), sparse_constant(weights, "dsd", blocks={1: 4}), None)
+    assert_agrees(model, oracle=lambda x: [x @ weights.T])
+
+
+def test_nothing_but_zeros():
+    zeros = np.zeros((2, 3), np.float32)
+    assert_agrees(densified(sparse_constant(zeros, "ds")), oracle=lambda: [zeros])
+
+
+@cases(
+    index_too_high=lambda table: table.dimMetadata[1].arrayIndices.values.__setitem__(0, 2),
+    negative_index=lambda table: table.dimMetadata[1].arrayIndices.values.__setitem__(0, -1),
+    too_few_indices=lambda table: table.dimMetadata[1].arrayIndices.values.pop(),
+    too_few_segments=lambda table: table.dimMetadata[1].arraySegments.values.pop(),
+    segments_out_of_order=lambda table: table.dimMetadata[1].arraySegments.values.__setitem__(2, 99),
+    no_indices=lambda table: setattr(table.dimMetadata[1], "arrayIndices", None),
+    wrong_dense_size=lambda table: setattr(table.dimMetadata[0], "denseSize", 7),
+    uneven_blocks=lambda table: setattr(table.dimMetadata[2], "denseSize", 3),
+    blocks_of_no_axis=lambda table: setattr(table, "blockMap", [2]),
+    repeated_axis=lambda table: setattr(table, "traversalOrder", [0, 0, 2]),
+    missing_level=lambda table: table.dimMetadata.pop(),
+)
+def test_damaged_layouts(case):
+    weights = sparse_constant(pruned(6, 8), "dsd", blocks={1: 4})
+    case(weights.sparsity)
+    assert_refused(densified(weights))
