@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
 
-.PHONY: run test lint docs test-arm
+.PHONY: run test lint docs test-arm bench bench-arm
 
 $(READY): pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -29,3 +29,21 @@ docs: $(READY)
 
 test-arm: .arm/python
 	sh tools/arm/test.sh .arm/python
+
+.venv/bench-ready: $(READY)
+	$(BIN)/pip install --quiet --editable '.[bench]'
+	touch $@
+
+# Add your own with MODELS='a.tflite b.tflite'.
+bench: .venv/bench-ready
+	$(BIN)/python -m tools.benchmark.times $(MODELS)
+
+.arm/icount.so: tools/arm/icount.c .arm/python
+	$(CC) -O2 -shared -fPIC $< -o $@
+
+.arm/llvm/bin/llvm-mca: .arm/python
+	micromamba create --quiet --yes --prefix $(CURDIR)/.arm/llvm --channel conda-forge llvm-tools=22
+	touch $@
+
+bench-arm: $(READY) .arm/icount.so .arm/llvm/bin/llvm-mca
+	$(BIN)/python -m tools.benchmark.arm $(MODELS)

@@ -3,6 +3,13 @@
 Each is also the ValueError or RuntimeError that LiteRT raises in the same situation.
 """
 
+import functools
+from collections.abc import Callable
+from typing import ParamSpec, TypeVar
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
 
 class NnrunError(Exception):
     """Base class of every error that a user can cause."""
@@ -26,3 +33,16 @@ class UnsupportedError(NnrunError, RuntimeError):
 
 class RunError(NnrunError, RuntimeError):
     """The model cannot run on these inputs, from this state, or on this machine."""
+
+
+def explains_memory(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """A model within nnrun's limits may still be too much for the machine."""
+
+    @functools.wraps(function)
+    def explaining(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Result:
+        try:
+            return function(*arguments, **keywords)
+        except MemoryError as error:
+            raise RunError(f"This machine has too little memory for the model. {error}".strip()) from None
+
+    return explaining

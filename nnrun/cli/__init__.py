@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 import nnrun
-from nnrun.cli import bench, compare, infer, inspect, validate
+from nnrun.cli import bench, cache, compare, infer, inspect, validate
 from nnrun.cli.terminal import BAD_CALL, CHECK_FAILED, complain, remark
 
 
@@ -23,7 +23,7 @@ class Commands(click.Group):
 
 @click.group(
     cls=Commands,
-    commands=[infer.infer, validate.validate, inspect.inspect, compare.compare, bench.bench],
+    commands=[infer.infer, validate.validate, inspect.inspect, compare.compare, bench.bench, cache.cache],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(nnrun.__version__, prog_name="nnrun")

@@ -86,7 +86,7 @@ def _trace(model: Model, inputs: Mapping[str, Any]) -> Tensors:
     for layer in _layers(model):
         if not live.isdisjoint(layer.inputs):
             live.update(layer.outputs)
-            kept |= {tensor: None for tensor in layer.outputs if tensor in made and not tensor.dtype.names}
+            kept |= {tensor: None for tensor in layer.outputs if tensor in made and tensor.dtype.kind in "fiub"}
     engine = Engine(model.network, Graph(graph.inputs, tuple(kept), graph.operations), model.settings)
     session = Session(engine, model.entry.inputs, {str(n): tensor for n, tensor in enumerate(kept)}, raw=True)
     return dict(zip(kept, session.run(inputs).values(), strict=True))

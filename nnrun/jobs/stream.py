@@ -60,7 +60,7 @@ class Stream:
         if divided.count % divided.group:
             raise InputError(f"A frame is a batch of {divided.group}, so {divided.count} rows are not whole frames.")
         clipping, done = binding.Clipping(), 0
-        for block, count in divided.blocks(entry.inputs, clipping):
+        for block, count, _ in divided.blocks(entry.inputs, clipping):
             results = [self._step(dict(zip(arrays, frame, strict=True)), sources) for frame in zip(*block, strict=True)]
             done += count
             yield join(results), done / divided.count

@@ -9,10 +9,13 @@ A kernel gets the address of its step and returns the distance in words to the s
 Zero stops the program and hands the step to Python.
 """
 
+import os
 from collections.abc import Hashable
 from typing import NamedTuple
 
+CHECK_BOUNDS = bool(os.environ.get("NNRUN_CHECK_BOUNDS"))
 WORD = 8
+MAILBOX_WORDS = 16  # Two cache lines, since some CPUs fetch them in pairs.
 ANY_STRIDE = 2
 NEVER_PAUSE = -1  # A counted loop pauses on the trips whose number has none of its mask's bits.
 

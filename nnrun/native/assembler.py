@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import itertools
 import math
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -10,10 +11,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nnrun.graph import Shape
-from nnrun.native.abi import ANY_STRIDE, NEVER_PAUSE, Kernel, Parameter
+from nnrun.native.abi import ANY_STRIDE, CHECK_BOUNDS, NEVER_PAUSE, Kernel, Parameter
 from nnrun.native.view import Buffer, Moving, View, dense_strides
 
 Argument = View | np.generic | int | None
+# Estimated cycles. Only a large step is worth waking other threads for. Once one has spread its results
+# over their caches, smaller steps gain from following it.
+WORK_TO_START_SHARING, WORK_TO_KEEP_SHARING = 24_000, 2_000
 _INTEGER = np.dtype(np.int64)
 
 
@@ -34,12 +38,27 @@ class Stop(NamedTuple):
 @dataclass(eq=False)
 class Loop:
     start: int
+    trips: int = 1
     moves: list[int] = field(default_factory=list)  # Pairs: an address's position, and its step in bytes.
     touched: set[Buffer] = field(default_factory=set)
 
 
+def _assert_inside(view: View) -> None:
+    """The other half of bounds checking: kernels keep to their views, and views to their buffers."""
+    spans = [(extent - 1) * stride for extent, stride in zip(view.shape, view.strides, strict=True)]
+    spans += [(loop.trips - 1) * distance for loop, distance in view.moves]
+    first, last = ((view.offset + sum(pick(span, 0) for span in spans)) * view.itemsize for pick in (min, max))
+    start, end = 0, view.buffer.size
+    if (constant := view.buffer.constant) is not None:
+        start, end = (bound - constant.ctypes.data for bound in np.lib.array_utils.byte_bounds(constant))
+    assert not view.size or start <= first <= last < end, f"A view of bytes {first} to {last} leaves its buffer."
+
+
 class Assembler:
-    def __init__(self) -> None:
+    def __init__(self, threads: int) -> None:
+        self.threads = threads
+        self.forks: list[int] = []  # The positions of the words that take the address of the threads' board.
+        self._in_task = False
         self.words: list[int] = []
         self.kernels: dict[int, Kernel] = {}  # By position, as are the next two.
         self.addresses: dict[int, Buffer] = {}
@@ -47,7 +66,7 @@ class Assembler:
         self.kept: list[object] = []  # What the plan holds on to, besides the constants that it reads.
         self.scratch: list[Buffer] = []
         self._loops: list[Loop] = []
-        self.control("run", 2)
+        self.control("control.run", 2)
 
     @property
     def position(self) -> int:
@@ -94,7 +113,7 @@ class Assembler:
     def control(self, kernel: str, *words: int) -> int:
         """Add a step that reads its own words. Returns its position."""
         start = len(self.words)
-        self.kernels[start] = _kernel(f"control.{kernel}", (), ())
+        self.kernels[start] = _kernel(kernel, (), ())
         self.words += (0, *words)
         return start
 
@@ -113,6 +132,8 @@ class Assembler:
         position, buffer, itemsize = len(self.words), view.buffer, view.dtype.itemsize
         self.words.append(view.offset * itemsize)
         self.addresses[position] = buffer
+        if CHECK_BOUNDS:
+            _assert_inside(view)
         buffer.last = step
         if self._loops:
             self._loops[-1].touched.add(buffer)
@@ -142,10 +163,11 @@ class Assembler:
             yield 0
             return
         with self.looping() as loop:
+            loop.trips = trips
             yield Moving(loop, 0, 1)
             here = len(self.words)
             moves = [word - here if index % 2 == 0 else word for index, word in enumerate(loop.moves)]
-            self.control("advance", 0, trips, loop.start - here, pause_mask, len(moves), *moves)
+            self.control("control.advance", 0, trips, loop.start - here, pause_mask, len(moves), *moves)
             self.stops[here] = Stop(None, (), loop.start)
 
     @contextlib.contextmanager
@@ -157,11 +179,32 @@ class Assembler:
         with self.repeat(shape[0]) as first, self.each(shape[1:]) as rest:
             yield (first, *rest)
 
-    def blocks(self, extent: int, size: int) -> Iterator[tuple[Any, int]]:
+    def blocks(self, extent: int, size: int, start: int = 0) -> Iterator[tuple[Any, int]]:
         """Covers an axis in blocks. Yields an index and a length: once for all whole blocks, once for the rest."""
         whole, rest = divmod(extent, size)
         if whole:
             with self.repeat(whole) as trip:
-                yield Moving(trip.loop, slice(size), size) if whole > 1 else slice(size), size
+                first = slice(start, start + size)
+                yield Moving(trip.loop, first, size) if whole > 1 else first, size
         if rest:
-            yield slice(extent - rest, extent), rest
+            yield slice(start + extent - rest, start + extent), rest
+
+    def shares(self, extent: int, work: float, unit: int = 1) -> Iterator[slice]:
+        """Divides an axis among the threads, at multiples of `unit`. The steps added for each slice form a
+        task, which must not stop the program. Yields the whole axis if sharing would not pay."""
+        count = min(self.threads, extent // unit)
+        if count < 2 or self._in_task or work < (WORK_TO_KEEP_SHARING if self.forks else WORK_TO_START_SHARING):
+            yield slice(None)
+            return
+        bounds = [extent // unit * task // count * unit for task in range(count)]
+        fork, older = self.control("threads.fork", 0, count, 0, *[0] * count), len(self.scratch)
+        self.forks.append(fork + 1)
+        self._in_task = True
+        with self.looping():
+            for task, (start, stop) in enumerate(itertools.pairwise([*bounds, extent])):
+                self.words[fork + 4 + task] = len(self.words) - fork
+                yield slice(start, stop)
+                self.words.append(0)
+        for buffer in self.scratch[older:]:  # The tasks run at once, so none may reuse another's space.
+            buffer.last = len(self.words) - 1
+        self.words[fork + 3], self._in_task = len(self.words) - fork, False

@@ -63,5 +63,9 @@ def host() -> Cpu:
     return Cpu(llvm.get_process_triple(), llvm.get_host_cpu_name(), frozenset(features))
 
 
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 def _is_x86() -> bool:
     return platform.machine().lower() in ("x86_64", "amd64")

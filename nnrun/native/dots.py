@@ -11,6 +11,11 @@ class Dot(NamedTuple):
     input_type: str  # What rows are converted to first.
     input_shift: int = 0  # What that adds to a signed byte.
 
+    @property
+    def reads_lanes(self) -> bool:
+        """Whether a tile loads four groups of a row at once."""
+        return cpu.host().is_arm and self.input_type in ("float32", "int8")
+
 
 FLOATS = Dot("plain", 1, "float32")
 PORTABLE = Dot("plain", 1, "int16")  # On Cortex-A53 and A72 this becomes SMLAL.

@@ -1,6 +1,7 @@
 """Element-wise work, written as terms over views and run as one fused kernel."""
 
 import functools
+import math
 import operator
 from typing import Any
 
@@ -112,10 +113,17 @@ def _emit(
     planes: dict[str, Any] = {
         key: view.restrided(nest, own) for (key, view), own in zip(views.items(), layouts, strict=True)
     }
-    with code.each(nest[:-2]) as index:
-        if index:
-            planes = {key: view[index] for key, view in planes.items()}
-        code.call("formula.build", statements, targets, (*planes, *scalars), **planes, **scalars)
+    axis = 0 if nest[0] > 1 else 1
+    for share in code.shares(nest[axis], math.prod(nest) * (len(statements) + 2) / 16, 64 if axis else 1):
+        parts = (
+            planes
+            if share.stop is None
+            else {key: view[(*[slice(None)] * axis, share)] for key, view in planes.items()}
+        )
+        with code.each(parts["v0"].shape[:-2]) as index:
+            if index:
+                parts = {key: view[index] for key, view in parts.items()}
+            code.call("formula.build", statements, targets, (*parts, *scalars), **parts, **scalars)
 
 
 @functools.lru_cache(1024)

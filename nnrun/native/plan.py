@@ -25,6 +25,7 @@ class Plan:
         self.outputs = outputs  # An operand stands for an output whose shape depends on data.
         self.variables, self.fallbacks = variables, fallbacks
         self.kernels, self.stops, self.end = code.kernels, code.stops, code.position
+        self.forks = code.forks
         self._words = np.array([*code.words, 0], np.int64)
         for view in (*inputs, *outputs):
             if isinstance(view, View):

@@ -1,22 +1,24 @@
 """A plan bound to a session's memory."""
 
 import ctypes
+from collections.abc import Callable
 
 import numpy as np
 
+from nnrun.errors import explains_memory
 from nnrun.graph import Array, Operand
 from nnrun.native.plan import Plan
+from nnrun.native.team import CALL, Team
 from nnrun.native.view import View
 from nnrun.ops.state import State
 
-_RUN = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p)  # Calls of this kind release the GIL.
 _START = 1  # The word that tells `control.run` where to begin.
 
 
 class Program:
     """Write `inputs`, call `run`, read `outputs`."""
 
-    def __init__(self, plan: Plan, arena: Array, state: State) -> None:
+    def __init__(self, plan: Plan, arena: Array, state: State, team: Callable[[], Team]) -> None:
         self.plan, self.state, self._arena = plan, state, arena
         self.dynamic: dict[Operand, Operand] = {}  # The values of operands whose shapes depend on data.
         self._words = plan.words.copy()
@@ -24,17 +26,21 @@ class Program:
         self._variables = {name: state.array(name, like) for name, like in plan.variables.items()}
         for name, array in self._variables.items():
             self._words[plan.variable_positions[name]] += array.ctypes.data
+        self._enter: Callable[[ctypes.c_void_p], int] = CALL(int(self._words[0]))
+        if plan.forks:
+            self._words[plan.forks] = team().board.ctypes.data
+            self._enter = team().around(self._enter)
         self._pristine = self._words.copy()
         self.inputs = [self._array(view) for view in plan.inputs]
         self.outputs = [self._array(view) if isinstance(view, View) else np.empty(0) for view in plan.outputs]
-        self._enter, self._first_step = _RUN(int(self._words[0])), ctypes.c_void_p(self._words.ctypes.data)
-        self._end = plan.end
+        self._first_step, self._end = ctypes.c_void_p(self._words.ctypes.data), plan.end
 
     def run(self) -> None:
         position = self._enter(self._first_step)
         if position != self._end:
             self._finish(position)
 
+    @explains_memory
     def _finish(self, position: int) -> None:
         """Serve the program's stops until it ends. Between them, Python sees Ctrl-C."""
         try:

@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from nnrun import limits
 from nnrun.graph import ABSENT, Array, Layer, Operand, Operation, Shape, format_shape
 
 Types = tuple[str, ...]
@@ -63,6 +64,13 @@ class Operator:
             raise Refusal(f"it has {len(node.outputs)} outputs but produces {len(shapes)}")
         return tuple(map(Operand.with_shape, node.outputs, shapes))
 
+    def derived(self, node: Operation) -> Operation:
+        """The operation with its results as outputs, once they are known to be within the limits."""
+        results = self.results(node)
+        for result in results:
+            require_within_limits(result.shape, "output")
+        return Operation(self, node.inputs, results, node.layer)
+
 
 class Pointwise(Operator):
     """Each output element depends on the inputs' elements at its own position, so chains can fuse."""
@@ -105,6 +113,11 @@ def operation(operator: Operator, inputs: Sequence[Operand], outputs: Sequence[O
 def require(condition: object, reason: str) -> None:
     if not condition:
         raise Refusal(reason)
+
+
+def require_within_limits(shape: Shape, role: str) -> None:
+    if excess := limits.excess(shape):
+        raise Refusal(f"its {role} {excess}")
 
 
 def require_type(operand: Operand, types: Types, role: str = "input") -> None:

@@ -4,12 +4,11 @@ import functools
 from collections.abc import Iterator, Sequence
 from typing import ClassVar
 
+from nnrun import limits
 from nnrun.graph import Graph, Operand, Operation
 from nnrun.ops.base import ANY_TYPE, Refusal, require, require_same_type
 from nnrun.ops.elementwise import Cast
 from nnrun.ops.state import Effect, Runner
-
-MOST_TRIPS = 1_000_000
 
 
 class Control(Effect):
@@ -51,7 +50,7 @@ def holds(flag: Operand) -> bool:
 
 def trip_limit(inputs: Sequence[Operand]) -> int:
     """A loop may always walk the longest axis of its inputs."""
-    return max([MOST_TRIPS, *(extent for operand in inputs for extent in operand.shape)])
+    return max([limits.MOST_TRIPS, *(extent for operand in inputs for extent in operand.shape)])
 
 
 def endless(limit: int) -> Refusal:

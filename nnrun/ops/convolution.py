@@ -6,7 +6,16 @@ from typing import Any
 import numpy as np
 
 from nnrun.graph import Array, Operation, Shape, format_shape
-from nnrun.ops.base import INDEX, Operator, Refusal, integers, require, require_rank, require_type
+from nnrun.ops.base import (
+    INDEX,
+    Operator,
+    Refusal,
+    integers,
+    require,
+    require_rank,
+    require_type,
+    require_within_limits,
+)
 from nnrun.ops.products import (
     PRODUCT_TYPES,
     Arithmetic,
@@ -123,6 +132,7 @@ class TransposedConvolution(Convolution):
         x, channels, shape = node.inputs[0].shape, self.channels(node), tuple(integers(node.inputs[3]))
         if len(shape) != 4 or (shape[0], shape[3]) != (x[0], channels) or min(shape[1:]) < 1:
             raise Refusal(f"its output shape {format_shape(shape)} does not fit its input and weights")
+        self.canvas(Operation(self, node.inputs, (node.output.with_shape(shape),), node.layer))
         return [shape]
 
     def canvas(self, node: Operation) -> tuple[Shape, tuple[slice, ...]]:
@@ -130,6 +140,7 @@ class TransposedConvolution(Convolution):
         x, size, out = node.inputs[0].shape, node.inputs[1].shape[1:3], node.output.shape
         starts = [before for before, _ in self.windows.padding(out, size)]
         reach = [max((x[1 + i] - 1) * self.windows.strides[i] + size[i], starts[i] + out[1 + i]) for i in range(2)]
+        require_within_limits((out[0], *reach, out[3]), "padded output")
         return (out[0], *reach, out[3]), (slice(None), *(slice(starts[i], starts[i] + out[1 + i]) for i in range(2)))
 
     def correlate(self, node: Operation, x: Array, weights: Array) -> Any:

@@ -43,6 +43,6 @@ class Reference:
         try:
             if isinstance(operator, Effect):
                 return operator.execute(node, self)
-            return evaluate(Operation(operator, node.inputs, operator.results(node), node.layer))
+            return evaluate(operator.derived(node))
         except Refusal as refusal:
             raise failure(node.layer, refusal) from None

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from nnrun.graph import Array, Shape, format_shape
-from nnrun.ops.base import Refusal, require
+from nnrun.ops.base import Refusal, require, require_within_limits
 
 Pair = tuple[int, int]
 Padding = tuple[Pair, Pair]  # Before and after, for the height and then the width.
@@ -38,6 +38,8 @@ class Windows:
         counts = self._axis(0, image[1], size[0])[1], self._axis(1, image[2], size[1])[1]
         if min(counts) < 1:
             raise Refusal(f"its window of {format_shape(size)} does not fit its input {format_shape(image)}")
+        sides = [extent + sum(pads) for extent, pads in zip(image[1:3], self.padding(image, size), strict=True)]
+        require_within_limits((image[0], *sides, image[3]), "padded input")
         return counts
 
     def layout(self, counts: Shape, size: Shape, padded: Shape, strides: Shape) -> tuple[Shape, Shape]:

@@ -52,7 +52,7 @@ class Rewriter:
                 known = known and operand.data is not None
             if known and (folded := self.weights.find(node)):
                 return folded
-            derived = Operation(operator, node.inputs, operator.results(node), node.layer)
+            derived = operator.derived(node)
         except NotConstantError:
             return self.leave_dynamic(node)
         if known or operator.reads_only_shapes:

@@ -6,6 +6,7 @@ This is the one derivation behind both running a model and reporting on it.
 import dataclasses
 from collections.abc import Sequence
 
+from nnrun import limits
 from nnrun.errors import UnsupportedError
 from nnrun.graph import Graph, Layer, Network, NotConstantError, Operand, Operation
 from nnrun.ops import lists
@@ -47,6 +48,10 @@ class Specialiser(Rewriter):
             given = tuple([known.get(operand, operand) for operand in source.inputs])
             node = Operation(source.operator, given, source.outputs, source.layer)
             self.visited.append(node)
+            if len(self.visited) > limits.MOST_OPERATIONS:
+                raise UnsupportedError(
+                    f"The model unfolds into more than {limits.MOST_OPERATIONS:,} operations, which is the limit."
+                )
             try:
                 outputs = self._effect(node) if isinstance(node.operator, Effect) else self.add(node)
             except Refusal as refusal:

@@ -1,22 +1,34 @@
 """From a file to a Network. Nothing else knows a file format."""
 
+import mmap
 import os
-from pathlib import Path
+from typing import Any
 
-from nnrun.errors import ModelError
+from nnrun.errors import ModelError, explains_memory
 from nnrun.graph import Network
+from nnrun.mapping import MappedFile
 from nnrun.readers import nnapi, tflite
 
 Source = str | os.PathLike[str] | bytes | bytearray | memoryview
+LARGEST_COPIED_FILE = 64 << 20
 
 
 def describe(source: Source) -> str:
     return os.fspath(source) if isinstance(source, str | os.PathLike) else "The model"
 
 
+def _contents(path: str | os.PathLike[str]) -> Any:
+    """A small file is read, so that the model outlives any change to it. A large one is mapped."""
+    with open(path, "rb") as file:
+        if os.fstat(file.fileno()).st_size > LARGEST_COPIED_FILE:
+            return MappedFile(file.fileno(), 0, access=mmap.ACCESS_READ)
+        return file.read()
+
+
+@explains_memory
 def read(source: Source) -> Network:
     try:
-        content = Path(source).read_bytes() if isinstance(source, str | os.PathLike) else bytes(source)
+        content = _contents(source) if isinstance(source, str | os.PathLike) else bytes(source)
     except OSError as error:
         raise ModelError(f"Cannot read {describe(source)}: {error.strerror}.") from None
     try:

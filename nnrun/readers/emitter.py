@@ -18,14 +18,16 @@ REAL = Operand(np.dtype(np.float32), ())
 class Emitter:
     def __init__(self, layer: Layer) -> None:
         self.layer = layer
+        self.given: Sequence[Operand] = layer.inputs
+        self.wanted: Sequence[Operand] = layer.outputs
         self.operations: list[Operation] = []
 
     def inputs(self, *counts: int) -> list[Operand]:
         """The layer's inputs, padded to the largest of the allowed counts."""
-        return self._counted(self.layer.inputs, counts, "inputs but takes")
+        return self._counted(self.given, counts, "inputs but takes")
 
     def outputs(self, *counts: int) -> list[Operand]:
-        return self._counted(self.layer.outputs, counts, "outputs but produces")
+        return self._counted(self.wanted, counts, "outputs but produces")
 
     @staticmethod
     def _counted(given: Sequence[Operand], counts: Sequence[int], complaint: str) -> list[Operand]:
@@ -35,7 +37,7 @@ class Emitter:
 
     def emit(self, operator: Operator, inputs: Sequence[Operand], outputs: Sequence[Operand] | None = None) -> None:
         """Add an operation, by default the one that gives the layer's outputs, in the form that its types call for."""
-        outputs = self.layer.outputs if outputs is None else outputs
+        outputs = self.wanted if outputs is None else outputs
         if inputs and outputs and inputs[0].is_quantized and outputs[0].is_quantized:
             operator = _integer_form(operator, inputs)
             if isinstance(operator, Join):

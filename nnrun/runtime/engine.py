@@ -7,11 +7,14 @@ from typing import Literal
 
 import numpy as np
 
-from nnrun.errors import InputError, RunError, UnsupportedError
+from nnrun import limits
+from nnrun.errors import InputError, RunError, UnsupportedError, explains_memory
 from nnrun.graph import Array, Graph, Network, Operand, Shape, format_shape
+from nnrun.native import cpu
 from nnrun.native.lowering import Clock, Context, lower
 from nnrun.native.plan import Plan
 from nnrun.native.program import Program
+from nnrun.native.team import Team
 from nnrun.native.view import aligned_zeros
 from nnrun.ops.reference import Reference
 from nnrun.ops.state import State
@@ -43,17 +46,28 @@ class Engine:
 
     def __init__(self, network: Network, graph: Graph, settings: Settings, clock: Clock | None = None) -> None:
         self.network, self.graph, self.settings = network, graph, settings
+        self.threads = min(settings.threads, cpu.cores())
         self.stored_shapes = tuple(operand.shape for operand in graph.inputs)
         self._folded, self._context = FoldedWeights(network), Context(network.variables, settings.dim_correction, clock)
         self.plan = functools.lru_cache(PLANS_KEPT)(self._plan)
 
+    @explains_memory
     def specialise(self, shapes: Sequence[Shape]) -> tuple[Graph, Specialiser]:
+        for like, shape in zip(self.graph.inputs, shapes, strict=True):
+            if excess := limits.excess(shape):
+                raise InputError(f"The input {like.name!r} {excess}.")
         specialiser = Specialiser(self.network, self._folded)
         inputs = list(map(Operand.with_shape, self.graph.inputs, shapes))
         return specialiser.specialise(self.graph, inputs), specialiser
 
-    def lower(self, graph: Graph) -> Plan:
-        return lower(tidy(graph), self._context)
+    @explains_memory
+    def lower(self, graph: Graph, threads: int = 1) -> Plan:
+        plan = lower(tidy(graph), self._context, threads)
+        if plan.arena_bytes > limits.MOST_ARENA_BYTES:
+            raise UnsupportedError(
+                f"The model needs {plan.arena_bytes:,} bytes to work in, and the limit is {limits.MOST_ARENA_BYTES:,}."
+            )
+        return plan
 
     def _checked(self, shapes: tuple[Shape, ...]) -> tuple[Graph, Specialiser]:
         graph, specialiser = self.specialise(shapes)
@@ -70,13 +84,14 @@ class Engine:
     def _plan(self, shapes: tuple[Shape, ...], repeats: int = 0) -> tuple[Plan | None, Sequence[Operand]]:
         """The native plan, if there is one, and operands like the outputs.
 
-        With `repeats`, the plan makes that many calls from fresh state, along a new leading axis.
+        With `repeats`, the plan makes that many calls from fresh state, along a new leading axis. It has
+        one thread, because blocks of samples run side by side.
         """
         graph, specialiser = self._checked(shapes)
         if self.settings.backend != "native":
             return None, graph.outputs
         planned = for_samples(specialiser, graph, self.network.variables, repeats) if repeats else graph
-        return self.lower(planned) if planned else None, graph.outputs
+        return self.lower(planned, 1 if repeats else self.threads) if planned else None, graph.outputs
 
     def can_pad(self, shapes: tuple[Shape, ...]) -> bool:
         """Whether spare rows on axis 0 provably leave the others' results alone."""
@@ -101,6 +116,7 @@ class ReferenceProgram:
         ]
         self.outputs: list[Array] = [np.zeros(like.shape, like.dtype) for like in outputs]
 
+    @explains_memory
     def run(self) -> None:
         inputs = list(map(Operand.holding, self._graph.inputs, self.inputs))
         self.outputs[:] = [result.value for result in self._reference.run(self._graph, inputs)]
@@ -114,12 +130,14 @@ class Executor:
         self._arena = aligned_zeros((0,), np.uint8)
         self._programs: dict[object, Program | ReferenceProgram] = {}
         self._generation = state.generation
+        self._team = functools.cache(lambda: Team(engine.threads))
 
     def program(self, shapes: tuple[Shape, ...], repeats: int = 0) -> Program | ReferenceProgram:
         if self._generation != self.state.generation:
             self._programs.clear()
         return self._programs.get((shapes, repeats)) or self._bind(shapes, repeats)
 
+    @explains_memory
     def _bind(self, shapes: tuple[Shape, ...], repeats: int) -> Program | ReferenceProgram:
         plan, outputs = self.engine.plan(shapes, repeats)
         if plan is None:
@@ -128,7 +146,7 @@ class Executor:
             if plan.arena_bytes > len(self._arena):
                 self._programs.clear()
                 self._arena = aligned_zeros((plan.arena_bytes,), np.uint8)
-            generation, program = self.state.generation, Program(plan, self._arena, self.state)
+            generation, program = self.state.generation, Program(plan, self._arena, self.state, self._team)
             if generation != self.state.generation or len(self._programs) == PLANS_KEPT:
                 self._programs.clear()
             self._programs[shapes, repeats] = program

@@ -1,26 +1,31 @@
 """A loaded model."""
 
+import collections
 import contextlib
 import functools
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, TypeVar
 
 import numpy as np
 
 from nnrun import readers
-from nnrun.errors import InputError, RunError
+from nnrun.errors import InputError, RunError, explains_memory
 from nnrun.graph import Array, Network, Operand, Signature
+from nnrun.native.compiler.loader import addresses_of
+from nnrun.native.team import SERVE
 from nnrun.ops.base import Refused
 from nnrun.ops.quantization import limits
 from nnrun.runtime import binding, entry
 from nnrun.runtime.engine import Backend, Engine, Settings
 from nnrun.runtime.entry import TensorInfo
-from nnrun.runtime.samples import Samples, divide
+from nnrun.runtime.samples import Block, Samples, calls_in_block, divide
 from nnrun.runtime.session import Session
 
 OPEN_BATCH = 48
+Result = TypeVar("Result")
 
 
+@explains_memory
 def load(
     source: readers.Source,
     backend: Backend = "native",
@@ -47,7 +52,7 @@ class Model:
 
     @functools.cached_property
     def entry(self) -> Signature:
-        return entry.choose(self.network, self.signature)
+        return entry.checked(entry.choose(self.network, self.signature))
 
     @functools.cached_property
     def engine(self) -> Engine:
@@ -93,6 +98,7 @@ class Model:
         session.reset()
         self._idle_sessions.append(session)
 
+    @explains_memory
     def run(self, /, *inputs: Any, **named: Any) -> dict[str, Array]:
         """Run each sample from fresh state. Give the only input, or each by name, or a dict.
 
@@ -123,8 +129,7 @@ class Model:
                 f"so {samples.count} samples cannot be padded. Give a multiple of {samples.group}."
             )
         clipping, done = binding.Clipping(), 0
-        for block, count in samples.blocks(likes, clipping):
-            outputs = self._run_block(block, done // samples.group)
+        for outputs, count in _in_order(self._run_block, samples.blocks(likes, clipping), self.engine.threads):
             if count % samples.group:
                 outputs = {name: array[:count] for name, array in outputs.items()}
             done += count
@@ -145,7 +150,11 @@ class Model:
         }
         return Samples(arrays, shapes, OPEN_BATCH) if self.engine.can_split(shapes) else None
 
-    def _run_block(self, block: Sequence[Array], first_call: int) -> dict[str, Array]:
+    def _run_block(self, piece: Block) -> tuple[dict[str, Array], int]:
+        return self._run_calls(piece.arrays, piece.first_call), piece.samples
+
+    @explains_memory
+    def _run_calls(self, block: Sequence[Array], first_call: int) -> dict[str, Array]:
         session, calls = self._borrow(), len(block[0])
         try:
             if self.engine.plan(tuple(array.shape[1:] for array in block), calls)[0]:
@@ -165,6 +174,16 @@ class Model:
         finally:
             self._give_back(session)
 
+    @explains_memory
+    def warm(self) -> None:
+        """Compile and load the kernels for the stored shapes, for one sample and for many."""
+        shapes, executor = self.engine.stored_shapes, self.session().executor
+        executor.program(shapes)
+        executor.program(shapes, calls_in_block(shapes, self.entry.inputs.values()))
+        if self.engine.threads > 1:
+            addresses_of([SERVE])
+
+    @explains_memory
     def random_inputs(self, seed: int = 0) -> dict[str, Array]:
         """Inputs of the stored shapes. Plain integers are 0 or 1, a valid index or length nearly anywhere."""
         generator = np.random.default_rng(seed)
@@ -185,3 +204,19 @@ def join(results: Sequence[Mapping[str, Array]]) -> dict[str, Array]:
         raise RunError(
             "The outputs' shapes differ from sample to sample, so they cannot be joined. Run each alone."
         ) from None
+
+
+def _in_order(run: Callable[[Block], Result], blocks: Iterator[Block], threads: int) -> Iterator[Result]:
+    """Runs blocks side by side, and reads no further ahead than the threads need."""
+    if threads == 1:
+        yield from map(run, blocks)
+        return
+    from concurrent.futures import Future, ThreadPoolExecutor
+
+    pending: collections.deque[Future[Result]] = collections.deque()
+    with ThreadPoolExecutor(threads) as pool:
+        for block in blocks:
+            pending.append(pool.submit(run, block))
+            if len(pending) > threads:
+                yield pending.popleft().result()
+        yield from (future.result() for future in pending)

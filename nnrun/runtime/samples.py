@@ -1,19 +1,30 @@
 """Arrays that hold many samples: how they divide into calls, and into blocks that bound the memory in use."""
 
 import math
-import mmap
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
+from nnrun import mapping
 from nnrun.errors import InputError
 from nnrun.graph import Array, Operand, Shape, format_shape
 from nnrun.runtime import binding
 
 BLOCK_BYTES = 1 << 19  # Of input. A block's activations then stay near the cache.
 MOST_CALLS_IN_BLOCK = 96
+
+
+class Block(NamedTuple):
+    arrays: list[Array]  # Each [calls, *shape], in its input's type.
+    samples: int  # Not counting padding.
+    first_call: int
+
+
+def calls_in_block(shapes: Iterable[Shape], likes: Iterable[Operand]) -> int:
+    call_bytes = sum(math.prod(shape) * like.dtype.itemsize for shape, like in zip(shapes, likes, strict=True))
+    return min(BLOCK_BYTES // max(call_bytes, 1) + 1, MOST_CALLS_IN_BLOCK)
 
 
 @dataclass(frozen=True)
@@ -28,12 +39,8 @@ class Samples:
     def count(self) -> int:
         return len(next(iter(self.arrays.values())))
 
-    def blocks(self, likes: Mapping[str, Operand], clipping: binding.Clipping) -> Iterator[tuple[list[Array], int]]:
-        """Arrays of [calls, *shape] in the inputs' types, and how many of their samples are not padding."""
-        call_bytes = sum(
-            math.prod(shape) * likes[name].dtype.itemsize for name, shape in zip(self.arrays, self.shapes, strict=True)
-        )
-        size = self.group * min(BLOCK_BYTES // max(call_bytes, 1) + 1, MOST_CALLS_IN_BLOCK)
+    def blocks(self, likes: Mapping[str, Operand], clipping: binding.Clipping) -> Iterator[Block]:
+        size = self.group * calls_in_block(self.shapes, map(likes.__getitem__, self.arrays))
         for start in range(0, self.count, size):
             count, block = min(size, self.count - start), []
             for (name, array), shape in zip(self.arrays.items(), self.shapes, strict=True):
@@ -41,19 +48,9 @@ class Samples:
                 if padding := -count % self.group:  # The last sample again, which is sure to be valid.
                     rows = np.concatenate([rows, rows[-1:].repeat(padding, 0)])
                 block.append(rows.reshape(len(rows) // self.group, *shape))
-            yield block, count
+            yield Block(block, count, start // self.group)
             for array in self.arrays.values():
-                _release(array)
-
-
-def _release(array: Any) -> None:
-    """Pages of a mapped file count as the process's memory until they are given back."""
-    shared = False
-    while array is not None and not isinstance(array, mmap.mmap):
-        shared = shared or getattr(array, "mode", None) in ("r", "r+", "w+")
-        array = getattr(array, "base", None)
-    if array is not None and shared and hasattr(mmap, "MADV_DONTNEED"):
-        array.madvise(mmap.MADV_DONTNEED)
+                mapping.release(array)
 
 
 def divide(arrays: Mapping[str, Array], likes: Mapping[str, Operand], dim_correction: bool) -> Samples:

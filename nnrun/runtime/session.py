@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from nnrun.errors import explains_memory
 from nnrun.graph import Array, Operand
 from nnrun.ops.quantization import dequantize
 from nnrun.ops.state import State
@@ -21,6 +22,7 @@ class Session:
         self.state = State(engine.network.variables)
         self.executor = Executor(engine, self.state)
 
+    @explains_memory
     def run(self, /, *inputs: Any, **named: Any) -> dict[str, Array]:
         """Run one sample. Give the only input, or each by name, or a dict."""
         arrays = binding.by_name(self._names, inputs, named)

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import nnrun
-from nnrun.ops import control
+from nnrun import limits
 from tests.harness import cases, given
 from tests.loops.common import add, gather, less, noise, on_both_backends, run_once
 from tools.builder import Graph, build, op
@@ -28,7 +28,7 @@ def integer(value):
 
 @pytest.fixture
 def low_limit(monkeypatch):
-    monkeypatch.setattr(control, "MOST_TRIPS", 300)
+    monkeypatch.setattr(limits, "MOST_TRIPS", 300)
 
 
 def test_an_endless_loop_stops_at_the_stated_limit():

@@ -13,8 +13,9 @@ from typing import NamedTuple
 import llvmlite
 import platformdirs
 
+from nnrun.errors import InputError
 from nnrun.native import cpu
-from nnrun.native.abi import Kernel
+from nnrun.native.abi import CHECK_BOUNDS, Kernel
 
 _DIGEST_BYTES = 32
 
@@ -26,6 +27,18 @@ class Compiled(NamedTuple):
 
 def directory() -> Path:
     return Path(os.environ.get("NNRUN_CACHE_DIR") or platformdirs.user_cache_dir("nnrun"))
+
+
+def entries() -> list[Path]:
+    return list(directory().glob("*.kernel"))
+
+
+def require_writable() -> None:
+    try:
+        directory().mkdir(0o700, parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=directory()).close()
+    except OSError as error:
+        raise InputError(f"Cannot write to the cache {directory()}: {error.strerror}. Set NNRUN_CACHE_DIR.") from None
 
 
 @functools.cache
@@ -45,7 +58,7 @@ def _toolchain() -> bytes:
         host.triple,
         host.name,
         host.feature_string,
-        os.environ.get("NNRUN_CHECK_BOUNDS"),
+        CHECK_BOUNDS,
     )
     digest = hashlib.sha256(repr(facts).encode())
     for path in [*sorted(sources), Path(numba.origin).with_name("_version.py")]:

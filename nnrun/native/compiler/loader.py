@@ -2,6 +2,7 @@
 
 import functools
 import os
+import sys
 import threading
 from collections.abc import Sequence
 
@@ -35,9 +36,17 @@ def _provide(kernels: dict[str, Kernel]) -> None:
     if missing:
         from nnrun.native.compiler.pool import POOL  # A warm start needs no processes.
 
-        for symbol, compiled in POOL.compile(missing):
+        _show_progress(0, len(missing))
+        for done, (symbol, compiled) in enumerate(POOL.compile(missing), 1):
+            _show_progress(done, len(missing))
             cache.store(symbol, compiled)
             _addresses[missing[symbol]] = _link(symbol, compiled)
+
+
+def _show_progress(done: int, total: int) -> None:
+    if sys.stderr and sys.stderr.isatty():
+        line = f"Compiling kernels for this CPU, once: {done} of {total}"
+        print("\r" + (line if done < total else " " * len(line) + "\r"), end="", file=sys.stderr, flush=True)
 
 
 @functools.cache

@@ -11,6 +11,7 @@ from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor, as_completed
 
 from nnrun.errors import RunError
+from nnrun.native import cpu
 from nnrun.native.abi import Kernel
 from nnrun.native.compiler.cache import Compiled
 
@@ -59,10 +60,9 @@ class Pool:
 
     def compile(self, kernels: Mapping[str, Kernel]) -> Iterator[tuple[str, Compiled]]:
         """Compile kernels, given by symbol, side by side. Yields each as it is ready."""
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
         with self._lock:
             self._timer.cancel()
-            count = min(len(kernels), cores, MOST_WORKERS)
+            count = min(len(kernels), cpu.cores(), MOST_WORKERS)
             self._workers += [Worker() for _ in range(count - len(self._workers))]
             idle = self._workers[::-1]
 

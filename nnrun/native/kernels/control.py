@@ -16,7 +16,7 @@ FLUSH_DENORMALS = 1 << 24 if CPU.is_arm else 0x8040  # FPCR.FZ, or MXCSR's FTZ a
 
 
 @intrinsic
-def _float_mode(_: Any) -> Any:
+def float_mode(_: Any) -> Any:
     def generate(context: Any, builder: Any, call: Any, args: Any) -> Any:
         if CPU.is_arm:
             return call_builtin(builder, "llvm.aarch64.get.fpcr", _WORD)
@@ -28,7 +28,7 @@ def _float_mode(_: Any) -> Any:
 
 
 @intrinsic
-def _set_float_mode(_: Any, mode: Any) -> Any:
+def set_float_mode(_: Any, mode: Any) -> Any:
     def generate(context: Any, builder: Any, call: Any, args: Any) -> None:
         if CPU.is_arm:
             call_builtin(builder, "llvm.aarch64.set.fpcr", _VOID, args[0])
@@ -50,7 +50,7 @@ def _call_step(_: Any, words: Any, position: Any) -> Any:
 
 
 @exact
-def _follow(words: Words, position: int) -> int:
+def follow(words: Words, position: int) -> int:
     """Run steps until one stops or has no kernel. Returns that step's position."""
     while words[position]:
         distance = _call_step(words, position)
@@ -64,10 +64,10 @@ def _follow(words: Words, position: int) -> int:
 def run(step: Words) -> int:
     """The first step of every program, which Python calls. Words: where to begin."""
     # Decaying state turns denormal, and on many CPUs that is a hundred times slower.
-    callers_mode = _float_mode()
-    _set_float_mode(callers_mode | FLUSH_DENORMALS)
-    position: int = _follow(step, step[1])
-    _set_float_mode(callers_mode)
+    callers_mode = float_mode()
+    set_float_mode(callers_mode | FLUSH_DENORMALS)
+    position: int = follow(step, step[1])
+    set_float_mode(callers_mode)
     return position
 
 

@@ -1,4 +1,4 @@
-"""One step of a tile: sums[j] += x[k*group + g] * panel[(k*PANEL + j)*group + g], for every column j and each g.
+"""One step of a tile: sums[j] += x[i*group + g] * panel[(k*PANEL + j)*group + g], for every column j and each g.
 
 This is the only vector IR written by hand. LLVM does not find these instructions from loops: its own
 int8 products ran at a fifth of LiteRT's speed. `plain` is the portable form of them all.
@@ -23,13 +23,35 @@ Instruction = Callable[[Any, Any, Any, Any], Any]
 
 def plain(group: int, columns: int) -> Any:
     @fused
-    def accumulate(sums: Strided, x: Strided, panel: Strided, k: int) -> None:
+    def accumulate(sums: Strided, x: Strided, i: int, panel: Strided, k: int) -> None:
         for g in range(group):
-            value = convert(x[k * group + g], sums[0])
+            value = convert(x[i * group + g], sums[0])
             for j in range(columns):
                 sums[j] += value * convert(panel[(k * PANEL + j) * group + g], value)
 
     return accumulate
+
+
+def _span(context: Any, builder: Any, array: Any, value: Any, first: Any, count: int, kind: ir.Type) -> Any:
+    """The address of `count` elements, as one value of another type."""
+    for index in builder.add(first, INDEX(count - 1)), first:  # The last element is for the bounds check.
+        found = strided.locate(context, builder, array, value, [index])[0]
+    return builder.bitcast(found, kind.as_pointer())
+
+
+@intrinsic
+def load_register(_: Any, target: Any, source: Any, first: Any) -> Any:
+    """Copy 16 bytes at once. NEON multiplies by any lane of a register, so four steps then share one load."""
+    count, kind = (
+        128 // source.dtype.bitwidth,
+        ir.VectorType(ir.FloatType() if source.dtype == types.float32 else WORD, 4),
+    )
+
+    def generate(context: Any, builder: Any, call: Any, args: Any) -> None:
+        register = builder.load(_span(context, builder, source, args[1], args[2], count, kind), align=1)
+        builder.store(register, _span(context, builder, target, args[0], INDEX(0), count, kind), align=16)
+
+    return types.none(target, source, types.int64), generate
 
 
 def _vectors(group: int, columns: int, lanes: int, instruction: Instruction) -> Any:
@@ -38,22 +60,20 @@ def _vectors(group: int, columns: int, lanes: int, instruction: Instruction) -> 
     def define(_: Any, *operands: Any) -> Any:
         def generate(context: Any, builder: Any, call: Any, args: Any) -> None:
             def address(which: int, first: Any, count: int, kind: ir.Type) -> Any:
-                for index in builder.add(first, INDEX(count - 1)), first:  # The last is for the bounds check.
-                    found = strided.locate(context, builder, operands[which], args[which], [index])[0]
-                return builder.bitcast(found, kind.as_pointer())
+                return _span(context, builder, operands[which], args[which], first, count, kind)
 
-            start, words = builder.mul(args[3], INDEX(group)), ir.VectorType(WORD, lanes)
-            word = builder.insert_element(words(None), builder.load(address(1, start, group, WORD), align=1), WORD(0))
+            (near, start), words = (builder.mul(args[n], INDEX(group)) for n in (2, 4)), ir.VectorType(WORD, lanes)
+            word = builder.insert_element(words(None), builder.load(address(1, near, group, WORD), align=1), WORD(0))
             inputs = builder.shuffle_vector(word, word, words([0] * lanes))
             for column in range(0, columns, lanes):
                 first = builder.add(builder.mul(start, INDEX(PANEL)), INDEX(column * group))
-                weights = builder.load(address(2, first, lanes * group, ir.VectorType(BYTE, lanes * group)), align=1)
+                weights = builder.load(address(3, first, lanes * group, ir.VectorType(BYTE, lanes * group)), align=1)
                 sums = address(0, INDEX(column), lanes, words)
                 builder.store(instruction(builder, builder.load(sums, align=4), inputs, weights), sums, align=4)
 
-        return types.none(*operands[:3], types.int64), generate
+        return types.none(*operands[:2], types.int64, operands[3], types.int64), generate
 
-    return intrinsic(lambda context, sums, x, panel, k: define(context, sums, x, panel, k))
+    return intrinsic(lambda context, sums, x, i, panel, k: define(context, sums, x, i, panel, k))
 
 
 def pmaddwd(group: int, columns: int) -> Any:
@@ -81,9 +101,10 @@ def pmaddubsw(group: int, columns: int) -> Any:
     return _vectors(group, columns, 8, instruction)
 
 
-def _quads(name: str) -> Instruction:
+def _quads(name: str, inputs_first: bool) -> Instruction:
     def instruction(builder: Any, sums: Any, inputs: Any, weights: Any) -> Any:
-        return call_builtin(builder, name, sums.type, sums, builder.bitcast(inputs, weights.type), weights)
+        factors = builder.bitcast(inputs, weights.type), weights
+        return call_builtin(builder, name, sums.type, sums, *factors[:: 1 if inputs_first else -1])
 
     return instruction
 
@@ -91,8 +112,9 @@ def _quads(name: str) -> Instruction:
 def vpdpbusd(group: int, columns: int) -> Any:
     """Its first factor, the input, is unsigned."""
     lanes = 16 if CPU.has("avx512vnni") else 8
-    return _vectors(group, columns, lanes, _quads(f"llvm.x86.avx512.vpdpbusd.{lanes * 32}"))
+    return _vectors(group, columns, lanes, _quads(f"llvm.x86.avx512.vpdpbusd.{lanes * 32}", inputs_first=True))
 
 
 def sdot(group: int, columns: int) -> Any:
-    return _vectors(group, columns, 4, _quads("llvm.aarch64.neon.sdot.v4i32.v16i8"))
+    """Only its last factor can be a lane of a register."""
+    return _vectors(group, columns, 4, _quads("llvm.aarch64.neon.sdot.v4i32.v16i8", inputs_first=False))

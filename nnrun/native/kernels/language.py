@@ -129,14 +129,14 @@ def prefetch(_: Any, array: Any, offset: Any) -> Any:
 
 
 def by_kind(floats: Any, integers: Any) -> Any:
-    """A function of two arguments that is one or the other, by the type of the first."""
+    """A function that is one or the other, by the type of its first argument."""
 
-    def function(a: Any, b: Any) -> Any:
+    def function(*arguments: Any) -> Any:
         raise NotImplementedError("Only kernels call this.")
 
-    @overload(function, jit_options={"error_model": "numpy", "_nrt": False})
-    def choose(a: Any, b: Any) -> Any:
-        return (floats if isinstance(a, types.Float) else integers).py_func
+    @overload(function, jit_options={"error_model": "numpy", "_nrt": False}, strict=False)
+    def choose(*kinds: Any) -> Any:
+        return (floats if isinstance(kinds[0], types.Float) else integers).py_func
 
     return function
 
@@ -148,3 +148,12 @@ def int32_instruction(name: str) -> Any:
         return types.int32(types.int32, types.int32), lambda context, builder, call, args: getattr(builder, name)(*args)
 
     return intrinsic(define)
+
+
+@intrinsic
+def clamp_by_builtins(_: Any, x: Any, low: Any, high: Any) -> Any:
+    def generate(context: Any, builder: Any, call: Any, args: Any) -> Any:
+        raised = call_builtin(builder, f"llvm.maximum.f{x.bitwidth}", args[0].type, *args[:2])
+        return call_builtin(builder, f"llvm.minimum.f{x.bitwidth}", args[0].type, raised, args[2])
+
+    return x(x, x, x), generate

@@ -10,7 +10,7 @@ from typing import Any
 from nnrun.native.cpu import PANEL
 from nnrun.native.dots import Dot
 from nnrun.native.kernels import dots
-from nnrun.native.kernels.language import exact, fused, local_array, prefetch
+from nnrun.native.kernels.language import CPU, exact, fused, local_array, prefetch
 from nnrun.native.kernels.scalar import bounded
 from nnrun.native.kernels.strided import Strided
 
@@ -35,6 +35,7 @@ def many_rows(dot: Dot, tall: int, short: int, width: int, columns: int) -> Any:
     """Tiles of `tall` rows and then of `short`, by `width` panels. The last in each direction may overlap
     the one before, so there must be enough rows and panels for one tile. Only `columns` of a panel are computed."""
     accumulate, group = getattr(dots, dot.instruction)(dot.group, columns), dot.group
+    reads_lanes, is_arm = dot.reads_lanes, CPU.is_arm
 
     @fused
     def tile(
@@ -53,13 +54,24 @@ def many_rows(dot: Dot, tall: int, short: int, width: int, columns: int) -> Any:
             for p in range(width):
                 for j in range(columns):
                     sums[r * width + p, j] = addend[row + r, (panel + p) * PANEL + j]
-        for k in range(x.shape[1] // group):
-            prefetch(panels[panel], (x.shape[1] * width + k * group) * PANEL)
+        depth = x.shape[1] // group
+        if reads_lanes:
+            for block in range(depth // 4):
+                registers = local_array(x, MOST_SUMS, 16)
+                for r in range(height):
+                    dots.load_register(registers[r], x[min(row + r, len(x) - 1)], block * 4 * group)
+                for lane in range(4):
+                    for r in range(height):
+                        for p in range(width):
+                            accumulate(sums[r * width + p], registers[r], lane, panels[panel + p], block * 4 + lane)
+        for k in range(depth & -4 if reads_lanes else 0, depth):
+            if not is_arm:  # Measured on x86 only.
+                prefetch(panels[panel], (x.shape[1] * width + k * group) * PANEL)
             for r in range(height):
                 # The bound never binds. It hides the rows' spacing, or LLVM would derive each address on every pass.
                 values = x[min(row + r, len(x) - 1)]
                 for p in range(width):
-                    accumulate(sums[r * width + p], values, panels[panel + p], k)
+                    accumulate(sums[r * width + p], values, k, panels[panel + p], k)
         for p in range(width):
             first = (panel + p) * PANEL
             count = min(out.shape[1] - first, PANEL) if p == width - 1 else PANEL
@@ -81,15 +93,14 @@ def many_rows(dot: Dot, tall: int, short: int, width: int, columns: int) -> Any:
     return kernel
 
 
-def one_row(dot: Dot, width: int) -> Any:
-    """Takes `width` panels at a time, of at least as many. The last set may overlap the one before.
+def one_row(dot: Dot, width: int, phases: int) -> Any:
+    """Takes `width` panels at a time, of at least as many. The last set may overlap the one before. Each
+    panel has `phases` sums, which take turns along the depth.
 
     The kernel flips its first argument, and walks the panels in alternate directions. In a loop, each
     pass then starts on the weights that are still in the cache.
     """
     accumulate, group = getattr(dots, dot.instruction)(dot.group, PANEL), dot.group
-    # Enough sums must be in flight to hide the multiply-add's latency, so few panels also split the depth.
-    phases = max(4 // width, 1)
 
     @fused
     def kernel(step: Any, x: Strided, panels: Strided, addend: Strided, out: Strided, low: Any, high: Any) -> None:
@@ -106,10 +117,11 @@ def one_row(dot: Dot, width: int) -> Any:
                     sums[i, j] = 0
             for block in range(depth // phases):
                 for i in range(width * phases):
-                    accumulate(sums[i], x, panels[panel + i % width], block * phases + i // width)
+                    k = block * phases + i // width
+                    accumulate(sums[i], x, k, panels[panel + i % width], k)
             for k in range(depth - depth % phases, depth):
                 for p in range(width):
-                    accumulate(sums[p], x, panels[panel + p], k)
+                    accumulate(sums[p], x, k, panels[panel + p], k)
             for i in range(width, width * phases):
                 for j in range(PANEL):
                     sums[i % width, j] += sums[i, j]

@@ -12,8 +12,10 @@ from typing import Any
 from numpy import float32, int32, int64, rint
 
 from nnrun.native.kernels.language import (
+    CPU,
     bits_of,
     by_kind,
+    clamp_by_builtins,
     exact,
     float_builtin,
     float_from_bits,
@@ -95,9 +97,18 @@ def maximum(a: Any, b: Any) -> Any:
 
 
 @exact
-def clamp(x: Any, low: Any, high: Any) -> Any:
+def _clamp_by_comparing(x: Any, low: Any, high: Any) -> Any:
     x = low if x < low else x
     return high if x > high else x
+
+
+@exact
+def _clamp_by_builtins(x: Any, low: Any, high: Any) -> Any:
+    return clamp_by_builtins(x, low, high)
+
+
+# Each form keeps NaN, and is two instructions on its own architecture but more on the other.
+clamp = by_kind(_clamp_by_builtins, _clamp_by_comparing) if CPU.is_arm else _clamp_by_comparing
 
 
 @exact

@@ -5,7 +5,6 @@ stride is part of its type, so a plain loop over it vectorises.
 """
 
 import operator
-import os
 from typing import TYPE_CHECKING, Any
 
 from llvmlite import ir
@@ -14,14 +13,12 @@ from numba.core import cgutils
 from numba.core.typing.templates import AbstractTemplate, infer_global, signature
 from numba.extending import lower_builtin, make_attribute_wrapper, models, register_model
 
-from nnrun.native.abi import ANY_STRIDE
+from nnrun.native.abi import ANY_STRIDE, CHECK_BOUNDS
 
 if TYPE_CHECKING:
     Strided = Any
 else:
     Strided = "Strided"  # For annotations; the compiler takes the types from the call.
-
-CHECK_BOUNDS = bool(os.environ.get("NNRUN_CHECK_BOUNDS"))
 
 
 class StridedType(types.Type):

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from nnrun import mapping
 from nnrun.graph import Array, Layer, Operand, Operation, Quantization, Shape, Variable
 from nnrun.native import formula
 from nnrun.native.assembler import Assembler
@@ -68,8 +69,8 @@ class LoadTime:
 
 
 class Builder(Assembler):
-    def __init__(self, context: Context) -> None:
-        super().__init__()
+    def __init__(self, context: Context, threads: int) -> None:
+        super().__init__(threads)
         self.context = context
         self.views: dict[Operand, View] = {}
         self.variables: dict[str, Operand] = {}
@@ -102,7 +103,9 @@ class Builder(Assembler):
 
     def variable(self, name: str, like: Operand) -> View:
         self.variables[name] = like
-        return View(Buffer(variable=name), like.dtype, like.shape, dense_strides(like.shape))
+        return View(
+            Buffer(like.size * like.dtype.itemsize, variable=name), like.dtype, like.shape, dense_strides(like.shape)
+        )
 
     def prepared(self, prepare: Callable[..., Any], operands: Sequence[Operand], *settings: Hashable) -> View:
         """`prepare(xp, tensors, *settings)`: once at load for constants, else in the program on each run."""
@@ -113,6 +116,7 @@ class Builder(Assembler):
         array = self.context.weights.get(key)
         if array is None:
             array = self.context.weights[key] = prepare(LoadTime, [operand.value for operand in operands], *settings)
+            mapping.release(operands[0].value)
         self.kept.append(array)
         return View.of(array)
 

@@ -78,7 +78,7 @@ def loop(builder: Builder, node: Operation) -> None:
             limit=operator.limit,
         )
         _run_into(builder, operator.body, slots)
-        builder.control("jump", looping.start - builder.position)
+        builder.control("control.jump", looping.start - builder.position)
     land()
 
 
@@ -87,7 +87,7 @@ def branch(builder: Builder, node: Operation) -> None:
     slots = [builder.output(output) for output in node.outputs]
     land = _skip_unless(builder, node.inputs[0])
     _run_into(builder, node.operator.if_true, slots)
-    leap = builder.control("jump", 0)
+    leap = builder.control("control.jump", 0)
     land()
     _run_into(builder, node.operator.if_false, slots)
     builder.land(leap)

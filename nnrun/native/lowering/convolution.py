@@ -31,16 +31,20 @@ def _channels(builder: Builder, operand: Operand, view: View, picked: Any) -> Op
 def _window_rows(builder: Builder, windows: View, out: View, group: int) -> Iterator[tuple[View, View]]:
     """Yields one image's windows as matrices of whole groups, each with its rows of the output."""
     depth, width = math.prod(windows.shape[2:]), out.shape[-1]
+    row_bytes, row_work = depth * windows.itemsize + 4 * width, depth * max(width, 8) / 16
     matrix = windows.reshaped((windows.shape[0] * windows.shape[1], depth))
     if matrix is not None and (matrix.strides[1] == 1 or depth == 1) and depth % group == 0:
         rows = builder.reshape(out, (len(matrix), width))
-        for block in row_blocks(builder, len(matrix), depth * windows.itemsize + 4 * width):
+        for block in row_blocks(builder, len(matrix), row_bytes, row_work):
             yield matrix[block], rows[block]
         return
     # Scattered windows are copied into rows, a piece that fits the cache at a time.
-    row_bytes = depth * windows.itemsize + 4 * width
-    for lines in row_blocks(builder, len(windows), row_bytes * windows.shape[1], multiple=1):
-        for columns in row_blocks(builder, windows.shape[1], row_bytes) if len(windows[lines]) == 1 else [slice(None)]:
+    for lines in row_blocks(
+        builder, len(windows), row_bytes * windows.shape[1], row_work * windows.shape[1], multiple=1
+    ):
+        for columns in (
+            row_blocks(builder, windows.shape[1], row_bytes, row_work) if len(windows[lines]) == 1 else [slice(None)]
+        ):
             piece = windows[lines][:, columns]
             rows = builder.empty((piece.shape[0] * piece.shape[1], round_up(depth, group)), piece.dtype)
             builder.copy(builder.reshape(rows[:, :depth], piece.shape), piece)
@@ -71,7 +75,7 @@ def convolution(builder: Builder, node: Operation) -> None:
         )
         linear: Any
         if arithmetic is Arithmetic.FLOAT:
-            linear = FloatLinear(builder, [filters], [own_bias])
+            linear = FloatLinear(builder, [filters], [own_bias], pixels)
         elif arithmetic is Arithmetic.INTEGER:
             linear = IntegerLinear(builder, [filters], [own_bias], pixels, x.dtype, x.zero_point)
         else:
@@ -129,7 +133,7 @@ def transposed_convolution(builder: Builder, node: Operation) -> None:
     else:
         products = builder.empty((len(rows), filters.shape[0]))
         if arithmetic is Arithmetic.FLOAT:
-            FloatLinear(builder, [filters], []).apply(rows, products)
+            FloatLinear(builder, [filters], [], len(rows)).apply(rows, products)
         elif pixels:
             HybridLinear(builder, [filters], [], pixels, asymmetric=True).apply_to_images(rows, products, len(out))
 

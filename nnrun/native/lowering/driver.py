@@ -9,8 +9,8 @@ from nnrun.ops.reference import Reference
 from nnrun.ops.state import Effect
 
 
-def lower(graph: Graph, context: Context) -> Plan:
-    builder = Builder(context)
+def lower(graph: Graph, context: Context, threads: int) -> Plan:
+    builder = Builder(context, threads)
     inputs = [builder.output(operand) for operand in graph.inputs]
     builder.charge(None)
     lower_operations(builder, graph)

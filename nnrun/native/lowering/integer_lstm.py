@@ -15,7 +15,7 @@ from nnrun.ops.lstm import LstmParts
 def integer_lstm(builder: Builder, node: Operation) -> None:
     operator, parts = node.operator, LstmParts.of(node)
     (steps, batch, _), units, gates = operator.extents(parts.x), parts.units, parts.gates.values()
-    byte, xp = parts.x.dtype, Terms(builder, (batch, units))
+    byte = parts.x.dtype
     from_input = IntegerLinear(
         builder, [gate.weights for gate in gates], parts.early_biases, steps * batch, byte, parts.x.zero_point
     )
@@ -38,10 +38,13 @@ def integer_lstm(builder: Builder, node: Operation) -> None:
         return {name: signals[:, i * units : (i + 1) * units] for i, name in enumerate(parts.gates)}
 
     x = operator.to_time_major(builder.view(parts.x))
-    for signals, hidden, next_hidden in time_steps(builder, x, lambda rows: sums(from_input, rows), history):
-        next_cell, output = operator.update(xp, parts, by_gate(signals), by_gate(sums(from_hidden, hidden)), cell)
-        gated = builder.empty((batch, units), byte) if parts.projection else next_hidden
-        compute(builder, (gated, output), (cell, next_cell))
+    for share, signals, hidden, next_hidden in time_steps(builder, x, lambda rows: sums(from_input, rows), history):
+        xp = Terms(builder, cell[share].shape)
+        next_cell, output = operator.update(
+            xp, parts, by_gate(signals), by_gate(sums(from_hidden, hidden)), cell[share]
+        )
+        gated = builder.empty(xp.shape, byte) if parts.projection else next_hidden
+        compute(builder, (gated, output), (cell[share], next_cell))
         if parts.projection:
             compute(builder, (next_hidden, operator.projected(xp, parts, projection.sums(gated))))
     finish_lstm(builder, node, history, cell)

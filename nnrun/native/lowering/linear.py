@@ -25,7 +25,7 @@ def real_linear(
     builder: Builder, weights: Sequence[Operand], biases: Sequence[Operand], rows: int, asymmetric: bool
 ) -> "FloatLinear | HybridLinear":
     if weights[0].dtype.kind == "f":
-        return FloatLinear(builder, weights, biases)
+        return FloatLinear(builder, weights, biases, rows)
     return HybridLinear(builder, weights, biases, rows, asymmetric)
 
 
@@ -67,17 +67,17 @@ def _bias(builder: Builder, biases: Sequence[Operand]) -> View | None:
 class FloatLinear:
     dot = dots.FLOATS
 
-    def __init__(self, builder: Builder, weights: Sequence[Operand], biases: Sequence[Operand]) -> None:
-        self.builder, self.bias = builder, _bias(builder, biases)
+    def __init__(self, builder: Builder, weights: Sequence[Operand], biases: Sequence[Operand], rows: int) -> None:
+        self.builder, self.bias, self.alone = builder, _bias(builder, biases), rows == 1
         self.panels = builder.prepared(pack, weights, 1)
         self.width = len(self.panels) * PANEL
 
     def apply(self, x: View, out: View, addend: View | None = None, bounds: tuple[Any, Any] = UNBOUNDED) -> None:
         """`addend`, of `self.width` columns, takes the place of the bias."""
         limits = np.float32(bounds[0]), np.float32(bounds[1])
-        for block in row_blocks(self.builder, len(x), 4 * x.shape[1]):
+        for block in row_blocks(self.builder, len(x), 4 * x.shape[1], self.panels.size / PANEL):
             start = self.bias if addend is None else addend[block]
-            tiles.multiply(self.builder, self.dot, x[block], self.panels, out[block], start, limits)
+            tiles.multiply(self.builder, self.dot, x[block], self.panels, out[block], start, limits, self.alone)
 
 
 def _signed(xp: Any, matrices: Sequence[Any], reinterpret: bool) -> Any:
@@ -133,7 +133,7 @@ class ByteWeights:
         self.width = len(self.panels) * PANEL
 
     def row_blocks(self, rows: int) -> Any:
-        return row_blocks(self.builder, rows, 2 * self.depth + 4 * self.width)
+        return row_blocks(self.builder, rows, 2 * self.depth + 4 * self.width, self.panels.size / PANEL / 2)
 
     def input_buffer(self, rows: int) -> View:
         """Whatever lies past the depth meets weights of zero."""

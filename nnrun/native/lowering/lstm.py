@@ -37,14 +37,14 @@ def lstm(builder: Builder, node: Operation) -> None:
     cell = start_state(builder, parts.cell, 1, batch, units, span)[0]
 
     x = operator.to_time_major(builder.view(parts.x))
-    for signals, hidden, next_hidden in time_steps(builder, x, products_of(from_input), history):
+    for share, signals, hidden, next_hidden in time_steps(builder, x, products_of(from_input), history):
         if from_hidden:
-            summed = builder.empty((batch, from_hidden.width + span - units))
+            summed = builder.empty((len(hidden), from_hidden.width + span - units))
             from_hidden.apply(hidden[:, :outputs], summed[:, : from_hidden.width], addend=signals)
             signals = summed
         by_gate = {name: signals[:, i * units : i * units + span] for i, name in enumerate(parts.gates)}
-        gated = builder.empty((batch, span)) if projection else next_hidden
-        _update_cell(builder, operator, parts, by_gate, hidden, cell, gated)
+        gated = builder.empty((len(hidden), span)) if projection else next_hidden
+        _update_cell(builder, operator, parts, by_gate, hidden, cell[share], gated)
         if projection:
             limit = operator.projection_clip
             projection.apply(gated[:, :units], next_hidden, bounds=(-limit, limit) if limit else UNBOUNDED)

@@ -39,9 +39,10 @@ def batch_matmul(builder: Builder, node: Operation) -> None:
         x, out = builder.rows(x, x.shape[-1]), builder.rows(out, out.shape[-1])
     batches = out.shape[:-2]
     x, y = (view.broadcast_to(batches + view.shape[-2:]) for view in (x, y))
-    with builder.each(batches) as index:
-        weights = builder.operand_for(y[index], right, right.quantization)
-        _product(builder, node, weights, x.shape[-2])(x[index], out[index])
+    for share in builder.shares(batches[0] if batches else 1, out.size * x.shape[-1] / 16):
+        with builder.each(out[share].shape[:-2]) as index:
+            weights = builder.operand_for(y[share][index], right, right.quantization)
+            _product(builder, node, weights, x.shape[-2])(x[share][index], out[share][index])
 
 
 def _product(builder: Builder, node: Operation, weights: Operand, height: int) -> Layer:

@@ -31,15 +31,20 @@ def products_of(linear: FloatLinear | HybridLinear) -> Callable[[View], View]:
 
 def time_steps(
     builder: Builder, x: View, products: Callable[[View], View], history: View
-) -> Iterator[tuple[View, View, View]]:
-    """Loop over time-major `x`. Yields a step's input products, and its rows of `history`: before and after."""
+) -> Iterator[tuple[slice, View, View, View]]:
+    """Loop over time-major `x`. Threads take shares of the batch, and need not meet between steps.
+
+    Yields the share, a step's input products, and its rows of `history`: before and after.
+    """
     steps, batch, depth = x.shape
-    if not batch:
-        return
-    for block, length in builder.blocks(steps, round_up(ROWS_AHEAD, batch) // batch):
-        ahead = builder.reshape(products(builder.rows(x[block], depth)), (length, batch, -1))
-        with builder.repeat(length) as step:
-            yield ahead[step], history[:-1][block][step], history[1:][block][step]
+    width = history.shape[2]
+    for share in builder.shares(batch, steps * batch * (depth + width) * width / 4, 2) if batch else ():
+        own, own_history = x[:, share], history[:, share]
+        rows = own.shape[1]
+        for block, length in builder.blocks(steps, round_up(ROWS_AHEAD, rows) // rows):
+            ahead = builder.reshape(products(builder.rows(own[block], depth)), (length, rows, -1))
+            with builder.repeat(length) as step:
+                yield share, ahead[step], own_history[:-1][block][step], own_history[1:][block][step]
 
 
 def finish_lstm(builder: Builder, node: Operation, history: View, cell: View) -> None:

@@ -28,10 +28,10 @@ def _reduce(builder: Builder, node: Operation, out: View, start: np.generic, div
     shape = out.size // width, node.operator.count(node), width
     x = builder.reshape(x.transpose([*kept[: len(kept) - len(inner)], *axes, *inner]), shape)
     out, function = builder.reshape(out, (shape[0], width)), COMBINERS[node.operator.function]
-    if width == 1:
-        builder.call("reductions.along_rows", function, x=x[..., 0], out=out[:, 0], start=start, divisor=divisor)
-    else:
-        builder.call("reductions.along_columns", function, x=x, out=out, start=start, divisor=divisor)
+    for share in builder.shares(len(x), x.size / 4):
+        rows, totals = (x[share, :, 0], out[share, 0]) if width == 1 else (x[share], out[share])
+        kernel = "reductions.along_rows" if width == 1 else "reductions.along_columns"
+        builder.call(kernel, function, x=rows, out=totals, start=start, divisor=divisor)
 
 
 @lowers(Reduce)
@@ -65,8 +65,6 @@ def running_sum(builder: Builder, node: Operation) -> None:
 @lowers(Softmax)
 def softmax(builder: Builder, node: Operation) -> None:
     width = node.output.shape[-1]
-    x, out = (
-        builder.rows(builder.view(node.inputs[0]), width),
-        builder.rows(builder.output(node.output), width),
-    )
-    builder.call("reductions.softmax", x=x, out=out, beta=np.float32(node.operator.beta))
+    x, out = builder.rows(builder.view(node.inputs[0]), width), builder.rows(builder.output(node.output), width)
+    for share in builder.shares(len(x), x.size):
+        builder.call("reductions.softmax", x=x[share], out=out[share], beta=np.float32(node.operator.beta))

@@ -16,7 +16,7 @@ def rnn(builder: Builder, node: Operation) -> None:
     from_input = real_linear(builder, [weights], [bias], steps * batch, operator.asymmetric)
     from_hidden = real_linear(builder, [recurrent_weights], [], batch, operator.asymmetric)
     history, sequence = start_state(builder, state, steps + 1, batch, units), operator.to_time_major(builder.view(x))
-    for signals, hidden, after in time_steps(builder, sequence, products_of(from_input), history):
+    for _, signals, hidden, after in time_steps(builder, sequence, products_of(from_input), history):
         from_hidden.apply(hidden, after, addend=signals)
         compute(builder, (after, activate(operator.activation, after)))
     builder.views[node.outputs[0]] = operator.from_time_major(history[1:])

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from nnrun import mapping
 from nnrun.graph import Array
 from nnrun.native import cpu
 from nnrun.native.cpu import PANEL
@@ -51,6 +52,8 @@ def pack(xp: Any, matrices: Sequence[Any], group: int) -> Any:
         return panels
     for first in range(0, columns, 16 * PANEL):  # A piece at a time, so that a large matrix is not held twice.
         xp.copy(panels[first // PANEL :][:16], _as_panels(matrix[first : first + 16 * PANEL], group))
+        if matrix.nbytes > 1 << 22:
+            mapping.release(matrix)
     return panels
 
 
@@ -61,9 +64,15 @@ def _as_panels(matrix: Array, group: int) -> Array:
     return padded.reshape(count, PANEL, depth // group, group).transpose(0, 2, 1, 3).reshape(count, depth * PANEL)
 
 
-def row_blocks(builder: Builder, rows: int, row_bytes: int, multiple: int = BLOCK_MULTIPLE) -> Iterator[Any]:
-    for block, _ in builder.blocks(rows, round_up(BLOCK_BYTES // max(row_bytes, 1) + 1, multiple)):
-        yield block
+def row_blocks(
+    builder: Builder, rows: int, row_bytes: int, row_work: float, multiple: int = BLOCK_MULTIPLE
+) -> Iterator[Any]:
+    """Indices that cover the rows: a share for each thread, in blocks that fit the cache."""
+    size = round_up(BLOCK_BYTES // max(row_bytes, 1) + 1, multiple)
+    for share in builder.shares(rows, rows * row_work, min(multiple, 2 * SHORT)):
+        start, stop, _ = share.indices(rows)
+        for block, _ in builder.blocks(stop - start, size, start):
+            yield block
 
 
 def multiply(
@@ -74,20 +83,34 @@ def multiply(
     out: View,
     addend: View | None = None,
     bounds: tuple[Any, Any] = (None, None),
+    alone: bool = True,
 ) -> None:
-    """`addend` is a row or a matrix, as wide as the panels."""
+    """`addend` is a row or a matrix, as wide as the panels.
+
+    A row that is `alone` in its layer may be summed in another order. No other row is, so that results do not
+    depend on how rows are divided.
+    """
     width = len(panels) * PANEL
     addend = (_zeros(width, out.dtype) if addend is None else addend).broadcast_to((len(x), width))
-    operands: dict[str, Any] = {"panels": panels, "low": bounds[0], "high": bounds[1]}
-    count = len(panels) if out.itemsize < 8 else 1  # Sums of 64 bits fill the registers sooner.
-    if len(x) == 1:
-        builder.call("matmul.one_row", dot, _row_tile(count), turn=0, x=x[0], addend=addend[0], out=out[0], **operands)
-    else:
-        rows = min(len(x), TALL if out.itemsize < 8 else 2)
-        # A narrow layer computes half of its panel, for twice as many rows.
-        narrow = cpu.host().lanes <= PANEL // 2 >= out.shape[1] and len(x) >= 2 * SHORT and out.itemsize < 8
-        tile = (2 * SHORT, 2 * SHORT, 1, PANEL // 2) if narrow else (*_tile(rows, count), PANEL)
-        builder.call("matmul.many_rows", dot, *tile, x=x, addend=addend, out=out, **operands)
+    # A lone row needs four panels' sums in flight to hide the multiply-add's latency. With fewer, it splits the depth.
+    phases = max(4 // len(panels), 1) if alone else 1
+    for share in builder.shares(len(panels), max(len(x), 3) * panels.size / PANEL, 4):
+        first, last, _ = share.indices(len(panels))
+        columns = slice(None), slice(first * PANEL, last * PANEL)
+        operands: dict[str, Any] = {"x": x, "addend": addend, "out": out}
+        if share.stop:
+            operands |= {"addend": addend[columns], "out": out[columns]}
+        rest: dict[str, Any] = {"panels": panels[share], "low": bounds[0], "high": bounds[1]}
+        count = last - first if out.itemsize < 8 else 1  # Sums of 64 bits fill the registers sooner.
+        if len(x) == 1:
+            vectors: dict[str, Any] = {name: view[0] for name, view in operands.items()}
+            builder.call("matmul.one_row", dot, _row_tile(count), phases, turn=0, **vectors, **rest)
+        elif cpu.host().lanes <= PANEL // 2 >= out.shape[1] and len(x) >= 2 * SHORT and out.itemsize < 8:
+            # A narrow layer computes half of its panel, for twice as many rows.
+            builder.call("matmul.many_rows", dot, 2 * SHORT, 2 * SHORT, 1, PANEL // 2, **operands, **rest)
+        else:
+            tile = _tile(min(len(x), 2 if out.itemsize == 8 else SHORT if dot.reads_lanes else TALL), count)
+            builder.call("matmul.many_rows", dot, *tile, PANEL, **operands, **rest)
 
 
 @functools.lru_cache(256)

@@ -41,6 +41,16 @@ class Slider:
         shape, strides = windows.layout(out[1:3], size, image.shape, image.strides)
         self.origins, self.taps = (View.of(_offsets(shape[axes], strides[axes])) for axes in (slice(3), slice(3, 5)))
 
+    @property
+    def pixel_work(self) -> float:
+        return len(self.taps) * self.channels / 8
+
+    def run_all(
+        self, function: str, weights: View | None, start: View, out: View, bounds: tuple[Any, Any] = (None, None)
+    ) -> None:
+        for share in self.builder.shares(len(out), len(out) * self.pixel_work, 4):
+            self.run(function, share, weights, start, out[share], bounds)
+
     def run(
         self,
         function: str,
@@ -63,7 +73,7 @@ class Slider:
 
     def sums(self, weights: View | None, start: View) -> Iterator[tuple[Any, View]]:
         """Yields blocks of pixels, each with its sums in `start`'s type."""
-        for block in row_blocks(self.builder, len(self.origins), 16 * start.itemsize * self.channels):
+        for block in row_blocks(self.builder, len(self.origins), 16 * start.itemsize * self.channels, self.pixel_work):
             sums = self.builder.empty((len(self.origins[block]), self.channels), start.dtype)
             self.run("add", block, weights, start, sums)
             yield block, sums
@@ -90,7 +100,7 @@ def pool(builder: Builder, node: Operation) -> None:
     )
     rows, bounds = builder.rows(out, slider.channels), stored_range(operator.activation, node.output)
     if operator.function == "max":
-        slider.run("maximum", slice(None), None, _filled(slider.channels, fill), rows, tuple(map(x.dtype.type, bounds)))
+        slider.run_all("maximum", None, _filled(slider.channels, fill), rows, tuple(map(x.dtype.type, bounds)))
         return
     total = np.float32 if x.dtype.kind == "f" else np.int32 if operator.size[0] * operator.size[1] < 2**15 else np.int64
     counts = View.of(np.broadcast_to(operator.pixels(node), (*out.shape[:3], 1)).reshape(-1, 1).astype(total))
@@ -139,8 +149,8 @@ def depthwise(builder: Builder, node: Operation) -> None:
         return view[..., None].broadcast_to(shape)
 
     if arithmetic is Arithmetic.FLOAT:
-        slider(per_output(builder.view(x)), np.float32(0)).run(
-            "add", slice(None), prepared(weights, "float32"), start("float32"), rows, bounds
+        slider(per_output(builder.view(x)), np.float32(0)).run_all(
+            "add", prepared(weights, "float32"), start("float32"), rows, bounds
         )
     elif arithmetic is Arithmetic.INTEGER:
         source = Term("same", per_output(builder.view(x)), dtype=np.int16) - x.zero_point
@@ -154,9 +164,8 @@ def depthwise(builder: Builder, node: Operation) -> None:
         scales, zero_points = quantize_rows(builder, builder.rows(builder.view(x), steps.shape[1]), steps, True, 0)
         source = Term("subtract", per_output(builder.reshape(steps, x.shape)), zero_points[..., None, None, None])
         sums = builder.empty(out.shape, np.int32)
-        slider(source, np.int16(0)).run(
+        slider(source, np.int16(0)).run_all(
             "add",
-            slice(None),
             prepared(weights, "int16", 0, True),
             _filled(channels, np.int32(0)),
             builder.rows(sums, channels),

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from nnrun import limits
 from nnrun.errors import ModelError
 from nnrun.graph import ABSENT, Array, Graph, Layer, Network, Operand, Quantization, Shape, format_shape
 from nnrun.ops.base import Refusal
@@ -108,6 +109,8 @@ def _operand(number: int, entry: Any) -> Operand:
     if dimensions and not kind.startswith("TENSOR"):
         raise _invalid(f"{name} is a scalar with dimensions")
     shape = tuple(extent or 1 for extent in dimensions)  # A dimension of 0 is open.
+    if excess := limits.excess(shape):
+        raise ModelError(f"is too large: {name} {excess}")
     data = _value(_field(entry, "value", list, name), dtype, dimensions, name) if lifetime == "constant" else None
     open_axes = tuple(axis for axis, extent in enumerate(dimensions) if not extent)
     try:

@@ -26,7 +26,7 @@ def _windows(source: LayerSource, operands: Sequence[Operand], dilation: Pair = 
 
 def _split(source: LayerSource, *counts: int) -> tuple[list[Operand], list[Operand]]:
     """The operands that every form has, and those from the optional layout flag on."""
-    given = source.given
+    given = list(source.given)
     end = next((position for position, x in enumerate(given) if x.dtype.kind == "b"), len(given))
     require(end in counts, f"it has {end} inputs before its layout, but takes {' or '.join(map(str, counts))}")
     return given[:end], given[end:]

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from nnrun.graph import Layer, Operand
-from nnrun.ops.base import Operator, Refusal
+from nnrun.ops.base import Refusal
 from nnrun.ops.elementwise import Cast
 from nnrun.readers.emitter import REAL, Emitter
 
@@ -28,15 +28,6 @@ class LayerSource(Emitter):
         for stored, widened in zip(layer.inputs, self.given, strict=True):
             if widened is not stored:
                 self.emit(Cast(), [stored], [widened])
-
-    def inputs(self, *counts: int) -> list[Operand]:
-        return self._counted(self.given, counts, "inputs but takes")
-
-    def outputs(self, *counts: int) -> list[Operand]:
-        return self._counted(self.wanted, counts, "outputs but produces")
-
-    def emit(self, operator: Operator, inputs: Sequence[Operand], outputs: Sequence[Operand] | None = None) -> None:
-        super().emit(operator, inputs, self.wanted if outputs is None else outputs)
 
     def finish(self) -> None:
         for result, output in zip(self.wanted, self.layer.outputs, strict=True):

@@ -6,6 +6,8 @@ import numpy as np
 import tflite
 from flatbuffers.number_types import Int32Flags
 
+from nnrun import limits
+from nnrun.errors import ModelError
 from nnrun.graph import ABSENT, Array, Graph, Layer, Network, Operand, Operation, Signature, Variable
 from nnrun.ops.base import Refusal, Refused
 from nnrun.ops.state import AssignVariable, ReadVariable, handle_of
@@ -42,6 +44,7 @@ class NetworkReader:
             raise damaged(f"its schema version is {self.model.Version()}, not {SCHEMA_VERSION}")
         self.buffers = [self._buffer(table, content) for table in _tables(self.model, "Buffers")]
         self.codes = _tables(self.model, "OperatorCodes")
+        self.unfinished: set[SubgraphReader] = set()
         self.variables: dict[str, Variable] = {}
         self.state_tensors: dict[Operand, str] = {}
         self.subgraphs = [SubgraphReader(self, *pair) for pair in enumerate(_tables(self.model, "Subgraphs"))]
@@ -108,7 +111,7 @@ class SubgraphReader:
         self.overwritten: dict[Operand, Operand] = {}
         self.final: dict[Operand, Operand] = {}  # For a state tensor that is an output: its last value.
         self._graph: Graph | None = None
-        self._reading = False
+        self.nesting = 0  # How deep the subgraphs that it calls go.
 
     def tensor(self, number: int) -> Operand:
         if not -1 <= number < len(self.tensors):
@@ -121,13 +124,18 @@ class SubgraphReader:
     def subgraph(self, index: int) -> Graph:
         if not 0 <= index < len(self.network.subgraphs):
             raise damaged(f"a layer refers to subgraph {index}, which does not exist")
-        return self.network.subgraphs[index].read()
+        inner, unfinished = self.network.subgraphs[index], self.network.unfinished
+        graph = inner.read() if len(unfinished) <= limits.DEEPEST_NESTING else None
+        self.nesting = max(self.nesting, inner.nesting + 1)
+        if graph is None or self.nesting > limits.DEEPEST_NESTING:
+            raise ModelError(f"nests its subgraphs more than {limits.DEEPEST_NESTING} deep, which is the limit")
+        return graph
 
     def read(self) -> Graph:
         if self._graph is None:
-            if self._reading:
+            if self in self.network.unfinished:
                 raise damaged(f"subgraph {self.index} calls itself")
-            self._reading = True
+            self.network.unfinished.add(self)
             operations = [node for pair in enumerate(_tables(self.table, "Operators")) for node in self._layer(*pair)]
             outputs = tuple(
                 self.final.get(tensor, tensor) for tensor in self._listed_tensors(self.table.OutputsAsNumpy())
@@ -135,6 +143,7 @@ class SubgraphReader:
             for tensor in outputs:
                 if not tensor or not (tensor in self.written or tensor.data is not None):
                     raise damaged(f"nothing computes the output {tensor.name!r} of subgraph {self.index}")
+            self.network.unfinished.remove(self)
             self._graph = Graph(self.inputs, outputs, tuple(operations))
         return self._graph
 

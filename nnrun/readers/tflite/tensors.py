@@ -7,6 +7,7 @@ import numpy as np
 import tflite
 from flatbuffers.number_types import Uint32Flags
 
+from nnrun import limits
 from nnrun.errors import ModelError
 from nnrun.graph import Array, Operand, Quantization, Shape, format_shape
 from nnrun.ops.base import ANY_TYPE, Refusal, require
@@ -42,6 +43,8 @@ def read_tensor(tensor: Any, buffers: list[Array]) -> tuple[Operand, str]:
     name, shape = text(tensor.Name()), tuple(listed(tensor.ShapeAsNumpy()))
     if min(shape, default=0) < 0:
         raise damaged(f"tensor {name!r} has the shape {format_shape(shape)}")
+    if excess := limits.excess(shape):
+        raise ModelError(f"is too large: its tensor {name!r} {excess}")
     if tensor.Buffer() >= max(len(buffers), 1):
         raise damaged(f"tensor {name!r} refers to a buffer that does not exist")
     try:

@@ -1,0 +1,48 @@
+"""nnrun cache"""
+
+from collections.abc import Sequence
+
+import click
+
+import nnrun
+from nnrun.cli import options
+from nnrun.cli.terminal import print_json, say
+from nnrun.native.compiler import cache as kernels
+
+
+@click.group(invoke_without_command=True)
+@options.json_option
+def cache(as_json: bool) -> None:
+    """Show, warm or clear the cache of compiled kernels.
+
+    Example: nnrun cache warm models/*.tflite
+    """
+
+
+@cache.result_callback()
+def show(_: None, as_json: bool) -> None:
+    sizes = [entry.stat().st_size for entry in kernels.entries()]
+    if as_json:
+        print_json({"directory": str(kernels.directory()), "kernels": len(sizes), "bytes": sum(sizes)})
+    else:
+        say(f"{kernels.directory()}: {len(sizes)} kernels, {sum(sizes):,} bytes")
+
+
+@cache.command()
+@click.argument("paths", metavar="MODEL...", nargs=-1, required=True, type=click.Path())
+@click.option("--threads", type=click.IntRange(1), default=1, metavar="N", help="As the models will be run.")
+def warm(paths: Sequence[str], threads: int) -> None:
+    """Compile what these models need for their stored shapes, one sample or many."""
+    kernels.require_writable()
+    for path in paths:
+        model = nnrun.load(path, threads=threads)
+        for entry in map(model.with_signature, model.signatures) if len(model.signatures) > 1 else [model]:
+            entry.warm()
+
+
+@cache.command()
+def clear() -> None:
+    """Delete every compiled kernel."""
+    kernels.require_writable()
+    for entry in kernels.entries():
+        entry.unlink(missing_ok=True)

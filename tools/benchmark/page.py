@@ -1,0 +1,21 @@
+"""Puts measured tables into docs/performance.md."""
+
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+DOCS = Path(__file__).parents[2] / "docs"
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    lines = [header, ["---"] + ["---:"] * (len(header) - 1), *rows]
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
+
+
+def publish(section: str, text: str) -> None:
+    """Print the text, and put it between the page's two markers of that name."""
+    print(text)
+    page, marker = DOCS / "performance.md", f"<!-- {section} -->"
+    page.write_text(
+        re.sub(f"{marker}.*{marker}", lambda _: f"{marker}\n{text}\n{marker}", page.read_text(), flags=re.DOTALL)
+    )

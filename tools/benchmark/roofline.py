@@ -1,0 +1,84 @@
+"""This machine's limits: its peak rate of multiply-adds, and how fast it reads a buffer of a given size."""
+
+import time
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numba
+import numpy as np
+from llvmlite import ir
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from nnrun.native import cpu
+from nnrun.native.view import aligned_zeros
+from tools.benchmark.networks import Product
+
+LANES, SUMS = cpu.host().lanes, 24 if cpu.host().lanes != 8 else 12
+VECTOR, INDEX = ir.VectorType(ir.FloatType(), LANES), ir.IntType(64)
+
+
+def _probe(streams: bool) -> Any:
+    """`count` rounds of a multiply-add into each of SUMS registers, from the next vectors of a buffer or from one."""
+
+    @intrinsic
+    def rounds(_: Any, address: Any, count: Any) -> Any:
+        def generate(context: Any, builder: Any, call: Any, args: Any) -> None:
+            data = builder.inttoptr(args[0], VECTOR.as_pointer())
+            fma = cgutils.get_or_insert_function(
+                builder.module, ir.FunctionType(VECTOR, [VECTOR] * 3), f"llvm.fmuladd.v{LANES}f32"
+            )
+            places = [builder.gep(data, [INDEX(index)]) for index in range(SUMS)]
+            sums, factor = (
+                [cgutils.alloca_once_value(builder, builder.load(place)) for place in places],
+                builder.load(data),
+            )
+            with cgutils.for_range(builder, args[1]) as loop:
+                for place, total in zip(places, sums, strict=True):
+                    term = (
+                        builder.load(builder.gep(place, [builder.mul(loop.index, INDEX(SUMS))])) if streams else factor
+                    )
+                    builder.store(builder.call(fma, [term, factor, builder.load(total)]), total)
+            for place, total in zip(places, sums, strict=True):
+                builder.store(builder.load(total), place)
+
+        return numba.none(numba.int64, numba.int64), generate
+
+    def repeat(address: int, count: int, passes: int) -> None:
+        for _ in range(passes):
+            rounds(address, count)
+
+    return numba.njit(repeat)
+
+
+def _best(run: Callable[[], None]) -> float:
+    times = []
+    for _ in range(200):
+        began = time.perf_counter()
+        run()
+        times.append(time.perf_counter() - began)
+    return min(times)
+
+
+class Roofline:
+    def __init__(self) -> None:
+        self._arithmetic, self._stream = _probe(streams=False), _probe(streams=True)
+
+    def _rate(self, probe: Any, floats: int, count: int) -> float:
+        buffer, passes = aligned_zeros((floats + SUMS * LANES,), np.float32), 50_000 // count + 1
+        buffer.fill(0)  # Untouched pages would all be one page of zeros.
+        return passes * count * SUMS * LANES / _best(lambda: probe(buffer.ctypes.data, count, passes))
+
+    def peak(self) -> float:
+        """Multiply-adds a second."""
+        return self._rate(self._arithmetic, 0, 100_000)
+
+    def least_seconds(self, products: Sequence[Product]) -> float:
+        """Each product takes its multiply-adds at the peak rate, or a read of its weights, whichever is longer."""
+        peak, total = self.peak(), 0.0
+        for rows, depth, columns, times in products:
+            weights = depth * columns
+            total += (
+                times * weights * max(rows / peak, 1 / self._rate(self._stream, weights, weights // (SUMS * LANES)))
+            )
+        return total
