@@ -6,64 +6,66 @@ import click
 
 import nnrun
 from nnrun.cli.terminal import BAD_CALL, CHECK_FAILED, complain, print_json, print_table, say
-
-OPERANDS_SHOWN = 3
+from nnrun.support import tabulation
 
 
 @click.command()
 @click.argument("paths", metavar="MODEL...", nargs=-1, required=True, type=click.Path())
-@click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
+@click.option(
+    "--target",
+    "targets",
+    multiple=True,
+    metavar="TARGET",
+    help="Also check for nnapi:27 to nnapi:33, armnn-neon, armnn-cl, armnn-ref, litert or tflm. May repeat.",
+)
+@click.option("--format", "form", type=click.Choice(["table", "json", "markdown", "junit"]), help="[default: table]")
+@click.option("--json", "as_json", is_flag=True, help="Short for --format json.")
+@click.option("--dim-correction/--no-dim-correction", default=True, help="Drop leading 1s to fit a rank limit.")
 @click.pass_context
-def validate(context: click.Context, paths: Sequence[str], as_json: bool) -> None:
-    """Report whether each layer can run, and if not, why not.
+def validate(
+    context: click.Context,
+    paths: Sequence[str],
+    targets: Sequence[str],
+    form: str | None,
+    as_json: bool,
+    dim_correction: bool,
+) -> None:
+    """Report whether each layer can run, here or on a device, and if not, why not.
 
-    Example: nnrun validate models/*.tflite
+    Example: nnrun validate models/*.tflite --target nnapi:29 --target tflm
     """
-    reports = []
+    if as_json and form not in (None, "json"):
+        raise click.UsageError(f"Choose either --json or --format {form}.")
+    reports, unreadable = [], {}
     for path in paths:
         try:
-            reports.append(nnrun.validate(path))
+            reports.append(nnrun.validate(path, targets, dim_correction))
         except nnrun.ModelError as error:
             complain(error)
-    if not as_json:
+            unreadable[path] = str(error)
+    if form in ("markdown", "junit"):
+        from nnrun.support import documents  # Other commands need not wait for the XML library.
+
+        click.echo((documents.junit if form == "junit" else documents.markdown)(reports, unreadable))
+    elif not as_json and form != "json":
         for report in reports:
             _print_report(report)
-    elif reports or len(paths) > 1:
-        documents = [report.to_dict() for report in reports]
-        print_json(documents if len(paths) > 1 else documents[0])
-    if len(reports) < len(paths):
+    elif len(paths) > 1:
+        print_json([report.to_dict() for report in reports])
+    elif reports:
+        print_json(reports[0].to_dict())
+    if unreadable:
         context.exit(BAD_CALL)
-    context.exit(0 if all(report.supported for report in reports) else CHECK_FAILED)
-
-
-def _operands(operands: Sequence[str]) -> str:
-    present = [operand.replace("float", "f") for operand in operands if operand != "-"]
-    shown = present if len(present) <= OPERANDS_SHOWN else [*present[: OPERANDS_SHOWN - 1], "..."]
-    return " ".join(shown)
+    context.exit(0 if all(report.passes for report in reports) else CHECK_FAILED)
 
 
 def _print_report(report: nnrun.Report) -> None:
-    nested = any(layer.subgraph for layer in report.layers)
-    rows = [
-        (
-            f"{layer.subgraph}.{layer.index}" if nested else layer.index,
-            layer.op,
-            _operands(layer.inputs),
-            _operands(layer.outputs),
-            f"{layer.precision} {layer.scales or ''}".strip(),
-            layer.variant,
-            layer.backend or "REFUSED",
-            layer.reason or "",
-        )
-        for layer in report.layers
-    ]
-    print_table(("#", "operator", "inputs", "outputs", "precision", "variant", "backend", "reason"), rows)
-    if any(layer.precision == "hybrid" for layer in report.layers):
-        say("Hybrid layers have 8-bit weights, and quantise their float input on every call.")
-    for note in report.notes:
+    print_table(tabulation.header(report), tabulation.rows(report))
+    for note in tabulation.notes(report):
         say(note)
-    refused = sum(not layer.supported for layer in report.layers)
-    fallbacks = sum(layer.backend == "reference" for layer in report.layers)
-    verdict = f"{refused} of {len(rows)} layers refused" if refused else "every layer is supported"
-    say(f"{report.model}: {verdict}{f'; {fallbacks} on the slower reference backend' if fallbacks else ''}.")
+    say(f"{report.model}: {tabulation.conclusion(report)}")
+    for name, target in report.targets.items():
+        say(f"{name}: {target.summary}")
+        for line in tabulation.findings(report, name):
+            say(f"  {line}")
     say()

@@ -1,7 +1,8 @@
 """Whether nnrun runs each layer, and how. The report takes the decisions that running would, but compiles nothing."""
 
 import dataclasses
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 from nnrun import readers
@@ -9,6 +10,7 @@ from nnrun.graph import Layer, Network, Operand, Operation
 from nnrun.runtime import entry
 from nnrun.runtime.engine import Engine, Settings
 from nnrun.support import precision, recurrence
+from nnrun.support.verdicts import LayerVerdict, TargetReport
 
 
 @dataclass(frozen=True)
@@ -25,14 +27,21 @@ class LayerReport:
     supported: bool
     backend: str | None  # "native", "reference", or None for a refusal.
     reason: str | None
+    targets: Mapping[str, LayerVerdict] = field(default_factory=dict, hash=False)
 
 
 @dataclass(frozen=True)
 class Report:
     model: str
-    supported: bool
+    supported: bool  # By nnrun, whatever the targets say.
     layers: tuple[LayerReport, ...]
     notes: tuple[str, ...]  # In plain words: the form of the recurrent layers, and any hidden state.
+    targets: Mapping[str, TargetReport] = field(default_factory=dict, hash=False)
+
+    @property
+    def passes(self) -> bool:
+        """Whether neither nnrun nor any target refuses a layer."""
+        return self.supported and not any(target.refused for target in self.targets.values())
 
     def to_dict(self) -> dict[str, Any]:
         return dataclasses.asdict(self)
@@ -80,10 +89,16 @@ class Survey:
         )
 
 
-def validate(source: readers.Source, dim_correction: bool = True) -> Report:
-    """Report on every layer of a model, given as a path or as bytes."""
+def validate(source: readers.Source, targets: Iterable[str] = (), dim_correction: bool = True) -> Report:
+    """Report on every layer of a model, given as a path or as bytes, for nnrun and for targets such as "nnapi:29"."""
+    names = [targets] if isinstance(targets, str) else list(targets)
     network = readers.read(source)
     survey = Survey(network, dim_correction)
     layers = tuple(map(survey.report, network.layers))
     notes = recurrence.describe(network, [layer for layer in network.layers if layer in survey.visited])
-    return Report(readers.describe(source), not survey.refusals, layers, notes)
+    report = Report(readers.describe(source), not survey.refusals, layers, notes)
+    if not names:
+        return report
+    from nnrun.support.targets import with_targets  # Most calls do without the rule tables.
+
+    return with_targets(report, names, network, survey, dim_correction)

@@ -1,0 +1,65 @@
+"""Applies a target's tables to a layer."""
+
+import dataclasses
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from nnrun.support.targets.rules import Table
+from nnrun.support.targets.subject import Subject
+from nnrun.support.verdicts import LayerVerdict, Verdict
+
+_BEST_FIRST: tuple[Verdict, ...] = ("yes", "corrected", "unknown", "no")
+TAKEN = ("yes", "corrected")
+
+
+@dataclass(frozen=True)
+class Stage:
+    """A component that a layer must get past."""
+
+    table: Table
+    preamble: str = ""  # Leads its reasons, where a target has several stages.
+    receives: Callable[[Subject], Subject | None] = lambda layer: layer  # None for a layer that never reaches it.
+
+
+@dataclass(frozen=True)
+class Target:
+    stages: Sequence[Stage]
+    falls_back: bool = False  # Whether TFLite's own kernels run the layers that it refuses.
+    most_partitions: int | None = None  # That it takes unless configured otherwise.
+    api: int = 0
+    later_apis: Sequence[int] = ()
+
+
+def worst(verdicts: Iterable[Verdict]) -> Verdict:
+    return max(verdicts, key=_BEST_FIRST.index, default="yes")
+
+
+def judge(target: Target, layer: Subject) -> LayerVerdict:
+    found = _judge_at(target, layer, target.api)
+    if found.verdict != "no":
+        release = target.stages[0].table.releases.get(layer.name, {}).get(layer.version)
+        return dataclasses.replace(found, since=release)
+    for api in target.later_apis:
+        if _judge_at(target, layer, api).verdict in TAKEN:
+            return dataclasses.replace(found, reason=f"{found.reason}; API {api} takes it", since=str(api))
+    return found
+
+
+def _judge_at(target: Target, layer: Subject, api: int) -> LayerVerdict:
+    """The first of the gravest objections."""
+    objections = _objections(target, dataclasses.replace(layer, api=api))
+    return max(objections, key=lambda found: _BEST_FIRST.index(found.verdict), default=LayerVerdict("yes"))
+
+
+def _objections(target: Target, layer: Subject) -> Iterator[LayerVerdict]:
+    for stage in target.stages:
+        if received := stage.receives(layer):
+            table = stage.table
+            for check in (*table.operators.get(received.name, [table.unlisted]), *table.always):
+                if found := check(received):
+                    yield dataclasses.replace(found, reason=f"{stage.preamble}{found.reason}")
+                    if found.verdict == "no":
+                        return
+    # The tables hold only what a target asks beyond a well-formed layer, which nnrun's own checks vouch for.
+    if layer.refusal:
+        yield LayerVerdict("unknown", f"nnrun cannot check its operands: {layer.refusal}")

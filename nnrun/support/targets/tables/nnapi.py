@@ -1,0 +1,201 @@
+"""What NNAPI accepts, by NNAPI's names and operand order.
+
+Feature levels 1 to 5 are API levels 27 to 31. Levels 6 and 7 have no API level of their own: they count from 33,
+whose source has them.
+"""
+
+import dataclasses
+
+from nnrun.support.targets.rules import (
+    OUTPUT,
+    Check,
+    Condition,
+    Table,
+    activations,
+    always,
+    before,
+    by_operator,
+    doubt,
+    equal_batches,
+    per_channel,
+    rank,
+    refuse,
+    since,
+    types,
+    when,
+)
+from nnrun.support.targets.subject import Subject
+from nnrun.support.targets.tables.common import (
+    COMPARISONS,
+    CONVOLUTIONS,
+    LOGIC,
+    LSTMS,
+    NOT_HYBRID,
+    PER_TENSOR,
+    POOLS,
+    RELU_FORMS,
+    SAME_SCALE,
+    SAME_TYPE,
+    diagonal_lstm,
+    grouped,
+    per_channel_weights,
+    quantized,
+    rescales,
+    takes,
+)
+
+FLOATS = "float32 float16@29"
+NUMBERS = f"{FLOATS} uint8 int8@30"
+LATER_NUMBERS = f"{FLOATS} uint8@29 int8@30"
+FUSED = activations(RELU_FORMS)
+RECURRENT_ACTIVATIONS = activations("none relu relu6 tanh logistic")
+
+
+def _scales_up(layer: Subject) -> bool:
+    return quantized(layer) and layer.output.scale <= layer.input(0).scale * layer.input(1).scale
+
+
+def _odd_bias(layer: Subject) -> bool:
+    bias, product = layer.input(2), layer.input(0).scale * layer.input(1).scale
+    if not bias or not quantized(layer) or per_channel_weights(layer):
+        return False
+    return bool(bias.zero_point) or abs(bias.scale - product) > 1e-6 * product
+
+
+def _dilated(layer: Subject) -> bool:
+    return (windows := layer.option("windows")) is not None and tuple(windows.dilation) != (1, 1)
+
+
+def _inputs_beyond(count: int) -> Condition:
+    return lambda layer: len(layer.inputs) > count
+
+
+def _output_scale(scale: float) -> Check:
+    reason = f"its output does not have the scale 1/{1 / scale:.0f}"
+    return refuse(lambda layer: layer.output.is_quantized and layer.output.scale != scale, reason)
+
+
+TABLE = Table(
+    "NNAPI of Android 13: LineageOS/android_packages_modules_NeuralNetworks 99d8a8b1, common/types/operations/src",
+    by_operator(
+        (
+            "FULLY_CONNECTED",
+            types(NUMBERS),
+            NOT_HYBRID,
+            refuse(per_channel_weights, "its weights have a scale per channel, where one is taken", PER_TENSOR),
+            refuse(lambda layer: layer.input(0).dtype != layer.input(1).dtype, "its input and weights differ in type"),
+            SAME_TYPE,
+            types("float32 float16 int32", 2, "bias"),
+            refuse(lambda layer: layer.input(2).rank != 1, "its bias is not a vector"),
+            refuse(_odd_bias, "its bias does not have zero point 0 and the product of the input's and weights' scales"),
+            refuse(lambda layer: layer.input(0).rank < 2, "its input has fewer than 2 axes"),
+            before(29, refuse(lambda layer: not layer.input(0).size, "its batch is empty")),
+            FUSED,
+        ),
+        (
+            "BATCH_MATMUL",
+            since(33),
+            types("float32 float16 int32 int8"),
+            NOT_HYBRID,
+            SAME_TYPE,
+            refuse(per_channel_weights, "its right operand has a scale per channel, where one is taken"),
+            equal_batches,
+        ),
+        (LSTMS, types(FLOATS), NOT_HYBRID, RECURRENT_ACTIVATIONS),
+        (LSTMS, refuse(diagonal_lstm, "its recurrent weights are vectors, where matrices are taken")),
+        ("QUANTIZED_16BIT_LSTM", since(29), types("uint8")),
+        ("QUANTIZED_LSTM", since(30), types("int8")),
+        ("UNIDIRECTIONAL_SEQUENCE_LSTM UNIDIRECTIONAL_SEQUENCE_RNN", since(29)),
+        ("BIDIRECTIONAL_SEQUENCE_LSTM BIDIRECTIONAL_SEQUENCE_RNN", since(29), types(FLOATS), NOT_HYBRID),
+        ("RNN UNIDIRECTIONAL_SEQUENCE_RNN SVDF", types(FLOATS), NOT_HYBRID),
+        ("ADD MUL", types(f"{NUMBERS} int32@30"), FUSED),
+        ("SUB", since(28), types(f"{LATER_NUMBERS} int32@30"), FUSED),
+        ("DIV", since(28), types(f"{FLOATS} int32@30"), FUSED),
+        (
+            f"MUL FULLY_CONNECTED {CONVOLUTIONS}",
+            before(29, refuse(_scales_up, "its output's scale is not above the product of its inputs' scales")),
+        ),
+        (CONVOLUTIONS, types(NUMBERS), NOT_HYBRID, FUSED),
+        (CONVOLUTIONS, before(29, refuse(per_channel_weights, "its weights have a scale per channel"))),
+        (CONVOLUTIONS, before(29, refuse(_dilated, "it is dilated"))),
+        ("CONV_2D", when(grouped, since(29))),
+        (POOLS, types(NUMBERS), FUSED),
+        ("L2_POOL_2D", types(FLOATS), FUSED),
+        ("RELU RELU1 RELU6 LOGISTIC SOFTMAX CONCATENATION", types(NUMBERS), SAME_TYPE),
+        ("TANH", types(LATER_NUMBERS), _output_scale(1 / 128)),
+        ("LOGISTIC SOFTMAX", _output_scale(1 / 256)),
+        (
+            "SOFTMAX",
+            before(29, refuse(lambda layer: layer.input(0).rank in (1, 3), "its input has neither 2 nor 4 axes")),
+        ),
+        ("CONCATENATION", before(29, SAME_SCALE)),
+        ("RESHAPE", types(f"{NUMBERS} int32@33")),
+        ("MEAN PAD SQUEEZE STRIDED_SLICE TRANSPOSE", since(28), types(NUMBERS)),
+        ("PAD", before(29, refuse(lambda layer: layer.input(0).zero_point, "its zero point is not 0"))),
+        ("MEAN", doubt(rescales, "its output has another scale than its input, which drivers need not take")),
+        ("FLOOR", types(FLOATS)),
+        ("EXP LOG SIN SQRT POW LOG_SOFTMAX REDUCE_SUM REDUCE_PROD", since(29), types(FLOATS)),
+        ("RSQRT", since(29), types(f"{FLOATS} uint8@33 int8@33")),
+        ("ABS", since(29), types(f"{FLOATS} int32@30")),
+        ("NEG", since(29), types(f"{FLOATS} int32")),
+        ("PRELU PAD_V2 REDUCE_MAX REDUCE_MIN", since(29), types(NUMBERS)),
+        ("ARGMAX ARGMIN EXPAND_DIMS GATHER MAXIMUM MINIMUM SLICE SPLIT TILE", since(29), types(f"{NUMBERS} int32")),
+        ("SELECT", since(29), types(f"{NUMBERS} int32", 1, "values")),
+        (COMPARISONS, since(29), types(f"{NUMBERS} int32 bool")),
+        (f"{LOGIC} REDUCE_ANY REDUCE_ALL", since(29), types("bool")),
+        (
+            "CAST",
+            since(29),
+            types(f"{FLOATS} int32 uint8", otherwise="unknown"),
+            types(f"{FLOATS} int32 uint8", OUTPUT, otherwise="unknown"),
+        ),
+        ("QUANTIZE", since(29), types(FLOATS), types("uint8 int8@30", OUTPUT)),
+        ("DEQUANTIZE", types("uint8 int8@29"), types(FLOATS, OUTPUT)),
+        ("ELU", since(30), types(FLOATS)),
+        ("FILL", since(30), types(f"{FLOATS} int32", OUTPUT)),
+        ("PACK MIRROR_PAD REVERSE", since(33), types(f"{NUMBERS} int32")),
+        (
+            "ADD SUB MUL DIV FULLY_CONNECTED BATCH_MATMUL RELU RELU1 RELU6 LOGISTIC TANH SOFTMAX CONCATENATION RESHAPE "
+            "MEAN PAD PAD_V2 SQUEEZE STRIDED_SLICE TRANSPOSE FLOOR DEQUANTIZE "
+            "REDUCE_SUM REDUCE_PROD REDUCE_MAX REDUCE_MIN REDUCE_ANY REDUCE_ALL",
+            rank(4),
+        ),
+    ),
+    unlisted=doubt(always, "the rules for this operation are not in nnrun's table"),
+)
+
+# A model file can also use the operands that later levels added, and the delegate does not.
+_LATER_FORMS = by_operator(
+    ("LSTM", before(29, refuse(_inputs_beyond(23), "it has the inputs for layer norm"))),
+    ("SOFTMAX", before(29, refuse(_inputs_beyond(2), "it has an input for the axis"))),
+    (
+        f"{CONVOLUTIONS} {POOLS} L2_POOL_2D",
+        before(29, refuse(lambda layer: any(x.dtype == bool for x in layer.inputs), "it has an input for the layout")),
+    ),
+    (
+        "UNIDIRECTIONAL_SEQUENCE_LSTM UNIDIRECTIONAL_SEQUENCE_RNN",
+        before(30, refuse(lambda layer: len(layer.outputs) > 1, "it has outputs for its state")),
+    ),
+    (
+        "BIDIRECTIONAL_SEQUENCE_LSTM BIDIRECTIONAL_SEQUENCE_RNN",
+        before(30, refuse(lambda layer: len(layer.outputs) > 2, "it has outputs for its state")),
+    ),
+    ("BATCH_MATMUL", refuse(lambda layer: len(layer.inputs) != 4, "it lacks the two adjoint flags")),
+    ("FULLY_CONNECTED", refuse(lambda layer: not layer.input(2), "it has no bias")),
+    (
+        "DEQUANTIZE",
+        before(
+            30,
+            when(
+                takes("int8"),
+                doubt(
+                    lambda layer: not per_channel(layer.input(0)),
+                    "its int8 input is taken only if its type is the symmetric one",
+                ),
+            ),
+        ),
+    ),
+)
+FILE_TABLE = dataclasses.replace(
+    TABLE, operators={name: checks + _LATER_FORMS.get(name, ()) for name, checks in TABLE.operators.items()}
+)
