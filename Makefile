@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
 
-.PHONY: run test lint docs test-arm bench bench-arm
+.PHONY: run test lint docs test-arm bench bench-arm fuzz release
 
 $(READY): pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -47,3 +47,11 @@ bench: .venv/bench-ready
 
 bench-arm: $(READY) .arm/icount.so .arm/llvm/bin/llvm-mca
 	$(BIN)/python -m tools.benchmark.arm $(MODELS)
+
+fuzz: $(READY)
+	$(BIN)/python -m tools.fuzz 20000
+	$(BIN)/pip install --quiet atheris
+	$(BIN)/python -m tools.fuzz.guided -max_total_time=300
+
+release: $(READY)
+	PYTHON=$(PYTHON) sh tools/release.sh

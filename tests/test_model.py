@@ -73,7 +73,8 @@ def test_inputs_are_bound_by_name():
         (({"a": [1, 2], "b": [1, 2]},), "no input 'b'"),
         (({"a": [1, 2], "b:0": [1, 2, 3]},), r"\[2\], but the array given is \[3\]"),
         (({"a": [1, 2], "b:0": [1, 1e39]},), r"cannot hold the value 1e\+39 at \[1\]"),
-        (({"a": [1, 2], "b:0": ["x", "y"]},), "not real numbers"),
+        (({"a": [1, 2], "b:0": ["x", "y"]},), "not numbers"),
+        (({"a": [1, 2], "b:0": [1j, 2]},), "complex"),
         (({"a": [1, 2], "b:0": [[1], [1, 2]]},), "different lengths"),
     ],
 )

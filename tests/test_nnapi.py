@@ -6,34 +6,15 @@ import numpy as np
 import pytest
 
 import nnrun
-from nnrun.nnapi import ModelBuilder
 from tests.harness import given, run_litert
 from tests.samples import checked_json
 from tools.builder.layers import LSTM_SLOTS, lstm_weights, random_weights, step_lstm
-
-SCALARS = {bool: "BOOL", int: "INT32", float: "FLOAT32"}
-
-
-def one_operation(name, operands, output_shapes, kind="TENSOR_FLOAT32"):
-    """A tuple is an input of that shape, None is omitted, and anything else is a constant."""
-    model, indices, inputs = ModelBuilder(), [], []
-    for operand in operands:
-        if isinstance(operand, tuple):
-            inputs.append(index := model.add_operand(kind, operand))
-        else:
-            index = model.add_operand(SCALARS.get(type(operand), kind), np.shape(operand))
-            model.set_operand_value(index, operand)
-        indices.append(index)
-    outputs = [model.add_operand(kind, shape) for shape in output_shapes]
-    model.add_operation(name, indices, outputs)
-    model.identify_inputs_and_outputs(inputs, outputs)
-    model.finish()
-    return model
+from tools.fuzz.seeds import nnapi_operation
 
 
 def lstm(weights, code=4, cell_clip=0.0, projection_clip=0.0):
     operands = [(2, 3), *map(weights.get, LSTM_SLOTS[1:18]), (2, 4), (2, 5), code, cell_clip, projection_clip]
-    return one_operation("LSTM", operands, [(0, 0)] * 4)
+    return nnapi_operation("LSTM", operands, [(0, 0)] * 4)
 
 
 @pytest.mark.parametrize("cifg", [False, True])
@@ -83,12 +64,12 @@ def test_other_activation_codes_are_errors(code):
 @pytest.mark.parametrize("shape", [(3, 3), (2, 1, 3, 3)])
 def test_batch_matmul_with_both_adjoints_in_float16(shape):
     a, b = random_weights(2, *shape).astype(np.float16)
-    (product,) = one_operation("BATCH_MATMUL", [shape, shape, True, True], [shape], "TENSOR_FLOAT16").run(a, b)
+    (product,) = nnapi_operation("BATCH_MATMUL", [shape, shape, True, True], [shape], "TENSOR_FLOAT16").run(a, b)
     np.testing.assert_allclose(product, (a.mT.astype(float) @ b.mT).astype(np.float16), rtol=1e-3, strict=True)
 
 
 def test_a_saved_model_follows_its_schema_and_runs_from_the_shell(cli):
-    model = one_operation("ADD", [(0, 2), np.float32([1, -np.inf]), 1], [(0, 2)])
+    model = nnapi_operation("ADD", [(0, 2), np.float32([1, -np.inf]), 1], [(0, 2)])
     checked_json(model.to_bytes(), "nnapi-model")
     model.save("model.json")
     np.save("x.npy", [[1, 2], [-5, 4]])
@@ -136,4 +117,4 @@ def test_a_faulty_file_is_explained(change, message):
 
 def test_a_finished_model_cannot_change():
     with pytest.raises(nnrun.InputError, match="finished"):
-        one_operation("TANH", [(1,)], [(1,)]).add_operand("INT32")
+        nnapi_operation("TANH", [(1,)], [(1,)]).add_operand("INT32")

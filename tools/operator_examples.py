@@ -8,12 +8,7 @@ import numpy as np
 from tools.builder import Graph, Operand, Outputs, Quantization, Tensor, constant, loops, multi_op, op, variable
 from tools.builder.images import convolution, pool
 from tools.builder.layers import LSTM_SLOTS, lstm_weights, random_weights, sequence_lstm, step_lstm
-from tools.builder.quantized import (
-    hybrid_lstm_weights,
-    integer_lstm_operands,
-    quantized_dense,
-    quantized_weights,
-)
+from tools.builder.quantized import hybrid_lstm_weights, integer_lstm_operands, quantized_dense, quantized_weights
 
 
 class Sample:

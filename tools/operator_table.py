@@ -1,6 +1,9 @@
 """Prints docs/operators.md. Each entry is what `nnrun.validate` says of a small model."""
 
+import textwrap
+
 import nnrun
+from nnrun.readers.nnapi import OPERATORS as NNAPI_OPERATIONS
 from nnrun.readers.tflite import OPERATORS
 from nnrun.readers.tflite.control import FLEX_OPERATORS
 from tools.builder import Quantization, build
@@ -40,6 +43,10 @@ each operator in each type. For a model of your own, ask `nnrun validate MODEL`.
 These are the only ones, and there are no custom operators.
 
 {flex}
+
+## NNAPI operations
+
+{nnapi}
 """
 
 
@@ -67,7 +74,8 @@ def _row(operator: str) -> str:
 
 def page() -> str:
     rows, flex = map(_row, sorted(OPERATORS)), (f"- {name}" for name in sorted(FLEX_OPERATORS))
-    return _PAGE.format(count=len(OPERATORS), rows="\n".join(rows), flex="\n".join(flex))
+    nnapi = textwrap.fill(", ".join(sorted(NNAPI_OPERATIONS)), 120)
+    return _PAGE.format(count=len(OPERATORS), rows="\n".join(rows), flex="\n".join(flex), nnapi=nnapi)
 
 
 if __name__ == "__main__":

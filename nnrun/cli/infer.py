@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import click
+import numpy as np
 
 import nnrun
 from nnrun import data
@@ -112,7 +113,7 @@ class Job:
                 chosen = [name] if name else names
                 writers.append((chosen, files.enter_context(data.output_writer(Path(file), chosen))))
             blocks = stream.run_in_blocks(given) if stream else model.run_in_blocks(self._samples(model, given))
-            for block in with_progress(blocks, quiet=isinstance(display, TopLines)):
+            for block in map(_without_complex, with_progress(blocks, quiet=isinstance(display, TopLines))):
                 for chosen, writer in writers:
                     writer.append({name: block[name] for name in chosen})
                 display.append(block)
@@ -154,3 +155,8 @@ class Job:
                 remark(f"The last {unused} of {len(rows)} rows for {name!r} do not fill a window, and are left out.")
             samples[name] = windows.cut(rows, model.entry.inputs[name], self.window, hop)
         return samples
+
+
+def _without_complex(outputs: Mapping[str, Array]) -> dict[str, Array]:
+    """Text has no form for complex numbers, so their two parts become a last axis."""
+    return {name: np.stack([x.real, x.imag], -1) if x.dtype.kind == "c" else x for name, x in outputs.items()}

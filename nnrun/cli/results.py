@@ -10,7 +10,7 @@ from nnrun import data
 from nnrun.cli.terminal import say
 from nnrun.graph import Array, format_shape
 from nnrun.jobs.ranking import Ranking
-from nnrun.runtime.model import join
+from nnrun.runtime.pool import join
 
 VALUES_SHOWN = 16
 

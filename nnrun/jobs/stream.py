@@ -12,7 +12,8 @@ from nnrun.jobs import state_files, windows
 from nnrun.ops.quantization import dequantize, quantize
 from nnrun.ops.state import MISSING, flag_name
 from nnrun.runtime import binding, samples
-from nnrun.runtime.model import Model, join
+from nnrun.runtime.model import Model
+from nnrun.runtime.pool import join
 
 
 class Stream:

@@ -80,11 +80,7 @@ class Assembler:
         return View(buffer, dtype, shape, dense_strides(shape))
 
     def call(
-        self,
-        kernel: str,
-        *settings: Hashable,
-        on_stop: Callable[..., None] | None = None,
-        **arguments: Argument,
+        self, kernel: str, *settings: Hashable, on_stop: Callable[..., None] | None = None, **arguments: Argument
     ) -> None:
         """Add a step. Views have rank 1 or more; `on_stop` gets them if the kernel returns False."""
         words, start = self.words, len(self.words)

@@ -147,12 +147,7 @@ class View:
                     picked = picked.start if picked else 0
                 offset += picked * stride
         return View(
-            self.buffer,
-            self.dtype,
-            (*shape, *self.shape[axis:]),
-            (*strides, *self.strides[axis:]),
-            offset,
-            moves,
+            self.buffer, self.dtype, (*shape, *self.shape[axis:]), (*strides, *self.strides[axis:]), offset, moves
         )
 
     def broadcast_to(self, shape: Sequence[int]) -> "View":

@@ -92,11 +92,7 @@ class Lstm(Recurrent):
         require(parts.projection or not parts.projection_bias, "it has a projection bias but no projection")
         for name, gate in parts.gates.items():
             needed = Gate(
-                parts.x,
-                parts.x,
-                ABSENT if name == "candidate" else parts.forget.peephole,
-                parts.x,
-                parts.forget.norm,
+                parts.x, parts.x, ABSENT if name == "candidate" else parts.forget.peephole, parts.x, parts.forget.norm
             )
             for role, part, wanted in zip(Gate._fields, gate, needed, strict=True):
                 if bool(part) != bool(wanted):
@@ -121,13 +117,7 @@ class Lstm(Recurrent):
         units, outputs = parts.units, parts.output_size
         require(units and outputs and depth, "it has no units or no input features")
         require(outputs == units or not parts.diagonal, "diagonal recurrence needs as many outputs as units")
-        wanted = (
-            (units, depth),
-            (units,) if parts.diagonal else (units, outputs),
-            (units,),
-            (units,),
-            (units,),
-        )
+        wanted = ((units, depth), (units,) if parts.diagonal else (units, outputs), (units,), (units,), (units,))
         for name, gate in parts.gates.items():
             for role, part, shape in zip(Gate._fields, gate, wanted, strict=True):
                 require_shape(part, shape, f"{name} gate's {role}".replace("_", " "))
@@ -152,11 +142,7 @@ class Lstm(Recurrent):
         for step, x in enumerate(self.to_time_major(parts.x.value)):
             hidden, cell = self.step(parts, x, hidden, cell)
             sequence[step] = hidden
-        return [
-            self.from_time_major(sequence),
-            hidden.reshape(parts.hidden.shape),
-            cell.reshape(parts.cell.shape),
-        ]
+        return [self.from_time_major(sequence), hidden.reshape(parts.hidden.shape), cell.reshape(parts.cell.shape)]
 
     def step(self, parts: LstmParts, x: Array, hidden: Array, cell: Array) -> tuple[Array, Array]:
         def signal(name: str, cell: Array) -> Any:

@@ -116,11 +116,7 @@ class StridedSlice(Rearrange):
             else:
                 stop = begin + end if self.end_is_length else end
                 index.append(
-                    slice(
-                        None if self.open_begin & bit else begin,
-                        None if self.open_end & bit else stop,
-                        stride,
-                    )
+                    slice(None if self.open_begin & bit else begin, None if self.open_end & bit else stop, stride)
                 )
         return [x[tuple(index)]]
 

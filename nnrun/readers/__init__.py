@@ -7,7 +7,7 @@ from typing import Any
 from nnrun.errors import ModelError, explains_memory
 from nnrun.graph import Network
 from nnrun.mapping import MappedFile
-from nnrun.readers import nnapi, tflite
+from nnrun.readers import foreign, nnapi, tflite
 
 Source = str | os.PathLike[str] | bytes | bytearray | memoryview
 LARGEST_COPIED_FILE = 64 << 20
@@ -32,10 +32,10 @@ def read(source: Source) -> Network:
     except OSError as error:
         raise ModelError(f"Cannot read {describe(source)}: {error.strerror}.") from None
     try:
-        if nnapi.recognises(content) and not tflite.recognises(content):
+        if tflite.recognises(content):
+            return tflite.read(content)
+        if nnapi.recognises(content):
             return nnapi.read(content)
-        if not tflite.recognises(content):
-            raise ModelError("is empty" if not content else "is not a TFLite model: it lacks the identifier TFL3")
-        return tflite.read(content)
+        raise ModelError(foreign.identify(content))
     except ModelError as error:
         raise ModelError(f"{describe(source)} {error}.") from None

@@ -38,8 +38,8 @@ def as_array(name: str, value: Any) -> Array:
         array = np.asarray(value)
     except ValueError:
         raise InputError(f"The input {name!r} has rows of different lengths.") from None
-    if array.dtype.kind not in "fiub":
-        raise InputError(f"The input {name!r} holds {array.dtype.name} values, not real numbers.")
+    if array.dtype.kind not in "fiubc":
+        raise InputError(f"The input {name!r} holds {array.dtype.name} values, not numbers.")
     return array
 
 
@@ -47,12 +47,14 @@ def convert(name: str, array: Array, like: Operand, clipping: "Clipping", first_
     """The array in the input's type. Floats may round, and real values are quantised; nothing else may change."""
     if array.dtype.newbyteorder("=") == like.dtype:
         return array
+    if array.dtype.kind == "c" != like.dtype.kind:
+        raise InputError(f"The input {name!r} is {like.dtype}, so it cannot hold complex numbers.")
     if like.is_quantized:
         converted, changed = clipping.quantize(name, array, like), np.isnan(array)
     else:
         with np.errstate(all="ignore"):
             converted = array.astype(like.dtype)
-        changed = np.isinf(converted) & np.isfinite(array) if like.dtype.kind == "f" else converted != array
+        changed = np.isinf(converted) & np.isfinite(array) if like.dtype.kind in "fc" else converted != array
     if changed.any():
         position = np.argwhere(changed)[0]
         value = array[tuple(position)]

@@ -56,6 +56,11 @@ class Engine:
         for like, shape in zip(self.graph.inputs, shapes, strict=True):
             if excess := limits.excess(shape):
                 raise InputError(f"The input {like.name!r} {excess}.")
+        for tensor in (*self.graph.inputs, *self.graph.outputs):
+            if tensor.dtype.names or (
+                tensor.dtype.hasobject and tensor in self.graph.inputs and tensor in self.graph.outputs
+            ):
+                raise UnsupportedError(f"The model's input or output {tensor.name!r} is not a tensor of numbers.")
         specialiser = Specialiser(self.network, self._folded)
         inputs = list(map(Operand.with_shape, self.graph.inputs, shapes))
         return specialiser.specialise(self.graph, inputs), specialiser

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from nnrun.errors import InputError, UnsupportedError
+from nnrun.errors import InputError
 from nnrun.graph import Graph, Network, OpenShape, Operand, Quantization, Signature, format_shape
 
 
@@ -45,17 +45,6 @@ def choose(network: Network, key: str | None) -> Signature:
     if key is None:
         raise InputError(f"The model has several signatures. Choose one of {known}.")
     raise InputError(f"The model has no signature {key!r}. It has {known or 'none'}.")
-
-
-def checked(signature: Signature) -> Signature:
-    """Complex numbers, lists and variables may lie inside a model, but users' arrays are real numbers."""
-    for name, tensor in (*signature.inputs.items(), *signature.outputs.items()):
-        if tensor.dtype.kind not in "fiub":
-            kind = "complex" if tensor.dtype.kind == "c" else "not numeric"
-            raise UnsupportedError(
-                f"The model's input or output {name!r} is {kind}. nnrun takes and gives only real numbers."
-            )
-    return signature
 
 
 def graph_of(network: Network, signature: Signature) -> Graph:

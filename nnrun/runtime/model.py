@@ -1,15 +1,13 @@
 """A loaded model."""
 
-import collections
-import contextlib
 import functools
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, TypeVar
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 import numpy as np
 
 from nnrun import readers
-from nnrun.errors import InputError, RunError, explains_memory
+from nnrun.errors import explains_memory
 from nnrun.graph import Array, Network, Operand, Signature
 from nnrun.native.compiler.loader import addresses_of
 from nnrun.native.team import SERVE
@@ -18,11 +16,9 @@ from nnrun.ops.quantization import limits
 from nnrun.runtime import binding, entry
 from nnrun.runtime.engine import Backend, Engine, Settings
 from nnrun.runtime.entry import TensorInfo
-from nnrun.runtime.samples import Block, Samples, calls_in_block, divide
+from nnrun.runtime.pool import SessionPool, join
+from nnrun.runtime.samples import calls_in_block
 from nnrun.runtime.session import Session
-
-OPEN_BATCH = 48
-Result = TypeVar("Result")
 
 
 @explains_memory
@@ -44,7 +40,6 @@ class Model:
 
     def __init__(self, network: Network, settings: Settings, signature: str | None = None, raw: bool = False) -> None:
         self.network, self.settings, self.signature, self.raw = network, settings, signature, raw
-        self._idle_sessions: list[Session] = []
         if signature is not None or len(network.signatures) < 2:
             engine = self.engine
             if any(isinstance(node.operator, Refused) for graph in network.graphs for node in graph.operations):
@@ -52,11 +47,15 @@ class Model:
 
     @functools.cached_property
     def entry(self) -> Signature:
-        return entry.checked(entry.choose(self.network, self.signature))
+        return entry.choose(self.network, self.signature)
 
     @functools.cached_property
     def engine(self) -> Engine:
         return Engine(self.network, entry.graph_of(self.network, self.entry), self.settings)
+
+    @functools.cached_property
+    def _pool(self) -> SessionPool:
+        return SessionPool(self.engine, self.entry, self.raw)
 
     @property
     def signatures(self) -> list[str]:
@@ -88,16 +87,6 @@ class Model:
     def session(self) -> Session:
         return Session(self.engine, self.entry.inputs, self.entry.outputs, self.raw)
 
-    def _borrow(self) -> Session:
-        try:
-            return self._idle_sessions.pop()
-        except IndexError:
-            return self.session()
-
-    def _give_back(self, session: Session) -> None:
-        session.reset()
-        self._idle_sessions.append(session)
-
     @explains_memory
     def run(self, /, *inputs: Any, **named: Any) -> dict[str, Array]:
         """Run each sample from fresh state. Give the only input, or each by name, or a dict.
@@ -105,74 +94,12 @@ class Model:
         Arrays that hold many samples give outputs that are joined on axis 0.
         """
         arrays = binding.by_name(list(self.entry.inputs), inputs, named)
-        session = self._borrow()
-        try:
-            fitted = session.fit(arrays)
-            if fitted is not None:
-                return session.deliver(session.call(fitted))
-        finally:
-            self._give_back(session)
-        return join([block for block, _ in self.run_in_blocks(arrays)])
+        outputs = self._pool.run_one(arrays)
+        return join([block for block, _ in self._pool.run_many(arrays)]) if outputs is None else outputs
 
     def run_in_blocks(self, inputs: Mapping[str, Any]) -> Iterator[tuple[dict[str, Array], float]]:
         """As `run`, in bounded memory. Yields the outputs piece by piece, each with the share that is then done."""
-        arrays, likes = binding.by_name(list(self.entry.inputs), [inputs], {}), self.entry.inputs
-        samples = divide(arrays, likes, self.settings.dim_correction) if arrays else None
-        if samples is None or (samples.count, samples.group) == (1, 1):
-            samples = samples and self._in_pieces(samples)
-            if samples is None:
-                yield self.run(arrays), 1
-                return
-        elif samples.count % samples.group and not self.engine.can_pad(samples.shapes):
-            raise InputError(
-                f"The model takes batches of {samples.group}, and its rows may affect one another, "
-                f"so {samples.count} samples cannot be padded. Give a multiple of {samples.group}."
-            )
-        clipping, done = binding.Clipping(), 0
-        for outputs, count in _in_order(self._run_block, samples.blocks(likes, clipping), self.engine.threads):
-            if count % samples.group:
-                outputs = {name: array[:count] for name, array in outputs.items()}
-            done += count
-            yield outputs, done / samples.count
-        clipping.warn()
-
-    def _in_pieces(self, whole: Samples) -> Samples | None:
-        """A very large batch on an open axis as many smaller ones, where that changes no result."""
-        sizes = {
-            shape[0] if 0 in like.open_axes else 0
-            for shape, like in zip(whole.shapes, self.entry.inputs.values(), strict=True)
-        }
-        if len(sizes) > 1 or sizes.pop() <= 8 * OPEN_BATCH:
-            return None
-        shapes = tuple((OPEN_BATCH, *shape[1:]) for shape in whole.shapes)
-        arrays = {
-            name: array.reshape(shape) for (name, array), shape in zip(whole.arrays.items(), whole.shapes, strict=True)
-        }
-        return Samples(arrays, shapes, OPEN_BATCH) if self.engine.can_split(shapes) else None
-
-    def _run_block(self, piece: Block) -> tuple[dict[str, Array], int]:
-        return self._run_calls(piece.arrays, piece.first_call), piece.samples
-
-    @explains_memory
-    def _run_calls(self, block: Sequence[Array], first_call: int) -> dict[str, Array]:
-        session, calls = self._borrow(), len(block[0])
-        try:
-            if self.engine.plan(tuple(array.shape[1:] for array in block), calls)[0]:
-                with contextlib.suppress(RunError):  # One call at a time, below, finds which it was.
-                    outputs = session.call(block, calls)
-                    return session.deliver(
-                        [x.reshape(calls * x.shape[1], *x.shape[2:]) if x.ndim > 1 else x for x in outputs]
-                    )
-            results = []
-            for call, arrays in enumerate(zip(*block, strict=True), first_call):
-                try:
-                    results.append(session.deliver(session.call(arrays)))
-                except RunError as error:
-                    raise RunError(f"{error} That was in call {call}, counting from 0.") from None
-                session.reset()
-            return join(results)
-        finally:
-            self._give_back(session)
+        return self._pool.run_many(binding.by_name(list(self.entry.inputs), [inputs], {}))
 
     @explains_memory
     def warm(self) -> None:
@@ -186,6 +113,7 @@ class Model:
     @explains_memory
     def random_inputs(self, seed: int = 0) -> dict[str, Array]:
         """Inputs of the stored shapes. Plain integers are 0 or 1, a valid index or length nearly anywhere."""
+        self.engine.plan(self.engine.stored_shapes, 0)  # A model past a limit is refused before its inputs are made.
         generator = np.random.default_rng(seed)
 
         def draw(like: Operand) -> Array:
@@ -195,28 +123,3 @@ class Model:
             return generator.integers(low, high, like.shape, endpoint=True)
 
         return {name: np.asarray(draw(like), like.dtype) for name, like in self.entry.inputs.items()}
-
-
-def join(results: Sequence[Mapping[str, Array]]) -> dict[str, Array]:
-    try:
-        return {name: np.concatenate([np.atleast_1d(result[name]) for result in results]) for name in results[0]}
-    except ValueError:
-        raise RunError(
-            "The outputs' shapes differ from sample to sample, so they cannot be joined. Run each alone."
-        ) from None
-
-
-def _in_order(run: Callable[[Block], Result], blocks: Iterator[Block], threads: int) -> Iterator[Result]:
-    """Runs blocks side by side, and reads no further ahead than the threads need."""
-    if threads == 1:
-        yield from map(run, blocks)
-        return
-    from concurrent.futures import Future, ThreadPoolExecutor
-
-    pending: collections.deque[Future[Result]] = collections.deque()
-    with ThreadPoolExecutor(threads) as pool:
-        for block in blocks:
-            pending.append(pool.submit(run, block))
-            if len(pending) > threads:
-                yield pending.popleft().result()
-        yield from (future.result() for future in pending)

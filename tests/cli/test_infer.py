@@ -68,3 +68,10 @@ def test_a_wrong_shape_exits_2_and_writes_nothing(cli):
     np.save("x.npy", np.zeros((1, 63, 1)))
     assert "[1,64,1]" in cli("infer", WAVEFORM, "-i", "x.npy", "-o", "y.npy", code=2).stderr
     assert [path.name for path in Path().iterdir()] == ["x.npy"]
+
+
+def test_a_complex_output_gains_an_axis_for_its_parts(cli):
+    np.save("x.npy", [[0, 1, 0, 0]])
+    model = saved(op("RFFT2D", placeholder(1, 4), [1, 4], dtype="complex64"))
+    values = checked_json(cli("infer", model, "-i", "x.npy", "--json").stdout, "infer")["outputs"]["output_0"]["values"]
+    np.testing.assert_allclose(values, [[[1, 0], [0, -1], [-1, 0]]], atol=1e-6)

@@ -140,8 +140,7 @@ def test_each_session_owns_its_variables(backend):
 
 @on_both_backends
 @cases(
-    plainly=add(read("memory", 3), given(3)),
-    in_a_loop=for_loop(2, lambda i, x: [add(x, read("memory", 3))], given(3)),
+    plainly=add(read("memory", 3), given(3)), in_a_loop=for_loop(2, lambda i, x: [add(x, read("memory", 3))], given(3))
 )
 def test_reading_an_unassigned_variable(case, backend):
     with pytest.raises(nnrun.NnrunError, match=r"READ_VARIABLE.* 'memory' .*nothing has assigned"):

@@ -80,12 +80,7 @@ def tally(levels):
     return while_loop(lambda i: less(i, trips), lambda i: [add(i, kind(1)), tally(levels[1:])], kind(0))[0].producer
 
 
-@cases(
-    counted=[10_000, 20_000],
-    open=[10_000.0, 20_000.0],
-    short_counted_loops=[90] * 4,
-    short_open_loops=[90.0] * 4,
-)
+@cases(counted=[10_000, 20_000], open=[10_000.0, 20_000.0], short_counted_loops=[90] * 4, short_open_loops=[90.0] * 4)
 def test_ctrl_c_cuts_a_native_loop_short(case):
     work = Graph(effects=[call_once(trips=np.int64(0)), tally(case)], signature="work")
     progress = Graph({"trips": read("trips", dtype="int64")}, signature="progress")

@@ -100,11 +100,7 @@ def test_clips(layout, clip):
 
 @pytest.mark.parametrize("layout", LAYOUTS[1:])
 @pytest.mark.parametrize("store", [constant, run_time])
-@cases(
-    plain={},
-    cifg_peepholes={"cifg": True, "peepholes": True},
-    everything=EVERYTHING | {"projection": UNITS},
-)
+@cases(plain={}, cifg_peepholes={"cifg": True, "peepholes": True}, everything=EVERYTHING | {"projection": UNITS})
 def test_diagonal_recurrence(layout, store, case):
     weights = lstm_weights(DEPTH, UNITS, diagonal=True, **case)
     assert_agrees(lstm(layout, weights, store=store, diagonal_recurrent_tensors=True))

@@ -15,31 +15,21 @@ _LITERAL_TYPES = {"f": "float32", "i": "int32"}
 
 
 def placeholder(
-    *shape: int | None,
-    dtype: str = "float32",
-    quantization: Quantization | None = None,
-    name: str | None = None,
+    *shape: int | None, dtype: str = "float32", quantization: Quantization | None = None, name: str | None = None
 ) -> Tensor:
     """An input that is given at run time. None is an open axis."""
     return Tensor(shape, dtype, quantization, name)
 
 
 def variable(
-    *shape: int | None,
-    dtype: str = "float32",
-    quantization: Quantization | None = None,
-    name: str | None = None,
+    *shape: int | None, dtype: str = "float32", quantization: Quantization | None = None, name: str | None = None
 ) -> Tensor:
     """State that an operator updates in place and that survives from call to call."""
     return Tensor(shape, dtype, quantization, name, is_variable=True)
 
 
 def constant(
-    values: ArrayLike,
-    dtype: str | None = None,
-    *,
-    quantization: Quantization | None = None,
-    name: str | None = None,
+    values: ArrayLike, dtype: str | None = None, *, quantization: Quantization | None = None, name: str | None = None
 ) -> Tensor:
     """A tensor that stores `values`. Arrays keep their type; Python numbers become float32 or int32."""
     array = np.asarray(values)

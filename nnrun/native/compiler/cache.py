@@ -47,19 +47,8 @@ def _toolchain() -> bytes:
     native, host = Path(__file__).parent.parent, cpu.host()
     numba = importlib.util.find_spec("numba")  # Importing it would cost more than a whole warm start.
     assert numba and numba.origin
-    sources = [
-        *native.glob("kernels/*.py"),
-        *native.glob("compiler/*end.py"),
-        native / "abi.py",
-        native / "cpu.py",
-    ]
-    facts = (
-        llvmlite.__version__,
-        host.triple,
-        host.name,
-        host.feature_string,
-        CHECK_BOUNDS,
-    )
+    sources = [*native.glob("kernels/*.py"), *native.glob("compiler/*end.py"), native / "abi.py", native / "cpu.py"]
+    facts = (llvmlite.__version__, host.triple, host.name, host.feature_string, CHECK_BOUNDS)
     digest = hashlib.sha256(repr(facts).encode())
     for path in [*sorted(sources), Path(numba.origin).with_name("_version.py")]:
         digest.update(path.read_bytes())

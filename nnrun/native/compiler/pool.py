@@ -23,11 +23,7 @@ class Worker:
     def __init__(self) -> None:
         environment = {name: value for name, value in os.environ.items() if not name.startswith("NUMBA_")}
         # numba only translates; `backend` optimises.
-        environment |= {
-            "NUMBA_OPT": "0",
-            "OPENBLAS_NUM_THREADS": "1",
-            "PYTHONPATH": os.pathsep.join(sys.path),
-        }
+        environment |= {"NUMBA_OPT": "0", "OPENBLAS_NUM_THREADS": "1", "PYTHONPATH": os.pathsep.join(sys.path)}
         command = [sys.executable, "-P", "-m", "nnrun.native.compiler.worker"]
         self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment)
 

@@ -1,10 +1,10 @@
-"""Makes the kernel of an element-wise formula: two plain loops around calls of `scalar`'s functions."""
+"""Makes the kernel of an element-wise formula: two plain loops around calls of scalar functions."""
 
 from typing import Any
 
 import numpy as np
 
-from nnrun.native.kernels import scalar
+from nnrun.native.kernels import rounding, scalar, transcendental
 from nnrun.native.kernels.language import convert, exact
 
 Statement = tuple[str, str, tuple[str, ...]]  # A function, its result's type, and its arguments.
@@ -19,7 +19,7 @@ def build(statements: tuple[Statement, ...], stores: tuple[tuple[str, str], ...]
     sources = [name for _, _, arguments in statements for name in arguments] + [source for _, source in stores]
     # Everything is read before anything is written, because a target may be a source too.
     body = [f"{read(name)} = {name}[row, column]" for name in dict.fromkeys(sources) if name.startswith("v")]
-    namespace = vars(scalar) | {"convert": convert}
+    namespace = vars(scalar) | vars(transcendental) | vars(rounding) | {"convert": convert}
     for index, (function, dtype, arguments) in enumerate(statements):
         namespace[f"like{index}"] = np.dtype(dtype).type(0)
         body.append(f"t{index} = convert({function}({', '.join(map(read, arguments))}), like{index})")

@@ -20,11 +20,7 @@ Decorator = Callable[[Callable[..., Any]], Any]
 
 def _jit(*fastmath: str) -> Decorator:
     decorator: Decorator = numba.njit(
-        error_model="numpy",
-        fastmath=set(fastmath) or False,
-        no_cpython_wrapper=True,
-        no_cfunc_wrapper=True,
-        _nrt=False,
+        error_model="numpy", fastmath=set(fastmath) or False, no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False
     )
     return decorator
 

@@ -6,7 +6,8 @@ from numpy import float32, float64, int32, int64
 
 from nnrun.native.kernels import scalar
 from nnrun.native.kernels.language import bits_of, exact, float_from_bits
-from nnrun.native.kernels.scalar import clamp, divide, in_order, rescale, round_away, shift_right
+from nnrun.native.kernels.rounding import rescale, round_away, shift_right
+from nnrun.native.kernels.scalar import clamp, divide, in_order
 from nnrun.native.kernels.strided import Strided
 
 

@@ -7,6 +7,7 @@ from numba import float32, int32
 from nnrun.native.kernels import scalar
 from nnrun.native.kernels.language import bits_of, convert, exact, float_from_bits, reordered
 from nnrun.native.kernels.strided import Strided
+from nnrun.native.kernels.transcendental import exp
 
 
 @reordered
@@ -70,7 +71,7 @@ def softmax(x: Strided, out: Strided, beta: float) -> None:
             largest = scalar.maximum(largest, scalar.in_order(bits_of(x[row, i])))
         peak, total = float_from_bits(scalar.in_order(largest)), float32(0)
         for i in range(width):
-            power = scalar.exp((x[row, i] - peak) * beta)
+            power = exp((x[row, i] - peak) * beta)
             out[row, i] = power
             total = _sum(total, power)
         share = float32(1) / total

@@ -6,6 +6,7 @@ Each operator family's module registers its rules when it is imported.
 from nnrun.native.lowering import (
     control,
     convolution,
+    depthwise,
     elementwise,
     fourier,
     integer_lstm,

@@ -45,8 +45,7 @@ def _compute(builder: Builder, node: Operation, members: Sequence[Operation]) ->
         values[member.output] = _term(builder, member, [values[operand] for operand in member.inputs])
     stores = [(builder.output(operand), values[operand]) for operand in node.outputs]
     compute(
-        builder,
-        *[(view.as_type(np.uint16) if view.dtype == np.float16 else view, value) for view, value in stores],
+        builder, *[(view.as_type(np.uint16) if view.dtype == np.float16 else view, value) for view, value in stores]
     )
 
 

@@ -53,13 +53,7 @@ def lstm(builder: Builder, node: Operation) -> None:
 
 
 def _update_cell(
-    builder: Builder,
-    operator: Lstm,
-    parts: LstmParts,
-    signals: dict[str, View],
-    hidden: View,
-    cell: View,
-    gated: View,
+    builder: Builder, operator: Lstm, parts: LstmParts, signals: dict[str, View], hidden: View, cell: View, gated: View
 ) -> None:
     def signal(name: str, seen_cell: Value) -> Value:
         gate = parts.gates[name]
@@ -70,8 +64,7 @@ def _update_cell(
             total = add(total, multiply(builder.view(gate.peephole), seen_cell))
         if gate.norm:
             total = add(
-                multiply(_normalised(builder, total, cell.shape), builder.view(gate.norm)),
-                builder.view(gate.bias),
+                multiply(_normalised(builder, total, cell.shape), builder.view(gate.norm)), builder.view(gate.bias)
             )
         return total
 
@@ -83,10 +76,7 @@ def _update_cell(
         updated = clamp(updated, -operator.cell_clip, operator.cell_clip)
     # Two short chains of dependent instructions overlap better than one long one.
     compute(builder, (cell, updated))
-    compute(
-        builder,
-        (gated, multiply(Term("logistic", signal("output", cell)), activate(operator.activation, cell))),
-    )
+    compute(builder, (gated, multiply(Term("logistic", signal("output", cell)), activate(operator.activation, cell))))
 
 
 def _normalised(builder: Builder, x: Value, shape: tuple[int, ...]) -> Term:

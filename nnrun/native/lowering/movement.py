@@ -80,10 +80,7 @@ def gather(builder: Builder, node: Operation) -> None:
     table, indices = map(builder.view, node.inputs)
     if node.inputs[1].data is None:
         guard_indices(builder, indices, table_shape[2], node.layer)
-    table, indices = (
-        builder.reshape(table, table_shape).as_bits(),
-        builder.reshape(indices, indices_shape),
-    )
+    table, indices = (builder.reshape(table, table_shape).as_bits(), builder.reshape(indices, indices_shape))
     out = builder.reshape(builder.output(node.output), (*table_shape[:2], indices_shape[1], table_shape[3]))
     with builder.repeat(len(table)) as batch:
         builder.call("indexing.gather", table=table[batch], indices=indices[batch], out=out[batch].as_bits())
@@ -94,10 +91,7 @@ def set_item(builder: Builder, node: Operation) -> None:
     items, index, item = map(builder.view, node.inputs)
     items = builder.views[node.output] = items if node.operator.in_place else builder.clone(items)
     guard_indices(builder, index, len(items), node.layer)
-    table, row = (
-        builder.reshape(items, (len(items), item.size)).as_bits(),
-        builder.reshape(item, (-1,)).as_bits(),
-    )
+    table, row = (builder.reshape(items, (len(items), item.size)).as_bits(), builder.reshape(item, (-1,)).as_bits())
     builder.call("indexing.put", table=table, index=builder.reshape(index, (1,)), row=row)
 
 

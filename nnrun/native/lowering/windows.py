@@ -1,6 +1,6 @@
-"""Depthwise convolutions and pools, which share a kernel."""
+"""Slides a window over each channel on its own. Pools are no more than that."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -9,15 +9,11 @@ from nnrun.graph import Operation, Shape
 from nnrun.native import cpu
 from nnrun.native.formula import Term, Value, clamp, compute
 from nnrun.native.lowering.builder import Builder, lowers
-from nnrun.native.lowering.elementwise import finish_activation
-from nnrun.native.lowering.linear import quantize_rows, requantized
 from nnrun.native.lowering.padding import framed
 from nnrun.native.lowering.tiles import row_blocks
 from nnrun.native.view import View
-from nnrun.ops.convolution import Depthwise
 from nnrun.ops.elementwise import clamp_range, stored_range
 from nnrun.ops.pooling import Pool
-from nnrun.ops.products import Arithmetic, output_factors, weight_scales
 from nnrun.ops.windows import Windows
 
 
@@ -83,7 +79,7 @@ def _offsets(shape: Shape, strides: Shape) -> Any:
     return np.tensordot(strides, np.indices(shape, np.int64), 1).ravel()
 
 
-def _filled(count: int, value: np.generic) -> View:
+def filled(count: int, value: np.generic) -> View:
     return View.of(np.full(count, value))
 
 
@@ -100,78 +96,10 @@ def pool(builder: Builder, node: Operation) -> None:
     )
     rows, bounds = builder.rows(out, slider.channels), stored_range(operator.activation, node.output)
     if operator.function == "max":
-        slider.run_all("maximum", None, _filled(slider.channels, fill), rows, tuple(map(x.dtype.type, bounds)))
+        slider.run_all("maximum", None, filled(slider.channels, fill), rows, tuple(map(x.dtype.type, bounds)))
         return
     total = np.float32 if x.dtype.kind == "f" else np.int32 if operator.size[0] * operator.size[1] < 2**15 else np.int64
     counts = View.of(np.broadcast_to(operator.pixels(node), (*out.shape[:3], 1)).reshape(-1, 1).astype(total))
-    for block, sums in slider.sums(None, _filled(slider.channels, total(0))):
+    for block, sums in slider.sums(None, filled(slider.channels, total(0))):
         mean = Term("divide" if x.dtype.kind == "f" else "rounded_quotient", sums, counts[block])
         compute(builder, (rows[block], clamp(mean, *bounds)))
-
-
-def _converted(xp: Any, tensors: Sequence[Any], dtype: str, zero_point: int = 0, reinterpret: bool = False) -> Any:
-    """Dense, in another type, less a zero point, and with all axes but the last as one."""
-    x = xp.reshape(tensors[0], (-1, tensors[0].shape[-1] if tensors[0].ndim else 1))
-    if isinstance(x, np.ndarray):
-        return (x.view(np.int8) if reinterpret else x).astype(dtype, "C") - np.dtype(dtype).type(zero_point)
-    converted = xp.empty(x.shape, dtype)
-    compute(xp, (converted, Term("same", x.as_type(np.int8) if reinterpret else x, dtype=dtype) - zero_point))
-    return converted
-
-
-@lowers(Depthwise)
-def depthwise(builder: Builder, node: Operation) -> None:
-    operator, (x, weights, bias), out = node.operator, node.inputs, builder.output(node.output)
-    arithmetic, size, channels = Arithmetic.of(x, weights), weights.shape[1:3], out.shape[3]
-    shape = (*x.shape, channels // x.shape[3])
-    rows, bounds = builder.rows(out, channels), stored_range(operator.activation, node.output)
-
-    def prepared(operand: Any, dtype: str, *more: Any) -> View:
-        return (
-            builder.prepared(_converted, [operand], dtype, *more)
-            if operand
-            else _filled(channels, np.dtype(dtype).type(0))[None]
-        )
-
-    def slider(value: Value, zero: np.generic) -> Slider:
-        return Slider(
-            builder,
-            operator.windows,
-            size,
-            padded_image(builder, operator.windows, size, value, shape, zero),
-            out.shape,
-        )
-
-    def start(dtype: str) -> View:
-        return builder.reshape(prepared(bias, dtype), (channels,))
-
-    def per_output(view: View) -> View:
-        return view[..., None].broadcast_to(shape)
-
-    if arithmetic is Arithmetic.FLOAT:
-        slider(per_output(builder.view(x)), np.float32(0)).run_all(
-            "add", prepared(weights, "float32"), start("float32"), rows, bounds
-        )
-    elif arithmetic is Arithmetic.INTEGER:
-        source = Term("same", per_output(builder.view(x)), dtype=np.int16) - x.zero_point
-        filters, factors = prepared(weights, "int16", weights.zero_point), output_factors(x, weights, node.output)
-        for block, sums in slider(source, np.int16(0)).sums(
-            filters, start("int32" if x.dtype.itemsize == 1 and weights.size < channels << 14 else "int64")
-        ):
-            compute(builder, (rows[block], requantized(sums, factors, node.output, bounds)))
-    else:
-        steps = builder.empty((x.shape[0], x.size // x.shape[0]), np.int16)
-        scales, zero_points = quantize_rows(builder, builder.rows(builder.view(x), steps.shape[1]), steps, True, 0)
-        source = Term("subtract", per_output(builder.reshape(steps, x.shape)), zero_points[..., None, None, None])
-        sums = builder.empty(out.shape, np.int32)
-        slider(source, np.int16(0)).run_all(
-            "add",
-            prepared(weights, "int16", 0, True),
-            _filled(channels, np.int32(0)),
-            builder.rows(sums, channels),
-        )
-        real = Term("same", sums, dtype=np.float32) * Term(
-            "multiply", scales[..., None, None], View.of(weight_scales(weights))
-        )
-        compute(builder, (out, clamp(real + start("float32"), *bounds)))
-    finish_activation(builder, operator.activation, out)

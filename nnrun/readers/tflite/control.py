@@ -21,6 +21,8 @@ FLEX_OPERATORS: dict[str, Operator] = {
 def why_unknown(name: str, custom: bool) -> str:
     if not custom:
         return "nnrun does not have this operator"
+    if name.startswith("edgetpu"):
+        return "the model was compiled for the Edge TPU; give the file that went into the Edge TPU compiler"
     if name.startswith("Flex"):
         return (
             f"it is TensorFlow's own {name.removeprefix('Flex')}, and nnrun's only Flex operators are lists; "

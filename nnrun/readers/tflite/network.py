@@ -151,10 +151,7 @@ class SubgraphReader:
         if table.OpcodeIndex() >= len(self.network.codes):
             raise damaged(f"layer {index} of subgraph {self.index} has no operator code")
         code = self.network.codes[table.OpcodeIndex()]
-        inputs, outputs = (
-            self._listed_tensors(table.InputsAsNumpy()),
-            self._listed_tensors(table.OutputsAsNumpy()),
-        )
+        inputs, outputs = (self._listed_tensors(table.InputsAsNumpy()), self._listed_tensors(table.OutputsAsNumpy()))
         layer = Layer(self.index, index, _operator_name(code), code.Version(), inputs, outputs)
         self.layers.append(layer)
         if not all(outputs) or len(set(outputs) - self.written) < len(outputs):

@@ -80,10 +80,7 @@ def _basic_lstm(source: LayerSource) -> None:
     require_rank(weights, 2, 2, "weights")
     rows, columns = weights.shape
     units = rows // 4
-    require(
-        rows % 4 == 0 and columns > units and bias.shape == (rows,),
-        "its weights or bias do not hold four gates",
-    )
+    require(rows % 4 == 0 and columns > units and bias.shape == (rows,), "its weights or bias do not hold four gates")
 
     def block(tensor: Operand, begin: Sequence[int], end: Sequence[int]) -> Operand:
         return source.derive(StridedSlice(), tensor, constant(begin), constant(end), constant([1] * len(end)))

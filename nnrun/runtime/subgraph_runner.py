@@ -1,0 +1,169 @@
+"""The tensor-by-number interface that Interpreter and its signature runners share."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from nnrun.errors import InputError, RunError
+from nnrun.graph import Array, Graph, Network, Operand, Shape, format_shape
+from nnrun.ops.state import State
+from nnrun.runtime import binding
+from nnrun.runtime.engine import Engine, Executor, Settings
+
+
+class NotAllocatedError(InputError, RunError):
+    def __init__(self) -> None:
+        super().__init__("The tensors are not allocated. Call allocate_tensors() first, and again after a resize.")
+
+
+def tensor_details(index: int, tensor: Operand, shape: Shape) -> dict[str, Any]:
+    quantization = tensor.quantization
+    per_tensor = quantization and not quantization.per_channel
+    return {
+        "name": tensor.name,
+        "index": index,
+        "shape": np.array(shape, np.int32),
+        "shape_signature": np.array(
+            [-1 if n is None else n for n in tensor.open_shape] if tensor.open_axes else shape, np.int32
+        ),
+        "dtype": tensor.dtype.type,
+        "quantization": (tensor.scale, tensor.zero_point) if per_tensor else (0.0, 0),
+        "quantization_parameters": {
+            "scales": np.array(quantization.scales if quantization else (), np.float32),
+            "zero_points": np.array(quantization.zero_points if quantization else (), np.int32),
+            "quantized_dimension": quantization.axis if quantization else 0,
+            "block_size": 0,
+        },
+        "sparsity_parameters": {},
+    }
+
+
+class SubgraphRunner:
+    """One subgraph, addressed by its tensors' numbers, with LiteRT's exact shapes and types."""
+
+    def __init__(self, network: Network, subgraph: int, settings: Settings, state: State, preserve: bool) -> None:
+        self._network, self._state = network, state
+        self._graph, self._tensors = network.graphs[subgraph], list(network.tensors[subgraph])
+        self._numbers = {tensor: number for number, tensor in enumerate(self._tensors)}
+        self._overwritten = network.overwritten if subgraph == 0 else {}
+        kept = [*self._graph.outputs, *self._overwritten.values()]
+        if preserve:
+            made = (tensor for node in self._graph.operations for tensor in node.outputs)
+            kept += [tensor for tensor in made if tensor in self._numbers and not tensor.dtype.names]
+        graph = Graph(self._graph.inputs, tuple(dict.fromkeys(kept)), self._graph.operations)
+        self._executor = Executor(Engine(network, graph, settings), state)
+        self._output_positions = {self.number_of(tensor): position for position, tensor in enumerate(graph.outputs)}
+        self._shapes = {self._numbers[tensor]: tensor.shape for tensor in graph.inputs}
+        self._deallocate()
+
+    def number_of(self, operand: Operand) -> int:
+        # An output that the file does not number is the last value of a state tensor.
+        if operand not in self._numbers:
+            self._numbers[operand] = len(self._tensors)
+            self._tensors.append(operand)
+        return self._numbers[operand]
+
+    def _deallocate(self) -> None:
+        self._program: Any = None
+        self._inputs: dict[int, Array] = {}
+        self._outputs: Sequence[Array] = ()
+
+    def _tensor(self, number: int) -> Operand:
+        if not 0 <= number < len(self._tensors):
+            raise InputError(f"There is no tensor {number}; the subgraph has {len(self._tensors)}.")
+        return self._tensors[number]
+
+    def details(self, number: int) -> dict[str, Any]:
+        tensor = self._tensor(number)
+        shape = self._shapes.get(number, tensor.shape)
+        if self._program and number in self._output_positions:
+            shape = self._outputs[self._output_positions[number]].shape
+        return tensor_details(number, tensor, shape)
+
+    def get_input_details(self) -> list[dict[str, Any]]:
+        return [self.details(self._numbers[tensor]) for tensor in self._graph.inputs]
+
+    def get_output_details(self) -> list[dict[str, Any]]:
+        return [self.details(self._numbers[tensor]) for tensor in self._graph.outputs]
+
+    def resize_tensor_input(self, input_index: int, tensor_size: Any, strict: bool = False) -> None:
+        tensor, shape = self._tensor(input_index), tuple(map(int, tensor_size))
+        if input_index not in self._shapes or min(shape, default=0) < 0:
+            raise InputError(f"Tensor {input_index} is not an input, or {format_shape(shape)} is not a shape.")
+        if strict and not binding.fits(shape, tensor.open_shape):
+            raise RunError(f"A strict resize changes only open axes, and {tensor.name!r} is {tensor}.")
+        if shape != self._shapes[input_index]:
+            self._shapes[input_index] = shape
+            self._deallocate()
+
+    def allocate_tensors(self) -> None:
+        if self._program is None:
+            self._state.reset(
+                only={name for tensor, name in self._network.state_tensors.items() if tensor in self._numbers}
+            )
+            self._allocate()
+
+    def _allocate(self) -> None:
+        program = self._executor.program(tuple(self._shapes.values()))
+        if program is not self._program:
+            earlier = self._inputs
+            self._inputs = dict(zip(self._shapes, program.inputs, strict=True))
+            for number, array in [(number, array.copy()) for number, array in earlier.items()]:
+                self._inputs[number][...] = array
+            self._program, self._outputs = program, program.outputs
+        self._generation = self._state.generation
+
+    def set_tensor(self, tensor_index: int, value: Any) -> None:
+        target = self._inputs.get(tensor_index)
+        if target is None:
+            target = self._storage(tensor_index)
+            if not target.flags.writeable:
+                raise InputError(f"Tensor {tensor_index} is a constant.")
+        if type(value) is not np.ndarray:
+            value = binding.as_array(self._tensor(tensor_index).name, value)
+        if value.shape != target.shape or value.dtype != target.dtype:
+            raise InputError(
+                f"Tensor {tensor_index} is {target.dtype}{format_shape(target.shape)}, "
+                f"but the array given is {value.dtype}{format_shape(value.shape)}."
+            )
+        target[...] = value
+
+    def invoke(self) -> None:
+        if self._program is None:
+            raise NotAllocatedError
+        if self._generation != self._state.generation:
+            self._allocate()
+        self._program.run()
+        if self._overwritten:
+            for tensor, value in self._overwritten.items():
+                target = self._inputs[self._numbers[tensor]]
+                target[...] = self._storage(self._numbers[value]).reshape(target.shape)
+
+    def get_tensor(self, tensor_index: int) -> Array:
+        try:
+            return self._outputs[self._output_positions[tensor_index]].copy()
+        except LookupError:
+            return self._storage(tensor_index).copy()
+
+    def tensor(self, tensor_index: int) -> Callable[[], Array]:
+        """A function that gives the tensor's own memory, without a copy."""
+        return lambda: self._storage(tensor_index)
+
+    def _storage(self, number: int) -> Array:
+        tensor = self._tensor(number)
+        if tensor.data is not None and number not in self._shapes:
+            return np.broadcast_to(tensor.data, tensor.shape)  # Read-only.
+        if self._program is None:
+            raise NotAllocatedError
+        if number in self._inputs:
+            return self._inputs[number]
+        if number in self._output_positions:
+            return self._outputs[self._output_positions[number]]
+        if name := self._network.state_tensors.get(tensor):
+            return self._state.array(
+                name, tensor.holding(self._state.arrays[name]) if name in self._state.arrays else tensor
+            )
+        raise InputError(
+            f"Tensor {number} is an intermediate result. Keep those with experimental_preserve_all_tensors=True."
+        )

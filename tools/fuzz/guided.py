@@ -1,0 +1,26 @@
+"""The readers and the report under a coverage-guided fuzzer: python -m tools.fuzz.guided [libFuzzer options]"""
+
+import contextlib
+import sys
+import tempfile
+from pathlib import Path
+
+import atheris
+
+with atheris.instrument_imports(include=["nnrun"]):
+    import nnrun
+
+
+def attempt(content: bytes) -> None:
+    with contextlib.suppress(nnrun.NnrunError):
+        nnrun.validate(content)
+
+
+if __name__ == "__main__":
+    from tools.fuzz.seeds import seeds
+
+    with tempfile.TemporaryDirectory() as corpus:
+        for number, seed in enumerate(dict.fromkeys(seeds())):
+            Path(corpus, str(number)).write_bytes(seed)
+        atheris.Setup([*sys.argv, "-timeout=30", "-rss_limit_mb=4096", "-malloc_limit_mb=100000", corpus], attempt)
+        atheris.Fuzz()

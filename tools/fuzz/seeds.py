@@ -1,0 +1,54 @@
+"""The sound models that mutations start from."""
+
+import functools
+from pathlib import Path
+from typing import Any, get_args
+
+import numpy as np
+
+import nnrun
+from nnrun.nnapi import ModelBuilder
+from nnrun.readers.tflite import OPERATORS
+from tools.builder import Quantization, build, placeholder
+from tools.builder.layers import LSTM_SLOTS, lstm_weights, random_weights
+from tools.builder.loops import Form, keras_layer, lstm_cell
+from tools.operator_examples import Sample, example
+
+MODELS = Path(__file__).parents[2] / "models"
+_SCALARS = {bool: "BOOL", int: "INT32", float: "FLOAT32"}
+
+
+def nnapi_operation(
+    name: str, operands: list[Any], output_shapes: list[tuple[int, ...]], kind: str = "TENSOR_FLOAT32"
+) -> ModelBuilder:
+    """A tuple is an input of that shape, None is omitted, and anything else is a constant."""
+    model, indices, inputs = ModelBuilder(), [], []
+    for operand in operands:
+        if isinstance(operand, tuple):
+            inputs.append(index := model.add_operand(kind, operand))
+        else:
+            index = model.add_operand(_SCALARS.get(type(operand), kind), np.shape(operand))
+            model.set_operand_value(index, operand)
+        indices.append(index)
+    outputs = [model.add_operand(kind, shape) for shape in output_shapes]
+    model.add_operation(name, indices, outputs)
+    model.identify_inputs_and_outputs(inputs, outputs)
+    model.finish()
+    return model
+
+
+@functools.cache
+def seeds() -> list[bytes]:
+    weights, step = lstm_weights(3, 4), Quantization(0.05, -3)
+    larger = [path.read_bytes() for path in sorted(MODELS.glob("*.tflite"))]
+    larger += [build(keras_layer(placeholder(2, 3, 3), lstm_cell(weights), form)) for form in get_args(Form)]
+    operations: list[tuple[str, list[Any], int]] = [
+        ("LSTM", [(2, 3), *map(weights.get, LSTM_SLOTS[1:18]), (2, 4), (2, 4), 4, 0.0, 0.0], 4),
+        ("CONV_2D", [(1, 4, 4, 2), random_weights(3, 2, 2, 2), random_weights(3), 1, 0, 1, 0, 1, 1, 0, False], 1),
+        ("MAX_POOL_2D", [(1, 4, 4, 2), 1, 2, 2, 2, 2, 0], 1),
+        ("SOFTMAX", [(2, 3), 1.0, 0], 1),
+    ]
+    larger += [nnapi_operation(name, operands, [(0,)] * outputs).to_bytes() for name, operands, outputs in operations]
+    samples = Sample("float32"), Sample("int8", step, "int8"), Sample("float32", None, "int8"), Sample("int32")
+    examples = dict.fromkeys(build(example(name, sample)) for name in OPERATORS for sample in samples)
+    return larger * 5 + [content for content in examples if nnrun.validate(content).supported]
