@@ -14,6 +14,9 @@ NAMES = {
     "waveform_lstm.tflite": (["wave"], ["probabilities"]),
     "lstm_cell.tflite": (["frame"], ["output"]),
     "attention.tflite": (["tokens"], ["context", "weights"]),
+    "flex_gru.tflite": (["sequence"], ["hidden"]),
+    "smoother.tflite": (["x", "level", "trend"], ["next_level", "next_trend"]),
+    "waveform_hybrid.tflite": (["wave"], ["probabilities"]),
 }
 
 

@@ -112,7 +112,7 @@ def test_within_one_step(case):
     assert_agrees(case(), steps=1)
 
 
-@pytest.mark.parametrize("scale", [1e-4, 0.9, 10])
+@pytest.mark.parametrize("scale", [1e-4, 0.9, 10.0])
 def test_int16_logistic_follows_the_mathematics_at_any_scale(scale):
     """At large scales LiteRT's overflows, and gives 1 for very negative inputs."""
     model = op("LOGISTIC", quantized(999, dtype="int16", scale=scale), quantization=Quantization(2**-15))

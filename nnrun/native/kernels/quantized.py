@@ -46,7 +46,8 @@ def quantize_rows(asymmetric: bool) -> Any:
             else:
                 span = float32(127) if low == high else scalar.maximum(-low, high)
                 zero_point, scale, inverse = float32(0), span / float32(127), float32(127) / span
-            scales[row], zero_points[row] = scale, int32(zero_point) + shift
+            # An infinity has no step to round to, so its row's products are NaN.
+            scales[row], zero_points[row] = scale + (scale - scale), int32(zero_point) + shift
             for i in range(x.shape[1]):
                 out[row, i] = round_away(zero_point + x[row, i] * inverse, least, float32(127)) + shift
 
