@@ -82,7 +82,7 @@ def assert_agrees(model, *, oracle=None, calls=None, fallback=False, steps=0, **
 
 
 def assert_refused(model):
-    """The report must give a reason, and running must raise nnrun's own error."""
+    """The report must give a reason, and running must raise nnrun's own error. Returns the first reason."""
     content = _content(model)
     report = nnrun.validate(content)
     assert not report.supported
@@ -94,6 +94,7 @@ def assert_refused(model):
     for backend in BACKENDS:
         with pytest.raises(nnrun.NnrunError):
             nnrun.load(content, backend=backend).run(inputs)
+    return reasons[0]
 
 
 def assert_same_results(actual, expected, label, steps=0):

@@ -58,26 +58,40 @@ class IntegerLstm(Lstm):
             abs(exponent - round(exponent)) < 1e-3 and -15 <= round(exponent) <= -9,
             "its cell's scale is not a power of two from 2**-15 to 2**-9",
         )
+        self._factors(parts)  # Refuses scales that fixed point cannot hold.
+
+    def _factors(self, parts: LstmParts) -> dict[tuple[str, str], Rescale]:
+        """What takes each part of each gate, and of the result, to the scale of its sum."""
+        factors = {("result", "gated"): _factor(2.0**-15, 2.0**-15, self.gated.scale)}
+        if parts.projection:
+            factors["result", "projection"] = _factor(parts.projection.scale, self.gated.scale, parts.hidden.scale)
+        for name, gate in parts.gates.items():
+            scale = self.signal_scales[name] if gate.norm else SIGNAL_SCALE
+            factors[name, "input"] = _factor(gate.weights.scale, parts.x.scale, scale)
+            factors[name, "hidden"] = _factor(gate.recurrent_weights.scale, parts.hidden.scale, scale)
+            if gate.peephole:
+                factors[name, "cell"] = _factor(gate.peephole.scale, 2.0 ** round(math.log2(parts.cell.scale)), scale)
+            if gate.norm:
+                factors[name, "norm"] = Rescale.of(gate.norm.scale / SIGNAL_SCALE)
+        return factors
 
     def update(
         self, xp: Any, parts: LstmParts, from_input: Mapping[str, Any], from_hidden: Mapping[str, Any], cell: Any
     ) -> tuple[Any, Any]:
         """From each gate's two sums of products to the next cell, and the output before projection."""
-        exponent = round(math.log2(parts.cell.scale))
+        exponent, factors = round(math.log2(parts.cell.scale)), self._factors(parts)
 
         def activated(name: str, cell: Any) -> Any:
             gate = parts.gates[name]
-            scale = self.signal_scales[name] if gate.norm else SIGNAL_SCALE
-            total = xp.clip(xp.rescale(from_input[name], _factor(gate.weights.scale, parts.x.scale, scale)), *INT16)
-            factor = _factor(gate.recurrent_weights.scale, parts.hidden.scale, scale)
-            total = xp.clip(total + xp.rescale(from_hidden[name], factor), *INT16)
+            total = xp.clip(xp.rescale(from_input[name], factors[name, "input"]), *INT16)
+            total = xp.clip(total + xp.rescale(from_hidden[name], factors[name, "hidden"]), *INT16)
             if gate.peephole:
                 seen = xp.wide(xp.operand(gate.peephole)) * cell
-                total = xp.clip(total + xp.rescale(seen, _factor(gate.peephole.scale, 2.0**exponent, scale)), *INT16)
+                total = xp.clip(total + xp.rescale(seen, factors[name, "cell"]), *INT16)
             if gate.norm:
                 least_variance = max(int(np.float32(10000) * np.float32(gate.norm.scale)), 1)
                 total = xp.normalise(total, xp.operand(gate.norm), xp.operand(gate.bias), least_variance)
-                total = xp.clip(xp.rescale(total, Rescale.of(gate.norm.scale / SIGNAL_SCALE)), *INT16)
+                total = xp.clip(xp.rescale(total, factors[name, "norm"]), *INT16)
             return xp.look_up(tanh_table(3) if name == "candidate" else logistic_table(), total)
 
         cell = xp.wide(cell)
@@ -86,16 +100,14 @@ class IntegerLstm(Lstm):
         cell = xp.shift_right(keep * cell, 15) + xp.shift_right(admit * activated("candidate", cell), 30 + exponent)
         cell = xp.keep(xp.clip(cell, *_stored_clip(self.cell_clip, parts.cell, INT16)))
         gated = activated("output", cell) * xp.look_up(tanh_table(15 + exponent), cell)
-        return cell, xp.clip(
-            xp.rescale(gated, _factor(2.0**-15, 2.0**-15, self.gated.scale)) + self.gated_zero(parts), *INT8
-        )
+        return cell, xp.clip(xp.rescale(gated, factors["result", "gated"]) + self.gated_zero(parts), *INT8)
 
     def gated_zero(self, parts: LstmParts) -> int:
         # Before a projection LiteRT negates the zero point, and then undoes that in the product.
         return -self.gated.zero_point if parts.projection else self.gated.zero_point
 
     def projected(self, xp: Any, parts: LstmParts, sums: Any) -> Any:
-        total = xp.rescale(sums, _factor(parts.projection.scale, self.gated.scale, parts.hidden.scale))
+        total = xp.rescale(sums, self._factors(parts)["result", "projection"])
         return xp.clip(total + parts.hidden.zero_point, *_stored_clip(self.projection_clip, parts.hidden, INT8))
 
     def step(self, parts: LstmParts, x: Array, hidden: Array, cell: Array) -> tuple[Array, Array]:
@@ -129,6 +141,7 @@ class BasicIntegerLstm(Operator):
             require_type(operand, (dtype,), f"tensor {operand.name!r}")
         require_quantized(*node.inputs[1:], node.outputs[1])
         require(abs(node.outputs[1].scale * 2**11 - 1) < 1e-3, "its cell's scale is not 2**-11")
+        self.signals(Integers, node, np.zeros(1, np.int64))  # Refuses a scale that fixed point cannot hold.
 
     def shapes(self, node: Operation) -> Sequence[Shape]:
         x, weights, bias, cell = node.inputs

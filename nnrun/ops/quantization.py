@@ -101,6 +101,7 @@ class Quantize(Pointwise):
         require(node.output.quantization, "its output has no scale")
         if node.inputs[0].dtype.kind != "f":
             require_quantized(node.inputs[0], node.output)
+            self.on_integers(node, Integers, 0)  # Refuses scales that fixed point cannot hold.
 
     def results(self, node: Operation) -> tuple[Operand, ...]:
         _require_channels(node, node.output)

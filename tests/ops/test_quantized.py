@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 import nnrun
-from tests.harness import assert_agrees, cases, given, quantization, quantized
+from tests.harness import assert_agrees, assert_refused, cases, given, quantization, quantized
 from tools.builder import Quantization, build, constant, op, placeholder
-from tools.builder.layers import random_weights
-from tools.builder.quantized import quantized_dense, quantized_weights
+from tools.builder.layers import lstm_weights, random_weights, step_lstm
+from tools.builder.quantized import integer_lstm_operands, quantized_dense, quantized_weights
 
 TYPES = pytest.mark.parametrize("dtype", ["int8", "uint8", "int16"])
 
@@ -127,3 +127,17 @@ def test_int16_logistic_follows_the_mathematics_at_any_scale(scale):
 def test_newer_types_are_refused_by_name(dtype):
     weights = constant(np.ones((4, 4)), dtype, quantization=Quantization(1))
     assert dtype in nnrun.validate(build(op("FULLY_CONNECTED", placeholder(1, 4), weights, None))).layers[0].reason
+
+
+def huge_lstm():
+    operands, options = integer_lstm_operands(x := quantized(1, 4, scale=1e30), 1, lstm_weights(4, 4))
+    return step_lstm(x, operands, **options)
+
+
+@cases(
+    quantize=lambda: requantized("QUANTIZE", quantized(4), factor=1e-20),
+    add=lambda: requantized("ADD", quantized(4), quantized(4), factor=1e-20),
+    lstm=huge_lstm,
+)
+def test_scales_beyond_fixed_point_are_refused(case):
+    assert "fixed point cannot hold" in assert_refused(case())
