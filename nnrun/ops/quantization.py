@@ -50,7 +50,7 @@ def dequantize(stored: Array, like: Operand) -> Array:
 def checked_quantization(quantization: Quantization, dtype: np.dtype[Any], shape: Shape) -> Quantization:
     """For readers. A refusal goes on from "its tensor"."""
     scales, zero_points, axis = quantization.scales, quantization.zero_points, quantization.axis
-    low, high = limits(dtype if dtype.itemsize < 4 else np.dtype(np.int32))
+    low, high = (min(max(limit, -(2**31)), 2**31 - 1) for limit in limits(dtype))
     require(all(0 <= scale < math.inf for scale in scales), "has a scale that is negative or not finite")
     require(
         len(zero_points) == len(scales) and low <= min(zero_points) <= max(zero_points) <= high,

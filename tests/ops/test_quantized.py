@@ -141,3 +141,10 @@ def huge_lstm():
 )
 def test_scales_beyond_fixed_point_are_refused(case):
     assert "fixed point cannot hold" in assert_refused(case())
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "uint32"])
+def test_a_zero_point_outside_its_type_is_refused(dtype):
+    x = placeholder(2, dtype=dtype, quantization=Quantization(1, -3))
+    with pytest.raises(nnrun.UnsupportedError, match="unusable zero points"):
+        nnrun.load(build(op("PAD", x, [[1, 1]], quantization=x.quantization)))
