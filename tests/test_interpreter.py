@@ -6,7 +6,7 @@ from ai_edge_litert import interpreter as litert
 
 import nnrun
 from tests.harness import cases
-from tests.samples import LSTM_CELL, WAVEFORM
+from tests.samples import LSTM_CELL, ROOT, WAVEFORM
 from tools.builder import build, op, placeholder
 from tools.builder.layers import dense
 
@@ -96,3 +96,19 @@ def test_errors_are_of_litert_s_types(case):
     with pytest.raises(theirs.type) as ours:
         case(nnrun.Interpreter)
     assert isinstance(ours.value, nnrun.NnrunError)
+
+
+def test_tensors_are_read_by_subgraph():
+    interpreter = nnrun.Interpreter(ROOT / "models/flex_gru.tflite")
+    interpreter.allocate_tensors()
+    sequence = interpreter.get_input_details()[0]
+    assert interpreter.get_tensor(sequence["index"], subgraph_index=0).shape == tuple(sequence["shape"])
+    with pytest.raises(nnrun.InputError, match="no constant 0"):
+        interpreter.get_tensor(0, subgraph_index=1)
+
+
+def test_what_is_no_model_or_shape_is_named():
+    with pytest.raises(nnrun.InputError, match="not as int"):
+        nnrun.Interpreter(3)
+    with pytest.raises(nnrun.InputError, match="not a shape"):
+        nnrun.Interpreter(ROOT / "models/flex_gru.tflite").resize_tensor_input(0, [None, 4, 3])

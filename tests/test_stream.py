@@ -91,3 +91,39 @@ def test_a_state_file_of_version_1_still_loads():
     np.testing.assert_allclose(
         resumed.run(np.ones(8))["output"], nnrun.Stream(model).run(np.ones((4, 8)))["output"][3:], atol=1e-6
     )
+
+
+def test_an_open_batch_axis_holds_frames():
+    total = op("ADD", placeholder(None, 1, name="x"), placeholder(None, 1, name="sum"), shape=(None, 1))
+    model = nnrun.load(build(Graph({"total": total})))
+    assert nnrun.Stream(model).run(x=np.ones((3, 1)))["total"].ravel().tolist() == [1, 2, 3]
+    assert nnrun.Stream(model).run(x=np.ones((3, 2, 1)))["total"].ravel().tolist() == [1, 1, 2, 2, 3, 3]
+
+
+@pytest.mark.parametrize(("window", "hop"), [(64, -8), (64, 0), (-1, None), (64, 32.0), (None, 8)])
+def test_a_window_and_its_hop_are_counts(window, hop):
+    with pytest.raises(nnrun.InputError, match=r"window|hop"):
+        nnrun.Stream(nnrun.load(WAVEFORM), window=window, hop=hop)
+
+
+def test_frames_are_given_as_to_a_model():
+    model, frames = nnrun.load(LSTM_CELL), np.ones((3, 8))
+    np.testing.assert_equal(next(nnrun.Stream(model).run_in_blocks(frames))[0], nnrun.Stream(model).run(frames))
+    with pytest.raises(nnrun.InputError):
+        nnrun.Stream(model).run(frames, frames)
+
+
+def test_rows_that_a_stream_leaves_out_are_reported(cli):
+    np.save("long.npy", np.ones(100))
+    np.save("short.npy", np.ones(30))
+    stream = "infer", WAVEFORM, "--stream", "--window", "64", "-i"
+    assert "last 36 of 100 rows" in cli(*stream, "long.npy").stderr
+    assert "fewer than a window" in cli(*stream, "short.npy", code=2).stderr
+    assert "rows" not in cli(*stream, "long.npy", "--save-state", "s.npz").stderr
+    assert "last 2 of 66 rows" in cli(*stream, "short.npy", "--load-state", "s.npz").stderr
+
+
+def test_windows_never_become_the_steps_of_one_sequence(cli):
+    np.save("x.npy", np.arange(12.0))
+    cli("infer", saved(op("CUMSUM", placeholder(1, None, 3), 1)), "-i", "x.npy", "--window", "3", "-o", "y.npy")
+    assert np.load("y.npy").tolist() == np.arange(12.0).reshape(4, 1, 3).tolist()

@@ -19,6 +19,11 @@ class Commands(click.Group):
         except nnrun.NnrunError as error:
             complain(error)
             context.exit(CHECK_FAILED if isinstance(error, nnrun.UnsupportedError) else BAD_CALL)
+        except BrokenPipeError:
+            raise  # click ends quietly.
+        except OSError as error:  # Such as a full disk under stdout.
+            complain(error)
+            context.exit(BAD_CALL)
 
 
 @click.group(

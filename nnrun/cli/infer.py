@@ -1,6 +1,7 @@
 """nnrun infer"""
 
 import contextlib
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -100,6 +101,8 @@ class Job:
     def run(self, model: nnrun.Model, prefix: str = "") -> dict[str, Any]:
         """Run and print. Returns what JSON has to say."""
         names = list(model.entry.outputs)
+        targets = [options.split_name(argument, names) for argument in self.outputs]
+        self._protect_files(model, [Path(file) for _, file in targets])
         given = options.read_inputs(
             model, self.inputs, options.read_options(self.columns, self.pixel_range, bool(self.window))
         )
@@ -107,9 +110,11 @@ class Job:
         display = Document(ranking) if self.as_json else TopLines(ranking) if ranking else Summary(prefix)
         expectation = Expectation(data.read_arrays(self.expect), names, self.atol, self.rtol) if self.expect else None
         stream = self._stream(model, names) if self.stream else None
+        if self.window and not self.save_state:  # A state file keeps the rows that are left.
+            self._account_for_rows(model, given, self.window, stream)
         with contextlib.ExitStack() as files:
             writers = []
-            for name, file in (options.split_name(argument, names) for argument in self.outputs):
+            for name, file in targets:
                 chosen = [name] if name else names
                 writers.append((chosen, files.enter_context(data.output_writer(Path(file), chosen))))
             blocks = stream.run_in_blocks(given) if stream else model.run_in_blocks(self._samples(model, given))
@@ -132,6 +137,27 @@ class Job:
                 remark(line)
         return result
 
+    def _protect_files(self, model: nnrun.Model, outputs: Sequence[Path]) -> None:
+        """Before any work: all that is to be written can be, and replaces nothing else that this call names."""
+        inputs = [options.split_name(argument, list(model.entry.inputs))[1] for argument in self.inputs]
+        taken = [self.path, *inputs, self.labels, self.expect]
+        for path in (*outputs, *filter(None, [self.save_state])):
+            state = None if path is self.save_state else self.load_state  # A stream may resume in place.
+            if os.path.realpath(path) in map(os.path.realpath, filter(None, [*taken, state])):
+                raise click.UsageError(f"Writing {path} would replace another file of this command. Choose a new name.")
+            data.require_writable(path)
+            taken.append(path)
+
+    def _account_for_rows(
+        self, model: nnrun.Model, given: Mapping[str, Array], window: int, stream: nnrun.Stream | None
+    ) -> None:
+        for name in given.keys() & model.entry.inputs.keys():
+            rows = max(len(windows.as_rows(given[name])) + (stream.rows_waiting(name) if stream else 0), 0)
+            if rows < window:
+                raise nnrun.InputError(f"The recording for {name!r} has {rows} rows, fewer than a window of {window}.")
+            if unused := windows.left_over(rows, window, self.hop or window):
+                remark(f"The last {unused} of {rows} rows for {name!r} do not fill a window, and are left out.")
+
     def _stream(self, model: nnrun.Model, names: Sequence[str]) -> nnrun.Stream:
         feed = dict(options.split_name(pair, names) for pair in self.feed)
         if "" in feed or len(feed) < len(self.feed):
@@ -146,14 +172,7 @@ class Job:
             return given
         samples, hop = dict(given), self.hop or self.window
         for name in given.keys() & model.entry.inputs.keys():
-            rows = windows.as_rows(given[name])
-            if len(rows) < self.window:
-                raise nnrun.InputError(
-                    f"The recording for {name!r} has {len(rows)} rows, fewer than a window of {self.window}."
-                )
-            if unused := windows.left_over(len(rows), self.window, hop):
-                remark(f"The last {unused} of {len(rows)} rows for {name!r} do not fill a window, and are left out.")
-            samples[name] = windows.cut(rows, model.entry.inputs[name], self.window, hop)
+            samples[name] = windows.cut(windows.as_rows(given[name]), model.entry.inputs[name], self.window, hop)
         return samples
 
 

@@ -4,7 +4,7 @@ from nnrun.data.labels import packed_labels, read_labels
 from nnrun.data.reading import read_arrays, read_input
 from nnrun.data.source import ReadOptions
 from nnrun.data.tensors import tensor_json
-from nnrun.data.writing import OutputWriter, output_writer, whole_file
+from nnrun.data.writing import OutputWriter, output_writer, require_writable, whole_file
 
 __all__ = [
     "OutputWriter",
@@ -14,6 +14,7 @@ __all__ = [
     "read_arrays",
     "read_input",
     "read_labels",
+    "require_writable",
     "tensor_json",
     "whole_file",
 ]

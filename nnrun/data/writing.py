@@ -4,6 +4,7 @@ import contextlib
 import errno
 import importlib
 import os
+import stat
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import BinaryIO
@@ -24,14 +25,17 @@ WRITER_BY_SUFFIX = {
 
 @contextlib.contextmanager
 def whole_file(path: Path) -> Iterator[BinaryIO]:
-    """A file that appears under its name only when it is complete."""
-    draft = path.parent / f".{path.name[:50]}.{os.urandom(4).hex()}.part"
+    """A file that appears under its name only when it is complete. A link to it, and its permissions, are kept."""
+    require_writable(path)
+    target = Path(os.path.realpath(path))
+    draft = target.parent / f".{target.name[:50]}.{os.urandom(4).hex()}.part"
     try:
         with _reporting_failure(path):
-            _refuse_folder(path)
             with open(draft, "xb") as file:
+                if target.exists():
+                    draft.chmod(stat.S_IMODE(target.stat().st_mode))
                 yield file
-            draft.replace(path)
+            draft.replace(target)
     finally:
         with contextlib.suppress(OSError):
             draft.unlink()
@@ -75,9 +79,8 @@ def output_writer(path: Path, names: Sequence[str]) -> Iterator[OutputWriter]:
     write = getattr(importlib.import_module(f"nnrun.data.formats.{module}"), function)
     stack = contextlib.ExitStack()
     try:
-        # Spooling beside the result proves the folder writable before any work, and /tmp is often in memory.
-        with _reporting_failure(path):
-            _refuse_folder(path)
+        require_writable(path)
+        with _reporting_failure(path):  # Spools lie beside the result, because /tmp is often in memory.
             spools = {name: Spool(stack.enter_context(scratch_file(path.parent))) for name in names}
         yield OutputWriter(path, spools)
         with whole_file(path) as file:
@@ -87,9 +90,14 @@ def output_writer(path: Path, names: Sequence[str]) -> Iterator[OutputWriter]:
             stack.close()
 
 
-def _refuse_folder(path: Path) -> None:
-    if path.is_dir():
-        raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR))
+def require_writable(path: Path) -> None:
+    with _reporting_failure(path):
+        if path.is_dir():
+            raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR))
+        if path.exists() and not path.is_file():
+            raise OSError("it is not a regular file")
+        with scratch_file(Path(os.path.realpath(path)).parent):
+            pass
 
 
 @contextlib.contextmanager

@@ -1,5 +1,6 @@
 """Feeds frames in order with state carried, whether the model hides it or passes it through inputs and outputs."""
 
+import numbers
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -26,6 +27,11 @@ class Stream:
     def __init__(
         self, model: Model, feed: Mapping[str, str] | None = None, window: int | None = None, hop: int | None = None
     ) -> None:
+        for name, rows in ("window", window), ("hop", hop):
+            if rows is not None and not (isinstance(rows, numbers.Integral) and rows > 0):
+                raise InputError(f"The {name} is a whole number of rows, 1 or more, not {rows!r}.")
+        if hop and not window:
+            raise InputError("A hop needs a window.")
         self._model, self._session, self._asked = model, model.session(), dict(feed or {})
         self._window, self._hop = window, hop or window or 1
         self._fed: dict[str, Array] = {}
@@ -36,17 +42,24 @@ class Stream:
         self._session.reset()
         self._fed, self._unused_rows, self._skip = {}, {}, 0
 
+    def rows_waiting(self, name: str) -> int:
+        """How many rows of earlier recordings the next window starts with. Negative for rows that it passes over."""
+        return len(self._unused_rows.get(name, ())) - self._skip
+
     def run(self, /, *inputs: Any, **named: Any) -> dict[str, Array]:
         """Run one frame, or many along axis 0, whose outputs are then joined. Empty if no window is complete."""
-        if len(inputs) == 1 and not isinstance(inputs[0], Mapping):
-            free = [name for name in self._model.entry.inputs if name not in self._asked.values()]
-            named, inputs = binding.by_name(free, inputs, named), ()
-        blocks = [block for block, _ in self.run_in_blocks(dict(*inputs, **named))]
+        blocks = [block for block, _ in self.run_in_blocks(self._by_name(inputs, named))]
         return join(blocks) if blocks else {}
+
+    def _by_name(self, inputs: Sequence[Any], named: Mapping[str, Any]) -> dict[str, Any]:
+        if len(inputs) <= 1 and all(isinstance(given, Mapping) for given in inputs):
+            return dict(*inputs, **named)
+        free = [name for name in self._model.entry.inputs if name not in self._asked.values()]
+        return binding.by_name(free, inputs, named)
 
     def run_in_blocks(self, frames: Mapping[str, Any]) -> Iterator[tuple[dict[str, Array], float]]:
         """As `run`, in bounded memory. Yields the outputs piece by piece, each with the share that is then done."""
-        entry = self._model.entry
+        entry, frames = self._model.entry, self._by_name([frames], {})
         state_names = [name for name in entry.inputs if name not in frames]
         arrays = binding.by_name(list(entry.inputs), [{**frames, **dict.fromkeys(state_names, 0)}], {})
         arrays = {name: arrays[name] for name in arrays if name in frames}
@@ -57,6 +70,7 @@ class Stream:
             arrays = self._cut(arrays, self._window)
             if not all(map(len, arrays.values())):
                 return
+        arrays = {name: _one_at_a_time(array, entry.inputs[name]) for name, array in arrays.items()}
         divided = samples.divide(arrays, entry.inputs, self._model.settings.dim_correction)
         if divided.count % divided.group:
             raise InputError(f"A frame is a batch of {divided.group}, so {divided.count} rows are not whole frames.")
@@ -126,6 +140,11 @@ class Stream:
             self._session.state.array(name, MISSING.holding(value))[...] = value
         self._fed, self._unused_rows = dict(sections.get("inputs", {})), dict(sections.get("rows", {}))
         self._skip = int(sections.get("counts", {}).get("skip", 0))
+
+
+def _one_at_a_time(frames: Array, like: Operand) -> Array:
+    """An open batch axis would take all the frames side by side, and carry no state between them."""
+    return frames[:, None] if 0 in like.open_axes and frames.ndim == like.rank > 1 else frames
 
 
 def _zeros(like: Operand, frame: Mapping[str, Array], inputs: Mapping[str, Operand]) -> Array:

@@ -18,10 +18,11 @@ def cut(rows: Array, like: Operand, window: int, hop: int) -> Array:
     # One channel may be written as a last axis of 1, or left out.
     wanted = like.open_shape
     if rows.ndim == 1 and wanted[-1:] == (1,) and window != 1:
-        return windows[..., None]
-    if rows.shape[1:] == (1,) and wanted[-1:] != (1,):
-        return windows[..., 0]
-    return windows
+        windows = windows[..., None]
+    elif rows.shape[1:] == (1,) and wanted[-1:] != (1,):
+        windows = windows[..., 0]
+    # With too few axes, the windows could pass for the steps of one sequence.
+    return np.expand_dims(windows, tuple(range(1, 1 + like.rank - windows.ndim)))
 
 
 def left_over(length: int, window: int, hop: int) -> int:

@@ -4,7 +4,7 @@ import mmap
 import os
 from typing import Any
 
-from nnrun.errors import ModelError, explains_memory
+from nnrun.errors import InputError, ModelError, explains_memory
 from nnrun.graph import Network
 from nnrun.mapping import MappedFile
 from nnrun.readers import foreign, nnapi, tflite
@@ -27,6 +27,8 @@ def _contents(path: str | os.PathLike[str]) -> Any:
 
 @explains_memory
 def read(source: Source) -> Network:
+    if not isinstance(source, str | os.PathLike | bytes | bytearray | memoryview):
+        raise InputError(f"A model is given as a path or as bytes, not as {type(source).__name__}.")
     try:
         content = _contents(source) if isinstance(source, str | os.PathLike) else bytes(source)
     except OSError as error:

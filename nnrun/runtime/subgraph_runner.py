@@ -88,7 +88,11 @@ class SubgraphRunner:
         return [self.details(self._numbers[tensor]) for tensor in self._graph.outputs]
 
     def resize_tensor_input(self, input_index: int, tensor_size: Any, strict: bool = False) -> None:
-        tensor, shape = self._tensor(input_index), tuple(map(int, tensor_size))
+        try:
+            shape = tuple(map(int, tensor_size))
+        except (TypeError, ValueError):
+            raise InputError(f"{tensor_size!r} is not a shape.") from None
+        tensor = self._tensor(input_index)
         if input_index not in self._shapes or min(shape, default=0) < 0:
             raise InputError(f"Tensor {input_index} is not an input, or {format_shape(shape)} is not a shape.")
         if strict and not binding.fits(shape, tensor.open_shape):
@@ -140,11 +144,19 @@ class SubgraphRunner:
                 target = self._inputs[self._numbers[tensor]]
                 target[...] = self._storage(self._numbers[value]).reshape(target.shape)
 
-    def get_tensor(self, tensor_index: int) -> Array:
+    def get_tensor(self, tensor_index: int, subgraph_index: int = 0) -> Array:
+        if subgraph_index:
+            return self._constant(tensor_index, subgraph_index)
         try:
             return self._outputs[self._output_positions[tensor_index]].copy()
         except LookupError:
             return self._storage(tensor_index).copy()
+
+    def _constant(self, number: int, subgraph: int) -> Array:
+        tensors = self._network.tensors[subgraph] if 0 <= subgraph < len(self._network.tensors) else ()
+        if not 0 <= number < len(tensors) or tensors[number].data is None:
+            raise InputError(f"Subgraph {subgraph} has no constant {number}. Only subgraph 0 keeps other values.")
+        return np.array(tensors[number].value)
 
     def tensor(self, tensor_index: int) -> Callable[[], Array]:
         """A function that gives the tensor's own memory, without a copy."""
