@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from nnrun import data
@@ -45,7 +44,7 @@ class ModelBuilder:
 
     def add_operand(self, type: str, dimensions: Sequence[int] = (), scale: float = 0, zero_point: int = 0) -> int:
         """Returns the operand's index. A dimension of 0 is open."""
-        type = type.removeprefix("ANEURALNETWORKS_")
+        type = str(type).removeprefix("ANEURALNETWORKS_")
         if type not in TYPES:
             raise InputError(f"There is no operand type {type!r}. The types are {', '.join(TYPES)}.")
         operands = self._editable("operands")
@@ -66,7 +65,7 @@ class ModelBuilder:
         if value is None:
             operand["lifetime"] = "no_value"
             return
-        array = np.asarray(value)
+        array = binding.as_array(f"operand_{index}", value)
         if array.dtype.kind not in "fiub" or (array.ndim > 1 and list(array.shape) != operand["dimensions"]):
             raise InputError(
                 f"Operand {index} takes numbers of shape {operand['dimensions']}, not {array.dtype}{list(array.shape)}."
@@ -78,7 +77,7 @@ class ModelBuilder:
 
     def add_operation(self, type: str, inputs: Sequence[int], outputs: Sequence[int]) -> None:
         entry = {
-            "type": type.removeprefix("ANEURALNETWORKS_"),
+            "type": str(type).removeprefix("ANEURALNETWORKS_"),
             "inputs": list(map(int, inputs)),
             "outputs": list(map(int, outputs)),
         }

@@ -69,5 +69,5 @@ def compare(
             else f"The error first grows at layer {result.first_growth}"
         )
         say(f"{verdict}; at the outputs it is {result.output_error:.2e}.")
-    if limit is not None and result.output_error > limit:
+    if limit is not None and not result.output_error <= limit:
         raise SystemExit(CHECK_FAILED)

@@ -18,7 +18,7 @@ from nnrun.cli.results import Document, Summary, TopLines
 from nnrun.cli.terminal import CHECK_FAILED, print_json, remark, with_progress
 from nnrun.graph import Array
 from nnrun.jobs import windows
-from nnrun.jobs.expect import Expectation
+from nnrun.jobs.expect import FLOAT_ATOL, FLOAT_RTOL, Expectation
 from nnrun.jobs.ranking import Ranking
 
 COUNT, TOLERANCE = click.IntRange(1), click.FloatRange(0)
@@ -46,8 +46,8 @@ COUNT, TOLERANCE = click.IntRange(1), click.FloatRange(0)
 @click.option("--top", type=COUNT, metavar="K", help="Print the K best classes of each sample.")
 @click.option("--labels", type=FILE, help="A class name on each line.  [default: the model's own]")
 @click.option("--expect", type=FILE, help="Exit 1 unless the outputs match those in this file.")
-@click.option("--atol", type=TOLERANCE, default=1e-5, metavar="X", show_default=True, help="Absolute tolerance.")
-@click.option("--rtol", type=TOLERANCE, default=1e-4, metavar="X", show_default=True, help="Relative tolerance.")
+@click.option("--atol", type=TOLERANCE, metavar="X", help=f"Absolute tolerance.  [default: {FLOAT_ATOL} for floats]")
+@click.option("--rtol", type=TOLERANCE, metavar="X", help=f"Relative tolerance.  [default: {FLOAT_RTOL} for floats]")
 @options.json_option
 @options.load_options
 def infer(
@@ -86,8 +86,8 @@ class Job:
     top: int | None
     labels: Path | None
     expect: Path | None
-    atol: float
-    rtol: float
+    atol: float | None
+    rtol: float | None
     as_json: bool
 
     def __post_init__(self) -> None:
@@ -135,6 +135,8 @@ class Job:
             result["mismatches"] = mismatches = expectation.mismatches()
             for line in mismatches or [f"The outputs match {self.expect}."]:
                 remark(line)
+            if expectation.unchecked:
+                remark(f"Not checked, as the golden file lacks them: {', '.join(expectation.unchecked)}.")
         return result
 
     def _protect_files(self, model: nnrun.Model, outputs: Sequence[Path]) -> None:

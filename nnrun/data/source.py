@@ -7,6 +7,8 @@ from typing import IO
 from nnrun.errors import InputError
 from nnrun.graph import Operand
 
+LEAST_STEPS = 8
+
 
 @dataclass(frozen=True)
 class ReadOptions:
@@ -26,6 +28,14 @@ class Source:
         """For formats that cannot be read without knowing the model's input."""
         if not like:
             raise InputError(f"Say which input {self.name} is for, as -i NAME=FILE.")
+
+    def require_fine_steps(self, like: Operand, remedy: str) -> None:
+        """For values from 0 to 1, which an input that was calibrated on whole numbers would flatten."""
+        if like.is_quantized and like.scale > 1 / LEAST_STEPS:
+            raise InputError(
+                f"The input {like.name!r} has steps of {like.scale:.3g}, too coarse for the values of {self.name}, "
+                f"which end at 1. {remedy}"
+            )
 
     def refuse_columns(self, options: ReadOptions) -> None:
         if options.columns:

@@ -53,6 +53,10 @@ def compare(model: Model, baseline: Model | None, inputs: Mapping[str, Any]) -> 
         )
     sizes, outputs = _sizes(baseline, theirs), set(model.entry.outputs.values())
     pairs = _matching_tensors(model, ours, baseline, theirs)
+    for name, tensor in model.entry.outputs.items():
+        is_computed = tensor in ours and ours[tensor].size and tensor not in model.entry.inputs.values()
+        if is_computed and pairs.get(tensor) not in baseline.entry.outputs.values():
+            raise InputError(f"The other model has no output like {name!r}, which is {tensor}.")
     errors: dict[Operand, float] = {}
     rows, growth = [], []
     for layer in _layers(model):

@@ -8,6 +8,8 @@ import numpy as np
 from nnrun.errors import InputError
 from nnrun.graph import Array, correct_dimensions, format_shape
 
+FLOAT_ATOL, FLOAT_RTOL = 1e-5, 1e-4
+
 
 @dataclass
 class _Tally:
@@ -20,9 +22,14 @@ class _Tally:
 
 
 class Expectation:
-    """An element passes if |got - golden| <= atol + rtol * |golden|. NaN equals only NaN."""
+    """An element passes if |got - golden| <= atol + rtol * |golden|. NaN equals only NaN.
 
-    def __init__(self, goldens: Array | Mapping[str, Array], names: Sequence[str], atol: float, rtol: float) -> None:
+    Integers, such as token ids, have no tolerance but one that is given.
+    """
+
+    def __init__(
+        self, goldens: Array | Mapping[str, Array], names: Sequence[str], atol: float | None, rtol: float | None
+    ) -> None:
         if not isinstance(goldens, Mapping):
             if len(names) != 1:
                 raise InputError(f"The golden file holds one unnamed array, but the model has {len(names)} outputs.")
@@ -35,26 +42,35 @@ class Expectation:
             )
         self._tallies = {name: _Tally(np.atleast_1d(golden)) for name, golden in goldens.items()}
         self._atol, self._rtol = atol, rtol
+        self.unchecked = [name for name in names if name not in goldens]
 
     def append(self, block: Mapping[str, Array]) -> None:
         for name, tally in self._tallies.items():
-            got = np.atleast_1d(block[name]).astype(float)
+            got = np.atleast_1d(block[name])
             if (
                 not tally.rows
                 and len(got) == 1
                 and correct_dimensions(got.shape) == correct_dimensions(tally.golden.shape)
             ):
                 tally.golden = tally.golden.reshape(got.shape)
-            golden = tally.golden[tally.rows : tally.rows + len(got)].astype(float)
+            golden = tally.golden[tally.rows : tally.rows + len(got)]
             if golden.shape == got.shape:
                 self._compare(tally, got, golden)
             tally.rows, tally.row_shape = tally.rows + len(got), got.shape[1:]
 
     def _compare(self, tally: _Tally, got: Array, golden: Array) -> None:
-        wrong = ~np.isclose(got, golden, self._rtol, self._atol, equal_nan=True)
+        atol, rtol = (
+            given if given is not None else default if got.dtype.kind == "f" else 0
+            for given, default in ((self._atol, FLOAT_ATOL), (self._rtol, FLOAT_RTOL))
+        )
+        unequal = got != golden  # In their own types, because a double cannot hold every int64.
+        got, golden = got.astype(float), golden.astype(float)
+        wrong = ~np.isclose(got, golden, rtol, atol, equal_nan=True)
+        if not atol and not rtol:
+            wrong |= unequal & ~np.isnan(got)
         if wrong.any():
             with np.errstate(all="ignore"):
-                excess = np.nan_to_num(np.abs(got - golden) - self._atol - self._rtol * np.abs(golden), nan=np.inf)
+                excess = np.nan_to_num(np.abs(got - golden) - atol - rtol * np.abs(golden), nan=np.inf)
             index = np.unravel_index(np.where(wrong, excess, -np.inf).argmax(), got.shape)
             if not tally.wrong or excess[index] > tally.worst_excess:
                 position = format_shape((int(index[0]) + tally.rows, *map(int, index[1:])))

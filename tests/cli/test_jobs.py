@@ -114,3 +114,23 @@ def test_shell_completion(cli, monkeypatch):
     }.items():
         monkeypatch.setenv(name, value)
     assert "--stream" in cli().stdout
+
+
+def test_compare_needs_a_twin_for_every_output(cli):
+    hidden = dense(given(1, 4), 8)
+    model, twin = saved(op("RESHAPE", hidden, [2, 4])), saved(hidden, name="twin.tflite")
+    assert "no output like" in cli("compare", model, "--against", twin, "--limit", 1, code=2).stderr
+
+
+@pytest.mark.parametrize("token", [20_000, 2**60])
+def test_integers_match_exactly_unless_a_tolerance_is_given(cli, token):
+    np.save("x.npy", [token])
+    np.save("golden.npy", [token + 1])
+    gate = "infer", saved(op("RESHAPE", placeholder(1, dtype="int64"), [1])), "-i", "x.npy", "--expect", "golden.npy"
+    cli(*gate, code=1)
+    cli(*gate, "--atol", 1)
+
+
+def test_outputs_without_a_golden_are_named(cli):
+    cli("infer", ATTENTION, "-o", "context=golden.npz")
+    assert "lacks them: weights" in cli("infer", ATTENTION, "--expect", "golden.npz").stderr

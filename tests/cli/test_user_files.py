@@ -60,3 +60,12 @@ def test_an_output_keeps_its_link_and_permissions(cli):
 def test_a_special_file_is_not_replaced(cli):
     os.mkfifo("pipe.npy")
     assert "not a regular file" in cli(*STREAM, "-o", "pipe.npy", code=2).stderr
+
+
+def test_clearing_the_cache_spares_other_files(cli, monkeypatch):
+    monkeypatch.setenv("NNRUN_CACHE_DIR", ".")
+    Path("vmlinuz.kernel").write_text("mine")
+    before = contents()
+    Path(f"copy_{'0f' * 16}.kernel").touch()
+    cli("cache", "clear")
+    assert contents() == before

@@ -12,7 +12,7 @@ def model_input(*shape, dtype=np.float32, quantized=False):
     return Operand(
         np.dtype(dtype),
         tuple(1 if extent is None else extent for extent in shape),
-        Quantization((0.5,), (0,)) if quantized else None,
+        Quantization((2**-8,), (0,)) if quantized else None,
         open_axes=tuple(axis for axis, extent in enumerate(shape) if extent is None),
     )
 

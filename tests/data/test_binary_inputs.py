@@ -9,7 +9,7 @@ from PIL import Image
 from nnrun.data import ReadOptions, read_input, storage
 from nnrun.data.formats import numpy_files
 from nnrun.errors import InputError
-from nnrun.graph import ABSENT
+from nnrun.graph import ABSENT, Operand, Quantization
 from tests.data.builders import model_input, saved, wav
 
 RAMP = np.arange(6, dtype=np.float32).reshape(2, 3) / 8
@@ -165,3 +165,24 @@ def test_large_files_stay_on_disk(read, monkeypatch, name):
     assert isinstance(found, np.memmap)
     assert peak < array.nbytes
     np.testing.assert_array_equal(found, array)
+
+
+@pytest.mark.parametrize("shape", [(None,), (1, None), (None, None), (1, 2, None)])
+def test_channels_are_never_taken_for_time(read, shape):
+    content = wav(np.zeros((8, 2), np.float32), "PCM_16")
+    assert read("a.wav", content, model_input(1, None, None)).shape == (8, 2)
+    with pytest.raises(InputError, match="2 channels"):
+        read("a.wav", content, model_input(*shape))
+
+
+def test_coarse_steps_never_flatten_a_signal(read):
+    like = Operand(np.dtype(np.uint8), (1, 4, 5, 3), Quantization((1.0,), (0,)))
+    np.testing.assert_allclose(read("a.png", png(COLOURS), like, pixel_range=(0, 255)), COLOURS[None], atol=1e-4)
+    for name, content in ("a.png", png(COLOURS)), ("a.wav", wav(np.zeros(8, np.float32), "PCM_16")):
+        with pytest.raises(InputError, match="too coarse"):
+            read(name, content, like)
+
+
+def test_16_bit_transparency(read):
+    content = saved(Image.fromarray(np.uint16([[0, 13107]] * 2)).save, "PNG", transparency=0)
+    np.testing.assert_allclose(read("a.png", content, model_input(1, 2, 2)), [[[1, 0.2]] * 2])

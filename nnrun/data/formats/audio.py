@@ -16,6 +16,7 @@ INT16_FULL_SCALE = 1 << 15
 def read(source: Source, like: Operand, options: ReadOptions) -> Array:
     """[frames] or [frames, channels]: float32 in -1..1, or int16 for an input that takes plain int16."""
     source.refuse_columns(options)
+    source.require_fine_steps(like, "Scale the audio as the model was trained, and give it as .npy.")
     try:
         with soundfile.SoundFile(source.file, "r") as sound:
             pieces = _pieces(sound)
@@ -25,6 +26,11 @@ def read(source: Source, like: Operand, options: ReadOptions) -> Array:
         raise InputError(f"Cannot read {source.name} as WAV: {reason}. Export it again as PCM or float WAV.") from None
     if not samples.size:
         raise InputError(f"{source.name} holds no audio. Record or export it again.")
+    if samples.ndim > 1 and like and like.open_shape[-1:] == (None,) and like.open_shape[1:][-2:] != (None, None):
+        raise InputError(
+            f"{source.name} has {samples.shape[1]} channels, which the input {like} would take for time. "
+            "Export it as mono, or give the array as .npy."
+        )
     return samples
 
 

@@ -30,6 +30,8 @@ def read(source: Source, like: Operand, options: ReadOptions) -> Array:
     else:
         pixels = _flattened(source, image, like)
     takes_integers = like.dtype.kind in "iu" and not like.is_quantized
+    if not options.pixel_range:
+        source.require_fine_steps(like, "Say what the model was trained on, such as --pixel-range 0 255.")
     black, white = options.pixel_range or ((0, 255) if takes_integers else (0, 1))
     values = black + pixels * (white - black)
     return np.rint(values).astype(np.int64) if takes_integers else values.astype(np.float32, order="C")
@@ -76,7 +78,9 @@ def _pixels(image: Image.Image, layout: Layout) -> Array:
     """[height, width, channels], from 0 to 1."""
     size = (layout.width or image.width, layout.height or image.height)
     if image.mode.startswith("I"):  # 16-bit grey, which Pillow's conversions would clip at 255.
-        grey = np.asarray(image.convert("F").resize(size, Image.Resampling.BILINEAR), np.float64) / 65535
+        levels = np.asarray(image, np.float32)
+        on_white = Image.fromarray(np.where(levels == image.info.get("transparency"), np.float32(65535), levels))
+        grey = np.asarray(on_white.resize(size, Image.Resampling.BILINEAR), np.float64) / 65535
         return np.dstack([grey, grey, grey, np.ones_like(grey)][: layout.channels])
     if image.has_transparency_data and layout.channels != 4:
         image = _on_background(image.convert("RGBA"))

@@ -30,7 +30,8 @@ def directory() -> Path:
 
 
 def entries() -> list[Path]:
-    return list(directory().glob("*.kernel"))
+    """The folder may hold a user's own files too."""
+    return [path for path in directory().glob(f"*_{'[0-9a-f]' * 32}.kernel") if path.is_file()]
 
 
 def require_writable() -> None:
