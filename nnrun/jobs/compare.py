@@ -103,6 +103,8 @@ def _trace_litert(model: Model, ours: Tensors) -> Tensors:
         model.network, "BUILTIN_WITHOUT_DEFAULT_DELEGATES", experimental_preserve_all_tensors=True
     )
     numbers = {tensor: number for number, tensor in enumerate(model.network.tensors[0])}
+    # LiteRT does not fill in a loop's unused results.
+    used = {*model.entry.outputs.values(), *(tensor for layer in _layers(model) for tensor in layer.inputs)}
     try:
         for tensor in model.entry.inputs.values():
             peer.resize_tensor_input(numbers[tensor], ours[tensor].shape)
@@ -110,7 +112,7 @@ def _trace_litert(model: Model, ours: Tensors) -> Tensors:
         for tensor in model.entry.inputs.values():
             peer.set_tensor(numbers[tensor], ours[tensor])
         peer.invoke()
-        return {tensor: peer.get_tensor(numbers[tensor]) for tensor in ours if ours[tensor].size}
+        return {tensor: peer.get_tensor(numbers[tensor]) for tensor in ours if tensor in used and ours[tensor].size}
     except (ValueError, RuntimeError) as error:
         raise litert.refusal(error) from None
 

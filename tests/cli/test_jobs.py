@@ -9,7 +9,8 @@ from nnrun.cli import main
 from tests.harness import given, quantization, quantized
 from tests.samples import ATTENTION, LSTM_CELL, SQUARE_WAVE, WAVEFORM, checked_json, saved
 from tools.builder import op, placeholder
-from tools.builder.layers import dense
+from tools.builder.layers import dense, lstm_weights
+from tools.builder.loops import keras_layer, lstm_cell
 from tools.builder.quantized import quantized_dense
 
 LABELS = WAVEFORM.with_name("waveform_labels.txt")
@@ -134,3 +135,10 @@ def test_integers_match_exactly_unless_a_tolerance_is_given(cli, token):
 def test_outputs_without_a_golden_are_named(cli):
     cli("infer", ATTENTION, "-o", "context=golden.npz")
     assert "lacks them: weights" in cli("infer", ATTENTION, "--expect", "golden.npz").stderr
+
+
+def test_compare_passes_over_what_litert_does_not_keep(cli):
+    layer = keras_layer(given(2, 5, 4), lstm_cell(lstm_weights(4, 6)), "slices", return_sequences=True)
+    result = checked_json(cli("compare", saved(layer), "--against", "litert", "--json").stdout, "compare")
+    assert [row["op"] for row in result["layers"]].count("WHILE") == 3  # Of seven: the sequence and the two states.
+    assert result["first_growth"] is None
