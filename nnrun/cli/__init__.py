@@ -1,5 +1,6 @@
 """The nnrun command. Each module parses one command's arguments, calls the library and prints."""
 
+import gc
 import warnings
 from typing import Any
 
@@ -11,6 +12,10 @@ from nnrun.cli.terminal import BAD_CALL, CHECK_FAILED, complain, remark
 
 
 class Commands(click.Group):
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        gc.freeze()  # Walking the imported modules for garbage would take a tenth of a short run.
+        return super().__call__(*arguments, **keywords)
+
     def invoke(self, context: click.Context) -> Any:
         try:
             with warnings.catch_warnings(action="always", category=nnrun.ClippingWarning):
