@@ -114,26 +114,8 @@ def _time(call: Call, seconds: float) -> list[float]:
 def _litert_call(model: Model, arrays: Sequence[Array], kernels: str) -> Call:
     if model.entry.subgraph:
         raise InputError("Only the first signature can be timed against LiteRT.")
-    peer = litert.interpreter(model.network, kernels, num_threads=model.settings.threads)
-    inputs = [
-        (model.network.tensors[0].index(like), array)
-        for like, array in zip(model.entry.inputs.values(), arrays, strict=True)
-    ]
-    outputs = [detail["index"] for detail in peer.get_output_details()]
-
-    def call() -> object:
-        for number, array in inputs:
-            peer.set_tensor(number, array)
-        peer.invoke()
-        return [peer.get_tensor(number) for number in outputs]
-
-    try:
-        for number, array in inputs:
-            peer.resize_tensor_input(number, array.shape)
-        peer.allocate_tensors()
-        call()
-    except (ValueError, RuntimeError) as error:
-        raise litert.refusal(error) from None
+    inputs = dict(zip(model.entry.inputs.values(), arrays, strict=True))
+    _, call = litert.start(model.network, kernels, inputs, None, num_threads=model.settings.threads)
     return call
 
 
@@ -152,7 +134,8 @@ def _profile(model: Model, arrays: Sequence[Array], seconds: float, latency: flo
         raw=True,
     )
     _time(lambda: session.call(arrays), seconds / 2)
-    shares = {layer: int(clock.ticks[slot]) / max(int(clock.ticks[2:].sum()), 1) for layer, slot in clock.slots.items()}
+    total = max(int(clock.ticks[2:].sum()), 1)
+    shares = {layer: int(clock.ticks[slot]) / total for layer, slot in clock.slots.items()}
     return [
         LayerTime(layer.subgraph, layer.index, layer.name, share * latency, share)
         for layer, share in shares.items()

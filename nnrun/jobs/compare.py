@@ -99,22 +99,14 @@ def _trace(model: Model, inputs: Mapping[str, Any]) -> Tensors:
 def _trace_litert(model: Model, ours: Tensors) -> Tensors:
     if model.entry.subgraph:
         raise InputError("LiteRT shows the tensors of the first signature only.")
-    peer = litert.interpreter(
-        model.network, "BUILTIN_WITHOUT_DEFAULT_DELEGATES", experimental_preserve_all_tensors=True
-    )
-    numbers = {tensor: number for number, tensor in enumerate(model.network.tensors[0])}
     # LiteRT does not fill in a loop's unused results.
     used = {*model.entry.outputs.values(), *(tensor for layer in _layers(model) for tensor in layer.inputs)}
-    try:
-        for tensor in model.entry.inputs.values():
-            peer.resize_tensor_input(numbers[tensor], ours[tensor].shape)
-        peer.allocate_tensors()
-        for tensor in model.entry.inputs.values():
-            peer.set_tensor(numbers[tensor], ours[tensor])
-        peer.invoke()
-        return {tensor: peer.get_tensor(numbers[tensor]) for tensor in ours if tensor in used and ours[tensor].size}
-    except (ValueError, RuntimeError) as error:
-        raise litert.refusal(error) from None
+    read = [tensor for tensor in ours if tensor in used and ours[tensor].size]
+    inputs = {tensor: ours[tensor] for tensor in model.entry.inputs.values()}
+    values, _ = litert.start(
+        model.network, "BUILTIN_WITHOUT_DEFAULT_DELEGATES", inputs, read, experimental_preserve_all_tensors=True
+    )
+    return dict(zip(read, values, strict=True))
 
 
 def _matching_inputs(model: Model, twin: Model) -> dict[str, str]:
