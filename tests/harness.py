@@ -81,6 +81,13 @@ def assert_agrees(model, *, oracle=None, calls=None, fallback=False, steps=0, **
         assert_same_results(results["native"], results["reference"], "native against reference")
 
 
+def assert_stops(model, inputs, reason):
+    """Running on these inputs must raise the same error in both backends."""
+    for backend in BACKENDS:
+        with pytest.raises(nnrun.RunError, match=reason):
+            run(nnrun.Interpreter(model_content=_content(model), backend=backend), [inputs])
+
+
 def assert_refused(model):
     """The report must give a reason, and running must raise nnrun's own error. Returns the first reason."""
     content = _content(model)

@@ -27,7 +27,7 @@ def test_with_fewer_features(disabled):
 @cases(
     int8=lambda: quantized_dense(quantized(7, 13), 19),
     uint8=lambda: quantized_dense(quantized(7, 13, dtype="uint8"), 19, weight_type="uint8"),
-    hybrid=lambda: quantized_dense(given(7, 13), 19),
+    hybrid=lambda: quantized_dense(given(7, 13), 19, asymmetric_quantize_inputs=True),
 )
 def test_packing_and_zero_points_for_instructions_that_this_cpu_may_lack(dot, case, monkeypatch):
     monkeypatch.setattr(dots, "for_bytes", lambda *_: dot._replace(instruction="plain"))

@@ -17,6 +17,7 @@ COMPLEX: Types = ("complex64",)
 NUMBER: Types = FLOAT + INDEX
 SMALL_INTEGER: Types = ("int8", "uint8", "int16")
 INTEGER: Types = (*INDEX, *SMALL_INTEGER, "uint16", "uint32")
+ARITHMETIC: Types = FLOAT + INTEGER
 ANY_TYPE: Types = (*FLOAT, *INTEGER, "float16", "float64", *BOOL, *COMPLEX)
 MOST_ELEMENTS = 2**31 - 1  # In a tensor whose size is only a number in the file.
 _MOST_AXES = 32  # That NumPy can broadcast.

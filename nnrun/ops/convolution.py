@@ -46,10 +46,6 @@ class Convolution(Operator):
         self.windows.check()
         check_product(x, weights, bias, node.output, self.activation, self.channel_axis)
 
-    def asymmetric(self, node: Operation) -> bool:
-        """How a hybrid layer quantises each image. Files have no flag for it; this is LiteRT's choice."""
-        return len(weight_scales(node.inputs[1])) > 1
-
     def channels(self, node: Operation) -> int:
         x, weights, bias = node.inputs[:3]
         require_rank(x, 4, 4)
@@ -81,9 +77,7 @@ class Convolution(Operator):
         elif arithmetic is Arithmetic.INTEGER:
             sums = self.correlate(node, centred(x), centred(weights)).astype(np.int64)
         else:
-            steps, scales = quantize_rows(
-                x.value.reshape(x.shape[0], x.size // max(x.shape[0], 1)), self.asymmetric(node)
-            )
+            steps, scales = quantize_rows(x.value.reshape(x.shape[0], x.size // max(x.shape[0], 1)), asymmetric=True)
             sums = self.correlate(node, steps.reshape(x.shape), hybrid_weights(weights.value)).astype(np.float32)
             sums = sums * (scales[:, None, None] * weight_scales(weights))
         return [finish(sums + bias.value.ravel() if bias else sums, x, weights, node.output, self.activation)]
@@ -102,9 +96,6 @@ class Depthwise(Convolution):
 
     channel_axis = 3
 
-    def asymmetric(self, node: Operation) -> bool:
-        return True
-
     def _fits(self, depth: int, weights: Shape) -> bool:
         return weights[0] == 1 and weights[3] % depth == 0
 
@@ -121,9 +112,6 @@ class TransposedConvolution(Convolution):
     def check(self, node: Operation) -> None:
         super().check(node)
         require_type(node.inputs[3], INDEX, "output shape")
-
-    def asymmetric(self, node: Operation) -> bool:
-        return True
 
     def _fits(self, depth: int, weights: Shape) -> bool:
         return depth == weights[3]

@@ -9,11 +9,11 @@ import numpy as np
 from nnrun.graph import Array, Operand, Operation
 from nnrun.ops.base import (
     ANY_TYPE,
+    ARITHMETIC,
     BOOL,
     COMPLEX,
     FLOAT,
     INTEGER,
-    NUMBER,
     Pointwise,
     Types,
     require,
@@ -39,8 +39,18 @@ def _divide(a: Array, b: Array) -> Array:
     return a / b if a.dtype.kind == "f" else (a - np.fmod(a, b)) // b  # Integers round towards zero.
 
 
+def _floor_divide(a: Array, b: Array) -> Array:
+    if a.dtype.kind != "f":
+        return a // b
+    return np.floor(a.astype(float) / b).astype(a.dtype)  # In float32, 1 / 0.1 would round up to 10.
+
+
 def check_divisors(divisors: Array) -> None:
     require(divisors.all(), "an integer is divided by zero")
+
+
+def check_exponents(exponents: Array) -> None:
+    require((exponents >= 0).all(), "an integer is raised to a negative power")
 
 
 def _gelu(x: Array) -> Array:
@@ -53,30 +63,30 @@ def _gelu_tanh(x: Array) -> Any:
 
 # The kernels' scalar functions have the same names.
 FUNCTIONS = {
-    "add": Function(np.add, 2, NUMBER),
-    "subtract": Function(np.subtract, 2, NUMBER),
-    "multiply": Function(np.multiply, 2, NUMBER),
-    "divide": Function(_divide, 2, NUMBER),
-    "floor_divide": Function(lambda a, b: np.floor(a / b) if a.dtype.kind == "f" else a // b, 2, NUMBER),
-    "floor_modulo": Function(np.mod, 2, NUMBER),
-    "maximum": Function(np.maximum, 2, NUMBER),
-    "minimum": Function(np.minimum, 2, NUMBER),
-    "equal": Function(np.equal, 2, NUMBER + BOOL, result=BOOL),
-    "not_equal": Function(np.not_equal, 2, NUMBER + BOOL, result=BOOL),
-    "less": Function(np.less, 2, NUMBER, result=BOOL),
-    "less_equal": Function(np.less_equal, 2, NUMBER, result=BOOL),
-    "greater": Function(np.greater, 2, NUMBER, result=BOOL),
-    "greater_equal": Function(np.greater_equal, 2, NUMBER, result=BOOL),
+    "add": Function(np.add, 2, ARITHMETIC),
+    "subtract": Function(np.subtract, 2, ARITHMETIC),
+    "multiply": Function(np.multiply, 2, ARITHMETIC),
+    "divide": Function(_divide, 2, ARITHMETIC),
+    "floor_divide": Function(_floor_divide, 2, ARITHMETIC),
+    "floor_modulo": Function(np.mod, 2, ARITHMETIC),
+    "maximum": Function(np.maximum, 2, ARITHMETIC),
+    "minimum": Function(np.minimum, 2, ARITHMETIC),
+    "equal": Function(np.equal, 2, ARITHMETIC + BOOL, result=BOOL),
+    "not_equal": Function(np.not_equal, 2, ARITHMETIC + BOOL, result=BOOL),
+    "less": Function(np.less, 2, ARITHMETIC, result=BOOL),
+    "less_equal": Function(np.less_equal, 2, ARITHMETIC, result=BOOL),
+    "greater": Function(np.greater, 2, ARITHMETIC, result=BOOL),
+    "greater_equal": Function(np.greater_equal, 2, ARITHMETIC, result=BOOL),
     "logical_and": Function(np.logical_and, 2, BOOL),
     "logical_or": Function(np.logical_or, 2, BOOL),
     "logical_not": Function(np.logical_not, 1, BOOL),
     "same": Function(lambda x: x),
-    "negate": Function(np.negative, 1, NUMBER),
-    "absolute": Function(np.abs, 1, NUMBER),
+    "negate": Function(np.negative, 1, ARITHMETIC),
+    "absolute": Function(np.abs, 1, ARITHMETIC),
     "exp": Function(np.exp),
-    "power": Function(np.power, 2),
-    "squared_difference": Function(lambda a, b: np.square(a - b), 2, NUMBER),
-    "square": Function(np.square, 1, NUMBER),
+    "power": Function(np.power, 2, ARITHMETIC),
+    "squared_difference": Function(lambda a, b: np.square(a - b), 2, ARITHMETIC),
+    "square": Function(np.square, 1, ARITHMETIC),
     "sqrt": Function(np.sqrt),
     "rsqrt": Function(lambda x: 1 / np.sqrt(x)),
     "log": Function(np.log),
@@ -88,7 +98,7 @@ FUNCTIONS = {
     "floor": Function(np.floor),
     "ceil": Function(np.ceil),
     "nearest_whole": Function(np.rint),
-    "sign": Function(np.sign, 1, NUMBER),
+    "sign": Function(np.sign, 1, ARITHMETIC),
     "bitwise_xor": Function(np.bitwise_xor, 2, INTEGER),
     "bitwise_shift": Function(lambda x, bits: x >> np.clip(bits, 0, 8 * x.itemsize - 1), 2, INTEGER),
     "real_part": Function(np.real, 1, COMPLEX, result=FLOAT),
@@ -152,12 +162,18 @@ class Elementwise(Pointwise):
     def divides_integers(self, node: Operation) -> bool:
         return self.function in ("divide", "floor_divide", "floor_modulo") and node.inputs[0].dtype.kind != "f"
 
+    def raises_integers(self, node: Operation) -> bool:
+        return self.function == "power" and node.inputs[0].dtype.kind != "f"
+
     def fuses(self, node: Operation) -> bool:
-        return not self.divides_integers(node)  # Its divisors must be in memory, to be checked.
+        # Divisors and exponents must be in memory, to be checked.
+        return not self.divides_integers(node) and not self.raises_integers(node)
 
     def evaluate(self, node: Operation) -> Sequence[Array]:
         if self.divides_integers(node) and node.output.size:
             check_divisors(node.inputs[1].value)
+        if self.raises_integers(node) and node.output.size:
+            check_exponents(node.inputs[1].value)
         return [self.apply(*values(node))]
 
     def apply(self, *arrays: Array) -> Array:
@@ -177,7 +193,14 @@ class Select(Pointwise):
         return [np.where(*values(node))]
 
 
+def truncation_range(dtype: np.dtype[Any]) -> tuple[float, float]:
+    """The lowest float that fits an integer type, and the first above it that does not. Both are exact in float32."""
+    return float(np.iinfo(dtype).min), float(np.iinfo(dtype).max + 1)
+
+
 class Cast(Pointwise):
+    """A float that an integer type cannot hold saturates. NaN becomes the largest integer, as in LiteRT."""
+
     types = ANY_TYPE
     keeps_order = True
 
@@ -187,4 +210,10 @@ class Cast(Pointwise):
 
     def evaluate(self, node: Operation) -> Sequence[Array]:
         x, dtype = node.inputs[0].value, node.output.dtype
-        return [(x if dtype.kind == "c" else x.real).astype(dtype)]
+        if dtype.kind != "c":
+            x = x.real
+        if x.dtype.kind != "f" or dtype.kind not in "iu":
+            return [x.astype(dtype)]
+        low, beyond = truncation_range(dtype)
+        x = x.astype(float)
+        return [np.where(x < beyond, np.maximum(x, low).astype(dtype), np.iinfo(dtype).max)]

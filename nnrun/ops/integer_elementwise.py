@@ -1,5 +1,6 @@
 """Element-wise operators on quantised tensors, in the integer arithmetic of LiteRT's reference kernels."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,7 +10,7 @@ from nnrun.graph import Array, Operand, Operation, Quantization
 from nnrun.ops.base import SMALL_INTEGER, Operator, Pointwise, require, require_same_type, require_type, values
 from nnrun.ops.elementwise import CLAMPS, Elementwise, stored_range
 from nnrun.ops.fixed_point import Integers, Rescale
-from nnrun.ops.quantization import dequantize, quantize, require_quantized
+from nnrun.ops.quantization import dequantize, limits, quantize, require_quantized
 
 
 class IntegerArithmetic(Pointwise):
@@ -45,6 +46,25 @@ class IntegerArithmetic(Pointwise):
 
     def evaluate(self, node: Operation) -> Sequence[Array]:
         return [self.on_integers(node, Integers, *values(node))]
+
+
+class ShiftedSum(IntegerArithmetic):
+    """An int16 sum or difference in which one side has the output's scale, and the other a power of two less."""
+
+    @staticmethod
+    def shifts(operands: Sequence[Operand], out: Operand) -> list[int] | None:
+        """How far to the right each side moves, if the scales allow this form."""
+        if any(x.dtype != np.int16 or not x.is_quantized or x.zero_point for x in (*operands, out)):
+            return None
+        fractions, exponents = zip(*(math.frexp(x.scale) for x in (*operands, out)), strict=True)
+        shifts = [exponents[-1] - exponent for exponent in exponents[:-1]]
+        return shifts if set(fractions) == {0.5} and min(shifts) == 0 and max(shifts) < 31 else None
+
+    def on_integers(self, node: Operation, xp: Any, *stored: Any) -> Any:
+        shifts = self.shifts(node.inputs, node.output)
+        assert shifts
+        a, b = (xp.shift_right(xp.wide(x), bits) for x, bits in zip(stored, shifts, strict=True))
+        return xp.clip(a + b if self.function == "add" else a - b, *stored_range(self.activation, node.output))
 
 
 class IntegerPrelu(IntegerArithmetic):
@@ -85,9 +105,22 @@ class LookUp(Operator):
         key = x.quantization, node.output.quantization
         if key not in self._tables:
             stored = np.arange(256**x.dtype.itemsize).astype(x.dtype)
+            real = dequantize(stored, x)
+            if self.function.function == "log":
+                real = np.maximum(real, 0)  # As in LiteRT, what has no logarithm gets the lowest value.
             with np.errstate(all="ignore"):
-                self._tables[key] = quantize(self.function.apply(dequantize(stored, x)), node.output)
+                self._tables[key] = quantize(self.function.apply(real), node.output)
         return self._tables[key]
 
+    def may_leave_domain(self, node: Operation) -> bool:
+        """Integers have no NaN to stand for the root of a negative number."""
+        x = node.inputs[0]
+        return self.function.function in ("sqrt", "rsqrt") and x.zero_point > limits(x.dtype)[0]
+
+    def check_domain(self, node: Operation, stored: Array) -> None:
+        require((stored >= node.inputs[0].zero_point).all(), "it takes the root of a negative quantised value")
+
     def evaluate(self, node: Operation) -> Sequence[Array]:
+        if self.may_leave_domain(node):
+            self.check_domain(node, node.inputs[0].value)
         return [self.table(node)[node.inputs[0].value]]

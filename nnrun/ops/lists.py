@@ -140,3 +140,18 @@ class SetItem(ListOperator):
         updated = (zeros(node.output.shape, item) if is_blank(items) else items).value.copy()
         updated[index.value.item()] = item.value
         return [updated]
+
+
+class Grow(ListOperator):
+    """Lengthens a list, with items of zeros, until it has the index."""
+
+    slots = "list index"
+
+    def results(self, node: Operation) -> tuple[Operand, ...]:
+        items, index = node.inputs
+        length = max(items.shape[0], integer(index, "index") + 1)
+        return (items.with_shape((length, *items.shape[1:])),)
+
+    def evaluate(self, node: Operation) -> Sequence[Array]:
+        items = node.inputs[0].value
+        return [np.concatenate([items, zeros(node.output.shape, node.output).value[len(items) :]])]

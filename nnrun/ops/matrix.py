@@ -30,7 +30,7 @@ class FullyConnected(Operator):
     slots = "input weights bias?"
     types = PRODUCT_TYPES
 
-    def __init__(self, activation: str = "none", keep_dims: bool = False, asymmetric: bool = False) -> None:
+    def __init__(self, activation: str = "none", keep_dims: bool = False, asymmetric: bool = True) -> None:
         self.activation, self.keep_dims = activation, keep_dims
         self.asymmetric = asymmetric  # How a hybrid layer quantises its input.
 
@@ -66,8 +66,8 @@ class BatchMatmul(Operator):
     slots = "left_operand right_operand"
     types = PRODUCT_TYPES
 
-    def __init__(self, adjoint_left: bool = False, adjoint_right: bool = False, asymmetric: bool = False) -> None:
-        self.adjoint_left, self.adjoint_right, self.asymmetric = adjoint_left, adjoint_right, asymmetric
+    def __init__(self, adjoint_left: bool = False, adjoint_right: bool = False) -> None:
+        self.adjoint_left, self.adjoint_right = adjoint_left, adjoint_right
 
     def check(self, node: Operation) -> None:
         left, right = node.inputs
@@ -96,7 +96,7 @@ class BatchMatmul(Operator):
         )
         if node.output.dtype == np.int32:
             return [left.value.astype(np.int32) @ right.value.mT]
-        return [dense(left, right, ABSENT, node.output, "none", self.asymmetric)]
+        return [dense(left, right, ABSENT, node.output, "none", asymmetric=True)]
 
     def variant(self, node: Operation) -> str:
         return ", ".join(["adjoint left"] * self.adjoint_left + ["adjoint right"] * self.adjoint_right)

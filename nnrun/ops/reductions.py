@@ -1,5 +1,6 @@
 """Operators that combine the elements along axes."""
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -8,8 +9,10 @@ import numpy as np
 
 from nnrun.graph import Array, Operation, Shape
 from nnrun.ops.base import (
+    FLOAT,
     INDEX,
     NUMBER,
+    SMALL_INTEGER,
     Operator,
     axis_of,
     integer,
@@ -168,3 +171,42 @@ class Softmax(Operator):
         x = node.inputs[0].value
         powers = np.exp(self.beta * (x - x.max(-1, keepdims=True, initial=-np.inf)))
         return [powers / powers.sum(-1, keepdims=True)]
+
+
+class IntegerSoftmax(Softmax):
+    """From a quantised tensor to real probabilities, or to their logarithms.
+
+    The powers come from a table and are added in order, so that the result rounds alike on every backend.
+    """
+
+    types = SMALL_INTEGER
+    needs_real_values = False
+
+    def __init__(self, beta: float, logarithm: bool = False) -> None:
+        super().__init__(beta)
+        self.logarithm = logarithm
+
+    def check(self, node: Operation) -> None:
+        require_type(node.inputs[0], self.types)
+        require_quantized(node.inputs[0])
+        require_type(node.output, FLOAT, "output")
+
+    def exponent_step(self, node: Operation) -> float:
+        """What each stored step below a row's largest value adds to the exponent."""
+        return -self.beta * node.inputs[0].scale
+
+    def powers(self, node: Operation) -> Array:
+        return _powers(self.exponent_step(node), 256 ** node.inputs[0].dtype.itemsize)
+
+    def evaluate(self, node: Operation) -> Sequence[Array]:
+        x = node.inputs[0].value.astype(np.int32)
+        distances = x.max(-1, keepdims=True, initial=np.iinfo(np.int16).min) - x
+        powers = self.powers(node)[distances]
+        totals = powers.cumsum(-1)[..., -1:]
+        return [distances * self.exponent_step(node) - np.log(totals) if self.logarithm else powers * (1 / totals)]
+
+
+@functools.lru_cache(64)
+def _powers(step: float, count: int) -> Array:
+    with np.errstate(all="ignore"):
+        return np.exp(step * np.arange(count))

@@ -5,7 +5,8 @@ storage it derives the shapes; and on the native backend's views it costs no ins
 """
 
 import itertools
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -63,8 +64,8 @@ class Reshape(Rearrange):
         shape = integers(node.inputs[1])
         if min(shape, default=0) < -1:
             raise Refusal(f"its new shape {format_shape(shape)} has a negative size")
-        if 0 in shape and -1 in shape:
-            shape[shape.index(-1)] = 0
+        if 0 in shape and -1 in shape:  # As in LiteRT, the axes that are not empty decide.
+            shape[shape.index(-1)] = math.prod(filter(None, x.shape)) // -math.prod(filter(None, shape))
         return [xp.reshape(x, shape)]
 
 
@@ -114,11 +115,24 @@ class StridedSlice(Rearrange):
             elif self.shrink & bit:
                 index.append(0 if self.open_begin & bit else begin)
             else:
-                stop = begin + end if self.end_is_length else end
                 index.append(
-                    slice(None if self.open_begin & bit else begin, None if self.open_end & bit else stop, stride)
+                    slice(None if self.open_begin & bit else begin, None if self.open_end & bit else end, stride)
                 )
-        return [x[tuple(index)]]
+        return [x[tuple(_lengths_as_ends(index, x.shape) if self.end_is_length else index)]]
+
+
+def _lengths_as_ends(index: Sequence[Any], shape: Shape) -> Iterator[Any]:
+    """Each slice's length counts from where it really starts."""
+    axis = 0
+    for position, part in enumerate(index):
+        if part is ...:
+            axis = len(shape) - sum(later is not None for later in index[position + 1 :])
+        elif part is not None:
+            if isinstance(part, slice) and part.stop is not None:
+                end = part.indices(shape[axis])[0] + part.stop
+                part = slice(part.start, end if end >= 0 else -shape[axis] - 1, part.step)
+            axis += 1
+        yield part
 
 
 class Split(Rearrange):

@@ -9,14 +9,15 @@ import numpy as np
 from nnrun.graph import Operand, Quantization, constant
 from nnrun.ops.base import INDEX, require, require_type
 from nnrun.ops.blocks import SpaceToBatch
-from nnrun.ops.elementwise import Elementwise
+from nnrun.ops.elementwise import Cast, Elementwise
 from nnrun.ops.padding import Pad
 from nnrun.ops.quantization import round_away
-from nnrun.ops.reductions import Reduce
+from nnrun.ops.reductions import IntegerSoftmax, Reduce
 from nnrun.ops.scatter import Segments
-from nnrun.readers.emitter import Emitter
+from nnrun.readers.emitter import REAL, Emitter
 
 _LEAST_NORM = 1e-6
+_WIDE = Operand(np.dtype(np.int64), ())
 
 
 def leaky_relu(emitter: Emitter, x: Operand, slope: float) -> None:
@@ -37,13 +38,20 @@ def add_all(emitter: Emitter, terms: Sequence[Operand]) -> None:
 
 
 def l2_normalization(emitter: Emitter, x: Operand, axis: int = -1) -> None:
+    if x.is_quantized:  # The scale cancels, and integers add up alike in any order.
+        x = _apply(emitter, "subtract", emitter.derive(Cast(), x, like=_WIDE), constant(x.zero_point, _WIDE.dtype))
     x = emitter.real(x)
-    energy = emitter.derive(Reduce("sum", keep_dims=True), emitter.derive(Elementwise("square"), x), constant(axis))
+    energy = emitter.derive(Reduce("sum", keep_dims=True), _apply(emitter, "square", x), constant(axis))
+    if x.dtype == _WIDE.dtype:
+        x, energy = (emitter.derive(Cast(), integers, like=REAL) for integers in (x, energy))
     norm = _apply(emitter, "maximum", _apply(emitter, "sqrt", energy), _LEAST_NORM)
     emitter.emit(Elementwise("divide"), [x, norm])
 
 
 def log_softmax(emitter: Emitter, x: Operand, axis: int = -1) -> None:
+    if x.is_quantized and axis == -1:
+        emitter.emit(IntegerSoftmax(1, logarithm=True), [x])
+        return
     x = emitter.real(x)
     x = _apply(emitter, "subtract", x, emitter.derive(Reduce("max", keep_dims=True), x, constant(axis)))
     total = emitter.derive(Reduce("sum", keep_dims=True), _apply(emitter, "exp", x), constant(axis))

@@ -6,11 +6,14 @@ import numpy as np
 
 from nnrun.graph import ABSENT, Layer, Operand, Operation
 from nnrun.ops.base import Operator, Refusal, operation
-from nnrun.ops.elementwise import FUNCTIONS, Elementwise
+from nnrun.ops.convolution import Convolution
+from nnrun.ops.elementwise import FUNCTIONS, Cast, Elementwise
 from nnrun.ops.integer_elementwise import IntegerArithmetic, IntegerPrelu, LookUp
 from nnrun.ops.joins import Join
+from nnrun.ops.matrix import BatchMatmul, FullyConnected
 from nnrun.ops.quantization import Dequantize, Quantize
-from nnrun.ops.reductions import IntegerSum, Reduce
+from nnrun.ops.recurrent import Recurrent
+from nnrun.ops.reductions import IntegerSoftmax, IntegerSum, Reduce, Softmax
 
 REAL = Operand(np.dtype(np.float32), ())
 
@@ -42,17 +45,20 @@ class Emitter:
             operator = _integer_form(operator, inputs)
             if isinstance(operator, Join):
                 inputs = [self._in_scale_of(x, outputs[0]) for x in inputs]
-        results = outputs
-        if operator.needs_real_values:
+        if operator.needs_real_values or _has_offset_weights(operator, inputs):
             inputs = list(map(self.real, inputs))
-            results = [REAL.with_shape(()) if output.is_quantized else output for output in outputs]
+        results = outputs
+        if operator.needs_real_values or isinstance(operator, IntegerSoftmax):
+            results = [REAL.with_shape(()) if _stands_for_float32(output) else output for output in outputs]
         self.operations.append(operation(operator, inputs, results, self.layer))
         for result, output in zip(results, outputs, strict=True):
             if result is not output:
-                self.emit(Quantize(), [result], [output])
+                self.emit(Quantize() if output.is_quantized else Cast(), [result], [output])
 
     def real(self, x: Operand) -> Operand:
-        return self.derive(Dequantize(), x, like=REAL) if x.is_quantized else x
+        if not _stands_for_float32(x):
+            return x
+        return self.derive(Dequantize() if x.is_quantized else Cast(), x, like=REAL)
 
     def _in_scale_of(self, x: Operand, like: Operand) -> Operand:
         return (
@@ -66,6 +72,18 @@ class Emitter:
         return output
 
 
+def _stands_for_float32(x: Operand) -> bool:
+    return x.is_quantized or x.dtype == np.float16
+
+
+def _has_offset_weights(operator: Operator, inputs: Sequence[Operand]) -> bool:
+    """Hybrid arithmetic needs symmetric weights, so a layer with any others computes in float32."""
+    if not isinstance(operator, FullyConnected | BatchMatmul | Convolution | Recurrent) or not inputs:
+        return False
+    weights = [x.quantization for x in inputs[1:] if x.quantization]
+    return inputs[0].dtype.kind == "f" and any(any(quantization.zero_points) for quantization in weights)
+
+
 def _integer_form(operator: Operator, inputs: Sequence[Operand]) -> Operator:
     if isinstance(operator, Elementwise):
         if operator.function in IntegerArithmetic.FUNCTIONS:
@@ -76,4 +94,6 @@ def _integer_form(operator: Operator, inputs: Sequence[Operand]) -> Operator:
             return LookUp(operator)
     if isinstance(operator, Reduce) and operator.function in ("sum", "mean"):
         return IntegerSum(operator.function, operator.keep_dims)
+    if type(operator) is Softmax:
+        return IntegerSoftmax(operator.beta)
     return operator

@@ -47,7 +47,10 @@ class SubgraphRunner:
         self._graph, self._tensors = network.graphs[subgraph], list(network.tensors[subgraph])
         self._numbers = {tensor: number for number, tensor in enumerate(self._tensors)}
         self._overwritten = network.overwritten if subgraph == 0 else {}
-        kept = [*self._graph.outputs, *self._overwritten.values()]
+        named = [
+            x for found in network.signatures.values() if found.subgraph == subgraph for x in found.outputs.values()
+        ]
+        kept = [*self._graph.outputs, *named, *self._overwritten.values()]
         if preserve:
             made = (tensor for node in self._graph.operations for tensor in node.outputs)
             kept += [tensor for tensor in made if tensor in self._numbers and not tensor.dtype.names]

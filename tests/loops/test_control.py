@@ -9,7 +9,7 @@ from tests.harness import assert_agrees, cases, given
 from tests.loops.common import add, as_float, fallbacks, gather, less, mul, noise
 from tools.builder import constant, op
 from tools.builder.layers import random_weights
-from tools.builder.loops import conditional, extent, for_loop, while_loop, write_row
+from tools.builder.loops import conditional, extent, for_loop, tensor_list, while_loop, write_row
 
 TABLE = random_weights(6, 3)
 
@@ -260,3 +260,14 @@ def test_changing_shapes_fall_back_visibly(case):
     operator, model = case
     assert_agrees(model, fallback=True)
     assert operator in [layer.op for layer in fallbacks(model) if layer.reason]
+
+
+@pytest.mark.parametrize("reserved", [0, 2, 9])
+def test_a_list_grows_if_its_attribute_says_so(reserved):
+    def body(trip, items, x):
+        grown = tensor_list("SetItem", items, trip, x, resize_if_index_out_of_bounds=True)
+        return [grown, op("ADD", x, x)]
+
+    items, _ = for_loop(4, body, tensor_list("Reserve", [3], reserved), given(3))
+    factors = np.float32([1, 2, 4, 8, *[0] * (reserved - 4)])
+    assert_agrees(tensor_list("Stack", items, [3]), oracle=lambda x: [np.outer(factors, x)], fallback=True)

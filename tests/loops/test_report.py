@@ -62,7 +62,10 @@ def test_every_subgraph_is_covered():
     ],
     ids=["top", "loop", "branch"],
 )
-@cases(flex=(bessel, "FlexBesselI0", "without SELECT_TF_OPS"), custom=(mystery, "Mystery", "replace it with built-in"))
+@cases(
+    flex=(bessel, "FlexBesselI0", "move this step out of the model"),
+    custom=(mystery, "Mystery", "replace it with built-in"),
+)
 def test_an_unknown_operator_is_named_with_advice(case, place):
     layer, name, advice = case
     content = build(place(layer))

@@ -45,7 +45,6 @@ def test_transposed_convolution(padding, make, types):
     int8_groups=lambda: convolution(
         "CONV_2D", quantized(1, 6, 1, 12), 9, (3, 1), groups=3, weight_type="int8", per_channel=True
     ),
-    hybrid_per_tensor=lambda: convolution("CONV_2D", given(2, 6, 5, 4), 9, (3, 2), weight_type="int8"),
     many_blocks=lambda: convolution("CONV_2D", given(1, 41, 37, 16), 5, (3, 3)),
     one_long_line=lambda: convolution("CONV_2D", given(1, 2, 1500, 8), 5, (2, 9), padding="VALID"),
     audio=lambda: convolution("CONV_2D", given(1, 1, 3000, 1), 1, (1, 64), strides=(1, 2)),

@@ -135,3 +135,18 @@ def test_transpose_shapes(case):
 )
 def test_strided_slice(case):
     assert_agrees(case)
+
+
+@cases(
+    from_the_end=([0, -2], [2, 2], {}),
+    open_begin=([0, 3], [2, 2], {"begin_mask": 2}),
+    before_the_start=([0, -9], [2, 3], {}),
+)
+def test_a_slice_s_length_counts_from_where_it_starts(case):
+    begin, lengths, masks = case
+    assert_agrees(op("STRIDED_SLICE", given(2, 6), begin, lengths, [1, 1], offset=True, **masks))
+
+
+@pytest.mark.parametrize(("shape", "expected"), [([0, -1, 2], (0, 3, 2)), ([-1, 3], (0, 3))])
+def test_reshaping_an_empty_tensor(shape, expected):
+    assert_agrees(op("RESHAPE", given(0, 6), shape), oracle=lambda x: [x.reshape(expected)])

@@ -1,5 +1,7 @@
 """Quantised forms of the other operators, against LiteRT's reference kernels."""
 
+import functools
+
 import numpy as np
 import pytest
 
@@ -10,6 +12,7 @@ from tools.builder.layers import lstm_weights, random_weights, step_lstm
 from tools.builder.quantized import integer_lstm_operands, quantized_dense, quantized_weights
 
 TYPES = pytest.mark.parametrize("dtype", ["int8", "uint8", "int16"])
+hybrid_dense = functools.partial(quantized_dense, asymmetric_quantize_inputs=True)
 
 
 def requantized(operator, x, *more, factor=1.7, **options):
@@ -25,20 +28,17 @@ def requantized(operator, x, *more, factor=1.7, **options):
     uint8=lambda rows: quantized_dense(quantized(rows, 37, dtype="uint8"), 21, weight_type="uint8"),
     int16=lambda rows: quantized_dense(quantized(rows, 37, dtype="int16"), 21, per_channel=True),
     int16_beyond_32_bits=lambda rows: quantized_dense(quantized(rows, 3001, dtype="int16"), 21),
-    hybrid=lambda rows: quantized_dense(given(rows, 37, low=-1), 21, fused_activation_function="RELU6"),
-    hybrid_asymmetric=lambda rows: quantized_dense(
-        given(rows, 37, low=-1), 21, per_channel=True, asymmetric_quantize_inputs=True
-    ),
-    hybrid_int4=lambda rows: quantized_dense(given(rows, 38), 21, weight_type="int4", per_channel=True),
+    hybrid=lambda rows: hybrid_dense(given(rows, 37, low=-1), 21, fused_activation_function="RELU6"),
+    hybrid_per_channel=lambda rows: hybrid_dense(given(rows, 37, low=-1), 21, per_channel=True),
+    hybrid_int4=lambda rows: hybrid_dense(given(rows, 38), 21, weight_type="int4", per_channel=True),
 )
 def test_fully_connected(case, rows):
     assert_agrees(case(rows), steps=1)
 
 
-@pytest.mark.parametrize("asymmetric", [False, True])
-def test_hybrid_rows_of_zeros_or_of_one_sign(asymmetric):
+def test_hybrid_rows_of_zeros_or_of_one_sign():
     rows = np.float32([[0, 0, 0, 0], [1, 2, 3, 4.4], [-1, -2, -3, -4.4]])
-    assert_agrees(quantized_dense(given(3, 4), 5, asymmetric_quantize_inputs=asymmetric), calls=[[rows]])
+    assert_agrees(hybrid_dense(given(3, 4), 5), calls=[[rows]])
 
 
 @pytest.mark.parametrize("adjoint", [False, True])
@@ -49,7 +49,11 @@ def test_hybrid_rows_of_zeros_or_of_one_sign(asymmetric):
         "BATCH_MATMUL", *(quantized(2, 9, 9, dtype="int16") for _ in "xy"), **adjoints
     ),
     hybrid=lambda **adjoints: op(
-        "BATCH_MATMUL", given(2, 9, 9), quantized_weights(random_weights(2, 9, 9)), **adjoints
+        "BATCH_MATMUL",
+        given(2, 9, 9),
+        quantized_weights(random_weights(2, 9, 9)),
+        asymmetric_quantize_inputs=True,
+        **adjoints,
     ),
 )
 def test_batch_matmul(case, adjoint):

@@ -103,7 +103,7 @@ def test_dimension_correction_can_be_turned_off():
 def test_litert_names_the_oldest_runtime(version, verdict, since):
     model = edited(dense(given(2, 3), 4), lambda model: setattr(model.operatorCodes[0], "version", version))
     assert (on("litert", model).verdict, on("litert", model).since) == (verdict, since)
-    assert on("tflm", model).verdict == "yes"
+    assert on("tflm", model).verdict == ("yes" if since else "unknown")
 
 
 def test_runtimes_are_ordered_by_number():

@@ -7,17 +7,17 @@ _TENSORFLOW_TYPES = {"float32": 1, "float64": 2, "int32": 3, "int64": 9, "bool":
 # Protocol buffer field numbers in NodeDef, in an entry of its attribute map, and in AttrValue.
 _NODE_NAME, _NODE_OP, _NODE_ATTRIBUTE = 1, 2, 5
 _ENTRY_KEY, _ENTRY_VALUE = 1, 2
-_VALUE_INTEGER, _VALUE_TYPE = 3, 6
+_VALUE_INTEGER, _VALUE_BOOL, _VALUE_TYPE = 3, 5, 6
 
 
 def flex_options(operator: str, /, **attributes: int | str) -> bytes:
-    """The options for `custom_op("Flex" + operator, ...)`. An attribute is an integer or a type's name."""
+    """The options for `custom_op("Flex" + operator, ...)`. An attribute is an integer, a bool or a type's name."""
     node = _field(_NODE_NAME, operator.encode()) + _field(_NODE_OP, operator.encode())
     for key, value in attributes.items():
         if isinstance(value, str):
             encoded = _field(_VALUE_TYPE, _TENSORFLOW_TYPES[value])
         else:
-            encoded = _field(_VALUE_INTEGER, value)
+            encoded = _field(_VALUE_BOOL if isinstance(value, bool) else _VALUE_INTEGER, value)
         node += _field(_NODE_ATTRIBUTE, _field(_ENTRY_KEY, key.encode()) + _field(_ENTRY_VALUE, encoded))
     # The node is stored as a string but is not UTF-8, which is all that the Python encoder accepts.
     filler = "?" * len(node)

@@ -54,6 +54,7 @@ class Operation:
     options: Mapping[str, Any] = field(default_factory=dict)
     custom_code: str | None = None
     custom_options: bytes = b""
+    version: int = 1
     serial: int = field(default_factory=_serial_numbers.__next__, init=False, repr=False)
 
 

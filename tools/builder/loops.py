@@ -83,11 +83,11 @@ def call_once(**initial: Operand) -> Operation:
     return operation("CALL_ONCE", init_subgraph_index=Graph(effects=[assign(*pair) for pair in initial.items()]))
 
 
-def tensor_list(operator: str, *operands: Operand, dtype: str = "float32") -> Tensor:
+def tensor_list(operator: str, *operands: Operand, dtype: str = "float32", **attributes: int | str) -> Tensor:
     """The result of "FlexTensorList" + `operator`, on a list of `dtype` items."""
     name = f"TensorList{operator}"
     result = Tensor(dtype={"GetItem": dtype, "Stack": dtype, "Length": "int32"}.get(operator, "variant"))
-    attributes = {} if operator == "Length" else {"element_dtype": dtype}
+    attributes |= {} if operator == "Length" else {"element_dtype": dtype}
     return custom_op(f"Flex{name}", *operands, outputs=[result], options=flex_options(name, **attributes))[0]
 
 

@@ -60,6 +60,7 @@ def operation(
     *operands: Operand,
     outputs: int | Sequence[Tensor] = 0,
     intermediates: Sequence[Tensor] = (),
+    version: int = 1,
     **options: Any,
 ) -> Operation:
     """The operation itself. One without outputs, such as CALL_ONCE, belongs in a graph's `effects`."""
@@ -68,6 +69,6 @@ def operation(
         data_operands = inputs[1:] if operator in _TYPED_BY_SECOND_OPERAND else inputs
         dtype = next((tensor.dtype for tensor in data_operands if tensor), "float32")
         outputs = [Tensor(dtype=dtype)] * outputs
-    made = Operation(operator, inputs, intermediates=intermediates, options=options)
+    made = Operation(operator, inputs, intermediates=intermediates, options=options, version=version)
     made.outputs = [Tensor(like.shape, like.dtype, like.quantization, producer=made) for like in outputs]
     return made

@@ -42,7 +42,7 @@ class _ModelWriter:
 
     def __init__(self, graphs: list[Graph]) -> None:
         self.graphs = graphs
-        self.codes: dict[tuple[str, str | None], int] = {}
+        self.codes: dict[tuple[str, str | None, int], int] = {}
         self.buffers: list[Any] = [schema.BufferT()]  # Buffer 0 means "no data".
         self.signatures: list[Any] = []
 
@@ -82,8 +82,9 @@ class _ModelWriter:
             option: self._graph_index(value) if isinstance(value, Graph) else value
             for option, value in operation.options.items()
         }
+        code = operation.operator, operation.custom_code, operation.version
         return schema.OperatorT(
-            opcodeIndex=self.codes.setdefault((operation.operator, operation.custom_code), len(self.codes)),
+            opcodeIndex=self.codes.setdefault(code, len(self.codes)),
             inputs=[_number(tensor, numbers) for tensor in operation.inputs],
             outputs=[_number(tensor, numbers) for tensor in operation.outputs],
             intermediates=[_number(tensor, numbers) for tensor in operation.intermediates] or None,
@@ -120,10 +121,12 @@ def _number(tensor: Tensor | None, numbers: dict[Tensor, int]) -> int:
     return -1 if tensor is None else numbers.setdefault(tensor, len(numbers))
 
 
-def _operator_code(operator: str, custom_code: str | None) -> Any:
+def _operator_code(operator: str, custom_code: str | None, version: int) -> Any:
     code = getattr(schema.BuiltinOperator, operator)
     one_byte_code = min(code, schema.BuiltinOperator.PLACEHOLDER_FOR_GREATER_OP_CODES)
-    return schema.OperatorCodeT(builtinCode=code, deprecatedBuiltinCode=one_byte_code, customCode=custom_code)
+    return schema.OperatorCodeT(
+        builtinCode=code, deprecatedBuiltinCode=one_byte_code, customCode=custom_code, version=version
+    )
 
 
 def _quantization(quantization: Quantization) -> Any:

@@ -59,3 +59,11 @@ def none_zero(values: Strided) -> bool:
     for i in range(len(values)):
         valid &= values[i] != 0
     return valid
+
+
+@exact
+def at_least(values: Strided, least: int) -> bool:
+    valid = True
+    for i in range(len(values)):
+        valid &= values[i] >= least
+    return valid

@@ -1,5 +1,6 @@
 """Kernels of quantised layers that are more than a formula."""
 
+import math
 from typing import Any
 
 from numpy import float32, float64, int32, int64
@@ -17,6 +18,26 @@ def look_up(table: Strided, x: Strided, out: Strided) -> None:
     for row in range(len(x)):
         for i in range(x.shape[1]):
             out[row, i] = table[x[row, i]]
+
+
+@exact
+def softmax(powers: Strided, x: Strided, out: Strided, exponent_step: Any) -> None:
+    """As `ops.reductions.IntegerSoftmax`. With `exponent_step` it gives the logarithms."""
+    for row in range(len(x)):
+        peak = x[row, 0]
+        for i in range(x.shape[1]):
+            peak = scalar.maximum(peak, x[row, i])
+        total = 0.0
+        for i in range(x.shape[1]):
+            total += powers[int64(peak) - int64(x[row, i])]
+        if exponent_step is None:
+            share = 1 / total
+            for i in range(x.shape[1]):
+                out[row, i] = powers[int64(peak) - int64(x[row, i])] * share
+        else:
+            offset = math.log(total)
+            for i in range(x.shape[1]):
+                out[row, i] = (int32(peak) - int32(x[row, i])) * exponent_step - offset
 
 
 @exact

@@ -7,7 +7,8 @@ import math
 import operator
 from typing import Any
 
-from numpy import float32, int32
+from numpy import float32, float64, int32, int64
+from numpy import floor as wide_floor
 
 from nnrun.native.kernels.language import (
     CPU,
@@ -21,7 +22,7 @@ from nnrun.native.kernels.language import (
 ONE, HALF = float32(1), float32(0.5)
 sqrt, floor, ceil, nearest_whole, sin, cos = map(float_builtin, ("sqrt", "floor", "ceil", "rint", "sin", "cos"))
 
-add, subtract, multiply, floor_modulo, power = operator.add, operator.sub, operator.mul, operator.mod, operator.pow
+add, subtract, multiply, floor_modulo = operator.add, operator.sub, operator.mul, operator.mod
 equal, not_equal, less, less_equal = operator.eq, operator.ne, operator.lt, operator.le
 greater, greater_equal = operator.gt, operator.ge
 logical_and, logical_or, logical_not = operator.and_, operator.or_, operator.not_
@@ -61,7 +62,7 @@ def _integer_quotient(a: Any, b: Any) -> Any:
 
 @exact
 def _floor_of_quotient(a: Any, b: Any) -> Any:
-    return floor(a / b)
+    return float32(wide_floor(float64(a) / float64(b)))
 
 
 @exact
@@ -69,6 +70,23 @@ def _integer_floor_of_quotient(a: Any, b: Any) -> Any:
     return -a if b == -1 else a // b  # numba gives 0 where the quotient overflows.
 
 
+@exact
+def _real_power(base: Any, exponent: Any) -> Any:
+    return base**exponent
+
+
+@exact
+def _integer_power(base: Any, exponent: Any) -> Any:
+    """By repeated squaring. The exponent is not negative."""
+    result, factor, bits = int64(1), int64(base), int64(exponent)
+    while bits > 0:
+        result *= factor if bits & 1 else 1
+        factor *= factor
+        bits >>= 1
+    return result
+
+
+power = by_kind(floats=_real_power, integers=_integer_power)
 divide = by_kind(floats=_quotient, integers=_integer_quotient)
 floor_divide = by_kind(floats=_floor_of_quotient, integers=_integer_floor_of_quotient)
 

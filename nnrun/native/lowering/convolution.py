@@ -79,7 +79,7 @@ def convolution(builder: Builder, node: Operation) -> None:
         elif arithmetic is Arithmetic.INTEGER:
             linear = IntegerLinear(builder, [filters], [own_bias], pixels, x.dtype, x.zero_point)
         else:
-            linear = HybridLinear(builder, [filters], [own_bias], pixels, operator.asymmetric(node))
+            linear = HybridLinear(builder, [filters], [own_bias], pixels, asymmetric=True)
         if linear.dot not in images:
             images[linear.dot] = _staged_image(builder, node, linear)
         image, *quantization = images[linear.dot]

@@ -1,6 +1,7 @@
 """A chain of element-wise operations becomes one formula."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -9,7 +10,16 @@ from nnrun.native.formula import Term, Value, clamp, compute, multiply
 from nnrun.native.lowering.builder import Builder, lowers
 from nnrun.native.lowering.integers import Terms
 from nnrun.native.view import View
-from nnrun.ops.elementwise import CLAMPS, Cast, Elementwise, Select, check_divisors, clamp_range
+from nnrun.ops.elementwise import (
+    CLAMPS,
+    Cast,
+    Elementwise,
+    Select,
+    check_divisors,
+    check_exponents,
+    clamp_range,
+    truncation_range,
+)
 from nnrun.ops.integer_elementwise import IntegerArithmetic
 from nnrun.ops.quantization import Dequantize, Quantize, limits, parameters
 from nnrun.passes.tidy import Chain
@@ -33,9 +43,12 @@ def chain(builder: Builder, node: Operation) -> None:
 
 
 @lowers(Elementwise)
-def integer_division(builder: Builder, node: Operation) -> None:
-    divisors = builder.reshape(builder.view(node.inputs[1]), (-1,))
-    builder.guard("indexing.none_zero", node.layer, check_divisors, values=divisors)
+def integer_division_or_power(builder: Builder, node: Operation) -> None:
+    right = builder.reshape(builder.view(node.inputs[1]), (-1,))
+    if node.operator.divides_integers(node):
+        builder.guard("indexing.none_zero", node.layer, check_divisors, values=right)
+    else:
+        builder.guard("indexing.at_least", node.layer, check_exponents, values=right, least=0)
     _compute(builder, node, [node])
 
 
@@ -107,4 +120,12 @@ def _cast(x: Value, source: Operand, result: Operand) -> Value:
         x = Term("same", x, dtype=np.float32)
     if result.dtype == np.float16:
         return Term("narrow_to_half", Term("same", x, dtype=np.float32), dtype=np.uint16)
+    if x.dtype.kind == "f" and result.dtype.kind in "iu":
+        return _truncated(x, result.dtype)
     return Term("same", x, dtype=result.dtype)
+
+
+def _truncated(x: Value, dtype: np.dtype[Any]) -> Term:
+    low, beyond = map(x.dtype.type, truncation_range(dtype))
+    inside = Term("same", clamp(x, low, np.nextafter(beyond, low)), dtype=dtype)
+    return Term("select", Term("less", x, beyond, dtype=bool), inside, dtype.type(np.iinfo(dtype).max), dtype=dtype)

@@ -69,4 +69,9 @@ def look_up(builder: Builder, table: Array, x: View) -> View:
 
 @lowers(LookUp)
 def table_function(builder: Builder, node: Operation) -> None:
-    builder.views[node.output] = look_up(builder, node.operator.table(node), builder.view(node.inputs[0]))
+    operator, x = node.operator, node.inputs[0]
+    if operator.may_leave_domain(node):
+        stored = builder.reshape(builder.view(x), (-1,))
+        explain = functools.partial(operator.check_domain, node)
+        builder.guard("indexing.at_least", node.layer, explain, values=stored, least=x.zero_point)
+    builder.views[node.output] = look_up(builder, operator.table(node), builder.view(x))

@@ -48,7 +48,7 @@ def batch_matmul(builder: Builder, node: Operation) -> None:
 def _product(builder: Builder, node: Operation, weights: Operand, height: int) -> Layer:
     left, out = node.inputs[0], node.output
     if out.dtype != np.int32:
-        return dense_layer(builder, left, weights, ABSENT, out, height, "none", node.operator.asymmetric)
+        return dense_layer(builder, left, weights, ABSENT, out, height, "none", asymmetric=True)
     raw = builder.operand_for(builder.view(weights), weights, None)
     if left.dtype == np.int32:
         panels = builder.prepared(tiles.pack, [raw], 1)

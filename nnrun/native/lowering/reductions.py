@@ -1,6 +1,7 @@
 """Reductions and softmax."""
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from nnrun.native.formula import compute
 from nnrun.native.lowering.builder import Builder, lowers
 from nnrun.native.lowering.integers import Terms
 from nnrun.native.view import View
-from nnrun.ops.reductions import COMBINERS, IntegerSum, Reduce, RunningSum, Softmax
+from nnrun.ops.reductions import COMBINERS, IntegerSoftmax, IntegerSum, Reduce, RunningSum, Softmax
 
 
 def mean_of_rows(builder: Builder, x: View) -> View:
@@ -62,9 +63,23 @@ def running_sum(builder: Builder, node: Operation) -> None:
     builder.call("reductions.running_sum", x=x, out=out)
 
 
-@lowers(Softmax)
-def softmax(builder: Builder, node: Operation) -> None:
+def _shares_of_rows(builder: Builder, node: Operation) -> Iterator[tuple[View, View]]:
     width = node.output.shape[-1]
     x, out = builder.rows(builder.view(node.inputs[0]), width), builder.rows(builder.output(node.output), width)
     for share in builder.shares(len(x), x.size):
-        builder.call("reductions.softmax", x=x[share], out=out[share], beta=np.float32(node.operator.beta))
+        yield x[share], out[share]
+
+
+@lowers(Softmax)
+def softmax(builder: Builder, node: Operation) -> None:
+    for x, out in _shares_of_rows(builder, node):
+        builder.call("reductions.softmax", x=x, out=out, beta=np.float32(node.operator.beta))
+
+
+@lowers(IntegerSoftmax)
+def integer_softmax(builder: Builder, node: Operation) -> None:
+    operator = node.operator
+    powers = View.of(operator.powers(node))
+    step = np.float64(operator.exponent_step(node)) if operator.logarithm else None
+    for x, out in _shares_of_rows(builder, node):
+        builder.call("quantized.softmax", powers=powers, x=x, out=out, exponent_step=step)

@@ -1,21 +1,11 @@
-"""TFLite's control flow and resource variables, and the Flex operators that nnrun has."""
+"""TFLite's control flow and resource variables."""
 
 from nnrun.graph import Operand, constant
-from nnrun.ops import lists
 from nnrun.ops.base import Operator, require
 from nnrun.ops.control import If, Initialise, While
 from nnrun.ops.state import HANDLE, Handle
 from nnrun.readers.tflite.layer import LayerSource
 from nnrun.readers.tflite.tensors import text
-
-FLEX_OPERATORS: dict[str, Operator] = {
-    "FlexTensorListFromTensor": lists.FromTensor(),
-    "FlexTensorListGetItem": lists.GetItem(),
-    "FlexTensorListLength": lists.Length(),
-    "FlexTensorListReserve": lists.Reserve(),
-    "FlexTensorListSetItem": lists.SetItem(),
-    "FlexTensorListStack": lists.Stack(),
-}
 
 
 def why_unknown(name: str, custom: bool) -> str:
@@ -26,7 +16,7 @@ def why_unknown(name: str, custom: bool) -> str:
     if name.startswith("Flex"):
         return (
             f"it is TensorFlow's own {name.removeprefix('Flex')}, and nnrun's only Flex operators are lists; "
-            "convert again without SELECT_TF_OPS, or move this step out of the model"
+            "move this step out of the model, or write it with operations that have a built-in form"
         )
     return (
         "it is a custom operator, whose code is not in the file; replace it with built-in operators before converting"

@@ -37,12 +37,18 @@ def _operator_name(code: Any) -> str:
     return name
 
 
+def _empty(tensor: Operand) -> Operand:
+    """A constant without elements has no bytes, so the file cannot tell it from a tensor that is computed."""
+    return tensor.holding(np.empty(tensor.shape, tensor.dtype))
+
+
 class NetworkReader:
     def __init__(self, content: bytes) -> None:
         self.content, self.model = content, tflite.Model.GetRootAs(content)
         if self.model.Version() != SCHEMA_VERSION:
             raise damaged(f"its schema version is {self.model.Version()}, not {SCHEMA_VERSION}")
         self.buffers = [self._buffer(table, content) for table in _tables(self.model, "Buffers")]
+        self.buffers[:1] = [np.empty(0, np.uint8)]  # Buffer 0 means "no data", whatever it holds.
         self.codes = _tables(self.model, "OperatorCodes")
         self.unfinished: set[SubgraphReader] = set()
         self.variables: dict[str, Variable] = {}
@@ -53,12 +59,13 @@ class NetworkReader:
 
     def read(self) -> Network:
         graphs = tuple(subgraph.read() for subgraph in self.subgraphs)
+        signatures = {text(x.SignatureKey()): self._signature(x) for x in _tables(self.model, "SignatureDefs")}
         return Network(
             self.content,
             graphs,
             tuple(tuple(subgraph.tensors) for subgraph in self.subgraphs),
             tuple(layer for subgraph in self.subgraphs for layer in subgraph.layers),
-            {text(table.SignatureKey()): self._signature(table) for table in _tables(self.model, "SignatureDefs")},
+            {key: signature for key, signature in signatures.items() if signature},
             resource_variables(graphs) | self.variables,
             self.state_tensors,
             self.subgraphs[0].overwritten,
@@ -73,21 +80,19 @@ class NetworkReader:
         offset, size = (table.Offset(), table.Size()) if table.Offset() > 1 else (0, 0)
         return np.frombuffer(content, np.uint8, min(size, len(content) + 1), min(offset, len(content) + 1))
 
-    def _signature(self, table: Any) -> Signature:
+    def _signature(self, table: Any) -> Signature | None:
+        """None for one that no longer fits its subgraph. Tools that edit a model often leave such a one behind."""
         if table.SubgraphIndex() >= len(self.subgraphs):
-            raise damaged("a signature refers to a subgraph that does not exist")
+            return None
         subgraph = self.subgraphs[table.SubgraphIndex()]
+        tensors = dict(enumerate(subgraph.tensors))
         inputs, outputs = (
-            {text(entry.Name()): subgraph.tensor(entry.TensorIndex()) for entry in _tables(table, side)}
+            {text(entry.Name()): tensors.get(entry.TensorIndex(), ABSENT) for entry in _tables(table, side)}
             for side in ("Inputs", "Outputs")
         )
-        graph = subgraph.read()
-        if set(inputs.values()) != set(graph.inputs) or len(inputs) != len(graph.inputs):
-            raise damaged("a signature's inputs are not those of its subgraph")
-        outputs = {name: subgraph.final.get(tensor, tensor) for name, tensor in outputs.items()}
-        if not set(outputs.values()) <= set(graph.outputs):
-            raise damaged("a signature's outputs are not those of its subgraph")
-        return Signature(subgraph.index, inputs, outputs)
+        outputs = {name: subgraph.result(tensor) for name, tensor in outputs.items()}
+        fits = set(inputs.values()) == set(subgraph.inputs) and len(inputs) == len(subgraph.inputs)
+        return Signature(subgraph.index, inputs, outputs) if fits and all(outputs.values()) else None
 
 
 class SubgraphReader:
@@ -109,7 +114,7 @@ class SubgraphReader:
         self.written = set(self.inputs)
         self.layers: list[Layer] = []
         self.overwritten: dict[Operand, Operand] = {}
-        self.final: dict[Operand, Operand] = {}  # For a state tensor that is an output: its last value.
+        self.final: dict[Operand, Operand] = {}  # What stands for a tensor as an output, if not itself.
         self._graph: Graph | None = None
         self.nesting = 0  # How deep the subgraphs that it calls go.
 
@@ -137,15 +142,19 @@ class SubgraphReader:
                 raise damaged(f"subgraph {self.index} calls itself")
             self.network.unfinished.add(self)
             operations = [node for pair in enumerate(_tables(self.table, "Operators")) for node in self._layer(*pair)]
-            outputs = tuple(
-                self.final.get(tensor, tensor) for tensor in self._listed_tensors(self.table.OutputsAsNumpy())
-            )
+            outputs = self._listed_tensors(self.table.OutputsAsNumpy())
             for tensor in outputs:
-                if not tensor or not (tensor in self.written or tensor.data is not None):
+                if not self.result(tensor):
                     raise damaged(f"nothing computes the output {tensor.name!r} of subgraph {self.index}")
             self.network.unfinished.remove(self)
-            self._graph = Graph(self.inputs, outputs, tuple(operations))
+            self._graph = Graph(self.inputs, tuple(map(self.result, outputs)), tuple(operations))
         return self._graph
+
+    def result(self, tensor: Operand) -> Operand:
+        """What a tensor holds once every layer has run, or ABSENT if nothing gives it a value."""
+        if tensor not in self.final and tensor not in self.written and tensor.data is None:
+            self.final[tensor] = ABSENT if tensor.size else _empty(tensor)
+        return self.final.get(tensor, tensor)
 
     def _layer(self, index: int, table: Any) -> list[Operation]:
         if table.OpcodeIndex() >= len(self.network.codes):
@@ -188,7 +197,7 @@ class SubgraphReader:
                 if tensor in self.stateful:
                     tensor = self.read_state(source, tensor, ABSENT, 0)
                 elif tensor.size == 0:
-                    tensor = tensor.holding(np.empty(tensor.shape, tensor.dtype))
+                    tensor = _empty(tensor)
                 else:
                     raise damaged(f"{node.layer} reads the tensor {tensor.name!r} before anything writes it")
             inputs.append(tensor)

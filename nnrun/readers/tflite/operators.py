@@ -1,5 +1,8 @@
 """The table of TFLite operators."""
 
+from collections.abc import Sequence
+
+import numpy as np
 import tflite
 
 from nnrun.graph import Operand, constant
@@ -25,14 +28,25 @@ from nnrun.ops import (
 )
 from nnrun.ops.base import Operator, Refusal, require
 from nnrun.ops.elementwise import Elementwise
+from nnrun.ops.integer_elementwise import ShiftedSum
 from nnrun.readers import compositions
-from nnrun.readers.tflite import control, images, recurrent
+from nnrun.readers.emitter import REAL
+from nnrun.readers.tflite import control, flex, images, recurrent
 from nnrun.readers.tflite.layer import LayerSource, Translation
 from nnrun.readers.tflite.tensors import listed
+from nnrun.readers.tflite.versions import VERSIONS
 
 
 def _arithmetic(function: str, kind: str) -> Translation:
     return lambda source: Elementwise(function, source.activation(kind))
+
+
+def _sum(function: str, kind: str) -> Translation:
+    def translate(source: LayerSource) -> Operator:
+        by_shifts = source.options(kind).PotScaleInt16() and ShiftedSum.shifts(source.inputs(2), source.outputs(1)[0])
+        return (ShiftedSum if by_shifts else Elementwise)(function, source.activation(kind))
+
+    return translate
 
 
 def _reduce(function: str) -> Translation:
@@ -49,7 +63,7 @@ def _reordered(operator: Operator, *order: int) -> Translation:
 
 def _batch_matmul(source: LayerSource) -> Operator:
     options = source.options("BatchMatMul")
-    return matrix.BatchMatmul(options.AdjX(), options.AdjY(), options.AsymmetricQuantizeInputs())
+    return matrix.BatchMatmul(options.AdjX(), options.AdjY())
 
 
 def _concatenation(source: LayerSource) -> Operator:
@@ -71,21 +85,21 @@ def _embedding_lookup(source: LayerSource) -> None:
     if output.dtype.kind != "f" or not table.quantization:
         source.emit(indexing.Gather(), [table, indices])
         return
-    # Only the rows that are looked up become floats. As with hybrid weights, the zero point is not read.
-    require(
-        not table.quantization.axis or not table.quantization.per_channel,
-        "its table does not have a scale for each row",
-    )
+    # Only the rows that are looked up become floats.
+    encoding = table.quantization
+    require(not encoding.axis or not encoding.per_channel, "its table does not have a scale for each row")
+
+    def for_rows(numbers: Sequence[float]) -> Operand:
+        column = constant(np.reshape(numbers, (-1, *[1] * (table.rank - 1))), "float32")
+        return source.derive(indexing.Gather(), column, indices) if encoding.per_channel else column
+
     rows = source.derive(indexing.Gather(), table, indices, like=Operand(table.dtype, ()))
-    rows = source.derive(
-        elementwise.Cast(), source.derive(elementwise.Cast(), rows, like=constant(0, "int8")), like=output
-    )
-    scales = constant(table.quantization.scales, "float32")
-    if table.quantization.per_channel:
-        scales = source.derive(
-            indexing.Gather(), scales.holding(scales.value.reshape(-1, *[1] * (table.rank - 1))), indices
-        )
-    source.emit(Elementwise("multiply"), [rows, scales])
+    if table.dtype == np.uint8 and not any(encoding.zero_points):  # Old converters mean the same bits as int8.
+        rows = source.derive(elementwise.Cast(), rows, like=constant(0, "int8"))
+    rows = source.derive(elementwise.Cast(), rows, like=REAL)
+    if any(encoding.zero_points):
+        rows = source.derive(Elementwise("subtract"), rows, for_rows(encoding.zero_points))
+    source.emit(Elementwise("multiply"), [rows, for_rows(encoding.scales)])
 
 
 def _fake_quant(source: LayerSource) -> None:
@@ -96,9 +110,8 @@ def _fake_quant(source: LayerSource) -> None:
 def _fully_connected(source: LayerSource) -> Operator:
     options = source.options("FullyConnected")
     require(not options.WeightsFormat(), "its weights are in the shuffled format")
-    return matrix.FullyConnected(
-        source.activation("FullyConnected"), options.KeepNumDims(), options.AsymmetricQuantizeInputs()
-    )
+    # Like XNNPACK, a hybrid layer quantises its input asymmetrically whatever the file says. That is never coarser.
+    return matrix.FullyConnected(source.activation("FullyConnected"), options.KeepNumDims())
 
 
 def _gather(source: LayerSource) -> Operator:
@@ -156,7 +169,7 @@ def _strided_slice(source: LayerSource) -> Operator:
 
 OPERATORS: dict[str, Translation] = images.IMAGE_OPERATORS | {
     "ABS": Elementwise("absolute"),
-    "ADD": _arithmetic("add", "Add"),
+    "ADD": _sum("add", "Add"),
     "ADD_N": lambda source: compositions.add_all(source, source.layer.inputs),
     "ARG_MAX": ranking.ArgExtreme(largest=True),
     "ARG_MIN": ranking.ArgExtreme(largest=False),
@@ -273,7 +286,7 @@ OPERATORS: dict[str, Translation] = images.IMAGE_OPERATORS | {
     "SQUEEZE": lambda source: views.Squeeze(listed(source.options("Squeeze").SqueezeDimsAsNumpy())),
     "STABLEHLO_COMPOSITE": control.composite,
     "STRIDED_SLICE": _strided_slice,
-    "SUB": _arithmetic("subtract", "Sub"),
+    "SUB": _sum("subtract", "Sub"),
     "SUM": _reduce("sum"),
     "SVDF": recurrent.svdf,
     "TANH": Elementwise("tanh"),
@@ -296,9 +309,14 @@ OPERATORS: dict[str, Translation] = images.IMAGE_OPERATORS | {
 
 
 def translate(source: LayerSource, custom: bool) -> None:
-    translation = (control.FLEX_OPERATORS if custom else OPERATORS).get(source.layer.name)
+    translation = (flex.FLEX_OPERATORS if custom else OPERATORS).get(source.layer.name)
     if translation is None:
         raise Refusal(control.why_unknown(source.layer.name, custom))
+    if not custom and source.layer.version > (newest := max(VERSIONS[source.layer.name])):
+        raise Refusal(
+            f"it is version {source.layer.version} of the operator, and the newest that nnrun knows is {newest}; "
+            "upgrade nnrun, or convert with an older converter"
+        )
     operator = translation if isinstance(translation, Operator) else translation(source)
     if operator:
         source.emit(operator, source.layer.inputs)

@@ -45,7 +45,7 @@ def read_tensor(tensor: Any, buffers: list[Array]) -> tuple[Operand, str]:
         raise damaged(f"tensor {name!r} has the shape {format_shape(shape)}")
     if excess := limits.excess(shape):
         raise ModelError(f"is too large: its tensor {name!r} {excess}")
-    if tensor.Buffer() >= max(len(buffers), 1):
+    if tensor.Buffer() >= len(buffers):
         raise damaged(f"tensor {name!r} refers to a buffer that does not exist")
     try:
         type_name = TYPE_NAMES.get(tensor.Type(), f"number {tensor.Type()}")
@@ -54,7 +54,7 @@ def read_tensor(tensor: Any, buffers: list[Array]) -> tuple[Operand, str]:
             not tensor._tab.GetSlot(_EXTERNAL_BUFFER_SLOT, 0, Uint32Flags),
             "is in an external buffer, which nnrun does not read",
         )
-        dtype, stored = DTYPES[type_name], buffers[tensor.Buffer()] if buffers else np.empty(0, np.uint8)
+        dtype, stored = DTYPES[type_name], buffers[tensor.Buffer()]
         if type_name == "int4":
             require(len(stored), "is int4, which nnrun takes only for weights")
             stored = _unpack_nibbles(stored)

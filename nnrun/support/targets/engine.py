@@ -38,7 +38,7 @@ def judge(target: Target, layer: Subject) -> LayerVerdict:
     found = _judge_at(target, layer, target.api)
     if found.verdict != "no":
         release = target.stages[0].table.releases.get(layer.name, {}).get(layer.version)
-        return dataclasses.replace(found, since=release)
+        return dataclasses.replace(found, since=release or None)
     for api in target.later_apis:
         if _judge_at(target, layer, api).verdict in TAKEN:
             return dataclasses.replace(found, reason=f"{found.reason}; API {api} takes it", since=str(api))

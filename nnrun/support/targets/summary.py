@@ -63,6 +63,8 @@ def _since(target: Target, verdicts: Verdicts) -> str | None:
     """The latest among the layers, if that would see every layer taken."""
     if any(found.verdict not in TAKEN and not (target.api and found.since) for found in verdicts.values()):
         return None
+    if not target.api and not all(found.since for found in verdicts.values()):
+        return None
     releases = [found.since for found in verdicts.values() if found.since]
     return max(releases, key=lambda release: tuple(map(int, release.split("."))), default=None)
 

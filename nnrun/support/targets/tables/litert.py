@@ -5,6 +5,7 @@ nnrun's own checks follow LiteRT's kernels, so these rules hold only what LiteRT
 
 import math
 
+from nnrun.readers.tflite.versions import VERSIONS
 from nnrun.support.targets.rules import (
     OUTPUT,
     Check,
@@ -33,7 +34,6 @@ from nnrun.support.targets.tables.common import (
     rescales,
     takes,
 )
-from nnrun.support.targets.tables.litert_releases import RELEASES
 from nnrun.support.verdicts import LayerVerdict
 
 CUSTOM_OPERATORS = "AudioSpectrogram Mfcc NumericVerify TFLite_Detection_PostProcess"
@@ -111,7 +111,7 @@ _KERNELS = by_operator(
 TABLE = Table(
     "LiteRT: google-ai-edge/LiteRT f6745779, tflite/core/kernels/register.cc, tflite/kernels and "
     "tflite/converter/tools/versioning/runtime_version.cc",
-    {name: (versions(max(known), min(known)), *_KERNELS.get(name, [UNREAD])) for name, known in RELEASES.items()}
+    {name: (versions(max(known), min(known)), *_KERNELS.get(name, [UNREAD])) for name, known in VERSIONS.items()}
     | by_operator((CUSTOM_OPERATORS, UNREAD)),
     unlisted=_unlisted,
     always=(
@@ -122,5 +122,5 @@ TABLE = Table(
         ),
         rank(6, "unknown"),
     ),
-    releases=RELEASES,
+    releases=VERSIONS,
 )

@@ -1,6 +1,7 @@
 """LiteRT's builtin operators, with the first release to have each of their versions, from version 1 on.
 
-Releases are numbered as TensorFlow Lite's. A dash is a version that the runtime does not take.
+Releases are numbered as TensorFlow Lite's. A dash is a version that the runtime does not take. A question mark
+is one that LiteRT 2.4.1 takes, and whose first release is not known.
 """
 
 _FIRST_RELEASES = {
@@ -12,17 +13,17 @@ _FIRST_RELEASES = {
     "ASSIGN_VARIABLE": "2.6",
     "ATAN2": "2.10",
     "AVERAGE_POOL_2D": "1.5 1.14 2.3",
-    "BATCH_MATMUL": "2.3 2.3 2.4 2.5",
+    "BATCH_MATMUL": "2.3 2.3 2.4 2.5 ?",
     "BATCH_TO_SPACE_ND": "1.6 1.14 2.3 2.12",
     "BIDIRECTIONAL_SEQUENCE_LSTM": "1.14 1.14 1.14",
     "BIDIRECTIONAL_SEQUENCE_RNN": "1.14 1.14 2.3",
     "BITCAST": "2.13",
     "BITWISE_XOR": "2.13",
     "BROADCAST_ARGS": "2.6",
-    "BROADCAST_TO": "- 2.5 2.5 2.23",
+    "BROADCAST_TO": "- 2.5 2.5 2.23 ?",
     "BUCKETIZE": "2.8",
     "CALL_ONCE": "2.5",
-    "CAST": "1.5 2.7 2.8 2.9 2.12 2.15 2.17 2.21 2.23",
+    "CAST": "1.5 2.7 2.8 2.9 2.12 2.15 2.17 2.21 2.23 ?",
     "CEIL": "1.14",
     "COMPLEX_ABS": "2.5",
     "CONCATENATION": "1.5 1.14 2.3 2.14 2.21 2.23 2.23",
@@ -34,12 +35,12 @@ _FIRST_RELEASES = {
     "DENSIFY": "2.2",
     "DEPTHWISE_CONV_2D": "1.5 1.12 1.14 2.2 2.3 2.3 2.11",
     "DEPTH_TO_SPACE": "2.1 2.5",
-    "DEQUANTIZE": "1.13.1 1.14 1.15 2.2 2.7 2.18 2.21 2.22 2.23",
+    "DEQUANTIZE": "1.13.1 1.14 1.15 2.2 2.7 2.18 2.21 2.22 2.23 ?",
     "DILATE": "2.15",
     "DIV": "1.6 2.3",
     "DYNAMIC_UPDATE_SLICE": "2.9 2.17 2.19 2.20 2.21 2.22",
     "ELU": "1.14",
-    "EMBEDDING_LOOKUP": "1.13 1.14 1.14 2.18 2.21",
+    "EMBEDDING_LOOKUP": "1.13 1.14 1.14 2.18 2.21 ?",
     "EMBEDDING_LOOKUP_SPARSE": "1.5",
     "EQUAL": "1.14 1.14 2.3 2.13 2.21",
     "EXP": "1.7 2.12",
@@ -49,11 +50,11 @@ _FIRST_RELEASES = {
     "FLOOR": "1.9",
     "FLOOR_DIV": "1.14 1.14 2.13",
     "FLOOR_MOD": "1.13 2.13",
-    "FULLY_CONNECTED": "1.5 1.10 1.14 1.14 2.0 2.1 2.3 2.3 2.3 2.11 2.15 2.17 2.18 2.21",
+    "FULLY_CONNECTED": "1.5 1.10 1.14 1.14 2.0 2.1 2.3 2.3 2.3 2.11 2.15 2.17 2.18 2.21 ? ? ?",
     "GATHER": "1.6 1.14 1.15 2.4 2.5 2.13 2.15 2.23",
     "GATHER_ND": "1.14 2.3 2.5 2.13 2.16 2.23",
     "GELU": "2.9 2.9 2.23",
-    "GREATER": "1.14 1.14",
+    "GREATER": "1.14 1.14 ?",
     "GREATER_EQUAL": "1.14 1.14 2.13",
     "HARD_SWISH": "1.15",
     "HASHTABLE": "2.5",
@@ -177,7 +178,7 @@ _FIRST_RELEASES = {
     "WHILE": "1.15",
     "ZEROS_LIKE": "1.12",
 }
-RELEASES = {
-    name: {version: release for version, release in enumerate(releases.split(), 1) if release != "-"}
+VERSIONS = {
+    name: {version: release.strip("?") for version, release in enumerate(releases.split(), 1) if release != "-"}
     for name, releases in _FIRST_RELEASES.items()
 }
