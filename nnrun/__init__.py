@@ -1,9 +1,10 @@
 """Run TFLite models on compiled, vectorised kernels."""
 
+from nnrun import lite
 from nnrun.errors import ClippingWarning, InputError, ModelError, NnrunError, RunError, UnsupportedError
 from nnrun.jobs.stream import Stream
 from nnrun.runtime.entry import TensorInfo
-from nnrun.runtime.interpreter import Interpreter
+from nnrun.runtime.interpreter import Interpreter, OpResolverType, load_delegate
 from nnrun.runtime.model import Model, load
 from nnrun.runtime.session import Session
 from nnrun.support.report import LayerReport, Report, validate
@@ -17,12 +18,15 @@ __all__ = [
     "Model",
     "ModelError",
     "NnrunError",
+    "OpResolverType",
     "Report",
     "RunError",
     "Session",
     "Stream",
     "TensorInfo",
     "UnsupportedError",
+    "lite",
     "load",
+    "load_delegate",
     "validate",
 ]

@@ -1,11 +1,22 @@
 """Arrays that lie in mapped files."""
 
 import mmap
-from typing import Any
+from typing import IO, Any
 
 
 class MappedFile(mmap.mmap):
     """Read-only."""
+
+
+def mapped_copy(file: IO[bytes]) -> MappedFile:
+    """The copy has no name, so nothing can change it, and it goes when the map does."""
+    import shutil
+    import tempfile
+
+    with tempfile.TemporaryFile() as copy:
+        shutil.copyfileobj(file, copy, 1 << 20)
+        copy.flush()
+        return MappedFile(copy.fileno(), 0, access=mmap.ACCESS_READ)
 
 
 def release(array: Any) -> None:

@@ -1,20 +1,50 @@
 """Builds an NNAPI model the way ANeuralNetworksModel does, and runs it."""
 
+import functools
 import json
+import operator
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 from numpy.typing import ArrayLike
 
-from nnrun import data
-from nnrun.errors import InputError
-from nnrun.graph import Array, Operand
+from nnrun import data, readers
+from nnrun.errors import Arguments, InputError, NnrunError, Result
+from nnrun.graph import Array, Operand, Shape, format_shape
 from nnrun.readers.nnapi.document import TYPES, VERSION
 from nnrun.runtime import binding
+from nnrun.runtime.clipping import Clipping
 from nnrun.runtime.model import Model, load
-from nnrun.support.report import validate
+from nnrun.support.report import Survey, validate
+
+
+def _explains_arguments(method: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    @functools.wraps(method)
+    def explaining(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Result:
+        try:
+            return method(*arguments, **keywords)
+        except NnrunError:
+            raise
+        except (TypeError, ValueError, OverflowError) as error:
+            raise InputError(f"{method.__name__} cannot take these arguments: {error}.") from None
+
+    return explaining
+
+
+def _integers(values: Sequence[int]) -> list[int]:
+    """Unlike `int`, this neither cuts off a fraction nor reads a string."""
+    return list(map(operator.index, values))
+
+
+def _require_declared_shape(declared: Operand, shape: Shape) -> None:
+    """An operand without dimensions has any rank."""
+    if declared.rank and not binding.fits(shape, declared.open_shape):
+        raise InputError(
+            f"{declared.name} is declared as {format_shape(declared.open_shape)}, but its operation gives "
+            f"{format_shape(shape)}. Correct its dimensions, or leave them open with 0."
+        )
 
 
 class ModelBuilder:
@@ -42,6 +72,7 @@ class ModelBuilder:
             raise InputError(f"There is no operand {index}; {len(operands)} have been added.")
         return operands[index]
 
+    @_explains_arguments
     def add_operand(self, type: str, dimensions: Sequence[int] = (), scale: float = 0, zero_point: int = 0) -> int:
         """Returns the operand's index. A dimension of 0 is open."""
         type = str(type).removeprefix("ANEURALNETWORKS_")
@@ -51,14 +82,15 @@ class ModelBuilder:
         operands.append(
             {
                 "type": type,
-                "dimensions": list(map(int, dimensions)),
+                "dimensions": _integers(dimensions),
                 "scale": float(scale),
-                "zero_point": int(zero_point),
+                "zero_point": operator.index(zero_point),
                 "lifetime": "temporary",
             }
         )
         return len(operands) - 1
 
+    @_explains_arguments
     def set_operand_value(self, index: int, value: ArrayLike | None) -> None:
         """Make the operand a constant, given flat or in its own shape. None omits it."""
         operand = self._operand(index)
@@ -72,31 +104,39 @@ class ModelBuilder:
             )
         operand |= {"lifetime": "constant", "value": data.tensor_json(array.ravel())["values"]}
 
+    @_explains_arguments
     def set_operand_symm_per_channel_quant_params(self, index: int, channel_dim: int, scales: Sequence[float]) -> None:
-        self._operand(index)["channel_quant"] = {"dim": int(channel_dim), "scales": list(map(float, scales))}
+        self._operand(index)["channel_quant"] = {"dim": operator.index(channel_dim), "scales": list(map(float, scales))}
 
+    @_explains_arguments
     def add_operation(self, type: str, inputs: Sequence[int], outputs: Sequence[int]) -> None:
         entry = {
             "type": str(type).removeprefix("ANEURALNETWORKS_"),
-            "inputs": list(map(int, inputs)),
-            "outputs": list(map(int, outputs)),
+            "inputs": _integers(inputs),
+            "outputs": _integers(outputs),
         }
         self._editable("operations").append(entry)
 
+    @_explains_arguments
     def identify_inputs_and_outputs(self, inputs: Sequence[int], outputs: Sequence[int]) -> None:
         for lifetime, indices in ("input", inputs), ("output", outputs):
-            self._editable(f"{lifetime}s")[:] = map(int, indices)
-            for index in indices:
+            self._editable(f"{lifetime}s")[:] = numbers = _integers(indices)
+            for index in numbers:
                 if self._operand(index)["lifetime"] in ("constant", "no_value"):
                     raise InputError(f"Operand {index} has been given a value, so it cannot be an {lifetime}.")
                 self._operand(index)["lifetime"] = lifetime
 
     def finish(self) -> None:
-        """Check the model's structure, and make it unchangeable. Unsupported operations are no error yet."""
+        """Check the model's structure and shapes, and make it unchangeable. Unsupported operations are no error yet."""
         if not self._editable("outputs"):
             raise InputError("The model has no outputs. Call identify_inputs_and_outputs first.")
         content = json.dumps(self._document).encode()
-        validate(content)
+        network = readers.read(content)
+        survey = Survey(network)
+        if not any(like.open_axes for like in network.graphs[0].inputs):
+            for declared in (operand for layer in network.layers for operand in layer.outputs):
+                if not (derived := survey.operand(declared)).dynamic:
+                    _require_declared_shape(declared, derived.shape)
         self._content = content
 
     def to_bytes(self) -> bytes:
@@ -105,6 +145,7 @@ class ModelBuilder:
             raise InputError("The model is not finished. Call finish first.")
         return self._content
 
+    @_explains_arguments
     def save(self, path: str | os.PathLike[str]) -> None:
         content = self.to_bytes()
         with data.whole_file(Path(path)) as file:
@@ -121,8 +162,11 @@ class ModelBuilder:
         if len(inputs) != len(likes):
             raise InputError(f"The model takes {len(likes)} inputs, not {len(inputs)}.")
         arrays = {name: _stored(name, value, like) for (name, like), value in zip(likes.items(), inputs, strict=True)}
-        return list(self._model.session().run(arrays).values())
+        outputs = list(self._model.session().run(arrays).values())
+        for declared, output in zip(self._model.entry.outputs.values(), outputs, strict=True):
+            _require_declared_shape(declared, output.shape)
+        return outputs
 
 
 def _stored(name: str, value: ArrayLike, like: Operand) -> Array:
-    return binding.convert(name, binding.as_array(name, value), Operand(like.dtype, like.shape), binding.Clipping())
+    return binding.convert(name, binding.as_array(name, value), Operand(like.dtype, like.shape), Clipping({}))

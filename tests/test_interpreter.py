@@ -7,8 +7,9 @@ from ai_edge_litert import interpreter as litert
 import nnrun
 from tests.harness import cases
 from tests.samples import LSTM_CELL, ROOT, WAVEFORM
-from tools.builder import build, op, placeholder
+from tools.builder import Graph, Quantization, build, op, placeholder
 from tools.builder.layers import dense
+from tools.builder.sparse import sparse_constant
 
 BOTH = pytest.mark.parametrize("kind", [litert.Interpreter, nnrun.Interpreter], ids=["litert", "nnrun"])
 OPEN_BATCH = build(op("TANH", dense(placeholder(None, 3), 2)))
@@ -112,3 +113,49 @@ def test_what_is_no_model_or_shape_is_named():
         nnrun.Interpreter(3)
     with pytest.raises(nnrun.InputError, match="not a shape"):
         nnrun.Interpreter(ROOT / "models/flex_gru.tflite").resize_tensor_input(0, [None, 4, 3])
+
+
+@cases(
+    left_out_operands=WAVEFORM.read_bytes(),
+    scale_on_a_float=build(op("ABS", placeholder(2, quantization=Quantization(0.5, 3)), shape=(2,))),
+    shape_from_data=build(op("WHERE", placeholder(3), dtype="int64", shape=(None, 1))),
+    sparse=build(op("DENSIFY", sparse_constant(np.eye(4, dtype="f"), "dsd", blocks={1: 2}), shape=(4, 4))),
+    signature=build(
+        Graph({"z": op("NEG", x := placeholder(1), shape=(1,)), "a": op("ABS", x, shape=(1,))}, signature="s")
+    ),
+)
+def test_what_scripts_read_is_litert_s(case):
+    def details(kind):
+        interpreter = kind(model_content=case, experimental_op_resolver_type=litert.OpResolverType.BUILTIN_REF)
+        layers = interpreter._get_ops_details()
+        tensors = [interpreter._get_tensor_details(layers[0]["inputs"][0], 0)]
+        interpreter.allocate_tensors()
+        shapes = [x["shape"] for x in interpreter.get_output_details()]
+        return layers, tensors, shapes, repr(interpreter._get_full_signature_list())
+
+    np.testing.assert_equal(details(nnrun.Interpreter), details(litert.Interpreter))
+
+
+@pytest.mark.parametrize("model", [WAVEFORM, LSTM_CELL])
+def test_weights_can_be_set_between_calls(model):
+    def results(kind):
+        content = bytes(bytearray(model.read_bytes()))  # LiteRT writes into the very bytes that it is given.
+        interpreter = allocated(kind, content, experimental_op_resolver_type=litert.OpResolverType.BUILTIN_REF)
+        x = np.ones(interpreter.get_input_details()[0]["shape"], np.float32)
+        first = call(interpreter, x)
+        for number in interpreter._get_ops_details()[0]["inputs"][2:4]:
+            interpreter.set_tensor(number, -interpreter.get_tensor(number))
+        return first, interpreter.get_tensor(number), call(interpreter, x)
+
+    for ours, theirs in zip(results(nnrun.Interpreter), results(litert.Interpreter), strict=True):
+        np.testing.assert_allclose(ours, theirs, atol=1e-5)
+
+
+def test_nnrun_stands_in_for_tensorflow():
+    interpreter = allocated(
+        nnrun.lite.Interpreter,
+        experimental_delegates=[nnrun.lite.experimental.load_delegate("libabsent.so")],
+        experimental_op_resolver_type=nnrun.lite.experimental.OpResolverType.BUILTIN_REF,
+    )
+    assert call(interpreter, np.ones((1, 3), np.float32)).shape == (1, 2)
+    assert {x.name: x.value for x in nnrun.OpResolverType} == {x.name: x.value for x in litert.OpResolverType}

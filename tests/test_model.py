@@ -7,6 +7,7 @@ import pytest
 
 import nnrun
 from nnrun.graph import correct_dimensions
+from tests.harness import run
 from tests.samples import LSTM_CELL, SQUARE_WAVE, WAVEFORM
 from tools.builder import Graph, build, op, placeholder
 from tools.builder.layers import lstm_weights, sequence_lstm
@@ -111,9 +112,47 @@ def test_leading_ones_are_added_or_dropped_unless_correction_is_off():
 
 
 def test_an_open_size_that_the_model_cannot_take_names_the_layer():
-    model = nnrun.load(build(op("RESHAPE", placeholder(None, 4), [2, 2])))
-    with pytest.raises(nnrun.RunError, match=r"\[3,4\]: in layer 0 \(RESHAPE\)"):
-        model.run(np.zeros((3, 4)))
+    model = nnrun.load(build(op("RESHAPE", placeholder(1, None), [2, -1])))
+    with pytest.raises(nnrun.RunError, match=r"\[1,3\]: in layer 0 \(RESHAPE\)"):
+        model.run(np.zeros((1, 3)))
+
+
+@pytest.mark.parametrize(
+    ("layer", "length"),
+    [
+        (lambda x: op("STRIDED_SLICE", x, [0, 2], [0, 3], [1, 1], end_mask=1, shrink_axis_mask=2), 3),
+        (lambda x: op("ADD", op("RESHAPE", x, [-1, 37]), np.ones(37, np.float32)), 37),
+        (lambda x: op("SLICE", x, [0, 0], [1, 400]), 512),
+    ],
+)
+def test_a_model_is_not_judged_at_a_length_that_nobody_asked_for(layer, length):
+    content = build(layer(placeholder(None, None, name="x")))
+    assert nnrun.validate(content).supported
+    model = nnrun.load(content)
+    assert model.random_inputs()["x"].shape == (1, length)
+    interpreter = nnrun.Interpreter(model_content=content)
+    interpreter.allocate_tensors()
+    with pytest.raises(nnrun.RunError, match=r"shape \[1,1\]"):
+        interpreter.invoke()
+    assert run(interpreter, [[np.ones((1, length), np.float32)]])[0][0].size
+
+
+@pytest.mark.parametrize("shape", [(1, None, 1), (None, None, 1), (None, 1), (1, None, 1, 1), (1, None)])
+def test_a_vector_is_one_sequence(shape):
+    axis = len(shape) - 1 - shape[::-1].index(None)
+    assert only(nnrun.load(build(op("CUMSUM", placeholder(*shape), axis))).run([1, 2, 3])).ravel().tolist() == [1, 3, 6]
+
+
+def test_steps_never_become_sequences_of_one_step():
+    with pytest.raises(nnrun.InputError, match=r"\[1,\?,1,3\]"):
+        nnrun.load(build(op("CUMSUM", placeholder(1, None, 1, 3), 1))).run(np.ones((5, 3)))
+
+
+def test_a_file_whose_input_is_no_tensor_of_numbers_gets_a_report():
+    text = placeholder(1, dtype="string", name="path")
+    report = nnrun.validate(build(Graph(op("TANH", placeholder(1)), signature="infer"), Graph(text, signature="save")))
+    assert [layer.supported for layer in report.layers] == [True]
+    assert not report.supported and "'path' is not a tensor of numbers" in report.notes[-1]
 
 
 def test_several_signatures_need_a_choice():

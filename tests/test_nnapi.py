@@ -118,3 +118,34 @@ def test_a_faulty_file_is_explained(change, message):
 def test_a_finished_model_cannot_change():
     with pytest.raises(nnrun.InputError, match="finished"):
         nnapi_operation("TANH", [(1,)], [(1,)]).add_operand("INT32")
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda model: model.add_operand("TENSOR_FLOAT32", [1.5]),
+        lambda model: model.add_operand("TENSOR_FLOAT32", 3),
+        lambda model: model.add_operand("TENSOR_FLOAT32", [1], scale="fine"),
+        lambda model: model.set_operand_value("x", 1),
+        lambda model: model.set_operand_symm_per_channel_quant_params(0, None, [1]),
+        lambda model: model.add_operation("TANH", 0, [None]),
+        lambda model: model.identify_inputs_and_outputs(0, 0),
+    ],
+)
+def test_a_wrong_argument_is_an_input_error(call):
+    model = nnrun.nnapi.ModelBuilder()
+    model.add_operand("TENSOR_FLOAT32", [1])
+    with pytest.raises(nnrun.InputError, match="cannot take these arguments"):
+        call(model)
+
+
+@pytest.mark.parametrize(("given_shape", "declared"), [((2, 3), (3, 2)), ((2, 3), (0,)), ((0, 3), (1, 3))])
+def test_a_wrongly_declared_output_is_refused(given_shape, declared):
+    with pytest.raises(nnrun.InputError, match=r"operand_1 is declared as .* gives \[2,3\]"):
+        nnapi_operation("TANH", [given_shape], [declared]).run(np.ones((2, 3)))
+
+
+def test_a_stored_file_with_a_wrongly_declared_output_still_runs():
+    document = json.loads(nnapi_operation("TANH", [(2, 3)], [(2, 3)]).to_bytes())
+    document["operands"][1]["dimensions"] = [6]
+    assert nnrun.load(json.dumps(document).encode()).run(np.ones((2, 3)))["operand_1"].shape == (2, 3)

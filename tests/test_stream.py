@@ -5,7 +5,7 @@ import pytest
 
 import nnrun
 from tests.samples import LSTM_CELL, ROOT, WAVEFORM, saved
-from tools.builder import Graph, build, op, placeholder
+from tools.builder import Graph, build, loops, op, placeholder
 from tools.builder.layers import lstm_weights, sequence_lstm
 
 
@@ -127,3 +127,23 @@ def test_windows_never_become_the_steps_of_one_sequence(cli):
     np.save("x.npy", np.arange(12.0))
     cli("infer", saved(op("CUMSUM", placeholder(1, None, 3), 1)), "-i", "x.npy", "--window", "3", "-o", "y.npy")
     assert np.load("y.npy").tolist() == np.arange(12.0).reshape(4, 1, 3).tolist()
+
+
+def test_an_output_feeds_the_input_of_its_name():
+    x, h, c = (placeholder(1, 2, name=name) for name in "xhc")
+    outputs = {"c": op("ADD", c, h, shape=(1, 2)), "h": op("ADD", h, x, shape=(1, 2)), "y": op("NEG", c, shape=(1, 2))}
+    model = nnrun.load(build(Graph(outputs, signature="step")))
+    assert nnrun.Stream(model).run(x=np.ones((4, 2)))["c"][:, 0].tolist() == [0, 1, 3, 6]
+
+
+@pytest.mark.parametrize("batch", [1, None])
+def test_many_frames_for_resource_variables_need_a_choice(cli, batch):
+    start, x = loops.call_once(total=np.zeros((1, 1), np.float32)), placeholder(batch, 1)
+    total = op("ADD", loops.read("total", 1, 1), x)
+    model = saved(Graph(total, effects=[start, loops.assign("total", total)]))
+    np.save("x.npy", [[1], [2], [3]])
+    assert "--no-stream" in cli("infer", model, "-i", "x.npy", code=2).stderr
+    assert "1 3 6" in cli("infer", model, "-i", "x.npy", "--stream").stdout
+    assert "1 2 3" in cli("infer", model, "-i", "x.npy", "--no-stream").stdout
+    cli("infer", model)
+    cli("infer", saved(Graph(total, effects=[start])), "-i", "x.npy")  # Only read, so it is a weight.

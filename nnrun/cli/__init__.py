@@ -1,34 +1,59 @@
 """The nnrun command. Each module parses one command's arguments, calls the library and prints."""
 
+import contextlib
 import gc
+import io
+import os
+import signal
+import sys
 import warnings
+from collections.abc import Iterator
 from typing import Any
 
 import click
 
 import nnrun
 from nnrun.cli import bench, cache, compare, infer, inspect, validate
-from nnrun.cli.terminal import BAD_CALL, CHECK_FAILED, complain, remark
+from nnrun.cli.terminal import BAD_CALL, CHECK_FAILED, SIGNALLED, complain, remark
+
+_SIGPIPE = 13
+
+
+@contextlib.contextmanager
+def _exit_codes() -> Iterator[None]:
+    try:
+        yield
+    except nnrun.NnrunError as error:
+        complain(error)
+        sys.exit(CHECK_FAILED if isinstance(error, nnrun.UnsupportedError) else BAD_CALL)
+    except KeyboardInterrupt:
+        sys.exit(SIGNALLED + signal.SIGINT)
+    except OSError as error:  # Such as a full disk under stdout, or a reader that has seen enough.
+        with contextlib.suppress(OSError):
+            if not isinstance(error, BrokenPipeError):
+                complain(error)
+        for stream in filter(None, (sys.stdout, sys.stderr)):
+            try:
+                stream.flush()
+            except OSError:  # Python would try again as it ends, and change the exit code.
+                os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+        sys.exit(SIGNALLED + _SIGPIPE if isinstance(error, BrokenPipeError) else BAD_CALL)
 
 
 class Commands(click.Group):
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         gc.freeze()  # Walking the imported modules for garbage would take a tenth of a short run.
-        return super().__call__(*arguments, **keywords)
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            # A legacy terminal lacks most letters, but a file or a pipe can hold them all.
+            sys.stdout.reconfigure(encoding=None if sys.stdout.isatty() else "utf-8", errors="backslashreplace")
+        with _exit_codes():
+            return super().__call__(*arguments, **keywords)
 
     def invoke(self, context: click.Context) -> Any:
-        try:
-            with warnings.catch_warnings(action="always", category=nnrun.ClippingWarning):
-                warnings.showwarning = lambda message, *_, **__: remark(f"Warning: {message}")
-                return super().invoke(context)
-        except nnrun.NnrunError as error:
-            complain(error)
-            context.exit(CHECK_FAILED if isinstance(error, nnrun.UnsupportedError) else BAD_CALL)
-        except BrokenPipeError:
-            raise  # click ends quietly.
-        except OSError as error:  # Such as a full disk under stdout.
-            complain(error)
-            context.exit(BAD_CALL)
+        # Inside click's own handlers, which would end Ctrl-C and a closed pipe with the code of a failed check.
+        with _exit_codes(), warnings.catch_warnings(action="always", category=nnrun.ClippingWarning):
+            warnings.showwarning = lambda message, *_, **__: remark(f"Warning: {message}")
+            return super().invoke(context)
 
 
 @click.group(
@@ -40,5 +65,5 @@ class Commands(click.Group):
 def main() -> None:
     """Run TFLite models, and explain what they need.
 
-    Exit codes: 0 for success, 1 when a check says no, 2 for a bad file or call.
+    Exit codes: 0 for success, 1 when a check says no, 2 for a bad file or call, 130 after Ctrl-C.
     """

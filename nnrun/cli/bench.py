@@ -8,6 +8,7 @@ import click
 
 from nnrun.cli import options
 from nnrun.cli.terminal import print_json, print_table, say
+from nnrun.data import ReadOptions
 
 
 @click.command()
@@ -23,8 +24,7 @@ from nnrun.cli.terminal import print_json, print_table, say
 def bench(
     path: str,
     inputs: Sequence[str],
-    columns: str | None,
-    pixel_range: Any,
+    reading: ReadOptions,
     against: str | None,
     as_json: bool,
     **settings: Any,
@@ -35,7 +35,6 @@ def bench(
     """
     from nnrun.jobs import bench as job
 
-    reading = options.read_options(columns, pixel_range)
     result = job.bench(
         path, lambda model: options.read_inputs(model, inputs, reading), against_litert=bool(against), **settings
     )

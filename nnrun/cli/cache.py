@@ -32,12 +32,13 @@ def show(_: None, as_json: bool) -> None:
 @click.argument("paths", metavar="MODEL...", nargs=-1, required=True, type=click.Path())
 @click.option("--threads", type=click.IntRange(1), default=1, metavar="N", help="As the models will be run.")
 def warm(paths: Sequence[str], threads: int) -> None:
-    """Compile what these models need for their stored shapes, one sample or many."""
+    """Compile what these models need for their usual shapes, one sample or many."""
     kernels.require_writable()
     for path in paths:
         model = nnrun.load(path, threads=threads)
         for entry in map(model.with_signature, model.signatures) if len(model.signatures) > 1 else [model]:
             entry.warm()
+    kernels.require_stored()
 
 
 @cache.command()

@@ -9,6 +9,7 @@ import click
 import nnrun
 from nnrun.cli import options
 from nnrun.cli.terminal import CHECK_FAILED, print_json, print_table, say
+from nnrun.data import ReadOptions
 
 
 @click.command()
@@ -29,8 +30,7 @@ def compare(
     path: str,
     against: str,
     inputs: Sequence[str],
-    columns: str | None,
-    pixel_range: Any,
+    reading: ReadOptions,
     limit: float | None,
     as_json: bool,
     **settings: Any,
@@ -46,9 +46,7 @@ def compare(
         baseline = nnrun.Model(model.network, dataclasses.replace(model.settings, backend="reference"), model.signature)
     elif against != "litert":
         baseline = nnrun.load(against, **settings)
-    result = job.compare(
-        model, baseline, options.read_inputs(model, inputs, options.read_options(columns, pixel_range))
-    )
+    result = job.compare(model, baseline, options.read_inputs(model, inputs, reading))
     if as_json:
         print_json({"model": path, "against": against, **dataclasses.asdict(result)})
     else:
@@ -68,6 +66,8 @@ def compare(
             if result.first_growth is None
             else f"The error first grows at layer {result.first_growth}"
         )
+        if result.kernels:
+            say(f"LiteRT ran its built-in kernels, without XNNPACK ({result.kernels}).")
         say(f"{verdict}; at the outputs it is {result.output_error:.2e}.")
     if limit is not None and not result.output_error <= limit:
         raise SystemExit(CHECK_FAILED)

@@ -3,7 +3,7 @@
 import contextlib
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,11 +15,12 @@ from nnrun import data
 from nnrun.cli import options
 from nnrun.cli.options import FILE
 from nnrun.cli.results import Document, Summary, TopLines
-from nnrun.cli.terminal import CHECK_FAILED, print_json, remark, with_progress
+from nnrun.cli.terminal import CHECK_FAILED, orderly_termination, print_json, remark, with_progress
 from nnrun.graph import Array
 from nnrun.jobs import windows
 from nnrun.jobs.expect import FLOAT_ATOL, FLOAT_RTOL, Expectation
 from nnrun.jobs.ranking import Ranking
+from nnrun.jobs.stream import keeps_resource_variables
 
 COUNT, TOLERANCE = click.IntRange(1), click.FloatRange(0)
 
@@ -29,7 +30,9 @@ COUNT, TOLERANCE = click.IntRange(1), click.FloatRange(0)
 @options.input_options
 @click.option("--window", type=COUNT, metavar="ROWS", help="Cut a long recording into samples of this length.")
 @click.option("--hop", type=COUNT, metavar="ROWS", help="The distance between windows.  [default: their length]")
-@click.option("--stream", is_flag=True, help="Take the samples as frames in order, with state carried.")
+@click.option(
+    "--stream/--no-stream", default=None, help="Carry state from each sample to the next, or start each afresh."
+)
 @click.option("--feed", multiple=True, metavar="OUT=IN", help="In a stream, an output that feeds an input.")
 @click.option("--load-state", type=FILE, help="Resume a stream from this file.")
 @click.option("--save-state", type=FILE, help="Write a stream's state here when it ends.")
@@ -45,7 +48,14 @@ COUNT, TOLERANCE = click.IntRange(1), click.FloatRange(0)
 @click.option("--raw", is_flag=True, help="Give quantised outputs as their stored integers.")
 @click.option("--top", type=COUNT, metavar="K", help="Print the K best classes of each sample.")
 @click.option("--labels", type=FILE, help="A class name on each line.  [default: the model's own]")
-@click.option("--expect", type=FILE, help="Exit 1 unless the outputs match those in this file.")
+@click.option("--locale", metavar="CODE", help="Which of the model's own labels.  [default: the first]")
+@click.option(
+    "--expect",
+    multiple=True,
+    type=click.Path(),
+    metavar="[NAME=]FILE",
+    help="Exit 1 unless every output, or the one named, matches this file. May repeat.",
+)
 @click.option("--atol", type=TOLERANCE, metavar="X", help=f"Absolute tolerance.  [default: {FLOAT_ATOL} for floats]")
 @click.option("--rtol", type=TOLERANCE, metavar="X", help=f"Relative tolerance.  [default: {FLOAT_RTOL} for floats]")
 @options.json_option
@@ -60,12 +70,14 @@ def infer(
     job = Job(path, **rest)
     model = nnrun.load(path, backend, threads, dim_correction, signature, raw)
     is_smoke_test = not (job.inputs or job.outputs or job.expect or job.stream)
-    if is_smoke_test and signature is None and len(model.signatures) > 1:
-        result: Any = [job.run(model.with_signature(name), f"{name}/") for name in model.signatures]
-    else:
-        result = job.run(model)
-    if job.as_json:
-        print_json(result)
+    # Files appear last: if printing fails, a saved state must not run ahead of the results that were lost.
+    with contextlib.ExitStack() as ending:
+        if is_smoke_test and signature is None and len(model.signatures) > 1:
+            result: Any = [job.run(model.with_signature(name), ending, f"{name}/") for name in model.signatures]
+        else:
+            result = job.run(model, ending)
+        if job.as_json:
+            print_json(result)
     if job.expect and result["mismatches"]:
         raise SystemExit(CHECK_FAILED)
 
@@ -74,18 +86,18 @@ def infer(
 class Job:
     path: str
     inputs: Sequence[str]
-    columns: str | None
-    pixel_range: tuple[float, float] | None
+    reading: data.ReadOptions
     window: int | None
     hop: int | None
-    stream: bool
+    stream: bool | None
     feed: Sequence[str]
     load_state: Path | None
     save_state: Path | None
     outputs: Sequence[str]
     top: int | None
     labels: Path | None
-    expect: Path | None
+    locale: str | None
+    expect: Sequence[str]
     atol: float | None
     rtol: float | None
     as_json: bool
@@ -98,51 +110,55 @@ class Job:
         if self.window and not self.inputs:
             raise click.UsageError("--window needs a recording, given with -i.")
 
-    def run(self, model: nnrun.Model, prefix: str = "") -> dict[str, Any]:
-        """Run and print. Returns what JSON has to say."""
+    def run(self, model: nnrun.Model, ending: contextlib.ExitStack, prefix: str = "") -> dict[str, Any]:
+        """Run and print. Returns what JSON has to say. The files appear when `ending` closes."""
         names = list(model.entry.outputs)
         targets = [options.split_name(argument, names) for argument in self.outputs]
         self._protect_files(model, [Path(file) for _, file in targets])
-        given = options.read_inputs(
-            model, self.inputs, options.read_options(self.columns, self.pixel_range, bool(self.window))
-        )
-        ranking = Ranking(model.network, self.top or 1, self.labels) if self.top or self.labels else None
+        reading = replace(self.reading, as_recording=bool(self.window), as_frames=bool(self.stream))
+        given = options.read_inputs(model, self.inputs, reading)
+        ranks = self.top or self.labels or self.locale
+        ranking = Ranking(model, self.top or 1, self.labels, self.locale, remark) if ranks else None
         display = Document(ranking) if self.as_json else TopLines(ranking) if ranking else Summary(prefix)
-        expectation = Expectation(data.read_arrays(self.expect), names, self.atol, self.rtol) if self.expect else None
+        goldens = [options.split_name(argument, names) for argument in self.expect]
+        expectation = Expectation(goldens, names, self.atol, self.rtol)
         stream = self._stream(model, names) if self.stream else None
         if self.window and not self.save_state:  # A state file keeps the rows that are left.
             self._account_for_rows(model, given, self.window, stream)
+        drafts = data.Drafts()
         with contextlib.ExitStack() as files:
             writers = []
             for name, file in targets:
                 chosen = [name] if name else names
-                writers.append((chosen, files.enter_context(data.output_writer(Path(file), chosen))))
-            blocks = stream.run_in_blocks(given) if stream else model.run_in_blocks(self._samples(model, given))
-            for block in map(_without_complex, with_progress(blocks, quiet=isinstance(display, TopLines))):
+                writers.append((chosen, files.enter_context(data.output_writer(Path(file), chosen, drafts))))
+            pieces = stream.pieces(given) if stream else model.pieces(self._samples(model, given))
+            for piece in with_progress(((x, x.share) for x in pieces), quiet=isinstance(display, TopLines)):
+                block = _without_complex(piece.outputs)
                 for chosen, writer in writers:
                     writer.append({name: block[name] for name in chosen})
-                display.append(block)
-                if expectation:
-                    expectation.append(block)
-        if stream and self.save_state:  # Only once the outputs are safe, so that no frame is lost.
-            stream.save(self.save_state)
+                display.append(block, piece.samples)
+                expectation.append(block)
+            ending.enter_context(orderly_termination())  # Until now no file had a name, so none could be left behind.
+            ending.enter_context(drafts)
+        if stream and self.save_state:
+            with drafts.file(self.save_state) as state:
+                stream.write_state(state)
         result: dict[str, Any] = {"model": self.path, "signature": model.signature, "random_inputs": not self.inputs}
         if isinstance(display, Document):
             result |= display.fields()
         else:
             display.show()
-        if expectation:
+        if goldens:
             result["mismatches"] = mismatches = expectation.mismatches()
-            for line in mismatches or [f"The outputs match {self.expect}."]:
+            for line in mismatches or [f"The outputs match {', '.join(self.expect)}."]:
                 remark(line)
-            if expectation.unchecked:
-                remark(f"Not checked, as the golden file lacks them: {', '.join(expectation.unchecked)}.")
         return result
 
     def _protect_files(self, model: nnrun.Model, outputs: Sequence[Path]) -> None:
         """Before any work: all that is to be written can be, and replaces nothing else that this call names."""
         inputs = [options.split_name(argument, list(model.entry.inputs))[1] for argument in self.inputs]
-        taken = [self.path, *inputs, self.labels, self.expect]
+        goldens = [options.split_name(argument, list(model.entry.outputs))[1] for argument in self.expect]
+        taken = [self.path, *inputs, *goldens, self.labels]
         for path in (*outputs, *filter(None, [self.save_state])):
             state = None if path is self.save_state else self.load_state  # A stream may resume in place.
             if os.path.realpath(path) in map(os.path.realpath, filter(None, [*taken, state])):
@@ -170,11 +186,17 @@ class Job:
         return stream
 
     def _samples(self, model: nnrun.Model, given: Mapping[str, Array]) -> Mapping[str, Array]:
-        if not self.window:
-            return given
-        samples, hop = dict(given), self.hop or self.window
-        for name in given.keys() & model.entry.inputs.keys():
-            samples[name] = windows.cut(windows.as_rows(given[name]), model.entry.inputs[name], self.window, hop)
+        samples = dict(given)
+        if window := self.window:
+            for name in given.keys() & model.entry.inputs.keys():
+                samples[name] = windows.cut(
+                    windows.as_rows(given[name]), model.entry.inputs[name], window, self.hop or window
+                )
+        if self.stream is None and keeps_resource_variables(model) and (calls := model.count_calls(samples)) > 1:
+            raise nnrun.InputError(
+                f"The model keeps state in variables, so these {calls} samples may be one stream or separate. "
+                "Use --stream to carry the state from each to the next, or --no-stream to start each afresh."
+            )
         return samples
 
 

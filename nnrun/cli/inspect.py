@@ -1,6 +1,6 @@
 """nnrun inspect"""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import click
@@ -15,7 +15,7 @@ from nnrun.support import overview
 @options.model_argument
 @options.json_option
 def inspect(path: str, as_json: bool) -> None:
-    """Show a model's inputs, outputs, state, size and operators.
+    """Show a model's inputs, outputs, metadata, state, size and operators.
 
     Example: nnrun inspect model.tflite
     """
@@ -24,12 +24,16 @@ def inspect(path: str, as_json: bool) -> None:
         print_json(found)
         return
     say(f"{path}: {found['file_bytes']:,} bytes, {found['parameters']:,} parameters")
+    for key, value in found["metadata"].items():
+        say(f"  {key}: {' '.join(value.split())}")
     for signature in found["signatures"]:
         if signature["name"] is not None:
             say(f"signature {signature['name']}")
         for role in "input", "output":
             for tensor in signature[f"{role}s"]:
                 say(f"  {role:7}{_describe(tensor)}")
+                for line in _declared(tensor.get("metadata", {})):
+                    say(f"{'':11}{line}")
     for tensor in found["state"]:
         say(f"  {'state':7}{_describe(tensor)}")
     say("operators " + ", ".join(f"{row['count']} {row['op']} v{row['version']}" for row in found["operators"]))
@@ -45,3 +49,15 @@ def _describe(tensor: Mapping[str, Any]) -> str:
         scale, *others = quantization["scales"]
         text += ", per-channel" if others else f", scale {scale:.6g}, zero point {quantization['zero_points'][0]}"
     return text
+
+
+def _declared(metadata: Mapping[str, Any]) -> Iterator[str]:
+    for key, value in metadata.items():
+        if key == "files":
+            yield from (f"{x['role']}: {x['name']}" + f" ({x['locale']})" * bool(x["locale"]) for x in value)
+        elif key == "calibration":
+            yield f"calibration: {value['transformation']}, default score {value['default_score']:g}"
+        elif key in ("mean", "deviation"):
+            yield f"{key}: {', '.join(f'{number:g}' for number in value)}"
+        else:
+            yield f"{key.replace('_', ' ')}: {' '.join(str(value).split())}"

@@ -1,5 +1,8 @@
 """The options that several commands share, and reading the inputs that they name."""
 
+import dataclasses
+import functools
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -9,7 +12,8 @@ import click
 import nnrun
 from nnrun import data
 from nnrun.cli.terminal import remark
-from nnrun.graph import ABSENT, Array
+from nnrun.graph import ABSENT, Array, Operand
+from nnrun.readers.tflite.metadata import TensorMetadata
 
 Decorator = Callable[[Any], Any]
 FILE = click.Path(dir_okay=False, path_type=Path)
@@ -26,7 +30,7 @@ def together(*decorators: Decorator) -> Decorator:
 
 model_argument = click.argument("path", metavar="MODEL", type=click.Path())
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-input_options = together(
+_input_options = together(
     click.option(
         "-i",
         "--input",
@@ -37,7 +41,18 @@ input_options = together(
         help="An array, table, recording or image; - is stdin. May repeat.",
     ),
     click.option("--columns", metavar="LIST", help="A table's features, by name or number: x,y,z or 2-4."),
-    click.option("--pixel-range", type=(float, float), metavar="LOW HIGH", help="For black and white.  [default: 0 1]"),
+    click.option(
+        "--header/--no-header", default=None, help="Whether a table's first row is names, where it is unclear."
+    ),
+    click.option(
+        "--pixel-range",
+        type=(float, float),
+        metavar="LOW HIGH",
+        help="For black and white.  [default: the model's own]",
+    ),
+    click.option(
+        "--sample-rate", type=click.IntRange(1), metavar="HZ", help="What the model takes.  [default: the model's own]"
+    ),
 )
 load_options = together(
     click.option("--signature", metavar="NAME", help="The entry point, if the model has several."),
@@ -47,10 +62,19 @@ load_options = together(
 )
 
 
-def read_options(
-    columns: str | None, pixel_range: tuple[float, float] | None, as_recording: bool = False
-) -> data.ReadOptions:
-    return data.ReadOptions(tuple(map(str.strip, columns.split(","))) if columns else (), pixel_range, as_recording)
+def input_options(command: Callable[..., None]) -> Any:
+    """The command gets `inputs`, and the other options together as `reading`."""
+
+    @functools.wraps(command)
+    def gathering(
+        columns: str | None, header: bool | None, pixel_range: Any, sample_rate: int | None, **rest: Any
+    ) -> None:
+        picked = tuple(map(str.strip, columns.split(","))) if columns else ()
+        command(
+            reading=data.ReadOptions(picked, pixel_range, header=header, sample_rate=sample_rate, remark=remark), **rest
+        )
+
+    return _input_options(gathering)
 
 
 def split_name(argument: str, names: Sequence[str]) -> tuple[str, str]:
@@ -64,15 +88,24 @@ def split_name(argument: str, names: Sequence[str]) -> tuple[str, str]:
     return "", argument
 
 
+def _declared(model: nnrun.Model, like: Operand) -> TensorMetadata:
+    return model.metadata.of(like)
+
+
 def read_inputs(model: nnrun.Model, arguments: Sequence[str], options: data.ReadOptions) -> Mapping[str, Array]:
     if not arguments:
         remark("No input given; using seeded random data.")
+        warnings.simplefilter("ignore", nnrun.ClippingWarning)  # That random values are clipped says nothing.
         return model.random_inputs()
     likes, given = model.entry.inputs, dict[str, Array]()
     for argument in arguments:
         name, file = split_name(argument, list(likes))
         name = name or (next(iter(likes)) if len(likes) == 1 else "")
-        found = data.read_input(file, likes.get(name, ABSENT), options)
+        like = likes.get(name, ABSENT)
+        wanted = (name,) if name else tuple(likes)
+        found = data.read_input(
+            file, like, dataclasses.replace(options, names=wanted, declared=functools.partial(_declared, model, like))
+        )
         if not isinstance(found, dict):
             if not name:
                 raise nnrun.InputError(

@@ -41,10 +41,12 @@ class Summary:
     def __init__(self, prefix: str) -> None:
         self._prefix = prefix
         self._outputs: dict[str, _Statistics] = {}
+        self._samples = 0
 
-    def append(self, block: Mapping[str, Array]) -> None:
+    def append(self, block: Mapping[str, Array], samples: int) -> None:
         for name, array in block.items():
             self._outputs.setdefault(name, _Statistics(array)).add(array)
+        self._samples += samples
 
     def show(self) -> None:
         for name, seen in self._outputs.items():
@@ -57,7 +59,7 @@ class Summary:
             if seen.not_finite:
                 say(f"  {seen.not_finite} of {seen.size} values are NaN or infinite")
             elif seen.size > 1:
-                best = f"  argmax {first.argmax()}" if seen.size == shape[-1] == first.size else ""
+                best = f"  argmax {first.argmax()}" if self._samples == 1 and seen.size == shape[-1] else ""
                 say(
                     f"  min {seen.extremes[0]:.4g}  mean {seen.total / seen.size:.4g}  max {seen.extremes[1]:.4g}{best}"
                 )
@@ -69,8 +71,8 @@ class TopLines:
     def __init__(self, ranking: Ranking) -> None:
         self._ranking = ranking
 
-    def append(self, block: Mapping[str, Array]) -> None:
-        for name, rows in self._ranking.rank(block).items():
+    def append(self, block: Mapping[str, Array], samples: int) -> None:
+        for name, rows in self._ranking.rank(block, samples).items():
             for row in rows:
                 say(*[name] * (len(block) > 1), *(word for label, score in row for word in (label, f"{score:.4g}")))
 
@@ -84,9 +86,11 @@ class Document:
     def __init__(self, ranking: Ranking | None) -> None:
         self._ranking = ranking
         self._blocks: list[Mapping[str, Array]] = []
+        self._samples = 0
 
-    def append(self, block: Mapping[str, Array]) -> None:
+    def append(self, block: Mapping[str, Array], samples: int) -> None:
         self._blocks.append(block)
+        self._samples += samples
 
     def fields(self) -> dict[str, Any]:
         outputs = self._blocks[0] if len(self._blocks) == 1 else join(self._blocks) if self._blocks else {}
@@ -97,6 +101,6 @@ class Document:
                     [{"label": label, "score": data.tensor_json(np.array(score))["values"]} for label, score in row]
                     for row in rows
                 ]
-                for name, rows in self._ranking.rank(outputs).items()
+                for name, rows in self._ranking.rank(outputs, self._samples).items()
             }
         return fields

@@ -1,7 +1,11 @@
 """Printing. Results go to stdout and everything else to stderr."""
 
+import contextlib
 import json
+import re
+import signal
 import sys
+import threading
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, TypeVar
@@ -9,15 +13,16 @@ from typing import Any, TypeVar
 import click
 
 CHECK_FAILED, BAD_CALL = 1, 2
+SIGNALLED = 128  # Plus the number of the signal, as shells have it.
 PATIENCE_SECONDS = 1
 Item = TypeVar("Item")
+# Controls, line separators, changes of writing direction, and what no encoding can write.
+_STEERING = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
 
 def inert(text: object) -> str:
     """Text from a model or a file, with the characters that could steer a terminal spelt out."""
-    if str(text).isprintable():
-        return str(text)
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in str(text))
+    return _STEERING.sub(lambda found: found[0].encode("unicode_escape").decode(), str(text))
 
 
 def say(*fields: object) -> None:
@@ -56,3 +61,18 @@ def with_progress(items: Iterator[tuple[Item, float]], quiet: bool = False) -> I
                 for item, share in items:
                     yield item
                     bar.update(round(1000 * share) - bar.pos)
+
+
+@contextlib.contextmanager
+def orderly_termination() -> Iterator[None]:
+    """Inside, a request to end unwinds the stack as Ctrl-C does, so that clean-up runs."""
+    numbers = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+    is_main = threading.current_thread() is threading.main_thread()
+    numbers = [number for number in numbers if is_main and signal.getsignal(number) == signal.SIG_DFL]
+    for number in numbers:
+        signal.signal(number, lambda received, _: sys.exit(SIGNALLED + received))
+    try:
+        yield
+    finally:
+        for number in numbers:
+            signal.signal(number, signal.SIG_DFL)

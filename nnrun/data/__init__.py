@@ -1,15 +1,18 @@
 """Users' input and output files."""
 
-from nnrun.data.labels import packed_labels, read_labels
+from nnrun.data.drafts import Drafts, require_writable, whole_file
+from nnrun.data.labels import packed_files, packed_labels, read_labels
 from nnrun.data.reading import read_arrays, read_input
 from nnrun.data.source import ReadOptions
 from nnrun.data.tensors import tensor_json
-from nnrun.data.writing import OutputWriter, output_writer, require_writable, whole_file
+from nnrun.data.writing import OutputWriter, output_writer
 
 __all__ = [
+    "Drafts",
     "OutputWriter",
     "ReadOptions",
     "output_writer",
+    "packed_files",
     "packed_labels",
     "read_arrays",
     "read_input",

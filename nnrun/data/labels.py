@@ -1,8 +1,9 @@
-"""Class labels, from a text file or from a model's metadata."""
+"""Class labels, from a text file or from the files that are packed into a model."""
 
 import contextlib
 import io
 import mmap
+from collections.abc import Callable
 from pathlib import Path
 from typing import IO
 
@@ -17,7 +18,7 @@ LARGEST_UNPACKED = 8 << 20
 def read_labels(path: Path | str) -> list[str]:
     """One label a line. A blank line is a class without a name, so that later classes keep their positions."""
     try:
-        labels = _labels(io.BytesIO(Path(path).read_bytes()))
+        labels = _lines(io.BytesIO(Path(path).read_bytes()))
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
     except UnicodeError:
@@ -27,11 +28,8 @@ def read_labels(path: Path | str) -> list[str]:
     return labels
 
 
-def packed_labels(content: bytes | mmap.mmap) -> dict[str, list[str]]:
-    """The label files in the zip archive that TFLite metadata appends to a model, by name.
-
-    Labels are a convenience, so whatever is damaged or too large is left out and the model still runs.
-    """
+def packed_files(content: bytes | mmap.mmap, is_wanted: Callable[[str], bool]) -> dict[str, list[str]]:
+    """The lines of text files in the zip archive at a model's end, by name, unless damaged or too large."""
     import zipfile
     import zlib
 
@@ -42,12 +40,17 @@ def packed_labels(content: bytes | mmap.mmap) -> dict[str, list[str]]:
         for entry in archive.infolist():
             # zipfile puts no bound on what the other methods of compression unpack at once.
             is_bounded = entry.compress_type in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
-            if _names_labels(entry.filename) and is_bounded and entry.file_size <= allowance:
+            if is_wanted(entry.filename) and is_bounded and entry.file_size <= allowance:
                 allowance -= entry.file_size
                 with contextlib.suppress(*damage), archive.open(entry) as member:
-                    if labels := _labels(io.BytesIO(member.read(entry.file_size))):
-                        found[entry.filename] = labels
+                    if lines := _lines(io.BytesIO(member.read(entry.file_size))):
+                        found[entry.filename] = lines
     return found
+
+
+def packed_labels(content: bytes | mmap.mmap) -> dict[str, list[str]]:
+    """The packed files whose names suggest labels, for a model whose metadata ties none to an output."""
+    return packed_files(content, _names_labels)
 
 
 def _names_labels(file_name: str) -> bool:
@@ -59,8 +62,8 @@ def _names_labels(file_name: str) -> bool:
     )
 
 
-def _labels(file: IO[bytes]) -> list[str]:
-    labels = [line.strip() for line in as_text(file)]
-    while labels and not labels[-1]:
-        labels.pop()
-    return labels
+def _lines(file: IO[bytes]) -> list[str]:
+    lines = [line.strip() for line in as_text(file)]
+    while lines and not lines[-1]:
+        lines.pop()
+    return lines

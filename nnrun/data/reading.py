@@ -34,8 +34,8 @@ def read_input(source: str, like: Operand, options: ReadOptions) -> Array | dict
         return importlib.import_module(f"nnrun.data.formats.{file_format}").read(opened, like, options)
 
 
-def read_arrays(path: Path | str) -> Array | dict[str, Array]:
-    """The arrays in a file of the kinds that `output_writer` writes."""
+def read_arrays(path: Path | str, names: tuple[str, ...] = ()) -> Array | dict[str, Array]:
+    """The arrays in a file such as `output_writer` writes. If it has any of `names`, others may be left out."""
     with _opened(str(path)) as (opened, file_format):
         if file_format == "delimited":
             from nnrun.data.formats import delimited
@@ -43,7 +43,9 @@ def read_arrays(path: Path | str) -> Array | dict[str, Array]:
             return delimited.read_outputs(opened)
         if file_format not in ("numpy_files", "json_files"):
             raise InputError(f"{opened.name} is not a file of arrays. Give a .npy, .npz, .json or .csv file.")
-        return importlib.import_module(f"nnrun.data.formats.{file_format}").read(opened, ABSENT, ReadOptions())
+        return importlib.import_module(f"nnrun.data.formats.{file_format}").read(
+            opened, ABSENT, ReadOptions(names=names)
+        )
 
 
 @contextlib.contextmanager

@@ -1,13 +1,15 @@
 """What the reader of every format is given."""
 
 import io
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import IO
+from typing import IO, TypeVar
 
 from nnrun.errors import InputError
 from nnrun.graph import Operand
+from nnrun.readers.tflite.metadata import TensorMetadata
 
-LEAST_STEPS = 8
+Member = TypeVar("Member")
 
 
 @dataclass(frozen=True)
@@ -15,6 +17,12 @@ class ReadOptions:
     columns: tuple[str, ...] = ()  # A table's features, each a header name, a 1-based number or a range such as 2-4.
     pixel_range: tuple[float, float] | None = None  # The values of black and of white.
     as_recording: bool = False  # A table's rows are time steps, so they are never reshaped into samples.
+    as_frames: bool = False  # The file feeds a stream, so a recording need not be one sample.
+    header: bool | None = None  # Whether a table has one, if the user has said.
+    sample_rate: int | None = None  # That the model takes, if the user has said.
+    names: tuple[str, ...] = ()  # The members that are wanted, of a file that has several.
+    declared: Callable[[], TensorMetadata] = TensorMetadata  # What the model's file says of the input.
+    remark: Callable[[str], object] = str  # Is told what was assumed, or left out.
 
 
 @dataclass(frozen=True)
@@ -29,13 +37,15 @@ class Source:
         if not like:
             raise InputError(f"Say which input {self.name} is for, as -i NAME=FILE.")
 
-    def require_fine_steps(self, like: Operand, remedy: str) -> None:
-        """For values from 0 to 1, which an input that was calibrated on whole numbers would flatten."""
-        if like.is_quantized and like.scale > 1 / LEAST_STEPS:
-            raise InputError(
-                f"The input {like.name!r} has steps of {like.scale:.3g}, too coarse for the values of {self.name}, "
-                f"which end at 1. {remedy}"
-            )
+    def chosen(
+        self, members: Mapping[str, Member], options: ReadOptions, is_text: Callable[[Member], bool]
+    ) -> Mapping[str, Member]:
+        """The members with the wanted names; or if there are none, all but text, such as the classes' names."""
+        kept = {name: member for name, member in members.items() if name in options.names}
+        kept = kept or {name: member for name, member in members.items() if not is_text(member)} or dict(members)
+        if unused := [name for name in members if name not in kept]:
+            options.remark(f"Not used from {self.name}: {', '.join(unused)}.")
+        return kept
 
     def refuse_columns(self, options: ReadOptions) -> None:
         if options.columns:

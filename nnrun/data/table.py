@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from nnrun.data.source import ReadOptions
 from nnrun.errors import InputError
 from nnrun.graph import Array, Operand, Shape
+from nnrun.runtime.binding import sequence_axis
 
 NAMES_SHOWN = 12
 
@@ -35,10 +36,12 @@ def _positions(source_name: str, column: str, header: Sequence[str], width: int)
 
 
 def as_samples(table: Array, like: Operand, options: ReadOptions) -> Array:
-    """A table of [rows, columns], reshaped where each row, or its only column, is one flattened sample."""
+    """A table of [rows, columns], reshaped where each row, or its only column, is one flattened sample or sequence."""
     if options.as_recording or not like:
         return table
     rows, columns = table.shape
+    if columns == 1 and sequence_axis(like.open_shape) is not None:
+        return table[:, 0]
     shapes = _sample_shapes(like)
     for shape in shapes:
         if columns == math.prod(shape):

@@ -1,14 +1,11 @@
 """Writes outputs, in the format that a file's name asks for."""
 
 import contextlib
-import errno
 import importlib
-import os
-import stat
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import BinaryIO
 
+from nnrun.data.drafts import Drafts, reporting_failure, require_writable
 from nnrun.data.storage import Spool, scratch_file
 from nnrun.errors import InputError
 from nnrun.graph import Array, format_shape
@@ -21,24 +18,6 @@ WRITER_BY_SUFFIX = {
     ".tsv": ("delimited", "write_tsv"),
     ".json": ("json_files", "write"),
 }
-
-
-@contextlib.contextmanager
-def whole_file(path: Path) -> Iterator[BinaryIO]:
-    """A file that appears under its name only when it is complete. A link to it, and its permissions, are kept."""
-    require_writable(path)
-    target = Path(os.path.realpath(path))
-    draft = target.parent / f".{target.name[:50]}.{os.urandom(4).hex()}.part"
-    try:
-        with _reporting_failure(path):
-            with open(draft, "xb") as file:
-                if target.exists():
-                    draft.chmod(stat.S_IMODE(target.stat().st_mode))
-                yield file
-            draft.replace(target)
-    finally:
-        with contextlib.suppress(OSError):
-            draft.unlink()
 
 
 class OutputWriter:
@@ -57,7 +36,7 @@ class OutputWriter:
                     f"{format_shape(spool.shape)} to {array.dtype}{format_shape(array.shape)}, "
                     "so its results cannot be joined. Run the samples one at a time."
                 )
-            with _reporting_failure(self._path):
+            with reporting_failure(self._path):
                 spool.append(array)
         is_table = self._path.suffix.lower() in (".csv", ".tsv")
         if is_table and len({spool.rows for spool in self._spools.values()}) > 1:
@@ -68,8 +47,8 @@ class OutputWriter:
 
 
 @contextlib.contextmanager
-def output_writer(path: Path, names: Sequence[str]) -> Iterator[OutputWriter]:
-    """Joins the appended blocks on axis 0, and writes the file if the `with` block ends without an exception."""
+def output_writer(path: Path, names: Sequence[str], drafts: Drafts) -> Iterator[OutputWriter]:
+    """Joins the appended blocks on axis 0, and drafts the file if the `with` block ends without an exception."""
     suffix = path.suffix.lower()
     if suffix not in WRITER_BY_SUFFIX:
         raise InputError(f"Cannot write {path}: its name must end in one of {', '.join(WRITER_BY_SUFFIX)}.")
@@ -80,29 +59,11 @@ def output_writer(path: Path, names: Sequence[str]) -> Iterator[OutputWriter]:
     stack = contextlib.ExitStack()
     try:
         require_writable(path)
-        with _reporting_failure(path):  # Spools lie beside the result, because /tmp is often in memory.
+        with reporting_failure(path):  # Spools lie beside the result, because /tmp is often in memory.
             spools = {name: Spool(stack.enter_context(scratch_file(path.parent))) for name in names}
         yield OutputWriter(path, spools)
-        with whole_file(path) as file:
+        with drafts.file(path) as file:
             write(file, spools)
     finally:
         with contextlib.suppress(OSError):  # On a full disk, closing fails again and would hide the first error.
             stack.close()
-
-
-def require_writable(path: Path) -> None:
-    with _reporting_failure(path):
-        if path.is_dir():
-            raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR))
-        if path.exists() and not path.is_file():
-            raise OSError("it is not a regular file")
-        with scratch_file(Path(os.path.realpath(path)).parent):
-            pass
-
-
-@contextlib.contextmanager
-def _reporting_failure(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror or error}.") from None

@@ -15,7 +15,9 @@ from nnrun.runtime.engine import Engine
 from nnrun.runtime.model import Model
 from nnrun.runtime.session import Session
 
-NEAR_ZERO = 1e-3  # A tensor this much smaller than its layer's inputs is what is left of a cancellation.
+NEAR_ZERO = 1e-3  # A sum this much smaller than its terms is what is left of a cancellation.
+SUMS = ("ADD", "ADD_N", "SUB", "MEAN", "SUM", "SQUARED_DIFFERENCE")
+LITERT_KERNELS = "BUILTIN_WITHOUT_DEFAULT_DELEGATES"  # XNNPACK does not show the tensors between layers.
 ROUNDING = 1e-5  # Errors below this are float32's own.
 Tensors = dict[Operand, Array]
 
@@ -35,11 +37,12 @@ class Comparison:
     layers: tuple[LayerDifference, ...]
     first_growth: int | None  # The index of the layer where the error first grows, if it does.
     output_error: float
+    kernels: str | None  # LiteRT's, if it is the baseline.
 
 
 def compare(model: Model, baseline: Model | None, inputs: Mapping[str, Any]) -> Comparison:
     """One sample from fresh state. Without a baseline, that is an installed LiteRT on the same file."""
-    ours = _trace(model, inputs)
+    ours, kernels = _trace(model, inputs), None if baseline else LITERT_KERNELS
     if baseline is None:
         theirs, baseline = _trace_litert(model, ours), model
     else:
@@ -54,19 +57,23 @@ def compare(model: Model, baseline: Model | None, inputs: Mapping[str, Any]) -> 
     sizes, outputs = _sizes(baseline, theirs), set(model.entry.outputs.values())
     pairs = _matching_tensors(model, ours, baseline, theirs)
     for name, tensor in model.entry.outputs.items():
-        is_computed = tensor in ours and ours[tensor].size and tensor not in model.entry.inputs.values()
-        if is_computed and pairs.get(tensor) not in baseline.entry.outputs.values():
+        if ours[tensor].size and pairs.get(tensor) not in baseline.entry.outputs.values():
             raise InputError(f"The other model has no output like {name!r}, which is {tensor}.")
+
+    def measure(tensor: Operand) -> tuple[float, float]:
+        """The largest difference, and the error. Beside a baseline of zeros, any value is wholly wrong."""
+        twin, value = pairs[tensor], _real(ours[tensor], tensor)
+        difference = _difference(value, _real(theirs[twin], twin))
+        return float(np.abs(difference).max(initial=0)), _rms(difference) / (sizes[twin] or _rms(difference) or 1)
+
     errors: dict[Operand, float] = {}
     rows, growth = [], []
     for layer in _layers(model):
         before = max((errors.get(tensor, 0) for tensor in layer.inputs), default=0)
         for tensor in layer.outputs:
             errors[tensor] = before
-            if (twin := pairs.get(tensor)) is not None:
-                difference = _difference(_real(ours[tensor], tensor), _real(theirs[twin], twin))
-                errors[tensor] = _rms(difference) / (sizes[twin] or 1)
-                largest = float(np.abs(difference).max(initial=0))
+            if tensor in pairs:
+                largest, errors[tensor] = measure(tensor)
                 rows.append(
                     LayerDifference(layer.index, layer.name, tensor.name, largest, errors[tensor], tensor in outputs)
                 )
@@ -75,7 +82,7 @@ def compare(model: Model, baseline: Model | None, inputs: Mapping[str, Any]) -> 
         raise InputError("The two models have no layer in common.")
     worst = max(row.error for row in rows)
     first = next((row.index for row, grew in zip(rows, growth, strict=True) if grew and row.error >= worst / 10), None)
-    return Comparison(tuple(rows), first, max((row.error for row in rows if row.is_output), default=rows[-1].error))
+    return Comparison(tuple(rows), first, max((measure(x)[1] for x in outputs if x in pairs), default=0), kernels)
 
 
 def _layers(model: Model) -> list[Layer]:
@@ -83,14 +90,14 @@ def _layers(model: Model) -> list[Layer]:
 
 
 def _trace(model: Model, inputs: Mapping[str, Any]) -> Tensors:
-    """The stored values of the inputs, and of every tensor that a layer computes from them."""
+    """The stored values of the inputs, the outputs, and every tensor that a layer computes from them."""
     graph, live = model.engine.graph, set(model.entry.inputs.values())
-    kept = dict.fromkeys(graph.inputs)
+    kept = dict.fromkeys((*graph.inputs, *graph.outputs))
     made = {tensor for node in graph.operations for tensor in node.outputs}
     for layer in _layers(model):
         if not live.isdisjoint(layer.inputs):
             live.update(layer.outputs)
-            kept |= {tensor: None for tensor in layer.outputs if tensor in made and tensor.dtype.kind in "fiub"}
+            kept |= {tensor: None for tensor in layer.outputs if tensor in made and tensor.dtype.kind in "fiubc"}
     engine = Engine(model.network, Graph(graph.inputs, tuple(kept), graph.operations), model.settings)
     session = Session(engine, model.entry.inputs, {str(n): tensor for n, tensor in enumerate(kept)}, raw=True)
     return dict(zip(kept, session.run(inputs).values(), strict=True))
@@ -103,9 +110,7 @@ def _trace_litert(model: Model, ours: Tensors) -> Tensors:
     used = {*model.entry.outputs.values(), *(tensor for layer in _layers(model) for tensor in layer.inputs)}
     read = [tensor for tensor in ours if tensor in used and ours[tensor].size]
     inputs = {tensor: ours[tensor] for tensor in model.entry.inputs.values()}
-    values, _ = litert.start(
-        model.network, "BUILTIN_WITHOUT_DEFAULT_DELEGATES", inputs, read, experimental_preserve_all_tensors=True
-    )
+    values, _ = litert.start(model.network, LITERT_KERNELS, inputs, read, experimental_preserve_all_tensors=True)
     return dict(zip(read, values, strict=True))
 
 
@@ -124,9 +129,9 @@ def _matching_tensors(model: Model, ours: Tensors, twin: Model, theirs: Tensors)
     def computed(model: Model, values: Tensors) -> dict[Operand, tuple[str, tuple[int, ...]]]:
         return {x: (layer.name, values[x].shape) for layer in _layers(model) for x in layer.outputs if x in values}
 
-    left, right = computed(model, ours), computed(twin, theirs)
     if model.network is twin.network:
-        return {tensor: tensor for tensor in right}
+        return {tensor: tensor for tensor in theirs}
+    left, right = computed(model, ours), computed(twin, theirs)
     runs = difflib.SequenceMatcher(
         None, list(left.values()), list(right.values()), autojunk=False
     ).get_matching_blocks()
@@ -140,19 +145,30 @@ def _matching_tensors(model: Model, ours: Tensors, twin: Model, theirs: Tensors)
         if len(outputs[0]) == len(outputs[1]) == 1
         else ((outputs[0][name], outputs[1][name]) for name in outputs[0].keys() & outputs[1].keys())
     )
-    return pairs | {a: b for a, b in ends if a in left and b in right and left[a][1] == right[b][1]}
+    for a, b in ends:
+        pairs.pop(a, None)
+        if (ours[a].shape, a.dtype.kind == "c") == (theirs[b].shape, b.dtype.kind == "c"):
+            pairs[a] = b
+    return pairs
 
 
 def _sizes(model: Model, values: Tensors) -> dict[Operand, float]:
-    """What each tensor's error is measured against: its own RMS, or if it is near zero, its layer's inputs'."""
+    """What each tensor's error is measured against: its own RMS, or for a cancellation inside the model, its terms'."""
     sizes = {tensor: _rms(np.nan_to_num(_real(value, tensor), posinf=0, neginf=0)) for tensor, value in values.items()}
+    cancelled, outputs = set[Operand](), model.entry.outputs.values()
     for layer in _layers(model):
+        if layer.name not in SUMS and cancelled.isdisjoint(layer.inputs):
+            continue
         around = max((sizes.get(x, 0) for x in layer.inputs if x.dtype.kind == "f" or x.is_quantized), default=0)
-        sizes |= {tensor: around for tensor in layer.outputs if sizes.get(tensor, around) < NEAR_ZERO * around}
+        small = [x for x in layer.outputs if sizes.get(x, around) < NEAR_ZERO * around and x not in outputs]
+        sizes |= dict.fromkeys(small, around)
+        cancelled.update(small)
     return sizes
 
 
 def _real(value: Array, like: Operand) -> Array:
+    if value.dtype.kind == "c":
+        value = np.stack([value.real, value.imag])
     return (dequantize(value, like) if like.is_quantized else value).astype(float)
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from nnrun import data
 from nnrun.errors import InputError
 from nnrun.graph import Array, correct_dimensions, format_shape
 
@@ -21,6 +22,23 @@ class _Tally:
     row_shape: tuple[int, ...] | None = None
 
 
+def _goldens(file: str, names: Sequence[str], picked: bool) -> Mapping[str, Array]:
+    found = data.read_arrays(file, tuple(names) if picked else ())
+    if not isinstance(found, dict):
+        if len(names) != 1:
+            raise InputError(
+                f"{file} holds one unnamed array, but the model has {len(names)} outputs. Use --expect NAME={file}."
+            )
+        return {names[0]: found}
+    if picked and names[0] in found:
+        return {names[0]: found[names[0]]}
+    if len(found) == len(names) == 1:
+        return dict(zip(names, found.values(), strict=True))
+    if not found or found.keys() - set(names):
+        raise InputError(f"{file} has {', '.join(found) or 'no arrays'}, but the outputs are {', '.join(names)}.")
+    return found
+
+
 class Expectation:
     """An element passes if |got - golden| <= atol + rtol * |golden|. NaN equals only NaN.
 
@@ -28,21 +46,18 @@ class Expectation:
     """
 
     def __init__(
-        self, goldens: Array | Mapping[str, Array], names: Sequence[str], atol: float | None, rtol: float | None
+        self, files: Sequence[tuple[str, str]], names: Sequence[str], atol: float | None, rtol: float | None
     ) -> None:
-        if not isinstance(goldens, Mapping):
-            if len(names) != 1:
-                raise InputError(f"The golden file holds one unnamed array, but the model has {len(names)} outputs.")
-            goldens = {names[0]: goldens}
-        if len(goldens) == len(names) == 1:
-            goldens = dict(zip(names, goldens.values(), strict=True))
-        if not goldens or goldens.keys() - set(names):
-            raise InputError(
-                f"The golden file has {', '.join(goldens) or 'no arrays'}, but the outputs are {', '.join(names)}."
-            )
+        """Each file comes with the output that it is for, or with "" if it is for all."""
+        goldens: dict[str, Array] = {}
+        for name, file in files:
+            found = _goldens(file, [name] if name else names, picked=bool(name))
+            if twice := goldens.keys() & found.keys():
+                raise InputError(f"The output {min(twice)!r} has two goldens.")
+            goldens |= found
         self._tallies = {name: _Tally(np.atleast_1d(golden)) for name, golden in goldens.items()}
         self._atol, self._rtol = atol, rtol
-        self.unchecked = [name for name in names if name not in goldens]
+        self._lacking = [] if all(name for name, _ in files) else [name for name in names if name not in goldens]
 
     def append(self, block: Mapping[str, Array]) -> None:
         for name, tally in self._tallies.items():
@@ -82,7 +97,7 @@ class Expectation:
 
     def mismatches(self) -> list[str]:
         """A sentence for each output that fails, once all blocks are in."""
-        found = []
+        found = [f"{name} has no golden. To check only some outputs, use --expect NAME=FILE." for name in self._lacking]
         for name, tally in self._tallies.items():
             shape = (tally.rows, *(tally.row_shape or ()))
             if shape != tally.golden.shape:

@@ -1,14 +1,17 @@
 """The highest scores of a classifier's outputs, by label."""
 
-from collections.abc import Mapping, Sequence
+import functools
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from nnrun import data
-from nnrun.errors import InputError
-from nnrun.graph import Array, Network
+from nnrun.errors import InputError, ModelError
+from nnrun.graph import Array
+from nnrun.jobs.calibration import Sigmoids
+from nnrun.runtime.model import Model
 
 
 class Ranked(NamedTuple):
@@ -17,27 +20,76 @@ class Ranked(NamedTuple):
 
 
 class Ranking:
-    """Labels come from a file, or else from the model's metadata. They name any output of their length."""
+    """A label file names every output of its length. Other labels, and calibration, come from the model's metadata."""
 
-    def __init__(self, network: Network, count: int, labels: Path | None = None) -> None:
-        self._count, self._file = count, labels
-        self._label_sets = [data.read_labels(labels)] if labels else list(data.packed_labels(network.content).values())
-
-    def rank(self, outputs: Mapping[str, Array]) -> dict[str, list[list[Ranked]]]:
-        """For each output, the best classes of each row along its last axis."""
-        rows = {name: np.atleast_1d(array) for name, array in outputs.items() if array.size}
-        widths = sorted({array.shape[-1] for array in rows.values()})
-        if self._file and len(self._label_sets[0]) not in widths:
+    def __init__(
+        self,
+        model: Model,
+        count: int,
+        labels: Path | None = None,
+        locale: str | None = None,
+        remark: Callable[[str], object] = str,
+    ) -> None:
+        self._model, self._count, self._locale, self._remark = model, count, locale, remark
+        self._file, self._given = labels, data.read_labels(labels) if labels else []
+        self._declared = {name: model.metadata.of(like) for name, like in model.entry.outputs.items()}
+        self._labels = functools.cache(self._find_labels)
+        self._sigmoids = functools.cache(self._find_sigmoids)
+        locales = {x.locale for tensor in self._declared.values() for x in tensor.files if x.role == "labels"}
+        if locale and locale not in locales:
             raise InputError(
-                f"{self._file} has {len(self._label_sets[0])} labels, "
-                f"but the model has {' or '.join(map(str, widths))} classes."
+                f"The model has no labels for {locale!r}. It has {', '.join(sorted(locales - {''})) or 'no locales'}."
             )
-        return {name: self._best(array.reshape(-1, array.shape[-1]).astype(float)) for name, array in rows.items()}
 
-    def _best(self, scores: Array) -> list[list[Ranked]]:
-        width = scores.shape[1]
-        labels: Sequence[object] = next((labels for labels in self._label_sets if len(labels) == width), range(width))
+    def rank(self, outputs: Mapping[str, Array], samples: int) -> dict[str, list[list[Ranked]]]:
+        """For each output, the best classes of each row of scores."""
+        rows = {name: _rows(array, samples) for name, array in outputs.items() if array.size}
+        widths = sorted({array.shape[1] for array in rows.values()})
+        if self._file and len(self._given) not in widths:
+            raise InputError(
+                f"{self._file} has {len(self._given)} labels, but there are {' or '.join(map(str, widths))} classes."
+            )
+        return {name: self._best(name, scores) for name, scores in rows.items()}
+
+    def _best(self, name: str, scores: Array) -> list[list[Ranked]]:
+        labels, sigmoids = self._labels(name, scores.shape[1]), self._sigmoids(name, scores.shape[1])
+        scores = sigmoids.apply(scores) if sigmoids else scores
         # NaN comes first, so that a broken row does not pass for a confident one.
         order = np.argsort(np.where(np.isnan(scores), -np.inf, -scores), kind="stable")[:, : self._count]
         pairs = zip(order.tolist(), np.take_along_axis(scores, order, 1).tolist(), strict=True)
         return [[Ranked(str(labels[index]), score) for index, score in zip(*pair, strict=True)] for pair in pairs]
+
+    def _packed(self, name: str, role: str) -> tuple[str, list[str]]:
+        """The name and the lines of an output's file, or empty ones."""
+        files = [file for file in self._declared[name].files if file.role == role]
+        chosen = next((file.name for file in files if file.locale == self._locale), files[0].name if files else "")
+        return chosen, data.packed_files(self._model.network.content, chosen.__eq__).get(chosen, []) if chosen else []
+
+    def _find_labels(self, name: str, width: int) -> Sequence[object]:
+        if len(self._given) == width:
+            return self._given
+        file, labels = self._packed(name, "labels")
+        if not any(tensor.files for tensor in self._declared.values()):
+            fitting = [x for x in data.packed_labels(self._model.network.content).values() if len(x) == width]
+            labels = fitting[0] if len(fitting) == 1 else []
+        if file and len(labels) != width:
+            self._remark(f"The model's {file} has {len(labels)} labels for {width} classes, so {name!r} has numbers.")
+        return labels if len(labels) == width else range(width)
+
+    def _find_sigmoids(self, name: str, width: int) -> Sigmoids | None:
+        declared, like = self._declared[name].calibration, self._model.entry.outputs[name]
+        if not declared or (self._model.raw and like.is_quantized):
+            return None
+        if any(x.role == "value labels" for tensor in self._declared.values() for x in tensor.files):
+            return None  # A detector's lines go by the class in another output, not by position.
+        file, lines = self._packed(name, "score calibration")
+        if not 0 < len(lines) <= width:
+            raise ModelError(f"The model calibrates {name!r} with {len(lines)} lines, but it has {width} classes.")
+        return Sigmoids(declared, file, lines)
+
+
+def _rows(scores: Array, samples: int) -> Array:
+    """[rows, classes]. The classes lie along the last axis, or along the channels of a 1 by 1 image."""
+    if scores.ndim < 2:
+        return scores.reshape(1 if scores.size % samples else samples, -1).astype(float)
+    return scores.reshape(-1, scores.shape[1 if scores.shape[2:] == (1, 1) else -1]).astype(float)

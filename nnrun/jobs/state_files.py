@@ -4,11 +4,10 @@ import hashlib
 import json
 import os
 from collections.abc import Mapping
-from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 
-from nnrun import data
 from nnrun.errors import InputError
 from nnrun.graph import Array, Network
 
@@ -20,13 +19,12 @@ def _fingerprint(network: Network) -> str:
     return hashlib.sha256(network.content).hexdigest()
 
 
-def write(path: str | os.PathLike[str], network: Network, sections: Sections) -> None:
+def write(file: BinaryIO, network: Network, sections: Sections) -> None:
     names = [[section, name] for section, arrays in sections.items() for name in arrays]
     about = json.dumps(
         {"format": "nnrun state", "version": VERSION, "model_sha256": _fingerprint(network), "arrays": names}
     )
-    with data.whole_file(Path(path)) as file:
-        np.savez(file, *(sections[section][name] for section, name in names), about=about)
+    np.savez(file, *(sections[section][name] for section, name in names), about=about)
 
 
 def read(path: str | os.PathLike[str], network: Network) -> Sections:

@@ -3,16 +3,20 @@
 import numbers
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from pathlib import Path
+from typing import Any, BinaryIO
 
 import numpy as np
 
+from nnrun import data
 from nnrun.errors import InputError
-from nnrun.graph import Array, Operand, format_shape
+from nnrun.graph import Array, Operand, Shape, format_shape
 from nnrun.jobs import state_files, windows
+from nnrun.ops.control import Initialise, nested_operations
 from nnrun.ops.quantization import dequantize, quantize
-from nnrun.ops.state import MISSING, flag_name
+from nnrun.ops.state import MISSING, AssignVariable, ReadVariable, flag_name
 from nnrun.runtime import binding, samples
+from nnrun.runtime.clipping import Clipping
 from nnrun.runtime.model import Model
 from nnrun.runtime.pool import join
 
@@ -48,7 +52,7 @@ class Stream:
 
     def run(self, /, *inputs: Any, **named: Any) -> dict[str, Array]:
         """Run one frame, or many along axis 0, whose outputs are then joined. Empty if no window is complete."""
-        blocks = [block for block, _ in self.run_in_blocks(self._by_name(inputs, named))]
+        blocks = [piece.outputs for piece in self.pieces(self._by_name(inputs, named))]
         return join(blocks) if blocks else {}
 
     def _by_name(self, inputs: Sequence[Any], named: Mapping[str, Any]) -> dict[str, Any]:
@@ -59,7 +63,10 @@ class Stream:
 
     def run_in_blocks(self, frames: Mapping[str, Any]) -> Iterator[tuple[dict[str, Array], float]]:
         """As `run`, in bounded memory. Yields the outputs piece by piece, each with the share that is then done."""
-        entry, frames = self._model.entry, self._by_name([frames], {})
+        return ((piece.outputs, piece.share) for piece in self.pieces(frames))
+
+    def pieces(self, frames: Mapping[str, Any]) -> Iterator[samples.Piece]:
+        entry, engine, frames = self._model.entry, self._model.engine, self._by_name([frames], {})
         state_names = [name for name in entry.inputs if name not in frames]
         arrays = binding.by_name(list(entry.inputs), [{**frames, **dict.fromkeys(state_names, 0)}], {})
         arrays = {name: arrays[name] for name in arrays if name in frames}
@@ -74,18 +81,21 @@ class Stream:
         divided = samples.divide(arrays, entry.inputs, self._model.settings.dim_correction)
         if divided.count % divided.group:
             raise InputError(f"A frame is a batch of {divided.group}, so {divided.count} rows are not whole frames.")
-        clipping, done = binding.Clipping(), 0
-        for block, count, _ in divided.blocks(entry.inputs, clipping):
+        shapes = dict(zip(arrays, divided.shapes, strict=True))
+        shapes |= {name: self._fed[name].shape for name in sources if name in self._fed}
+        shapes = {name: _state_shape(entry.inputs[name], shapes, entry.inputs) for name in sources} | shapes
+        for name in sources.keys() - self._fed.keys():
+            self._fed[name] = np.full(shapes[name], entry.inputs[name].zero_point, entry.inputs[name].dtype)
+        calls = samples.calls_in_block(engine, tuple(map(shapes.__getitem__, entry.inputs))) if divided.count > 1 else 1
+        clipping, done = Clipping(engine.quantized_inside), 0
+        for block, count, *_ in divided.blocks(entry.inputs, calls, clipping):
             results = [self._step(dict(zip(arrays, frame, strict=True)), sources) for frame in zip(*block, strict=True)]
             done += count
-            yield join(results), done / divided.count
+            yield samples.Piece(join(results), done / divided.count, len(results))
         clipping.warn()
 
     def _step(self, frame: Mapping[str, Array], sources: Mapping[str, str]) -> dict[str, Array]:
         entry = self._model.entry
-        for name in sources:
-            if name not in self._fed:
-                self._fed[name] = _zeros(entry.inputs[name], frame, entry.inputs)
         stored = dict(
             zip(
                 entry.outputs,
@@ -123,8 +133,12 @@ class Stream:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write all that a new stream needs to go on as this one would."""
+        with data.whole_file(Path(path)) as file:
+            self.write_state(file)
+
+    def write_state(self, file: BinaryIO) -> None:
         sections = {"variables": self._session.state.arrays, "inputs": self._fed, "rows": self._unused_rows}
-        state_files.write(path, self._model.network, sections | {"counts": {"skip": np.array(self._skip)}})
+        state_files.write(file, self._model.network, sections | {"counts": {"skip": np.array(self._skip)}})
 
     def load(self, path: str | os.PathLike[str]) -> None:
         network = self._model.network
@@ -142,20 +156,39 @@ class Stream:
         self._skip = int(sections.get("counts", {}).get("skip", 0))
 
 
+def keeps_resource_variables(model: Model) -> bool:
+    """Whether a call reads and assigns such a variable. Only a model that is made to be streamed does."""
+    resources = model.network.variables.keys() - set(model.network.state_tensors.values())
+    if not resources:
+        return False
+    used: dict[type, set[str]] = {ReadVariable: set(), AssignVariable: set()}
+    once = {
+        x.layer
+        for node in model.engine.graph.operations
+        if isinstance(node.operator, Initialise)
+        for x in nested_operations(node.operator.graphs)
+    }
+    for node in model.engine.specialise(model.engine.example_shapes)[1].visited:
+        if type(node.operator) in used and node.inputs[0].data is not None and node.layer not in once:
+            used[type(node.operator)].add(node.operator.name(node))
+    return bool(resources & used[ReadVariable] & used[AssignVariable])
+
+
 def _one_at_a_time(frames: Array, like: Operand) -> Array:
     """An open batch axis would take all the frames side by side, and carry no state between them."""
+    if frames.ndim == 1 < like.rank and binding.sequence_axis(like.open_shape) == 0:
+        frames = frames.reshape(-1, *like.shape[1:])
     return frames[:, None] if 0 in like.open_axes and frames.ndim == like.rank > 1 else frames
 
 
-def _zeros(like: Operand, frame: Mapping[str, Array], inputs: Mapping[str, Operand]) -> Array:
+def _state_shape(like: Operand, known: Mapping[str, Shape], inputs: Mapping[str, Operand]) -> Shape:
     """An open batch axis takes the frame's size."""
-    batches = [len(array) for name, array in frame.items() if 0 in inputs[name].open_axes]
-    shape = (batches[0], *like.shape[1:]) if batches and 0 in like.open_axes else like.shape
-    return np.full(shape, like.zero_point, like.dtype)
+    batches = [shape[0] for name, shape in known.items() if 0 in inputs[name].open_axes]
+    return (batches[0], *like.shape[1:]) if batches and 0 in like.open_axes else like.shape
 
 
 def pair(outputs: Mapping[str, Operand], state: Mapping[str, Operand], asked: Mapping[str, str]) -> dict[str, str]:
-    """For each state input, the output that feeds it."""
+    """For each state input, the output that feeds it: as asked, or of its name, or the only one of its shape."""
     sources: dict[str, str] = {}
     for output, name in asked.items():
         if output not in outputs:
@@ -169,8 +202,13 @@ def pair(outputs: Mapping[str, Operand], state: Mapping[str, Operand], asked: Ma
                 f"The output {output!r} is {outputs[output]}, so it cannot feed {name!r}, which is {state[name]}."
             )
         sources[name] = output
+    free = {key: (x.dtype, x.shape) for key, x in outputs.items() if key not in asked}
+    for name, like in state.items():
+        if name not in sources and free.get(name) == (like.dtype, like.shape):
+            sources[name] = name
+            del free[name]
     candidates = {
-        name: [key for key, x in outputs.items() if key not in asked and (x.dtype, x.shape) == (like.dtype, like.shape)]
+        name: [key for key, kind in free.items() if kind == (like.dtype, like.shape)]
         for name, like in state.items()
         if name not in sources
     }

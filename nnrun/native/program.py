@@ -32,7 +32,8 @@ class Program:
             self._enter = team().around(self._enter)
         self._pristine = self._words.copy()
         self.inputs = [self._array(view) for view in plan.inputs]
-        self.outputs = [self._array(view) if isinstance(view, View) else np.empty(0) for view in plan.outputs]
+        # Until the first run, an output whose shape depends on data has the file's.
+        self.outputs = [self._array(x) if isinstance(x, View) else np.zeros(x.shape, x.dtype) for x in plan.outputs]
         self._first_step, self._end = ctypes.c_void_p(self._words.ctypes.data), plan.end
 
     def run(self) -> None:

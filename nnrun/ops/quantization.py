@@ -31,6 +31,12 @@ def parameters(like: Operand) -> tuple[Array, Array]:
     ).reshape(shape)
 
 
+def real_range(like: Operand) -> tuple[float, float]:
+    """The lowest and the highest value that a quantised tensor stands for."""
+    low, high = limits(like.dtype)
+    return like.scale * (low - like.zero_point), like.scale * (high - like.zero_point)
+
+
 def nearest_steps(real: Array, like: Operand) -> Array:
     """The stored values that would stand for these numbers if the type had no limits. NaN counts as zero."""
     scales, zero_points = parameters(like)

@@ -1,4 +1,4 @@
-"""Proves that each row of a batch's outputs depends on that row of the inputs alone.
+"""Proves, for a batch of a fixed size, that each row of the outputs depends on that row of the inputs alone.
 
 Every element gets a mark for the rows that can reach it: row r's has r's bits and their complement,
 and mixing is OR, so a mixed mark is never a row's own. An operator with no rule mixes everything.
@@ -137,27 +137,3 @@ class _Tracer:
                 self._depth -= 1
                 return carried
             carried = grown
-
-
-def differ_only_in_batch(a: Graph, b: Graph) -> bool:
-    """Whether two specialisations compute with the same constants: that is, none depends on the batch size."""
-
-    def alike(x: Operand, y: Operand) -> bool:
-        if x.data is None or y.data is None or x.data is y.data:
-            return (x.data is None) == (y.data is None)
-        return np.array_equal(x.data, y.data) or len(np.unique(np.append(x.data, y.data))) == 1
-
-    def same_work(left: Sequence[Operation], right: Sequence[Operation]) -> bool:
-        for p, q in zip(left, right, strict=False):
-            data = slice(1 if isinstance(p.operator, Rearrange) else None)  # Its other inputs only give shapes.
-            if type(p.operator) is not type(q.operator) or not all(map(alike, p.inputs[data], q.inputs[data])):
-                return False
-            if isinstance(p.operator, Chain) and not same_work(p.operator.members, q.operator.members):
-                return False
-            if isinstance(p.operator, Scan) and not (
-                p.operator.trips == q.operator.trips and differ_only_in_batch(p.operator.body, q.operator.body)
-            ):
-                return False
-        return len(left) == len(right)
-
-    return same_work(a.operations, b.operations) and all(map(alike, a.outputs, b.outputs))

@@ -1,16 +1,16 @@
 """From a file to a Network. Nothing else knows a file format."""
 
-import mmap
+import contextlib
 import os
 from typing import Any
 
 from nnrun.errors import InputError, ModelError, explains_memory
 from nnrun.graph import Network
-from nnrun.mapping import MappedFile
+from nnrun.mapping import mapped_copy
 from nnrun.readers import foreign, nnapi, tflite
 
 Source = str | os.PathLike[str] | bytes | bytearray | memoryview
-LARGEST_COPIED_FILE = 64 << 20
+LARGEST_READ_FILE = 64 << 20
 
 
 def describe(source: Source) -> str:
@@ -18,10 +18,12 @@ def describe(source: Source) -> str:
 
 
 def _contents(path: str | os.PathLike[str]) -> Any:
-    """A small file is read, so that the model outlives any change to it. A large one is mapped."""
+    """A copy, so that the model outlives any change to its file."""
     with open(path, "rb") as file:
-        if os.fstat(file.fileno()).st_size > LARGEST_COPIED_FILE:
-            return MappedFile(file.fileno(), 0, access=mmap.ACCESS_READ)
+        if os.fstat(file.fileno()).st_size > LARGEST_READ_FILE:
+            with contextlib.suppress(OSError):  # Without room for the copy on disk, it goes into memory.
+                return mapped_copy(file)
+            file.seek(0)
         return file.read()
 
 

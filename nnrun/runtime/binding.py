@@ -1,14 +1,13 @@
 """Fits a user's arrays to a model's inputs, or says why they do not fit."""
 
-import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from nnrun.errors import ClippingWarning, InputError
+from nnrun.errors import InputError
 from nnrun.graph import Array, OpenShape, Operand, Shape, correct_dimensions, format_shape
-from nnrun.ops import quantization
+from nnrun.runtime.clipping import Clipping
 
 
 def by_name(names: Sequence[str], positional: Sequence[Any], keywords: Mapping[str, Any]) -> dict[str, Array]:
@@ -43,12 +42,13 @@ def as_array(name: str, value: Any) -> Array:
     return array
 
 
-def convert(name: str, array: Array, like: Operand, clipping: "Clipping", first_row: int = 0) -> Array:
+def convert(name: str, array: Array, like: Operand, clipping: Clipping, first_row: int = 0) -> Array:
     """The array in the input's type. Floats may round, and real values are quantised; nothing else may change."""
-    if array.dtype.newbyteorder("=") == like.dtype:
-        return array
     if array.dtype.kind == "c" != like.dtype.kind:
         raise InputError(f"The input {name!r} is {like.dtype}, so it cannot hold complex numbers.")
+    clipping.watch(name, array, like)
+    if array.dtype.newbyteorder("=") == like.dtype:
+        return array
     if like.is_quantized:
         converted, changed = clipping.quantize(name, array, like), np.isnan(array)
     else:
@@ -65,37 +65,20 @@ def convert(name: str, array: Array, like: Operand, clipping: "Clipping", first_
     return converted
 
 
-class Clipping:
-    """Counts the real values that fall outside quantised inputs' ranges, to report each input once."""
-
-    def __init__(self) -> None:
-        self._counts: dict[tuple[str, Operand], tuple[int, int]] = {}
-
-    def quantize(self, name: str, real: Array, like: Operand) -> Array:
-        steps = quantization.nearest_steps(real, like)
-        stored = steps.clip(*quantization.limits(like.dtype))
-        clipped, total = self._counts.get((name, like), (0, 0))
-        self._counts[name, like] = clipped + int(np.count_nonzero(stored != steps)), total + real.size
-        return np.asarray(stored, like.dtype)
-
-    def warn(self) -> None:
-        for (name, like), (clipped, total) in self._counts.items():
-            if clipped:
-                low, high = (like.scale * (bound - like.zero_point) for bound in quantization.limits(like.dtype))
-                warnings.warn(
-                    f"{clipped} of {total} values ({clipped / total:.1%}) of the input {name!r} were clipped "
-                    f"to its range, {low:.4g} to {high:.4g}.",
-                    ClippingWarning,
-                    stacklevel=2,
-                )
-
-
 def fits(shape: Shape, wanted: OpenShape) -> bool:
     return len(shape) == len(wanted) and all(want in (None, n) for n, want in zip(shape, wanted, strict=True))
 
 
+def sequence_axis(wanted: OpenShape) -> int | None:
+    """For an input with one value a step, such as [1,?,1], the axis that a vector lies along."""
+    open_axes = [axis for axis, extent in enumerate(wanted) if extent is None]
+    return open_axes[-1] if open_axes and set(wanted) <= {1, None} else None
+
+
 def one_sample(shape: Shape, wanted: OpenShape, dim_correction: bool) -> Shape | None:
     """The shape under which an array is one sample of an input, if there is one."""
+    if dim_correction and len(shape) == 1 and (axis := sequence_axis(wanted)) is not None:
+        return tuple(shape[0] if position == axis else 1 for position in range(len(wanted)))
     if dim_correction:
         shape = (1,) * (len(wanted) - len(shape)) + correct_dimensions(shape, len(wanted))
     return shape if fits(shape, wanted) else None

@@ -1,5 +1,6 @@
 """Plans a graph once for each set of input shapes, and runs it in a caller's memory."""
 
+import dataclasses
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -18,11 +19,13 @@ from nnrun.native.team import Team
 from nnrun.native.view import aligned_zeros
 from nnrun.ops.reference import Reference
 from nnrun.ops.state import State
-from nnrun.passes.independence import differ_only_in_batch, rows_are_independent
+from nnrun.passes.independence import rows_are_independent
 from nnrun.passes.rewriter import FoldedWeights
 from nnrun.passes.samples import for_samples
 from nnrun.passes.specialise import Specialiser
+from nnrun.passes.splitting import splits_by_rows
 from nnrun.passes.tidy import prune, tidy
+from nnrun.runtime import clipping, lengths
 
 Backend = Literal["native", "reference"]
 PLANS_KEPT = 256
@@ -50,17 +53,35 @@ class Engine:
         self.stored_shapes = tuple(operand.shape for operand in graph.inputs)
         self._folded, self._context = FoldedWeights(network), Context(network.variables, settings.dim_correction, clock)
         self.plan = functools.lru_cache(PLANS_KEPT)(self._plan)
+        self.call_bytes = functools.lru_cache(PLANS_KEPT)(self._call_bytes)
+        self.can_pad = functools.lru_cache(PLANS_KEPT)(self._can_pad)
+        self.can_split = functools.lru_cache(PLANS_KEPT)(self._can_split)
+
+    @functools.cached_property
+    def quantized_inside(self) -> clipping.Ranges:
+        return clipping.quantized_inside(self.graph)
+
+    @functools.cached_property
+    def example_shapes(self) -> tuple[Shape, ...]:
+        """The stored shapes, unless the model refuses those and takes other lengths on its open axes."""
+        if not any(like.open_axes for like in self.graph.inputs):
+            return self.stored_shapes
+        refused = self.specialise(self.stored_shapes)[1].refusals.keys()
+        if not refused:
+            return self.stored_shapes
+        regardless = Specialiser(self.network, self._folded)
+        regardless.specialise(self.graph, [dataclasses.replace(like, dynamic=True) for like in self.graph.inputs])
+        if refused - regardless.refusals.keys():
+            for shapes in lengths.candidates(self.network, self.graph):
+                if self.specialise(shapes)[1].refusals.keys() <= regardless.refusals.keys():
+                    return shapes
+        return self.stored_shapes
 
     @explains_memory
     def specialise(self, shapes: Sequence[Shape]) -> tuple[Graph, Specialiser]:
         for like, shape in zip(self.graph.inputs, shapes, strict=True):
             if excess := limits.excess(shape):
                 raise InputError(f"The input {like.name!r} {excess}.")
-        for tensor in (*self.graph.inputs, *self.graph.outputs):
-            if tensor.dtype.names or (
-                tensor.dtype.hasobject and tensor in self.graph.inputs and tensor in self.graph.outputs
-            ):
-                raise UnsupportedError(f"The model's input or output {tensor.name!r} is not a tensor of numbers.")
         specialiser = Specialiser(self.network, self._folded)
         inputs = list(map(Operand.with_shape, self.graph.inputs, shapes))
         return specialiser.specialise(self.graph, inputs), specialiser
@@ -74,12 +95,19 @@ class Engine:
             )
         return plan
 
-    def _checked(self, shapes: tuple[Shape, ...]) -> tuple[Graph, Specialiser]:
+    def unusable_ends(self) -> list[Operand]:
+        """The inputs and outputs that no array can stand for, and for which no layer is refused."""
+        inputs, outputs = self.graph.inputs, self.graph.outputs
+        return [x for x in (*inputs, *outputs) if x.dtype.names or (x.dtype.hasobject and x in inputs and x in outputs)]
+
+    def checked(self, shapes: tuple[Shape, ...]) -> tuple[Graph, Specialiser]:
+        for tensor in self.unusable_ends():
+            raise UnsupportedError(f"The model's input or output {tensor.name!r} is not a tensor of numbers.")
         graph, specialiser = self.specialise(shapes)
         try:
             specialiser.raise_refusals()
         except UnsupportedError:
-            if shapes == self.stored_shapes or self.specialise(self.stored_shapes)[1].refusals:
+            if shapes == self.example_shapes or self.specialise(self.example_shapes)[1].refusals:
                 raise
             layer, reason = next(iter(specialiser.refusals.items()))
             given = ", ".join(map(format_shape, shapes))
@@ -92,23 +120,31 @@ class Engine:
         With `repeats`, the plan makes that many calls from fresh state, along a new leading axis. It has
         one thread, because blocks of samples run side by side.
         """
-        graph, specialiser = self._checked(shapes)
+        graph, specialiser = self.checked(shapes)
         if self.settings.backend != "native":
             return None, graph.outputs
         planned = for_samples(specialiser, graph, self.network.variables, repeats) if repeats else graph
         return self.lower(planned, 1 if repeats else self.threads) if planned else None, graph.outputs
 
-    def can_pad(self, shapes: tuple[Shape, ...]) -> bool:
-        """Whether spare rows on axis 0 provably leave the others' results alone."""
-        return rows_are_independent(prune(self._checked(shapes)[0]), shapes[0][0])
+    def _call_bytes(self, shapes: tuple[Shape, ...]) -> int | None:
+        """About what one call holds at once: inputs, outputs and the largest layer. None if it is refused."""
+        graph, specialiser = self.specialise(shapes)
 
-    def can_split(self, shapes: tuple[Shape, ...]) -> bool:
-        """Whether a batch on an open axis 0 provably gives the same results in pieces of these shapes."""
-        larger = tuple((shape[0] + 1, *shape[1:]) for shape in shapes)
-        (graph, first), (other, second) = self.specialise(shapes), self.specialise(larger)
-        if first.refusals or second.refusals or not differ_only_in_batch(prune(graph), prune(other)):
-            return False
-        return all(rows_are_independent(prune(x), x.inputs[0].shape[0]) for x in (graph, other))
+        def held(operands: Sequence[Operand]) -> int:
+            return sum(x.size * x.dtype.itemsize for x in operands if x.data is None)
+
+        layers = (held((*node.inputs, *node.outputs)) for node in graph.operations)
+        return None if specialiser.refusals else held((*graph.inputs, *graph.outputs)) + max(layers, default=0)
+
+    def _can_pad(self, shapes: tuple[Shape, ...]) -> bool:
+        """Whether spare rows on axis 0 provably leave the others' results alone."""
+        return rows_are_independent(prune(self.checked(shapes)[0]), shapes[0][0])
+
+    @explains_memory
+    def _can_split(self, row_shapes: tuple[Shape, ...]) -> bool:
+        """Whether any number of rows of these shapes, on an open axis 0, provably give what each gives alone."""
+        inputs = list(map(Operand.with_shape, self.graph.inputs, row_shapes))
+        return splits_by_rows(self.graph, inputs, Specialiser(self.network, self._folded))
 
 
 class ReferenceProgram:

@@ -1,26 +1,49 @@
 """LiteRT's Python Interpreter, by changing one import."""
 
+import enum
 import os
+from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
+
+import numpy as np
 
 from nnrun import readers
 from nnrun.errors import InputError
-from nnrun.graph import Array, Signature
+from nnrun.graph import Array
 from nnrun.ops.state import State
 from nnrun.runtime import binding, entry
 from nnrun.runtime.engine import Backend, Settings
-from nnrun.runtime.subgraph_runner import SubgraphRunner, tensor_details
+from nnrun.runtime.model_file import ModelFile
+from nnrun.runtime.subgraph_runner import SubgraphRunner
+
+
+class OpResolverType(enum.Enum):
+    """LiteRT's sets of kernels. nnrun has one."""
+
+    AUTO = 0
+    BUILTIN = 1
+    BUILTIN_REF = 2
+    BUILTIN_WITHOUT_DEFAULT_DELEGATES = 3
+
+
+@dataclass(frozen=True)
+class Delegate:
+    library: str
+    options: Mapping[str, Any] | None
+
+
+def load_delegate(library: str, options: Mapping[str, Any] | None = None) -> Delegate:
+    """For scripts that name a delegate. No library is loaded: nnrun runs every layer itself."""
+    return Delegate(library, options)
 
 
 class SignatureRunner:
     """Runs a signature by the names of its inputs, resizing them as needed."""
 
-    def __init__(self, runner: SubgraphRunner, signature: Signature) -> None:
+    def __init__(self, runner: SubgraphRunner, key: str | None) -> None:
         self._runner = runner
-        self._inputs, self._outputs = (
-            {name: runner.number_of(tensor) for name, tensor in side.items()}
-            for side in (signature.inputs, signature.outputs)
-        )
+        self._inputs, self._outputs = runner.numbers_of(key).values()
 
     def __call__(self, /, **inputs: Any) -> dict[str, Array]:
         given = binding.by_name(list(self._inputs), (), inputs)
@@ -65,10 +88,10 @@ class Interpreter(SubgraphRunner):
         source = model_content if model_path is None else model_path
         if source is None or (model_path is not None and model_content is not None):
             raise InputError("Give either model_path or model_content.")
-        self._settings = Settings(backend, 1 if num_threads is None else num_threads, dim_correction)
+        settings = Settings(backend, 1 if num_threads is None else num_threads, dim_correction)
         self._runners: dict[int, SubgraphRunner] = {}
         network = readers.read(source)
-        super().__init__(network, 0, self._settings, State(network.variables), experimental_preserve_all_tensors)
+        super().__init__(ModelFile(network), 0, settings, State(network.variables), experimental_preserve_all_tensors)
 
     def get_signature_list(self) -> dict[str, dict[str, list[str]]]:
         signatures = self._network.signatures.items()
@@ -77,11 +100,13 @@ class Interpreter(SubgraphRunner):
     def get_signature_runner(self, signature_key: str | None = None) -> SignatureRunner:
         if not self._network.signatures:
             raise InputError("The model has no signatures.")
-        signature = entry.choose(self._network, signature_key)
-        if signature.subgraph and signature.subgraph not in self._runners:
-            runner = SubgraphRunner(self._network, signature.subgraph, self._settings, self._state, preserve=False)
-            self._runners[signature.subgraph] = runner
-        return SignatureRunner(self._runners.get(signature.subgraph, self), signature)
+        return SignatureRunner(self._runner_of(signature_key), signature_key)
+
+    def _runner_of(self, key: str | None) -> SubgraphRunner:
+        subgraph = entry.choose(self._network, key).subgraph
+        if subgraph and subgraph not in self._runners:
+            self._runners[subgraph] = SubgraphRunner(self._file, subgraph, self._settings, self._state, preserve=False)
+        return self._runners.get(subgraph, self)
 
     def reset_all_variables(self) -> None:
         """Unlike LiteRT's, this resets resource variables too."""
@@ -94,4 +119,33 @@ class Interpreter(SubgraphRunner):
         if not 0 <= subgraph_index < self.num_subgraphs():
             raise InputError(f"There is no subgraph {subgraph_index}; the model has {self.num_subgraphs()}.")
         tensors = enumerate(self._network.tensors[subgraph_index])
-        return [tensor_details(n, tensor, tensor.shape) if subgraph_index else self.details(n) for n, tensor in tensors]
+        return [
+            self._file.details((subgraph_index, n), tensor, tensor.shape) if subgraph_index else self.details(n)
+            for n, tensor in tensors
+        ]
+
+    # These are private in LiteRT too, yet many public scripts call them.
+
+    def _get_full_signature_list(self) -> dict[str, dict[str, dict[str, int]]]:
+        return {key: self._runner_of(key).numbers_of(key) for key in sorted(self._network.signatures)}
+
+    def _get_tensor_details(self, tensor_index: int, subgraph_index: int = 0) -> dict[str, Any]:
+        return self.get_tensor_details(subgraph_index)[tensor_index] if subgraph_index else self.details(tensor_index)
+
+    def _get_op_details(self, op_index: int) -> dict[str, Any]:
+        layers = self._network.layers
+        if not 0 <= op_index < len(layers) or layers[op_index].subgraph:
+            raise InputError(f"Subgraph 0 has no layer {op_index}.")
+        layer = layers[op_index]
+        inputs, outputs = ([self._numbers[x] if x else -1 for x in side] for side in (layer.inputs, layer.outputs))
+        return {
+            "index": op_index,
+            "op_name": layer.name,
+            "inputs": np.array(inputs, np.int32),
+            "outputs": np.array(outputs, np.int32),
+            "operand_types": [self.details(number)["dtype"] for number in inputs if number >= 0],
+            "result_types": [self.details(number)["dtype"] for number in outputs],
+        }
+
+    def _get_ops_details(self) -> list[dict[str, Any]]:
+        return [self._get_op_details(layer.index) for layer in self._network.layers if not layer.subgraph]

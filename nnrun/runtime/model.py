@@ -1,6 +1,7 @@
 """A loaded model."""
 
 import functools
+import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -13,11 +14,12 @@ from nnrun.native.compiler.loader import addresses_of
 from nnrun.native.team import SERVE
 from nnrun.ops.base import Refused
 from nnrun.ops.quantization import limits
+from nnrun.readers.tflite.metadata import Metadata, read_metadata
 from nnrun.runtime import binding, entry
 from nnrun.runtime.engine import Backend, Engine, Settings
 from nnrun.runtime.entry import TensorInfo
-from nnrun.runtime.pool import SessionPool, join
-from nnrun.runtime.samples import calls_in_block
+from nnrun.runtime.pool import SessionPool
+from nnrun.runtime.samples import Piece, calls_in_block
 from nnrun.runtime.session import Session
 
 
@@ -43,7 +45,7 @@ class Model:
         if signature is not None or len(network.signatures) < 2:
             engine = self.engine
             if any(isinstance(node.operator, Refused) for graph in network.graphs for node in graph.operations):
-                engine.specialise(engine.stored_shapes)[1].raise_refusals()
+                engine.checked(engine.example_shapes)
 
     @functools.cached_property
     def entry(self) -> Signature:
@@ -52,6 +54,10 @@ class Model:
     @functools.cached_property
     def engine(self) -> Engine:
         return Engine(self.network, entry.graph_of(self.network, self.entry), self.settings)
+
+    @functools.cached_property
+    def metadata(self) -> Metadata:
+        return read_metadata(self.network)
 
     @functools.cached_property
     def _pool(self) -> SessionPool:
@@ -93,27 +99,34 @@ class Model:
 
         Arrays that hold many samples give outputs that are joined on axis 0.
         """
-        arrays = binding.by_name(list(self.entry.inputs), inputs, named)
-        outputs = self._pool.run_one(arrays)
-        return join([block for block, _ in self._pool.run_many(arrays)]) if outputs is None else outputs
+        return self._pool.run(binding.by_name(list(self.entry.inputs), inputs, named))
 
     def run_in_blocks(self, inputs: Mapping[str, Any]) -> Iterator[tuple[dict[str, Array], float]]:
         """As `run`, in bounded memory. Yields the outputs piece by piece, each with the share that is then done."""
-        return self._pool.run_many(binding.by_name(list(self.entry.inputs), [inputs], {}))
+        return ((piece.outputs, piece.share) for piece in self.pieces(inputs))
+
+    def pieces(self, inputs: Mapping[str, Any]) -> Iterator[Piece]:
+        return self._pool.pieces(binding.by_name(list(self.entry.inputs), [inputs], {}))
+
+    def count_calls(self, inputs: Mapping[str, Any]) -> int:
+        """How many calls, each from fresh state, `run` makes of these arrays."""
+        samples = self._pool.divided(binding.by_name(list(self.entry.inputs), [inputs], {}))[0]
+        return math.ceil(samples.count / samples.group) if samples else 1
 
     @explains_memory
     def warm(self) -> None:
         """Compile and load the kernels for the stored shapes, for one sample and for many."""
-        shapes, executor = self.engine.stored_shapes, self.session().executor
+        shapes, executor = self.engine.example_shapes, self.session().executor
         executor.program(shapes)
-        executor.program(shapes, calls_in_block(shapes, self.entry.inputs.values()))
+        executor.program(shapes, calls_in_block(self.engine, shapes))
         if self.engine.threads > 1:
             addresses_of([SERVE])
 
     @explains_memory
     def random_inputs(self, seed: int = 0) -> dict[str, Array]:
-        """Inputs of the stored shapes. Plain integers are 0 or 1, a valid index or length nearly anywhere."""
-        self.engine.plan(self.engine.stored_shapes, 0)  # A model past a limit is refused before its inputs are made.
+        """Inputs of shapes that run. Plain integers are 0 or 1, a valid index or length nearly anywhere."""
+        shapes = self.engine.example_shapes
+        self.engine.plan(shapes, 0)  # A model past a limit is refused before its inputs are made.
         generator = np.random.default_rng(seed)
 
         def draw(like: Operand) -> Array:
@@ -122,4 +135,5 @@ class Model:
             low, high = limits(like.dtype) if like.is_quantized else (0, 1)
             return generator.integers(low, high, like.shape, endpoint=True)
 
-        return {name: np.asarray(draw(like), like.dtype) for name, like in self.entry.inputs.items()}
+        likes = map(Operand.with_shape, self.entry.inputs.values(), shapes)
+        return {name: np.asarray(draw(like), like.dtype) for name, like in zip(self.entry.inputs, likes, strict=True)}

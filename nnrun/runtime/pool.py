@@ -1,27 +1,26 @@
 """Runs samples from fresh state, on sessions that are lent to one caller at a time."""
 
-import collections
 import contextlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import TypeVar
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
+from nnrun import workers
 from nnrun.errors import InputError, RunError, explains_memory
-from nnrun.graph import Array, Signature
-from nnrun.runtime import binding
+from nnrun.graph import Array, Shape, Signature
+from nnrun.runtime import batches, binding
+from nnrun.runtime.clipping import Clipping
 from nnrun.runtime.engine import Engine
-from nnrun.runtime.samples import Block, Samples, divide
+from nnrun.runtime.samples import Block, Piece, Samples, calls_in_block, divide
 from nnrun.runtime.session import Session
 
-OPEN_BATCH = 48
-Result = TypeVar("Result")
 Outputs = dict[str, Array]
 
 
 class SessionPool:
     def __init__(self, engine: Engine, signature: Signature, raw: bool) -> None:
         self._engine, self._signature, self._raw = engine, signature, raw
+        self._has_open_batch = bool(batches.open_rows(engine, batches.with_rows(engine.stored_shapes, 1)))
         self._idle: list[Session] = []
 
     def _borrow(self) -> Session:
@@ -34,9 +33,24 @@ class SessionPool:
         session.reset()
         self._idle.append(session)
 
+    def run(self, arrays: Mapping[str, Array]) -> Outputs:
+        """What `pieces` gives, joined. One sample is spared the work of dividing."""
+        outputs = None if self._may_divide(arrays) else self._run_one(arrays)
+        if outputs is None:
+            pieces = [piece.outputs for piece in self.pieces(arrays)]
+            return pieces[0] if len(pieces) == 1 else join(pieces)
+        return outputs
+
+    def _may_divide(self, arrays: Mapping[str, Array]) -> bool:
+        if not self._has_open_batch:
+            return False
+        name, like = next(iter(self._signature.inputs.items()))
+        shape = binding.one_sample(arrays[name].shape, like.open_shape, self._engine.settings.dim_correction)
+        return shape is None or shape[0] > 1
+
     @explains_memory
-    def run_one(self, arrays: Mapping[str, Array]) -> Outputs | None:
-        """None unless the arrays are one sample."""
+    def _run_one(self, arrays: Mapping[str, Array]) -> Outputs | None:
+        """None unless the arrays fit one call."""
         session = self._borrow()
         try:
             fitted = session.fit(arrays)
@@ -44,37 +58,45 @@ class SessionPool:
         finally:
             self._give_back(session)
 
-    def run_many(self, arrays: Mapping[str, Array]) -> Iterator[tuple[Outputs, float]]:
-        likes = self._signature.inputs
-        samples = divide(arrays, likes, self._engine.settings.dim_correction) if arrays else None
-        if samples is None or (samples.count, samples.group) == (1, 1):
-            samples = samples and self._in_pieces(samples)
-            if samples is None and (whole := self.run_one(arrays)) is not None:
-                yield whole, 1
-                return
-        samples = samples or divide(arrays, likes, self._engine.settings.dim_correction)
-        if samples.count % samples.group and not self._engine.can_pad(samples.shapes):
+    def divided(self, arrays: Mapping[str, Array]) -> tuple[Samples | None, tuple[Shape, ...]]:
+        """The samples, or None if the arrays run as one call; and the shapes of a call."""
+        if not arrays:
+            return None, ()
+        samples = divide(arrays, self._signature.inputs, self._engine.settings.dim_correction)
+        if (samples.count, samples.group) != (1, 1):
+            return samples, samples.shapes
+        if rows := batches.rows_in_call(self._engine, samples.shapes):
+            batch = dict(zip(arrays, map(np.reshape, arrays.values(), samples.shapes), strict=True))
+            shapes = batches.with_rows(samples.shapes, rows)
+            return Samples(batch, shapes, rows), shapes
+        return None, samples.shapes
+
+    def pieces(self, arrays: Mapping[str, Array]) -> Iterator[Piece]:
+        engine, likes, (samples, shapes) = self._engine, self._signature.inputs, self.divided(arrays)
+        if samples is None:
+            whole = self._run_one(dict(zip(arrays, map(np.reshape, arrays.values(), shapes), strict=True)))
+            yield Piece(whole or {}, 1, self._samples_in_call(shapes))
+            return
+        if samples.count % samples.group and not batches.rows_are_samples(engine, shapes):
             raise InputError(
                 f"The model takes batches of {samples.group}, and its rows may affect one another, "
                 f"so {samples.count} samples cannot be padded. Give a multiple of {samples.group}."
             )
-        clipping, done = binding.Clipping(), 0
-        for outputs, count in _in_order(self._run_block, samples.blocks(likes, clipping), self._engine.threads):
-            if count % samples.group:
-                outputs = {name: array[:count] for name, array in outputs.items()}
+        clipping, done, each = Clipping(engine.quantized_inside), 0, self._samples_in_call(shapes)
+        blocks = samples.blocks(likes, calls_in_block(engine, shapes), clipping)
+        for outputs, count in workers.in_order(self._run_block, blocks, engine.threads, ahead=engine.threads):
+            if padding := -count % samples.group:
+                outputs = {name: x[: len(x) * count // (count + padding)] for name, x in outputs.items()}
             done += count
-            yield outputs, done / samples.count
+            yield Piece(outputs, done / samples.count, count * each // samples.group)
         clipping.warn()
 
-    def _in_pieces(self, whole: Samples) -> Samples | None:
-        """A very large batch on an open axis as many smaller ones, where that changes no result."""
-        likes = self._signature.inputs.values()
-        sizes = {shape[0] if 0 in like.open_axes else 0 for shape, like in zip(whole.shapes, likes, strict=True)}
-        if len(sizes) > 1 or sizes.pop() <= 8 * OPEN_BATCH:
-            return None
-        shapes = tuple((OPEN_BATCH, *shape[1:]) for shape in whole.shapes)
-        arrays = dict(zip(whole.arrays, map(np.reshape, whole.arrays.values(), whole.shapes), strict=True))
-        return Samples(arrays, shapes, OPEN_BATCH) if self._engine.can_split(shapes) else None
+    def _samples_in_call(self, shapes: tuple[Shape, ...]) -> int:
+        """A vector is one sample, even where its elements are independent."""
+        matters = (
+            any(like.rank < 2 for like in self._signature.outputs.values()) and max(map(len, shapes), default=0) > 1
+        )
+        return shapes[0][0] if matters and batches.rows_are_samples(self._engine, shapes) else 1
 
     @explains_memory
     def _run_block(self, block: Block) -> tuple[Outputs, int]:
@@ -90,11 +112,15 @@ class SessionPool:
                 try:
                     results.append(session.deliver(session.call(arrays)))
                 except RunError as error:
-                    raise RunError(f"{error} That was in call {call}, counting from 0.") from None
+                    raise RunError(f"{error} That was in {_place(call, block.group)}, counting from 0.") from None
                 session.reset()
             return join(results), block.samples
         finally:
             self._give_back(session)
+
+
+def _place(call: int, group: int) -> str:
+    return f"call {call}" + f", whose rows start at row {call * group}" * (group > 1)
 
 
 def join(results: Sequence[Mapping[str, Array]]) -> dict[str, Array]:
@@ -104,19 +130,3 @@ def join(results: Sequence[Mapping[str, Array]]) -> dict[str, Array]:
         raise RunError(
             "The outputs' shapes differ from sample to sample, so they cannot be joined. Run each alone."
         ) from None
-
-
-def _in_order(run: Callable[[Block], Result], blocks: Iterator[Block], threads: int) -> Iterator[Result]:
-    """Runs blocks side by side, and reads no further ahead than the threads need."""
-    if threads == 1:
-        yield from map(run, blocks)
-        return
-    from concurrent.futures import Future, ThreadPoolExecutor
-
-    pending: collections.deque[Future[Result]] = collections.deque()
-    with ThreadPoolExecutor(threads) as pool:
-        for block in blocks:
-            pending.append(pool.submit(run, block))
-            if len(pending) > threads:
-                yield pending.popleft().result()
-        yield from (future.result() for future in pending)

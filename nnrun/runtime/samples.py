@@ -1,7 +1,7 @@
 """Arrays that hold many samples: how they divide into calls, and into blocks that bound the memory in use."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -11,8 +11,11 @@ from nnrun import mapping
 from nnrun.errors import InputError
 from nnrun.graph import Array, Operand, Shape, format_shape
 from nnrun.runtime import binding
+from nnrun.runtime.clipping import Clipping
+from nnrun.runtime.engine import Engine
 
 BLOCK_BYTES = 1 << 19  # Of input. A block's activations then stay near the cache.
+MOST_BLOCK_BYTES = 16 << 20  # Of inputs, outputs and intermediates.
 MOST_CALLS_IN_BLOCK = 96
 
 
@@ -20,11 +23,22 @@ class Block(NamedTuple):
     arrays: list[Array]  # Each [calls, *shape], in its input's type.
     samples: int  # Not counting padding.
     first_call: int
+    group: int  # Samples in a call.
 
 
-def calls_in_block(shapes: Iterable[Shape], likes: Iterable[Operand]) -> int:
-    call_bytes = sum(math.prod(shape) * like.dtype.itemsize for shape, like in zip(shapes, likes, strict=True))
-    return min(BLOCK_BYTES // max(call_bytes, 1) + 1, MOST_CALLS_IN_BLOCK)
+class Piece(NamedTuple):
+    """The outputs of some calls, joined on axis 0."""
+
+    outputs: dict[str, Array]
+    share: float  # Of all the work, that is done with this piece.
+    samples: int  # How many equal parts an output of one axis has.
+
+
+def calls_in_block(engine: Engine, shapes: tuple[Shape, ...]) -> int:
+    pairs = zip(shapes, engine.graph.inputs, strict=True)
+    input_bytes = sum(math.prod(shape) * like.dtype.itemsize for shape, like in pairs)
+    fitting = MOST_BLOCK_BYTES // (engine.call_bytes(shapes) or 1)
+    return max(min(BLOCK_BYTES // max(input_bytes, 1) + 1, fitting, MOST_CALLS_IN_BLOCK), 1)
 
 
 @dataclass(frozen=True)
@@ -39,8 +53,8 @@ class Samples:
     def count(self) -> int:
         return len(next(iter(self.arrays.values())))
 
-    def blocks(self, likes: Mapping[str, Operand], clipping: binding.Clipping) -> Iterator[Block]:
-        size = self.group * calls_in_block(self.shapes, map(likes.__getitem__, self.arrays))
+    def blocks(self, likes: Mapping[str, Operand], calls: int, clipping: Clipping) -> Iterator[Block]:
+        size = self.group * calls
         for start in range(0, self.count, size):
             count, block = min(size, self.count - start), []
             for (name, array), shape in zip(self.arrays.items(), self.shapes, strict=True):
@@ -48,7 +62,7 @@ class Samples:
                 if padding := -count % self.group:  # The last sample again, which is sure to be valid.
                     rows = np.concatenate([rows, rows[-1:].repeat(padding, 0)])
                 block.append(rows.reshape(len(rows) // self.group, *shape))
-            yield Block(block, count, start // self.group)
+            yield Block(block, count, start // self.group, self.group)
             for array in self.arrays.values():
                 mapping.release(array)
 
@@ -85,4 +99,7 @@ def divide(arrays: Mapping[str, Array], likes: Mapping[str, Operand], dim_correc
 def _each_sample(shape: Shape, wanted: tuple[int | None, ...], dim_correction: bool) -> Shape | None:
     if wanted[:1] == (1,) and binding.fits((1, *shape), wanted):
         return (1, *shape)
-    return binding.one_sample(shape, wanted, dim_correction)
+    fitted = binding.one_sample(shape, wanted, dim_correction)
+    # An open axis that the array lacks would turn the steps of one sequence into sequences of one step.
+    lacks_time = None in wanted[1 : len(wanted) - len(shape)] and math.prod(shape) == math.prod(filter(None, wanted))
+    return None if lacks_time else fitted

@@ -8,6 +8,7 @@ from nnrun.graph import Array, Operand
 from nnrun.ops.quantization import dequantize
 from nnrun.ops.state import State
 from nnrun.runtime import binding
+from nnrun.runtime.clipping import Clipping
 from nnrun.runtime.engine import Engine, Executor
 
 
@@ -43,7 +44,7 @@ class Session:
 
     def fit(self, arrays: Mapping[str, Array]) -> list[Array] | None:
         """The arrays in the inputs' shapes and types, if each is one sample."""
-        fitted, clipping = [], binding.Clipping()
+        fitted, clipping = [], Clipping(self.executor.engine.quantized_inside)
         for name, like in self._inputs.items():
             shape = self._shape_of(arrays[name], like)
             if shape is None:

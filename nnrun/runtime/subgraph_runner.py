@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 
 from nnrun.errors import InputError, RunError
-from nnrun.graph import Array, Graph, Network, Operand, Shape, format_shape
+from nnrun.graph import Array, Graph, Network, Operand, format_shape
 from nnrun.ops.state import State
-from nnrun.runtime import binding
+from nnrun.runtime import binding, entry
 from nnrun.runtime.engine import Engine, Executor, Settings
+from nnrun.runtime.model_file import ModelFile
 
 
 class NotAllocatedError(InputError, RunError):
@@ -17,33 +18,18 @@ class NotAllocatedError(InputError, RunError):
         super().__init__("The tensors are not allocated. Call allocate_tensors() first, and again after a resize.")
 
 
-def tensor_details(index: int, tensor: Operand, shape: Shape) -> dict[str, Any]:
-    quantization = tensor.quantization
-    per_tensor = quantization and not quantization.per_channel
-    return {
-        "name": tensor.name,
-        "index": index,
-        "shape": np.array(shape, np.int32),
-        "shape_signature": np.array(
-            [-1 if n is None else n for n in tensor.open_shape] if tensor.open_axes else shape, np.int32
-        ),
-        "dtype": tensor.dtype.type,
-        "quantization": (tensor.scale, tensor.zero_point) if per_tensor else (0.0, 0),
-        "quantization_parameters": {
-            "scales": np.array(quantization.scales if quantization else (), np.float32),
-            "zero_points": np.array(quantization.zero_points if quantization else (), np.int32),
-            "quantized_dimension": quantization.axis if quantization else 0,
-            "block_size": 0,
-        },
-        "sparsity_parameters": {},
-    }
-
-
 class SubgraphRunner:
     """One subgraph, addressed by its tensors' numbers, with LiteRT's exact shapes and types."""
 
-    def __init__(self, network: Network, subgraph: int, settings: Settings, state: State, preserve: bool) -> None:
-        self._network, self._state = network, state
+    def __init__(self, file: ModelFile, subgraph: int, settings: Settings, state: State, preserve: bool) -> None:
+        self._file, self._subgraph, self._settings, self._state = file, subgraph, settings, state
+        self._preserve = preserve
+        self._adopt(file.original)
+        self._shapes = {self._numbers[tensor]: tensor.shape for tensor in self._graph.inputs}
+        self._deallocate()
+
+    def _adopt(self, network: Network) -> None:
+        self._network, subgraph = network, self._subgraph
         self._graph, self._tensors = network.graphs[subgraph], list(network.tensors[subgraph])
         self._numbers = {tensor: number for number, tensor in enumerate(self._tensors)}
         self._overwritten = network.overwritten if subgraph == 0 else {}
@@ -51,14 +37,18 @@ class SubgraphRunner:
             x for found in network.signatures.values() if found.subgraph == subgraph for x in found.outputs.values()
         ]
         kept = [*self._graph.outputs, *named, *self._overwritten.values()]
-        if preserve:
+        if self._preserve:
             made = (tensor for node in self._graph.operations for tensor in node.outputs)
             kept += [tensor for tensor in made if tensor in self._numbers and not tensor.dtype.names]
         graph = Graph(self._graph.inputs, tuple(dict.fromkeys(kept)), self._graph.operations)
-        self._executor = Executor(Engine(network, graph, settings), state)
+        self._executor = Executor(Engine(network, graph, self._settings), self._state)
         self._output_positions = {self.number_of(tensor): position for position, tensor in enumerate(graph.outputs)}
-        self._shapes = {self._numbers[tensor]: tensor.shape for tensor in graph.inputs}
-        self._deallocate()
+
+    def numbers_of(self, key: str | None) -> dict[str, dict[str, int]]:
+        """A signature's inputs and outputs, sorted by name as LiteRT has them."""
+        signature = entry.choose(self._network, key)
+        sides = {"inputs": signature.inputs, "outputs": signature.outputs}
+        return {side: {name: self.number_of(named[name]) for name in sorted(named)} for side, named in sides.items()}
 
     def number_of(self, operand: Operand) -> int:
         # An output that the file does not number is the last value of a state tensor.
@@ -71,6 +61,7 @@ class SubgraphRunner:
         self._program: Any = None
         self._inputs: dict[int, Array] = {}
         self._outputs: Sequence[Array] = ()
+        self._obstacle: RunError | None = None  # Why allocating was put off.
 
     def _tensor(self, number: int) -> Operand:
         if not 0 <= number < len(self._tensors):
@@ -82,7 +73,7 @@ class SubgraphRunner:
         shape = self._shapes.get(number, tensor.shape)
         if self._program and number in self._output_positions:
             shape = self._outputs[self._output_positions[number]].shape
-        return tensor_details(number, tensor, shape)
+        return self._file.details((self._subgraph, number), tensor, shape)
 
     def get_input_details(self) -> list[dict[str, Any]]:
         return [self.details(self._numbers[tensor]) for tensor in self._graph.inputs]
@@ -109,9 +100,18 @@ class SubgraphRunner:
             self._state.reset(
                 only={name for tensor, name in self._network.state_tensors.items() if tensor in self._numbers}
             )
-            self._allocate()
+            try:
+                self._allocate()
+            except RunError as error:
+                # Scripts allocate before they resize, and an open axis's stored length may be one that cannot run.
+                engine = self._executor.engine
+                if not tuple(self._shapes.values()) == engine.stored_shapes != engine.example_shapes:
+                    raise
+                self._obstacle = error
 
     def _allocate(self) -> None:
+        if self._network is not self._file.latest():
+            self._adopt(self._file.latest())
         program = self._executor.program(tuple(self._shapes.values()))
         if program is not self._program:
             earlier = self._inputs
@@ -125,8 +125,6 @@ class SubgraphRunner:
         target = self._inputs.get(tensor_index)
         if target is None:
             target = self._storage(tensor_index)
-            if not target.flags.writeable:
-                raise InputError(f"Tensor {tensor_index} is a constant.")
         if type(value) is not np.ndarray:
             value = binding.as_array(self._tensor(tensor_index).name, value)
         if value.shape != target.shape or value.dtype != target.dtype:
@@ -134,11 +132,15 @@ class SubgraphRunner:
                 f"Tensor {tensor_index} is {target.dtype}{format_shape(target.shape)}, "
                 f"but the array given is {value.dtype}{format_shape(value.shape)}."
             )
-        target[...] = value
+        if target.flags.writeable:
+            target[...] = value
+        else:
+            self._file.edit((self._subgraph, tensor_index), value)
+            self._state.generation += 1  # Every runner binds its program again.
 
     def invoke(self) -> None:
         if self._program is None:
-            raise NotAllocatedError
+            raise self._obstacle or NotAllocatedError()
         if self._generation != self._state.generation:
             self._allocate()
         self._program.run()
@@ -168,9 +170,11 @@ class SubgraphRunner:
     def _storage(self, number: int) -> Array:
         tensor = self._tensor(number)
         if tensor.data is not None and number not in self._shapes:
-            return np.broadcast_to(tensor.data, tensor.shape)  # Read-only.
+            return np.broadcast_to(
+                self._file.edits.get((self._subgraph, number), tensor.data), tensor.shape
+            )  # Read-only.
         if self._program is None:
-            raise NotAllocatedError
+            raise self._obstacle or NotAllocatedError()
         if number in self._inputs:
             return self._inputs[number]
         if number in self._output_positions:

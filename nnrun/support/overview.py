@@ -1,29 +1,43 @@
 """A model at a glance."""
 
+import dataclasses
 from collections import Counter
 from typing import Any
 
 from nnrun import readers
+from nnrun.errors import ModelError
 from nnrun.graph import Operand
+from nnrun.readers.tflite.metadata import Metadata, read_metadata
 from nnrun.runtime.entry import entry_points
 from nnrun.support import recurrence
 
 
 def inspect(source: readers.Source) -> dict[str, Any]:
-    """Signatures, state, parameters and operator versions. It works on models that nnrun cannot run, too."""
+    """Signatures, metadata, state, parameters and operator versions. It works on models that nnrun cannot run, too."""
     network = readers.read(source)
     constants = {x: x.data for layer in network.layers for x in layer.inputs if x and x.data is not None}
     # Integers without a scale are shapes, axes and indices.
     weights = [data for x, data in constants.items() if x.dtype.kind == "f" or x.quantization]
     counts = Counter((layer.name, layer.version) for layer in network.layers)
+    notes = list(recurrence.describe(network, network.layers))
+    try:
+        metadata = read_metadata(network)
+    except ModelError as error:
+        metadata, notes = Metadata(), [*notes, str(error)]
+
+    def end(name: str, like: Operand) -> dict[str, Any]:
+        declared = {key: value for key, value in dataclasses.asdict(metadata.of(like)).items() if value}
+        return _tensor(name, like) | ({"metadata": declared} if declared else {})
+
     return {
         "model": readers.describe(source),
         "file_bytes": len(network.content),
+        "metadata": dict(metadata.about),
         "signatures": [
             {
                 "name": key,
-                "inputs": [_tensor(*pair) for pair in signature.inputs.items()],
-                "outputs": [_tensor(*pair) for pair in signature.outputs.items()],
+                "inputs": [end(*pair) for pair in signature.inputs.items()],
+                "outputs": [end(*pair) for pair in signature.outputs.items()],
             }
             for key, signature in entry_points(network).items()
         ],
@@ -35,7 +49,7 @@ def inspect(source: readers.Source) -> dict[str, Any]:
         "operators": [
             {"op": op, "version": version, "count": count} for (op, version), count in sorted(counts.items())
         ],
-        "notes": list(recurrence.describe(network, network.layers)),
+        "notes": notes,
     }
 
 

@@ -48,21 +48,27 @@ class Report:
 
 
 class Survey:
-    """What planning every entry point at its stored shapes finds."""
+    """What planning every entry point finds, at its stored shapes or at others that run."""
 
     def __init__(self, network: Network, dim_correction: bool = True) -> None:
         self.refusals: dict[Layer, str] = {}
+        self.unusable: dict[Operand, str] = {}
         self.fallbacks: dict[Layer, str] = {}
         self.resolved: dict[Operand, Operand] = {}
         self.visited: dict[Layer, list[Operation]] = {}
         for signature in entry.entry_points(network).values():
             engine = Engine(network, entry.graph_of(network, signature), Settings(dim_correction=dim_correction))
-            graph, specialiser = engine.specialise(engine.stored_shapes)
+            graph, specialiser = engine.specialise(engine.example_shapes)
             self.refusals |= specialiser.refusals
+            for tensor in engine.unusable_ends():
+                self.unusable[tensor] = f"the model's input or output {tensor.name!r} is not a tensor of numbers"
             self.fallbacks |= engine.lower(graph).fallbacks
             self.resolved |= specialiser.resolved
             for node in specialiser.visited:
                 self.visited.setdefault(node.layer, []).append(node)
+        for layer in network.layers:
+            for tensor in self.unusable.keys() & {*layer.inputs, *layer.outputs}:
+                self.refusals.setdefault(layer, self.unusable[tensor])
 
     def operand(self, tensor: Operand) -> Operand:
         return self.resolved.get(tensor, tensor)
@@ -96,7 +102,8 @@ def validate(source: readers.Source, targets: Iterable[str] = (), dim_correction
     survey = Survey(network, dim_correction)
     layers = tuple(map(survey.report, network.layers))
     notes = recurrence.describe(network, [layer for layer in network.layers if layer in survey.visited])
-    report = Report(readers.describe(source), not survey.refusals, layers, notes)
+    notes += tuple(f"{reason[0].upper()}{reason[1:]}." for reason in survey.unusable.values())
+    report = Report(readers.describe(source), not (survey.refusals or survey.unusable), layers, notes)
     if not names:
         return report
     from nnrun.support.targets import with_targets  # Most calls do without the rule tables.

@@ -49,6 +49,8 @@ def conclusion(report: Report) -> str:
     refused = sum(not layer.supported for layer in report.layers)
     fallbacks = sum(layer.backend == "reference" for layer in report.layers)
     verdict = f"{refused} of {len(report.layers)} layers refused" if refused else "every layer is supported"
+    if not refused and not report.supported:
+        verdict = "an input or output is refused"
     slower = f"; {fallbacks} on the slower reference backend" if fallbacks else ""
     return f"{verdict}{' by nnrun' if report.targets else ''}{slower}."
 

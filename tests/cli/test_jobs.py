@@ -8,7 +8,7 @@ import pytest
 from nnrun.cli import main
 from tests.harness import given, quantization, quantized
 from tests.samples import ATTENTION, LSTM_CELL, SQUARE_WAVE, WAVEFORM, checked_json, saved
-from tools.builder import op, placeholder
+from tools.builder import constant, op, placeholder
 from tools.builder.layers import dense, lstm_weights
 from tools.builder.loops import keras_layer, lstm_cell
 from tools.builder.quantized import quantized_dense
@@ -62,9 +62,28 @@ def test_what_infer_writes_is_a_golden(cli, suffix):
 @pytest.mark.parametrize("against", ["reference", "litert"])
 def test_compare_is_not_fooled_by_a_tensor_near_zero(cli, against):
     x = dense(given(8, 64), 64)
-    model = saved(op("SQUARE", op("MEAN", op("SUB", x, op("MEAN", x, [1], keep_dims=True)), [1])))
+    model = saved(op("EXP", op("SQUARE", op("MEAN", op("SUB", x, op("MEAN", x, [1], keep_dims=True)), [1]))))
     result = checked_json(cli("compare", model, "--against", against, "--limit", 1e-5, "--json").stdout, "compare")
-    assert (len(result["layers"]), result["first_growth"]) == (5, None)
+    assert (len(result["layers"]), result["first_growth"]) == (6, None)
+    assert result["kernels"] == {"reference": None, "litert": "BUILTIN_WITHOUT_DEFAULT_DELEGATES"}[against]
+
+
+@pytest.mark.parametrize(
+    ("layer", "error"),
+    [
+        (lambda x, k: op("SOFTMAX", op("ADD", op("MUL", x, [k, -k, 0.0]), [0.0, 0.0, -1e9]), beta=1.0), 1.2),
+        (lambda x, k: op("SUB", op("ADD", x, 1e4 + k), 1e4 + 1), 2),
+        (lambda x, k: op("MUL", x, max(k, 0.0) * 1e-9), 1),
+        (lambda x, k: [op("TANH", x), constant([k])], 2),
+        (lambda x, k: op("RFFT2D", op("MUL", x, [0.0, k, -k]), [1, 4], dtype="complex64"), 2),
+    ],
+    ids=["after_a_mask", "cancellation", "against_zeros", "constant", "complex"],
+)
+def test_compare_measures_an_output_against_itself(cli, layer, error):
+    model, twin = (saved(layer(placeholder(1, 3), k), name=f"{k}.tflite") for k in (1.0, -1.0))
+    np.save("x.npy", np.ones((1, 3)))
+    printed = cli("compare", model, "--against", twin, "-i", "x.npy", "--limit", 0.1, "--json", code=1).stdout
+    assert checked_json(printed, "compare")["output_error"] == pytest.approx(error, abs=0.05)
 
 
 def test_compare_finds_the_layer_that_was_quantised_badly(cli):
@@ -132,9 +151,46 @@ def test_integers_match_exactly_unless_a_tolerance_is_given(cli, token):
     cli(*gate, "--atol", 1)
 
 
-def test_outputs_without_a_golden_are_named(cli):
-    cli("infer", ATTENTION, "-o", "context=golden.npz")
-    assert "lacks them: weights" in cli("infer", ATTENTION, "--expect", "golden.npz").stderr
+def test_a_golden_covers_every_output_unless_some_are_picked(cli):
+    cli("infer", ATTENTION, "-o", "context=part.npz", "-o", "weights=weights.npy", "-o", "all.json")
+    assert "weights has no golden" in cli("infer", ATTENTION, "--expect", "part.npz", code=1).stderr
+    cli("infer", ATTENTION, "--expect", "context=part.npz")
+    cli("infer", ATTENTION, "--expect", "context=all.json", "--expect", "weights=weights.npy")
+    cli("infer", ATTENTION, "--expect", "context=all.json", "--expect", "weights=part.npz", code=1)
+    assert "two goldens" in cli("infer", ATTENTION, "--expect", "all.json", "--expect", "part.npz", code=2).stderr
+
+
+def test_a_golden_column_may_start_with_zero(cli):
+    np.save("x.npy", [[0], [2]])
+    Path("golden.csv").write_text("0\n4\n")
+    cli("infer", saved(op("SQUARE", placeholder(1, 1))), "-i", "x.npy", "--expect", "golden.csv")
+
+
+@pytest.mark.parametrize(
+    ("output", "expected"),
+    [
+        (op("RESHAPE", placeholder(1, 3), [3], shape=(3,)), ["0", "2"]),
+        (op("RESHAPE", placeholder(None, 3), [-1], shape=(None,)), ["0", "2"]),
+        (op("RESHAPE", placeholder(1, 3), [1, 3, 1, 1]), ["0", "2"]),
+        (op("SUM", placeholder(None, 3), [1], shape=(None,)), ["0", "0"]),
+        (op("SUM", placeholder(2, 3), [1], shape=(2,)), ["0", "0"]),
+        (op("SUM", placeholder(1, 3), [0, 1]), ["0", "0"]),
+    ],
+)
+def test_top_ranks_within_a_sample(cli, output, expected):
+    np.save("x.npy", [[9, 0, 0], [0, 0, 10]])
+    arguments = "infer", saved(output), "-i", "x.npy", "--top", 1
+    assert [line.split("\t")[0] for line in cli(*arguments).stdout.splitlines()] == expected
+    (rows,) = checked_json(cli(*arguments, "--json").stdout, "infer")["top"].values()
+    assert [row[0]["label"] for row in rows] == expected
+
+
+def test_clipping_by_the_model_s_own_quantize_is_reported(cli):
+    stored = op("QUANTIZE", op("RESHAPE", placeholder(1, 4), [4]), dtype="int8", quantization=quantization(scale=0.01))
+    model = saved(op("DEQUANTIZE", stored, dtype="float32"))
+    np.save("x.npy", np.float32([[0, 1, 5, -5], [0, 1, 1.36, 5]]))
+    assert "3 of 8 values" in cli("infer", model, "-i", "x.npy").stderr
+    assert "clipped" not in cli("infer", model).stderr
 
 
 def test_compare_passes_over_what_litert_does_not_keep(cli):

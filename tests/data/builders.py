@@ -23,5 +23,5 @@ def saved(save, *arguments, **keywords):
     return file.getvalue()
 
 
-def wav(samples, subtype="PCM_16"):
-    return saved(soundfile.write, samples, 16000, subtype, format="WAV")
+def wav(samples, subtype="PCM_16", rate=16000, form="WAV"):
+    return saved(soundfile.write, samples, rate, subtype, format=form)

@@ -1,10 +1,11 @@
 import io
+import json
 import sys
 import tracemalloc
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageOps
 
 from nnrun.data import ReadOptions, read_input, storage
 from nnrun.data.formats import numpy_files
@@ -68,15 +69,6 @@ def test_raw(read, like, shape):
     np.testing.assert_array_equal(read("a.bin", RAMP.tobytes(), model_input(*like)), RAMP.reshape(shape), strict=True)
 
 
-@pytest.mark.parametrize("subtype", ["PCM_16", "PCM_24", "FLOAT"])
-def test_wav(read, subtype):
-    real = np.float32([[0.5, -1], [0.25, 0]])
-    content = wav(real, subtype)
-    np.testing.assert_array_equal(read("a.wav", content), real, strict=True)
-    np.testing.assert_array_equal(read("a.wav", content, model_input(2, dtype=np.int16, quantized=True)), real)
-    assert read("a.wav", content, model_input(2, dtype=np.int16)).tolist() == [[16384, -32768], [8192, 0]]
-
-
 @pytest.mark.parametrize(
     ("like", "expected"),
     [
@@ -96,7 +88,7 @@ def test_image_is_resized_and_scaled(read):
     np.testing.assert_allclose(read("a.png", grey, model_input(1, 2, 4)), np.full((1, 2, 4), 0.2))
     np.testing.assert_allclose(read("a.png", grey, model_input(1, 2, 4, 1), pixel_range=(-1, 1)), -0.6)
     np.testing.assert_array_equal(read("a.png", grey, model_input(1, 2, 4, dtype=np.uint8)), 51)
-    np.testing.assert_allclose(read("a.png", grey, model_input(1, 2, 4, dtype=np.uint8, quantized=True)), 0.2)
+    np.testing.assert_array_equal(read("a.png", grey, model_input(1, 2, 4, dtype=np.int8)), 51 - 128)
     with pytest.raises(InputError, match="not shaped like an image"):
         read("a.png", grey, model_input(1, 10))
 
@@ -106,19 +98,48 @@ def test_16_bit_image(read):
     np.testing.assert_allclose(found, [[[0, 0.2], [1, 300 / 65535]]])
 
 
-@pytest.mark.parametrize(("ink", "expected"), [(0, [[0, 1], [1, 0]]), (255, [[1, 0], [0, 1]])])
+@pytest.mark.parametrize(
+    ("ink", "expected"), [(0, [[0, 1], [1, 0]]), (255, [[1, 0], [0, 1]]), (204, [[0.8, 0], [0, 0.8]])]
+)
 def test_drawing_on_a_transparent_background(read, ink, expected):
     pixels = np.full((2, 2, 4), ink, np.uint8)
     pixels[..., 3] = np.eye(2) * 255
-    assert read("a.png", png(pixels), model_input(1, 2, 2)).tolist() == [expected]
+    np.testing.assert_allclose(read("a.png", png(pixels), model_input(1, 2, 2)), [expected])
 
 
-def test_exif_orientation(read):
+@pytest.mark.parametrize("orientation", range(10))
+def test_exif_orientation(read, orientation):
     exif = Image.Exif()
-    exif[0x0112] = 6  # To be turned clockwise.
-    content = saved(Image.fromarray(np.repeat(np.uint8([[0, 255]] * 8), 8, axis=1)).save, "JPEG", exif=exif)
-    found = read("a.jpg", content, model_input(1, 16, 8))
-    np.testing.assert_allclose(found[0], np.repeat([[0] * 8, [1] * 8], 8, axis=0), atol=0.02)
+    exif[0x0112] = orientation
+    content = saved(Image.fromarray(COLOURS).save, "PNG", exif=exif)
+    expected = np.asarray(ImageOps.exif_transpose(Image.open(io.BytesIO(content)))) / 255
+    np.testing.assert_allclose(read("a.png", content, model_input(None, None, 3)), expected, atol=1e-7)
+
+
+def test_a_mistyped_exif_tag_does_not_matter(read):
+    exif = Image.Exif()
+    exif[0x0112], exif[0x010F] = 6, "maker"
+    mistyped = exif.tobytes().replace(b"\x01\x0f\x00\x02", b"\x01\x1a\x00\x02")  # A resolution that is text.
+    for tags, shape in (mistyped, (5, 4, 3)), (mistyped[:12], (4, 5, 3)), (b"Exif\0\0nonsense", (4, 5, 3)):
+        content = saved(Image.fromarray(COLOURS).save, "JPEG", exif=tags)
+        assert read("a.jpg", content, model_input(None, None, 3)).shape == shape
+
+
+@pytest.mark.parametrize(("scale", "zero_point"), [(1, -128), (1 / 127.5, -1), (1 / 255, -128)])
+def test_an_image_spans_a_quantised_input_s_own_range(read, scale, zero_point):
+    like = Operand(np.dtype(np.int8), (1, 4, 5, 3), Quantization((scale,), (zero_point,)))
+    np.testing.assert_allclose(read("a.png", png(COLOURS), like)[0] / scale + zero_point, COLOURS - 128.0, atol=1e-3)
+
+
+@pytest.mark.parametrize("name", ["a.npz", "a.json"])
+def test_members_that_are_not_wanted_may_hold_anything(read, name):
+    members, remarks = {"x": [1, 2], "classes": ["cat", "dog"]}, []
+    content = saved(np.savez, **members) if name == "a.npz" else json.dumps(members)
+    for wanted in ("x",), ("input_1",):
+        assert list(read(name, content, names=wanted, remark=remarks.append)) == ["x"]
+    assert remarks[0].endswith("classes.")
+    with pytest.raises(InputError, match="'classes'"):
+        read(name, content, names=("classes",))
 
 
 @pytest.mark.parametrize(
@@ -154,10 +175,10 @@ def test_large_files_stay_on_disk(read, monkeypatch, name):
     monkeypatch.setattr(storage, "VALUES_PER_PIECE", 256)
     array = np.random.default_rng(0).integers(-8, 8, (10_000, 16)).astype(np.float32) / 8
     content = LARGE_FILES[name](array)
-    read(name, LARGE_FILES[name](array[:2]), model_input(16))  # Imports the format's library.
+    read(name, LARGE_FILES[name](array[:2]), model_input(16), as_recording=True)  # Imports the format's library.
     tracemalloc.start()
     try:
-        found = read(name, content, model_input(16))
+        found = read(name, content, model_input(16), as_recording=True)
         _, peak = tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()
@@ -165,22 +186,6 @@ def test_large_files_stay_on_disk(read, monkeypatch, name):
     assert isinstance(found, np.memmap)
     assert peak < array.nbytes
     np.testing.assert_array_equal(found, array)
-
-
-@pytest.mark.parametrize("shape", [(None,), (1, None), (None, None), (1, 2, None)])
-def test_channels_are_never_taken_for_time(read, shape):
-    content = wav(np.zeros((8, 2), np.float32), "PCM_16")
-    assert read("a.wav", content, model_input(1, None, None)).shape == (8, 2)
-    with pytest.raises(InputError, match="2 channels"):
-        read("a.wav", content, model_input(*shape))
-
-
-def test_coarse_steps_never_flatten_a_signal(read):
-    like = Operand(np.dtype(np.uint8), (1, 4, 5, 3), Quantization((1.0,), (0,)))
-    np.testing.assert_allclose(read("a.png", png(COLOURS), like, pixel_range=(0, 255)), COLOURS[None], atol=1e-4)
-    for name, content in ("a.png", png(COLOURS)), ("a.wav", wav(np.zeros(8, np.float32), "PCM_16")):
-        with pytest.raises(InputError, match="too coarse"):
-            read(name, content, like)
 
 
 def test_16_bit_transparency(read):

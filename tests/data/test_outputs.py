@@ -6,7 +6,7 @@ import jsonschema
 import numpy as np
 import pytest
 
-from nnrun.data import output_writer, read_arrays, storage, tensor_json, whole_file
+from nnrun.data import Drafts, output_writer, read_arrays, storage, tensor_json, whole_file
 from nnrun.errors import InputError
 
 SCHEMA = json.loads((Path(__file__).parents[2] / "schemas/outputs.schema.json").read_text())
@@ -18,7 +18,7 @@ OUTPUTS = {
 
 
 def write(path, *blocks):
-    with output_writer(path, list(blocks[0])) as writer:
+    with Drafts() as drafts, output_writer(path, list(blocks[0]), drafts) as writer:
         for block in blocks:
             writer.append(block)
     return path
@@ -70,7 +70,7 @@ def test_csv_names_stay_text(tmp_path, name):
 )
 def test_bad_places_fail_on_entering(tmp_path, name, message):
     (tmp_path / "dir.npz").mkdir()
-    with pytest.raises(InputError, match=message), output_writer(tmp_path / name, ["a", "b"]):
+    with pytest.raises(InputError, match=message), output_writer(tmp_path / name, ["a", "b"], Drafts()):
         pytest.fail("entered")
 
 
@@ -85,10 +85,36 @@ def test_blocks_that_do_not_fit(tmp_path):
 def test_interruption_keeps_the_old_file(tmp_path):
     path = tmp_path / "out.npz"
     path.write_text("old")
-    with pytest.raises(KeyboardInterrupt), output_writer(path, list(OUTPUTS)) as writer:
+    with pytest.raises(KeyboardInterrupt), Drafts() as drafts, output_writer(path, list(OUTPUTS), drafts) as writer:
         writer.append(OUTPUTS)
         raise KeyboardInterrupt
     with pytest.raises(KeyboardInterrupt), whole_file(path) as file:
         file.write(b"new")
         raise KeyboardInterrupt
     assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
+
+
+@pytest.mark.parametrize("has_links", [True, False])
+@pytest.mark.parametrize("failure", [KeyboardInterrupt, PermissionError])
+def test_files_appear_together_or_not_at_all(tmp_path, monkeypatch, failure, has_links):
+    kept, new, last = (tmp_path / name for name in "abc")
+    replace = Path.replace
+
+    def fail_on_last(source, target):
+        if target == last and source.suffix == ".part":
+            raise failure
+        return replace(source, target)
+
+    def refuse(*_):
+        raise PermissionError
+
+    monkeypatch.setattr(Path, "replace", fail_on_last)
+    if not has_links:
+        monkeypatch.setattr("os.link", refuse)
+    for path in kept, last:
+        path.write_text("old")
+    with pytest.raises((KeyboardInterrupt, InputError)), Drafts() as drafts:
+        for path in kept, new, last:
+            with drafts.file(path) as file:
+                file.write(b"new")
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"a": "old", "c": "old"}

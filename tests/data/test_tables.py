@@ -30,6 +30,9 @@ SAVED_FORMS = {
     "bom": CLEAN.encode("utf-8-sig"),
     "utf-16": HEADED.encode("utf-16"),
     "legacy header": ("°C,µm,z\n" + CLEAN).encode("cp1252"),
+    "units first": "500Hz,1kHz,2.5kHz\n" + CLEAN,
+    "numbers in names": "x (0.5g),3d_y,z 1.5\n" + CLEAN,
+    "two titles": "Report,of,May\n\n" + HEADED,
     "typographic minus": CLEAN.replace("-", "\u2212"),
 }
 
@@ -42,7 +45,12 @@ def test_saved_forms_read_alike(read, form):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("0.5,oops,3\n" + CLEAN, "line 1: 'oops' in column 2"),
+        ("0.5,oops,3\n" + CLEAN, "line 1: '0.5, oops, 3' may be a header or damaged data"),
+        (CLEAN + "0.5,oops,3\n", "line 3: 'oops' in column 2"),
+        ("0\n0.5\n1.5\n", "line 1: '0' may be column numbers or data.*--header or --no-header"),
+        ("0,1\n1,0\n", "line 1: .* column numbers"),
+        ("0,cat\n1,dog\n", "line 1: .* column numbers"),
+        ("x\noops\n1.5\n", "line 2: 'oops'"),
         ("n/a,n/a,n/a\n" + CLEAN, "line 1: 'n/a'"),
         ("#DIV/0!,1,2\n" + CLEAN, "line 1: '#DIV/0!'"),
         ("0.5;1;3\n" + CLEAN, "line 1: the table has 3 columns"),
@@ -82,6 +90,27 @@ def test_ambiguity_can_be_settled(read):
     assert read("t.csv", "x\r\r\n1\r\r\n2\r\r\n").tolist() == [[1], [2]]
 
 
+@pytest.mark.parametrize(
+    ("text", "options", "expected"),
+    [
+        ("0\n0.5\n", {"header": True}, [[0.5]]),
+        ("0\n0.5\n", {"header": False}, [[0], [0.5]]),
+        ("# made by hand\n0\n0.5\n", {"header": True}, [[0.5]]),
+        ("time,500,1000\n1,2.5,3\n", {"header": True, "columns": ("1000",)}, [[3]]),
+        ("0,1,label\n0.5,1.5,cat\n", {"columns": ("0",)}, [[0.5]]),
+        ("0,1,2,cat\n3,4,5,cat\n", {"columns": ("3",)}, [[2], [5]]),
+        ("# a,b\n0.5,1\n", {"columns": ("b",)}, [[1]]),
+        ("# a b\n0.5 1\n", {"columns": ("b",)}, [[1]]),
+        ("a,b\nTrue,0.5\nFALSE,true\n", {}, [[1, 0.5], [0, 1]]),
+        ("True\nFalse\n", {}, [[1], [0]]),
+        ("Report\n\nvolts\n1.5\n2.5\n", {}, [[1.5], [2.5]]),
+        *((f"{name}\n1.5\n", {}, [[1.5]]) for name in ("500Hz", "x (0.5g)", "3d_x", "x1")),
+    ],
+)
+def test_headers(read, text, options, expected):
+    assert read("t.csv", text, **options).tolist() == expected
+
+
 LOG = "time,x,y,z,kind\n10:00,1,2,3,walk\n10:01,4,5,6,walk\n"
 
 
@@ -118,6 +147,7 @@ def test_bad_columns(read, text, column, message):
         ((6, 1), (1, 2, 3), False, (1, 2, 3)),
         ((6, 1), (1, 1), False, (6, 1)),
         ((3, 2), (1, 2, 3), False, (3, 2)),
+        ((5, 1), (1, None), False, (5,)),
         ((5, 3), (1, None, 3), False, (5, 3)),
         ((5, 6), (1, 2, 3), True, (5, 6)),
     ],

@@ -48,7 +48,7 @@ def seeds() -> list[bytes]:
         ("MAX_POOL_2D", [(1, 4, 4, 2), 1, 2, 2, 2, 2, 0], 1),
         ("SOFTMAX", [(2, 3), 1.0, 0], 1),
     ]
-    larger += [nnapi_operation(name, operands, [(0,)] * outputs).to_bytes() for name, operands, outputs in operations]
+    larger += [nnapi_operation(name, operands, [()] * outputs).to_bytes() for name, operands, outputs in operations]
     samples = Sample("float32"), Sample("int8", step, "int8"), Sample("float32", None, "int8"), Sample("int32")
     examples = dict.fromkeys(build(example(name, sample)) for name in OPERATORS for sample in samples)
     return larger * 5 + [content for content in examples if nnrun.validate(content).supported]

@@ -1,21 +1,36 @@
 """PNG, JPEG and BMP, through Pillow, fitted to the model's input."""
 
 import math
+import struct
+import warnings
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import ExifTags, Image
 
 from nnrun.data.source import ReadOptions, Source
 from nnrun.errors import InputError
-from nnrun.graph import Array, Operand
+from nnrun.graph import Array, Operand, Shape
+from nnrun.ops.quantization import real_range
+from nnrun.readers.tflite.metadata import TensorMetadata
 
 MODE_BY_CHANNELS = {1: "L", 3: "RGB", 4: "RGBA"}
+TURN_BY_ORIENTATION = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+LIGHT = 160  # A grey level.
 
 
 @dataclass(frozen=True)
 class Layout:
-    axes: str  # The input's axes in order, as letters of "NHWC".
+    axes: str  # The input's axes in order, as letters of "NHWC". Empty for a flat input.
     height: int | None
     width: int | None
     channels: int
@@ -25,28 +40,72 @@ def read(source: Source, like: Operand, options: ReadOptions) -> Array:
     source.refuse_columns(options)
     source.require_input(like)
     image = _decode(source)
-    if layout := _layout(like):
-        pixels = _arranged(_pixels(image, layout), layout.axes)
-    else:
-        pixels = _flattened(source, image, like)
+    layout = _layout(like) or _flat_layout(source, image, like)
+    black, white = _pixel_range(like, layout.channels, options)
+    values = _arranged(black + _pixels(image, layout) * (white - black), layout.axes, like)
     takes_integers = like.dtype.kind in "iu" and not like.is_quantized
-    if not options.pixel_range:
-        source.require_fine_steps(like, "Say what the model was trained on, such as --pixel-range 0 255.")
-    black, white = options.pixel_range or ((0, 255) if takes_integers else (0, 1))
-    values = black + pixels * (white - black)
     return np.rint(values).astype(np.int64) if takes_integers else values.astype(np.float32, order="C")
+
+
+def _pixel_range(like: Operand, channels: int, options: ReadOptions) -> tuple[Any, Any]:
+    """The values of black and of white, for all channels or for each."""
+    if options.pixel_range:
+        return options.pixel_range
+    if like.dtype.kind in "iu" and not like.is_quantized:
+        return (-128, 127) if like.dtype == np.int8 else (0, 255)
+    declared = _declared_range(like, channels, options.declared())
+    if like.is_quantized:
+        low, high = real_range(like)
+        if declared is None:
+            return low, high
+        span, kept = (np.abs(white - black) for black, white in (declared, np.clip(declared, low, high)))
+        if np.all((kept > span / 2) & (kept > (high - low) / 8)):
+            return declared
+        options.remark(
+            f"The metadata's mean and deviation do not suit the input {like.name!r}, so black to white is its own "
+            f"range, {low:.4g} to {high:.4g}. Choose another with --pixel-range."
+        )
+        return low, high
+    if declared is None:
+        options.remark(
+            f"The model does not say what pixels {like.name!r} takes, so black to white is 0 to 1. "
+            "If it was trained on another range, such as -1 1 or 0 255, name it with --pixel-range."
+        )
+    return declared or (0, 1)
+
+
+def _declared_range(like: Operand, channels: int, declared: TensorMetadata) -> tuple[Array, Array] | None:
+    if not declared.mean and not declared.deviation:
+        return None
+    mean, deviation = np.array(declared.mean or [0.0]), np.array(declared.deviation or [1.0])
+    if not {len(mean), len(deviation)} <= {1, channels} or not deviation.all():
+        raise InputError(
+            f"The metadata's mean and deviation cannot apply to the {channels} channels of the input {like.name!r}. "
+            "Name the values of black and white with --pixel-range."
+        )
+    return -mean / deviation, (255 - mean) / deviation
 
 
 def _decode(source: Source) -> Image.Image:
     try:
-        image = Image.open(source.file, formats=("PNG", "JPEG", "BMP"))
-        image.load()
-        ImageOps.exif_transpose(image, in_place=True)
+        # Pillow warns of each odd tag that it passes over.
+        with warnings.catch_warnings(action="ignore", category=UserWarning):
+            image = Image.open(source.file, formats=("PNG", "JPEG", "BMP"))
+            image.load()
+            turn = _turn(image)
     except Image.DecompressionBombError:
         raise InputError(f"{source.name} has too many pixels to decode safely. Scale it down first.") from None
     except (OSError, SyntaxError, ValueError):
         raise InputError(f"{source.name} is not a whole PNG, JPEG or BMP image. Export it again.") from None
-    return image
+    return image if turn is None else image.transpose(turn)
+
+
+def _turn(image: Image.Image) -> Image.Transpose | None:
+    """As viewers do, this reads one tag and minds no damage to others. Pillow's own helper writes them all again."""
+    try:
+        return TURN_BY_ORIENTATION.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+    except (SyntaxError, ValueError, struct.error):
+        return None
 
 
 def _layout(like: Operand) -> Layout | None:
@@ -89,14 +148,16 @@ def _pixels(image: Image.Image, layout: Layout) -> Array:
 
 
 def _on_background(image: Image.Image) -> Image.Image:
-    """On white, as viewers show it, unless it is a white drawing that would vanish there."""
+    """On white, as viewers show it, unless it is a light drawing that would fade there."""
     on_white = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image)
-    if np.asarray(on_white).min() < 255:
-        return on_white
-    return Image.alpha_composite(Image.new("RGBA", image.size, "black"), image)
+    on_black = Image.alpha_composite(Image.new("RGBA", image.size, "black"), image)
+    darkest, lightest = int(np.asarray(on_white.convert("L")).min()), int(np.asarray(on_black.convert("L")).max())
+    return on_black if darkest > LIGHT and lightest > LIGHT else on_white
 
 
-def _arranged(pixels: Array, axes: str) -> Array:
+def _arranged(pixels: Array, axes: str, like: Operand) -> Array:
+    if not axes:
+        return pixels.reshape(_flat_shape(like))
     if "C" not in axes:
         pixels = pixels[..., 0]
     elif not axes.endswith("C"):
@@ -104,12 +165,15 @@ def _arranged(pixels: Array, axes: str) -> Array:
     return pixels[np.newaxis] if "N" in axes else pixels
 
 
-def _flattened(source: Source, image: Image.Image, like: Operand) -> Array:
+def _flat_shape(like: Operand) -> Shape:
+    return (1, *like.shape[1:]) if like.rank > 1 else like.shape
+
+
+def _flat_layout(source: Source, image: Image.Image, like: Operand) -> Layout:
     """A flat input does not say what size of picture it wants, so only an exact fit will do."""
-    shape = (1, *like.shape[1:]) if like.rank > 1 else like.shape
     for channels in (1, 3):
-        if image.width * image.height * channels == math.prod(shape):
-            return _pixels(image, Layout("HWC", None, None, channels)).reshape(shape)
+        if image.width * image.height * channels == math.prod(_flat_shape(like)):
+            return Layout("", None, None, channels)
     raise InputError(
         f"{source.name} is an image of {image.width}x{image.height} pixels, but the input {like} is not shaped like "
         "an image. Prepare the array yourself and give it as .npy."

@@ -29,6 +29,7 @@ def read(source: Source, like: Operand, options: ReadOptions) -> Array | dict[st
     if not isinstance(document, dict) or document.keys() == TENSOR_KEYS:
         return _array(source.name, document)
     named = document["outputs"] if _is_result(document) else document
+    named = source.chosen(named, options, _is_text)
     return {name: _array(f"{source.name}, key {name!r}", value) for name, value in named.items()}
 
 
@@ -57,6 +58,12 @@ def _parse(source: Source) -> Any:
 
 def _is_result(document: dict[str, Any]) -> bool:
     return isinstance(document.get("outputs"), dict) and document["outputs"].keys() != TENSOR_KEYS
+
+
+def _is_text(value: Any) -> bool:
+    return all(
+        isinstance(x, str) and _number(x) is None for x in (value if isinstance(value, list) and value else [value])
+    )
 
 
 def _table(name: str, records: list[Any], options: ReadOptions) -> Array:

@@ -5,14 +5,15 @@ import tokenize
 import zipfile
 import zlib
 from collections.abc import Mapping
-from typing import IO
+from typing import IO, Any
 
+import numpy as np
 from numpy.lib import format as npy
 
 from nnrun.data.source import ReadOptions, Source
 from nnrun.data.storage import LARGEST_IN_MEMORY, Spool, seekable_copy, stored_array
 from nnrun.errors import InputError
-from nnrun.graph import Array, Operand
+from nnrun.graph import Array, Operand, Shape
 
 DAMAGE = (
     EOFError,
@@ -32,7 +33,7 @@ def read(source: Source, like: Operand, options: ReadOptions) -> Array | dict[st
     is_archive = source.file.read(2) == b"PK"
     source.file.seek(0)
     try:
-        return _read_npz(source) if is_archive else _read_npy(source.file, source.name)
+        return _read_npz(source, options) if is_archive else _read_npy(source.file, source.name)
     except InputError:
         raise
     except DAMAGE:
@@ -41,9 +42,12 @@ def read(source: Source, like: Operand, options: ReadOptions) -> Array | dict[st
         ) from None
 
 
+def _header(file: IO[bytes]) -> tuple[Shape, bool, np.dtype[Any]]:
+    return (npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0)(file)
+
+
 def _read_npy(file: IO[bytes], name: str) -> Array:
-    read_header = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
-    shape, is_fortran, dtype = read_header(file)
+    shape, is_fortran, dtype = _header(file)
     if dtype.kind not in "fiubc":
         held = "pickled Python objects" if dtype.hasobject else f"{dtype.name} values"
         raise InputError(f"{name} holds {held}, not plain numbers. Save it as an array of floats or integers.")
@@ -52,11 +56,16 @@ def _read_npy(file: IO[bytes], name: str) -> Array:
     return stored_array(file, dtype, shape, "F" if is_fortran else "C")
 
 
-def _read_npz(source: Source) -> dict[str, Array]:
+def _read_npz(source: Source, options: ReadOptions) -> dict[str, Array]:
     arrays = {}
     with zipfile.ZipFile(source.file) as archive:
-        for entry in archive.infolist():
-            name = entry.filename.removesuffix(".npy")
+
+        def is_text(entry: zipfile.ZipInfo) -> bool:
+            with archive.open(entry) as member:
+                return _header(member)[2].kind in "US"
+
+        entries = {entry.filename.removesuffix(".npy"): entry for entry in archive.infolist()}
+        for name, entry in source.chosen(entries, options, is_text).items():
             described = f"The array {name!r} in {source.name}"
             with archive.open(entry) as member:
                 if entry.file_size <= LARGEST_IN_MEMORY:

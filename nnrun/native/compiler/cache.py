@@ -1,6 +1,5 @@
 """Compiled kernels on disk. The entries are executable code, so only the user's own are trusted."""
 
-import contextlib
 import functools
 import hashlib
 import importlib.util
@@ -13,11 +12,12 @@ from typing import NamedTuple
 import llvmlite
 import platformdirs
 
-from nnrun.errors import InputError
+from nnrun.errors import InputError, RunError
 from nnrun.native import cpu
 from nnrun.native.abi import CHECK_BOUNDS, Kernel
 
 _DIGEST_BYTES = 32
+_refused: dict[Path, OSError] = {}  # The entries that could not be stored, and why.
 
 
 class Compiled(NamedTuple):
@@ -39,7 +39,18 @@ def require_writable() -> None:
         directory().mkdir(0o700, parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=directory()).close()
     except OSError as error:
-        raise InputError(f"Cannot write to the cache {directory()}: {error.strerror}. Set NNRUN_CACHE_DIR.") from None
+        raise _unwritable(error) from None
+
+
+def require_stored() -> None:
+    """That all which this process compiled is in the cache."""
+    for path, error in _refused.items():
+        if path.parent == directory():
+            raise _unwritable(error)
+
+
+def _unwritable(error: OSError) -> InputError:
+    return InputError(f"Cannot write to the cache {directory()}: {error.strerror}. Set NNRUN_CACHE_DIR.")
 
 
 @functools.cache
@@ -51,8 +62,14 @@ def _toolchain() -> bytes:
     sources = [*native.glob("kernels/*.py"), *native.glob("compiler/*end.py"), native / "abi.py", native / "cpu.py"]
     facts = (llvmlite.__version__, host.triple, host.name, host.feature_string, CHECK_BOUNDS)
     digest = hashlib.sha256(repr(facts).encode())
-    for path in [*sorted(sources), Path(numba.origin).with_name("_version.py")]:
-        digest.update(path.read_bytes())
+    try:
+        for path in [*sorted(sources), Path(numba.origin).with_name("_version.py")]:
+            digest.update(path.read_bytes())
+    except OSError:
+        raise RunError(
+            "The native backend needs the source files of nnrun and numba, and this program lacks them. "
+            "Bundle them, or choose the reference backend."
+        ) from None
     return digest.digest()
 
 
@@ -87,10 +104,13 @@ def fetch(symbol: str) -> Compiled | None:
 def store(symbol: str, compiled: Compiled) -> None:
     """Write an entry atomically. A disk that refuses only costs the next run a compilation."""
     payload = " ".join(compiled.outside_symbols).encode() + b"\n" + compiled.code
-    with contextlib.suppress(OSError):
+    path = directory() / f"{symbol}.kernel"
+    try:
         directory().mkdir(0o700, parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=directory()) as scratch:
             draft = Path(scratch, symbol)
             draft.touch(0o600)
             draft.write_bytes(_digest(symbol, payload) + payload)
-            draft.replace(directory() / f"{symbol}.kernel")
+            draft.replace(path)
+    except OSError as error:
+        _refused[path] = error

@@ -28,6 +28,7 @@ def addresses_of(kernels: Sequence[Kernel]) -> list[int]:
 
 def _provide(kernels: dict[str, Kernel]) -> None:
     missing = {}
+    _engine()  # Before any time goes into compiling.
     for symbol, kernel in kernels.items():
         if compiled := cache.fetch(symbol):
             _addresses[kernel] = _link(symbol, compiled)
@@ -51,6 +52,13 @@ def _show_progress(done: int, total: int) -> None:
 
 @functools.cache
 def _engine() -> llvm.ExecutionEngine:
+    try:
+        llvm.check_jit_execution()
+    except OSError:
+        raise RunError(
+            "This system forbids executable memory, as SELinux and systemd's MemoryDenyWriteExecute can, so compiled "
+            "kernels cannot run. Allow it, or choose the reference backend."
+        ) from None
     return llvm.create_mcjit_compiler(llvm.parse_assembly(""), cpu.host().target_machine())
 
 

@@ -4,12 +4,15 @@ import atexit
 import contextlib
 import os
 import pickle
+import re
+import shutil
 import subprocess
 import sys
 import threading
 from collections.abc import Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from pathlib import Path
 
+from nnrun import workers
 from nnrun.errors import RunError
 from nnrun.native import cpu
 from nnrun.native.abi import Kernel
@@ -17,21 +20,53 @@ from nnrun.native.compiler.cache import Compiled
 
 MOST_WORKERS = 4  # Each takes about 200 MB.
 IDLE_SECONDS = 10  # Starting one costs as much as several kernels, and needs come in bursts.
+GREETING = b"The results follow.\n"  # Before it, a worker's output is whatever Python's start-up files print.
+_PACKAGE = Path(__file__).parents[2]
+
+
+def _python() -> str:
+    """In a frozen or embedding program, `sys.executable` is that program, and starting it would run it again."""
+    if re.fullmatch(r"python[\d.]*[a-z]?(\.exe)?", Path(sys.executable or "").name, re.IGNORECASE):
+        return sys.executable
+    name = f"python{sys.version_info.major}.{sys.version_info.minor}"
+    for prefix in sys.exec_prefix, sys.base_exec_prefix:
+        if found := shutil.which(name, path=Path(prefix, "bin")) or shutil.which("python.exe", path=prefix):
+            return found
+    raise RunError(
+        f"Compiling kernels needs {name}, and this program has none in {sys.exec_prefix}. "
+        "Fill NNRUN_CACHE_DIR with `nnrun cache warm` first, or choose the reference backend."
+    )
+
+
+def _import_path() -> str:
+    """The program's own. Imports pass over entries that are not strings, or are relative to a deleted folder."""
+    folders = []
+    for entry in sys.path:
+        with contextlib.suppress(OSError):
+            folders += [os.path.abspath(entry)] if isinstance(entry, str) else []
+    return os.pathsep.join([*folders, str(_PACKAGE.parent)])
 
 
 class Worker:
     def __init__(self) -> None:
         environment = {name: value for name, value in os.environ.items() if not name.startswith("NUMBA_")}
         # numba only translates; `backend` optimises.
-        environment |= {"NUMBA_OPT": "0", "OPENBLAS_NUM_THREADS": "1", "PYTHONPATH": os.pathsep.join(sys.path)}
-        command = [sys.executable, "-P", "-m", "nnrun.native.compiler.worker"]
-        self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment)
+        environment |= {"NUMBA_OPT": "0", "OPENBLAS_NUM_THREADS": "1", "PYTHONPATH": _import_path()}
+        command = [_python(), "-P", "-m", "nnrun.native.compiler.worker"]
+        try:
+            self._process = subprocess.Popen(
+                command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, cwd=_PACKAGE, env=environment
+            )
+        except OSError as error:
+            raise RunError(f"Cannot start {command[0]} to compile kernels: {error.strerror}.") from None
+        self._has_greeted = False
 
     def compile(self, kernel: Kernel, symbol: str) -> Compiled:
         assert self._process.stdin and self._process.stdout
         try:
             pickle.dump((kernel, symbol), self._process.stdin)
             self._process.stdin.flush()
+            self._has_greeted = self._has_greeted or GREETING in self._process.stdout
             compiled: Compiled = pickle.load(self._process.stdout)
         except (OSError, EOFError, ValueError, pickle.UnpicklingError):
             raise RunError(f"The compiler's process ended while it worked on the kernel {kernel.name}.") from None
@@ -55,7 +90,7 @@ class Pool:
         self._timer = threading.Timer(IDLE_SECONDS, self.close)
 
     def compile(self, kernels: Mapping[str, Kernel]) -> Iterator[tuple[str, Compiled]]:
-        """Compile kernels, given by symbol, side by side. Yields each as it is ready."""
+        """Compile kernels, given by symbol, side by side. Yields them in order."""
         with self._lock:
             self._timer.cancel()
             count = min(len(kernels), cpu.cores(), MOST_WORKERS)
@@ -69,13 +104,11 @@ class Pool:
                 finally:
                     idle.append(worker)
 
-            with ThreadPoolExecutor(count) as threads:
-                try:
-                    for future in as_completed([threads.submit(work, symbol) for symbol in kernels]):
-                        yield future.result()
-                except BaseException:
-                    self.close()  # A half-answered request must not meet the next caller.
-                    raise
+            try:
+                yield from workers.in_order(work, kernels, count, ahead=len(kernels))
+            except BaseException:
+                self.close()  # A half-answered request must not meet the next caller.
+                raise
             self._timer = threading.Timer(IDLE_SECONDS, self.close)
             self._timer.daemon = True
             self._timer.start()

@@ -4,6 +4,7 @@ It answers each pickled request on standard input with a pickled result, until t
 """
 
 import contextlib
+import os
 import pickle
 import signal
 import sys
@@ -12,6 +13,7 @@ from nnrun.native import cpu
 from nnrun.native.abi import Kernel
 from nnrun.native.compiler import backend, frontend
 from nnrun.native.compiler.cache import Compiled
+from nnrun.native.compiler.pool import GREETING
 
 
 def compile_kernel(kernel: Kernel, symbol: str) -> Compiled:
@@ -22,10 +24,12 @@ def compile_kernel(kernel: Kernel, symbol: str) -> Compiled:
 
 def main() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent, which then ends this process.
-    with contextlib.suppress(EOFError, BrokenPipeError):
+    with contextlib.suppress(EOFError, BrokenPipeError), open(os.dup(1), "wb") as results:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # Nothing that prints can get between the results.
+        results.write(b"\n" + GREETING)
         while True:
-            pickle.dump(compile_kernel(*pickle.load(sys.stdin.buffer)), sys.stdout.buffer)
-            sys.stdout.buffer.flush()
+            pickle.dump(compile_kernel(*pickle.load(sys.stdin.buffer)), results)
+            results.flush()
 
 
 if __name__ == "__main__":

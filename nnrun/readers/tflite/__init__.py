@@ -1,11 +1,9 @@
 """The TFLite flatbuffer."""
 
-import struct
-
-from nnrun.errors import ModelError
 from nnrun.graph import Network
 from nnrun.readers.tflite.network import NetworkReader
 from nnrun.readers.tflite.operators import OPERATORS
+from nnrun.readers.tflite.tensors import reporting_damage
 
 __all__ = ["OPERATORS", "read", "recognises"]
 
@@ -15,10 +13,5 @@ def recognises(content: bytes) -> bool:
 
 
 def read(content: bytes) -> Network:
-    try:
+    with reporting_damage():
         return NetworkReader(content).read()
-    except ModelError:
-        raise
-    except (struct.error, IndexError, TypeError, ValueError) as error:
-        # These are how the flatbuffer library reports an offset that leads out of the file.
-        raise ModelError("is cut off or damaged; download or export it again") from error

@@ -37,6 +37,15 @@ def _operator_name(code: Any) -> str:
     return name
 
 
+def buffer_bytes(table: Any, content: bytes | bytearray) -> Array:
+    if table.DataLength():
+        data: Array = table.DataAsNumpy()
+        return data
+    # Files over 2 GB keep their weights behind the flatbuffer. An offset of 1 is a placeholder.
+    offset, size = (table.Offset(), table.Size()) if table.Offset() > 1 else (0, 0)
+    return np.frombuffer(content, np.uint8, min(size, len(content) + 1), min(offset, len(content) + 1))
+
+
 def _empty(tensor: Operand) -> Operand:
     """A constant without elements has no bytes, so the file cannot tell it from a tensor that is computed."""
     return tensor.holding(np.empty(tensor.shape, tensor.dtype))
@@ -47,7 +56,7 @@ class NetworkReader:
         self.content, self.model = content, tflite.Model.GetRootAs(content)
         if self.model.Version() != SCHEMA_VERSION:
             raise damaged(f"its schema version is {self.model.Version()}, not {SCHEMA_VERSION}")
-        self.buffers = [self._buffer(table, content) for table in _tables(self.model, "Buffers")]
+        self.buffers = [buffer_bytes(table, content) for table in _tables(self.model, "Buffers")]
         self.buffers[:1] = [np.empty(0, np.uint8)]  # Buffer 0 means "no data", whatever it holds.
         self.codes = _tables(self.model, "OperatorCodes")
         self.unfinished: set[SubgraphReader] = set()
@@ -70,15 +79,6 @@ class NetworkReader:
             self.state_tensors,
             self.subgraphs[0].overwritten,
         )
-
-    @staticmethod
-    def _buffer(table: Any, content: bytes) -> Array:
-        if table.DataLength():
-            data: Array = table.DataAsNumpy()
-            return data
-        # Files over 2 GB keep their weights behind the flatbuffer. An offset of 1 is a placeholder.
-        offset, size = (table.Offset(), table.Size()) if table.Offset() > 1 else (0, 0)
-        return np.frombuffer(content, np.uint8, min(size, len(content) + 1), min(offset, len(content) + 1))
 
     def _signature(self, table: Any) -> Signature | None:
         """None for one that no longer fits its subgraph. Tools that edit a model often leave such a one behind."""

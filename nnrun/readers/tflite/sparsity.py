@@ -31,6 +31,28 @@ def stored_positions(sparsity: Any, shape: Shape) -> Array:
     return positions
 
 
+def described(sparsity: Any) -> dict[str, Any]:
+    """The table under the schema's own names. Empty for a dense tensor."""
+    if not sparsity:
+        return {}
+    levels: list[dict[str, Any]] = []
+    for level in map(sparsity.DimMetadata, range(sparsity.DimMetadataLength())):
+        if level.Format() == tflite.DimensionType.DENSE:
+            levels.append({"format": 0, "dense_size": level.DenseSize()})
+        else:
+            segments = _vector(level.ArraySegmentsType(), level.ArraySegments()).astype(np.int32)
+            indices = _vector(level.ArrayIndicesType(), level.ArrayIndices()).astype(np.int32)
+            levels.append({"format": 1, "array_segments": segments, "array_indices": indices})
+    order, blocked = (
+        _numbers(x).astype(np.int32) for x in (sparsity.TraversalOrderAsNumpy(), sparsity.BlockMapAsNumpy())
+    )
+    return {
+        "traversal_order": order,
+        **({} if sparsity.BlockMapIsNone() else {"block_map": blocked}),
+        "dim_metadata": levels,
+    }
+
+
 def _layout(sparsity: Any, levels: list[Any], shape: Shape) -> list[tuple[int, int]]:
     """The extent and the stride of each level."""
     order, blocked = _numbers(sparsity.TraversalOrderAsNumpy()).tolist(), _numbers(sparsity.BlockMapAsNumpy()).tolist()

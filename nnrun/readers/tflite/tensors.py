@@ -1,6 +1,9 @@
 """TFLite tensors as operands."""
 
+import contextlib
 import math
+import struct
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -29,6 +32,19 @@ def damaged(what: str) -> ModelError:
     return ModelError(f"is damaged: {what}")
 
 
+@contextlib.contextmanager
+def reporting_damage(subject: str = "") -> Iterator[None]:
+    """Without a subject, the message is left for the caller to put the file's name to."""
+    try:
+        yield
+    except ModelError:
+        raise
+    except (struct.error, IndexError, TypeError, ValueError, OverflowError, Refusal) as error:
+        # These are how the flatbuffer library reports an offset that leads out of the file.
+        problem = "is cut off or damaged; download or export it again"
+        raise ModelError(f"{subject} {problem}." if subject else problem) from error
+
+
 def text(value: bytes | None) -> str:
     return (value or b"").decode(errors="replace")
 
@@ -47,6 +63,8 @@ def read_tensor(tensor: Any, buffers: list[Array]) -> tuple[Operand, str]:
         raise ModelError(f"is too large: its tensor {name!r} {excess}")
     if tensor.Buffer() >= len(buffers):
         raise damaged(f"tensor {name!r} refers to a buffer that does not exist")
+    signature = listed(tensor.ShapeSignatureAsNumpy())
+    open_axes = tuple(axis for axis, n in enumerate(signature) if n < 0 and len(signature) == len(shape))
     try:
         type_name = TYPE_NAMES.get(tensor.Type(), f"number {tensor.Type()}")
         require(type_name in DTYPES, f"has the type {type_name}, which nnrun does not support")
@@ -64,9 +82,7 @@ def read_tensor(tensor: Any, buffers: list[Array]) -> tuple[Operand, str]:
             data = _decode(stored, dtype, shape, name) if len(stored) else None
         quantization = _quantization(tensor.Quantization(), dtype, shape, 4 * (type_name == "int4"))
     except Refusal as problem:
-        return Operand(UNREADABLE, shape, name=name), str(problem)
-    signature = listed(tensor.ShapeSignatureAsNumpy())
-    open_axes = tuple(axis for axis, n in enumerate(signature) if n < 0 and len(signature) == len(shape))
+        return Operand(UNREADABLE, shape, name=name, open_axes=open_axes), str(problem)
     return Operand(dtype, shape, quantization, data, name, open_axes), ""
 
 

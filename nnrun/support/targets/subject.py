@@ -7,8 +7,8 @@ from typing import Any
 
 from nnrun.graph import ABSENT, Graph, Layer, Network, Operand
 from nnrun.ops.control import Control
+from nnrun.readers.tflite.stored import Stored, stored_details
 from nnrun.support.report import Survey
-from nnrun.support.targets.stored import Stored, stored_details
 
 
 @dataclass(frozen=True)

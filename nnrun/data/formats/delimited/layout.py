@@ -3,6 +3,7 @@
 import csv
 import itertools
 import re
+import reprlib
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -18,7 +19,10 @@ DELIMITERS = "\t;|, "
 TEXT_MARK = "'"
 LETTER = re.compile(r"[^\W\d_]")
 STARTS_LIKE_A_NUMBER = re.compile(r"[^\w']*\d")
-DAMAGED_NUMBER = re.compile(r"^\W*\d|^\w[.,]\d+$|(?<!\w)\d+[.,]\d")  # As 5x, O.5 and "about 0.5" are.
+DAMAGED_NUMBER = re.compile(
+    r"^\W*\d[\d.,]* ?\D?\d*$|^\w?[.,]\d+$|^\S+ [-+]?\d+[.,]\d+$|^\W*\d+[.,]\d+ ?\S*$"
+)  # 5x, O.5, about 0.5
+TRUTH_VALUES = {"false": "0", "true": "1"}
 NON_FINITE_OR_MISSING = re.compile(r"[-+]?(nan|inf|infinity)|n/a|null|none|#n/a|#[\w/]+[!?]|[-?]+|(?-i:NA)", re.I)
 SCIENTIFIC = re.compile(r"[-+\u2212]?[\d.,]+e[-+]?\d+", re.I)
 
@@ -50,30 +54,41 @@ class Table:
         return InputError(f"{self.name}, line {line}: {problem}")
 
 
-def open_table(source: Source) -> Table:
+def open_table(source: Source, has_header: bool | None = None) -> Table:
     # Numbers are ASCII, so an undecodable byte either is in a name or makes its cell fail as a number.
-    lines = map(_without_comment, as_text(source.file, errors="replace"))
-    first_lines: list[str] = []
+    text = as_text(source.file, errors="replace")
+    top: list[str] = []
     examined = 0
-    while examined < ROWS_EXAMINED and (line := next(lines, None)) is not None:
-        first_lines.append(line)
-        examined += bool(line.strip())
-    if first_lines and (declared := re.fullmatch(r'"?sep=([\t;|, ])"?\W*', first_lines[0])):  # Excel's convention.
-        delimiter, first_lines[0] = declared[1], "\n"
+    while examined < ROWS_EXAMINED and (line := next(text, None)) is not None:
+        top.append(line)
+        examined += bool(_without_comment(line).strip())
+    if top and (declared := re.fullmatch(r'"?sep=([\t;|, ])"?\W*', top[0])):  # Excel's convention.
+        delimiter, top[0] = declared[1], "\n"
     else:
-        delimiter = _delimiter(first_lines)
-    rows = _rows(source.name, itertools.chain(first_lines, lines), delimiter)
+        delimiter = _delimiter(list(map(_without_comment, top)))
+    rows = _rows(source.name, map(_without_comment, itertools.chain(top, text)), delimiter)
     first_rows = list(itertools.islice(rows, ROWS_EXAMINED))
-    header, width, data = _split_header(source.name, first_rows)
+    header, width, data = _split_header(
+        source.name, first_rows, has_header, _commented_names(top, first_rows, delimiter)
+    )
     rows = itertools.chain(data, rows)
     if width == 1:
-        rows = _without_gaps(source.name, first_rows[-len(data) - bool(header) :], rows)
-    return Table(source.name, delimiter, header, width, data, rows)
+        rows = _without_gaps(source.name, [row for row in (header, *data) if row and row in first_rows], rows)
+    names = [cell.strip() for cell in header.cells[:width]] if header else []
+    return Table(source.name, delimiter, names, width, data, rows)
 
 
 def _without_comment(line: str) -> str:
     """A space must follow the #, or a spreadsheet's #N/A would hide its row."""
     return "\n" if line.startswith(("# ", "#\n")) else line
+
+
+def _commented_names(lines: Sequence[str], rows: Sequence[Row], delimiter: str) -> Row | None:
+    """The comment just above the first row, which is where np.savetxt and gnuplot put the header."""
+    number = rows[0].line - 1 if rows else 0
+    if not number or not lines[number - 1].startswith("# "):
+        return None
+    return Row(number, [cell.strip('"') for cell in lines[number - 1][2:].strip().split(delimiter.strip() or None)])
 
 
 def _delimiter(lines: Sequence[str]) -> str:
@@ -115,53 +130,85 @@ def _without_gaps(name: str, top: Sequence[Row], rows: Iterable[Row]) -> Iterato
         yield row
 
 
-def _split_header(name: str, rows: list[Row]) -> tuple[list[str], int, list[Row]]:
+def _split_header(
+    name: str, rows: list[Row], has_header: bool | None, comment: Row | None
+) -> tuple[Row | None, int, list[Row]]:
     """The header, the number of columns and the data. Whatever may be damaged data counts as data, and fails there."""
     widths = Counter(row.width for row in reversed(rows) if any(map(_is_value, row.filled)))
     if not widths:
         raise InputError(f"{name} has no rows of numbers. Check that it is a CSV or TSV file.")
     ((width, _),) = widths.most_common(1)
-    for position, row in enumerate(rows):
-        below = rows[position + 1 :]
-        if row.width >= width and _is_header(row, below):
-            return [cell.strip() for cell in row.cells[: row.width]], row.width, below
-        if row.width >= width or not _is_words(row.filled[0]):
-            break
+    start = next(position for position in range(len(rows)) if not _is_title(rows[position : position + 2], width))
+    first, *below = rows[start:]
+    if has_header is None and first.width >= width and below:
+        has_header = _is_header(name, first, below)
+    if has_header and not below:
+        raise InputError(f"{name} has no rows below its header.")
+    if has_header:
+        return first, max(first.width, width), below
     # Above a header, any short row of words was a title. With no header, only a single cell is safe to skip.
-    return [], width, list(itertools.dropwhile(lambda row: _is_title(row, width), rows))
+    start = next((position for position, row in enumerate(rows[:start]) if len(row.filled) > 1), start)
+    return comment if comment and comment.width == width else None, width, rows[start:]
 
 
-def _is_title(row: Row, table_width: int) -> bool:
-    return len(row.filled) == 1 and row.width < table_width and _is_words(row.filled[0])
+def _is_title(rows: Sequence[Row], table_width: int) -> bool:
+    """The first of these rows: words that are narrower than the table, or stand apart from the words below."""
+    row, following = rows[0], rows[-1]
+    stands_apart = following.line > row.line + 1 and not any(map(_is_value, row.filled + following.filled))
+    return row is not following and _is_name(row.filled[0]) and (row.width < table_width or stands_apart)
 
 
-def _is_header(row: Row, below: Sequence[Row]) -> bool:
-    if any(map(_is_value, row.filled)) or not any(map(_is_name, row.filled)) or not below:
+def _is_header(name: str, row: Row, below: Sequence[Row]) -> bool:
+    """Whether the first row is unlike those below. Where it may be either, the user must say."""
+    columns = [
+        (
+            cell.strip(),
+            [
+                later.cells[position].strip()
+                for later in below
+                if position < len(later.cells) and later.cells != row.cells
+            ],
+        )
+        for position, cell in enumerate(row.cells)
+        if cell.strip()
+    ]
+    values = [cell for cell, _ in columns if _is_value(cell)]
+    # A word that recurs in its column, such as a class's name, is data.
+    if any(cell in column for cell, column in columns if cell not in values):
         return False
-    # A word that recurs in its column, such as a class's name, is data. A whole header that recurs fails later.
-    return not any(
-        cell.strip() and cell == other
-        for later in below
-        if later.cells != row.cells
-        for cell, other in zip(row.cells, later.cells, strict=False)
-    )
+    if not values:
+        doubt = "" if len(columns) > 1 or _is_name(columns[0][0]) else "a name or a damaged number"
+    elif values == list(map(str, range(len(values)))):  # pandas numbers the columns that have no name.
+        has_fractions = any("." in later for cell, column in columns if cell in values for later in column)
+        doubt = "" if len(values) < len(columns) and (len(values) > 2 or has_fractions) else "column numbers or data"
+    elif any(
+        cell not in values and any(column) and all(map(_is_value, filter(None, column))) for cell, column in columns
+    ):
+        doubt = "a header or damaged data"
+    else:
+        return False
+    if doubt:
+        raise InputError(
+            f"{name}, line {row.line}: {reprlib.repr(', '.join(row.filled))} may be {doubt}. "
+            "Say which, with --header or --no-header."
+        )
+    return True
 
 
 def _is_value(cell: str) -> bool:
-    """Whether a cell is a number, a date or the mark of a missing value."""
-    if NON_FINITE_OR_MISSING.fullmatch(cell) or SCIENTIFIC.fullmatch(cell):
+    """Whether a cell is a number, a truth value, a date or the mark of a missing value."""
+    if NON_FINITE_OR_MISSING.fullmatch(cell) or SCIENTIFIC.fullmatch(cell) or cell.lower() in TRUTH_VALUES:
         return True
     return bool(STARTS_LIKE_A_NUMBER.match(cell)) and not LETTER.search(cell)
 
 
 def _is_name(cell: str) -> bool:
-    return cell.startswith(TEXT_MARK) or (bool(LETTER.search(cell)) and not DAMAGED_NUMBER.search(cell))
+    """Whether a cell is text even when it stands alone."""
+    return cell.startswith(TEXT_MARK) or (
+        bool(LETTER.search(cell)) and not _is_value(cell) and not DAMAGED_NUMBER.search(cell)
+    )
 
 
 def is_plain_name(text: str) -> bool:
     """Whether both a spreadsheet and this module take it for a name without the text mark."""
-    return bool(re.match(r"[^\W\d]", text)) and _is_name(text) and not _is_value(text)
-
-
-def _is_words(cell: str) -> bool:
-    return not _is_value(cell) and (_is_name(cell) or bool(re.search(r"[^\W\d_]{3}", cell)))
+    return bool(re.match(r"[^\W\d]", text)) and _is_name(text)

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from nnrun.data.formats.delimited.layout import Row, Table
+from nnrun.data.formats.delimited.layout import TRUTH_VALUES, Row, Table
 from nnrun.data.storage import joined, rows_per_piece
 from nnrun.graph import Array
 
@@ -68,7 +68,10 @@ class _Parser:
             raise ValueError(text)
         if "," in text or not text.isascii():
             cells = [cell.replace(",", ".").replace("\u2212", "-") for cell in cells]
-        return list(map(self._convert, cells))
+        try:
+            return list(map(self._convert, cells))
+        except ValueError:
+            return [self._convert(TRUTH_VALUES.get(cell.strip().lower(), cell)) for cell in cells]
 
     def _is_number(self, cell: str) -> bool:
         try:

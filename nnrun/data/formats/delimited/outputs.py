@@ -56,7 +56,10 @@ def _headings(name: str, row_shape: Shape) -> list[str]:
 
 def read_outputs(source: Source) -> Array | dict[str, Array]:
     """Named arrays if the header is one that nnrun writes; a table without a header is one array."""
-    table = open_table(source)
+    # A golden that starts with 0 is data: if it were a header, the number of rows would give that away.
+    starts_with_number = re.match(rb"\s*[-+.\d]", source.file.read(16))
+    source.file.seek(0)
+    table = open_table(source, False if starts_with_number else None)
     values = read_numbers(table, range(table.width))
     if not table.header:
         return values

@@ -14,9 +14,7 @@ from nnrun.graph import Array, Operand
 
 
 def read(source: Source, like: Operand, options: ReadOptions) -> Array:
-    table = open_table(source)
-    if not table.header:
-        _refuse_numbered_header(table)
+    table = open_table(source, options.header)
     columns: Sequence[int]
     if options.columns:
         columns = pick_columns(table.name, options.columns, table.header, table.width)
@@ -49,19 +47,6 @@ def _refuse_row_index(table: Table, margin: int) -> None:
             table.first_rows[0].line,
             f"column {margin + 1} has no name, so it may be a row index. "
             f"Name it, or leave it out with --columns {margin + 2}-{table.width}.",
-        )
-
-
-def _refuse_numbered_header(table: Table) -> None:
-    """pandas heads unnamed columns with 0, 1, 2 and so on, which would pass for one more sample."""
-    first, *others = table.first_rows
-    count = len(first.filled)
-    if count < 2 or not others or first.filled != [str(number) for number in range(count)]:
-        return
-    if count > 2 or any("." in cell for row in others for cell in row.cells):
-        raise table.error(
-            first.line,
-            "the row 0, 1, ... may be column numbers or data. Delete it, or if it is data, put a header above it.",
         )
 
 

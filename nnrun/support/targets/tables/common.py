@@ -69,7 +69,7 @@ def state_is_no_variable(layer: Subject) -> bool:
 
 
 def sparse(layer: Subject) -> bool:
-    return any(stored.sparse for stored in layer.stored)
+    return any(stored.sparsity for stored in layer.stored)
 
 
 def shape_varies(layer: Subject) -> bool:

@@ -49,7 +49,7 @@ def _known(names: str, slot: int = 0) -> Check:
 
 def _scales_on_missing_axis(layer: Subject) -> bool:
     return any(
-        per_channel(x) and not 0 <= stored.channel_axis < x.rank
+        per_channel(x) and stored.quantization and not 0 <= stored.quantization.axis < x.rank
         for x, stored in zip(layer.inputs, layer.stored, strict=True)
     )
 

@@ -1,0 +1,97 @@
+"""Proves, for every size at once, that a batch on an open axis 0 gives what its rows give one by one."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from nnrun.errors import UnsupportedError
+from nnrun.graph import Graph, Operand, Operation
+from nnrun.ops.control import If, Initialise, While, nested_operations
+from nnrun.ops.state import AssignVariable, ReadVariable
+from nnrun.passes.batch_axis import BLANK, SHARED, Kind, Rows, follow
+from nnrun.passes.specialise import Specialiser
+
+
+def splits_by_rows(graph: Graph, inputs: Sequence[Operand], specialiser: Specialiser) -> bool:
+    """For one call from fresh state. `inputs` hold a batch of 1, and the specialiser is new."""
+    try:
+        kinds = _Prover(specialiser).follow(graph, inputs, [Rows(0)] * len(inputs))
+    except UnsupportedError:  # Deep nesting can pass the limit on operations.
+        return False
+    return not specialiser.refusals and all(kind == Rows(0) for kind in kinds)
+
+
+class _Prover:
+    """Walks the graph as it was read: specialising folds the batch size into constants, and so hides it."""
+
+    def __init__(self, specialiser: Specialiser) -> None:
+        self._specialiser = specialiser
+        self._assigned: set[str] = set()
+
+    def follow(self, graph: Graph, inputs: Sequence[Operand], given: Sequence[Kind]) -> list[Kind]:
+        self._specialiser.specialise(graph, inputs)
+        nodes = [
+            replace(x, inputs=self._resolved(x.inputs), outputs=self._resolved(x.outputs)) for x in graph.operations
+        ]
+        kinds = dict(zip(graph.inputs, given, strict=True))
+        for source, node in zip(graph.operations, nodes, strict=True):
+            found = self._operation(node, [kinds.get(x, SHARED) for x in source.inputs])
+            kinds.update(zip(source.outputs, found, strict=True))
+        return [kinds.get(x, SHARED) for x in graph.outputs]
+
+    def _resolved(self, operands: Sequence[Operand]) -> tuple[Operand, ...]:
+        return tuple(self._specialiser.resolved.get(x, x) for x in operands)
+
+    def _operation(self, node: Operation, kinds: Sequence[Kind]) -> Sequence[Kind]:
+        operator = node.operator
+        if isinstance(operator, Initialise):
+            return []
+        if isinstance(operator, AssignVariable):
+            self._assign(node)
+            return []
+        if isinstance(operator, ReadVariable):
+            return [self._read(node, kinds[1])]
+        if not isinstance(operator, While | If):
+            return follow(node, kinds)
+        for inner in nested_operations(operator.graphs):  # A later trip reads what an earlier one assigned.
+            if isinstance(inner.operator, AssignVariable):
+                self._assign(inner)
+        if any(x.dynamic for x in (*node.inputs, *node.outputs)):
+            return [None] * len(node.outputs)
+        return self._while(node, kinds) if isinstance(operator, While) else self._if(node, kinds)
+
+    def _assign(self, node: Operation) -> None:
+        is_named = node.inputs[0].data is not None
+        self._assigned.update([node.operator.name(node)] if is_named else self._specialiser.network.variables)
+
+    def _read(self, node: Operation, sequence: Kind) -> Kind:
+        if node.output.dynamic or node.inputs[0].data is None or node.operator.name(node) in self._assigned:
+            return None
+        if sequence is SHARED:
+            return SHARED
+        # A recurrent layer's fresh state has one value throughout, and follows the batch.
+        if isinstance(sequence, Rows) and sequence.axis == node.operator.batch_axis:
+            return replace(sequence, axis=0)
+        return None
+
+    def _if(self, node: Operation, kinds: Sequence[Kind]) -> Sequence[Kind]:
+        flag, *inputs = node.inputs
+        if kinds[0] is not SHARED:
+            return [None] * len(node.outputs)
+        graphs = node.operator.graphs if flag.data is None else [node.operator.branch(flag)]
+        results = [self.follow(graph, inputs, kinds[1:]) for graph in graphs]
+        return [first if first == last else None for first, last in zip(results[0], results[-1], strict=True)]
+
+    def _while(self, node: Operation, kinds: Sequence[Kind]) -> Sequence[Kind]:
+        """A slot goes from blank to filled to unknown and never back, so this settles."""
+        loop, carried = node.operator, list(kinds)
+        inputs = [
+            first if slot in loop.unchanged_slots else last.with_shape(last.shape)
+            for slot, (first, last) in enumerate(zip(node.inputs, node.outputs, strict=True))
+        ]
+        while True:
+            results = self.follow(loop.body, inputs, carried)
+            merged = [new if old in (new, BLANK) else None for old, new in zip(carried, results, strict=True)]
+            if merged == carried:
+                break
+            carried = merged
+        return carried if self.follow(loop.condition, inputs, carried) == [SHARED] else [None] * len(carried)

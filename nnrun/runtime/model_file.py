@@ -1,0 +1,57 @@
+"""An interpreter's model file: the details of its tensors, and the weights that a script has replaced."""
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from nnrun import readers
+from nnrun.errors import InputError
+from nnrun.graph import Array, Network, Operand, Shape
+from nnrun.readers.tflite.stored import Place, Stored, stored_tensor, with_constants
+
+
+class ModelFile:
+    def __init__(self, network: Network) -> None:
+        self.original, self._latest = network, network
+        self.edits: dict[Place, Array] = {}
+        self._stored = functools.cache(functools.partial(stored_tensor, network))
+        self._is_stale = False
+
+    def latest(self) -> Network:
+        """Readers derive constants from weights, so an edited file is read again."""
+        if self._is_stale:
+            self._latest, self._is_stale = readers.read(with_constants(self.original.content, self.edits)), False
+        return self._latest
+
+    def edit(self, place: Place, value: Array) -> None:
+        subgraph, number = place
+        quantization = self.original.tensors[subgraph][number].quantization
+        is_packed = self._stored(*place).sparsity or (quantization and quantization.packed_bits)
+        if is_packed or self.original.format != "tflite":
+            raise InputError(
+                f"Tensor {number} is a constant that the file does not store plainly, so it cannot be set."
+            )
+        self.edits[place], self._is_stale = value.copy(), True
+
+    def details(self, place: Place, tensor: Operand, shape: Shape) -> dict[str, Any]:
+        subgraph, number = place
+        stored = self._stored(*place) if number < len(self.original.tensors[subgraph]) else Stored()
+        quantization = tensor.quantization or stored.quantization
+        scales, zero_points = (quantization.scales, quantization.zero_points) if quantization else ((), ())
+        signature = [-1 if n is None else n for n in tensor.open_shape] if tensor.open_axes else shape
+        return {
+            "name": tensor.name,
+            "index": number,
+            "shape": np.array(shape, np.int32),
+            "shape_signature": np.array(signature, np.int32),
+            "dtype": np.object_ if tensor.dtype.names else tensor.dtype.type,
+            "quantization": (scales[0], zero_points[0]) if len(scales) == 1 else (0.0, 0),
+            "quantization_parameters": {
+                "scales": np.array(scales, np.float32),
+                "zero_points": np.array(zero_points).astype(np.int32),
+                "quantized_dimension": quantization.axis if quantization else 0,
+                "block_size": 0,
+            },
+            "sparsity_parameters": dict(stored.sparsity),
+        }

@@ -1,0 +1,108 @@
+"""What a model's file declares is used."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from tests.data.builders import wav
+from tests.harness import quantized
+from tests.samples import checked_json
+from tools.builder import Graph, build, op, placeholder
+from tools.builder.metadata import CALIBRATION, LABELS, audio, image, scores, with_metadata
+
+PIXELS = np.arange(12, dtype=np.uint8).reshape(2, 2, 3) * 23
+MEAN, DEVIATION = [124, 116, 104], [58, 57, 60]
+
+
+def declaring(graph, *arguments, **keywords):
+    Path("model.tflite").write_bytes(with_metadata(build(graph), *arguments, **keywords))
+    return "model.tflite"
+
+
+def unchanged(x):
+    return Graph({"y": op("RESHAPE", x, [-1], quantization=x.quantization)})
+
+
+def values(result):
+    return np.array(checked_json(result.stdout, "infer")["outputs"]["y"]["values"])
+
+
+@pytest.fixture(autouse=True)
+def photo(cli):
+    Image.fromarray(PIXELS).save("a.png")
+
+
+@pytest.mark.parametrize(
+    ("x", "order", "step"),
+    [
+        (placeholder(1, 2, 2, 3), (0, 1, 2), 0),
+        (placeholder(1, 3, 2, 2), (2, 0, 1), 0),
+        (placeholder(1, 12), (0, 1, 2), 0),
+        (quantized(1, 2, 2, 3, scale=0.03), (0, 1, 2), 0.03),
+    ],
+)
+def test_mean_and_deviation_by_channel(cli, x, order, step):
+    result = cli("infer", declaring(unchanged(x), [image(MEAN, DEVIATION)]), "-i", "a.png", "--json")
+    expected = ((PIXELS - np.array(MEAN)) / DEVIATION).transpose(order).ravel()
+    np.testing.assert_allclose(values(result), expected, atol=step / 2 + 1e-6)
+    assert result.stderr == ""
+
+
+def test_an_assumed_range_is_named_and_the_option_wins(cli):
+    assert "0 to 1" in cli("infer", declaring(unchanged(placeholder(1, 2, 2, 3))), "-i", "a.png").stderr
+    model = declaring(unchanged(placeholder(1, 2, 2, 3)), [image(MEAN, DEVIATION)])
+    np.testing.assert_allclose(
+        values(cli("infer", model, "-i", "a.png", "--pixel-range", 0, 255, "--json")), PIXELS.ravel()
+    )
+
+
+@pytest.mark.parametrize(("scale", "mean", "deviation"), [(1, 127.5, 127.5), (1 / 128, 0, 1)])
+def test_a_normalisation_that_the_quantisation_contradicts(cli, scale, mean, deviation):
+    model = declaring(unchanged(quantized(1, 2, 2, 3, dtype="uint8", scale=scale)), [image([mean], [deviation])])
+    result = cli("infer", model, "-i", "a.png", "--json", "--raw")
+    assert values(result).tolist() == PIXELS.ravel().tolist() and "do not suit" in result.stderr
+
+
+@pytest.mark.parametrize("declared", [[image([1, 2], [1])], [image([1], [0])], [image([1], [1])] * 2])
+def test_unusable_metadata_stops_only_what_needs_it(cli, declared):
+    model = declaring(unchanged(placeholder(1, 2, 2, 3)), declared)
+    assert "metadata" in cli("infer", model, "-i", "a.png", code=2).stderr
+    cli("infer", model, "-i", "a.png", "--pixel-range", 0, 1)
+    cli("infer", model)
+    cli("inspect", model)
+
+
+def test_sample_rate_and_channels(cli):
+    Path("a.wav").write_bytes(wav(np.tile([0.5, 0], (4800, 1)), rate=48000))
+    model = declaring(unchanged(placeholder(1, None)), [audio(16000, 1)])
+    found = values(cli("infer", model, "-i", "a.wav", "--json"))
+    assert (len(found), found[800]) == (1600, pytest.approx(0.25, abs=1e-3))
+    assert len(values(cli("infer", model, "-i", "a.wav", "--sample-rate", 8000, "--json"))) == 800
+    assert "sample rate: 16000" in cli("inspect", model).stdout
+
+
+def test_labels_follow_their_output_and_locale(cli):
+    x = placeholder(1, 2)
+    outputs = [scores(("b.txt", LABELS, "en"), ("c.txt", LABELS, "fr")), scores(("a.txt", LABELS, "")), scores()]
+    files = {"a.txt": "low\nhigh", "b.txt": "cat\ndog", "c.txt": "chat\nchien"}
+    model = declaring([op(name, x) for name in ("ABS", "NEG", "EXP")], outputs=outputs, files=files, name="Pets")
+    for options, expected in ((), ["dog", "low", "1"]), (("--locale", "fr"), ["chien", "low", "1"]):
+        lines = cli("infer", model, "-i", "-", "--top", 1, *options, stdin="[[1, 2]]").stdout.splitlines()
+        assert [line.split("\t")[1] for line in lines] == expected
+    assert "It has en, fr" in cli("infer", model, "--locale", "de", code=2).stderr
+    assert {"  name: Pets", "           labels: c.txt (fr)"} < set(cli("inspect", model).stdout.splitlines())
+    assert checked_json(cli("inspect", model, "--json").stdout, "inspect")["metadata"] == {"name": "Pets"}
+
+
+@pytest.mark.parametrize(("transformation", "g"), [(0, 0.25), (1, np.log(0.25)), (2, np.log(0.25 / 0.75))])
+def test_calibration_changes_the_ranking_but_not_the_output(cli, transformation, g):
+    output = scores(("c.csv", CALIBRATION, ""), transformation=transformation, default_score=0.125)
+    model = declaring(unchanged(placeholder(1, 4)), outputs=[output], files={"c.csv": "\n1,1,1,0.6\n0.9,2,3\n\n"})
+    result = cli("infer", model, "-i", "-", "--top", 4, "--json", stdin="[[0.75, 0.5, 0.25, 1]]")
+    ((best, *others),) = checked_json(result.stdout, "infer")["top"]["y"]
+    assert best == {"label": "2", "score": pytest.approx(0.9 / (1 + np.exp(-2 * g - 3)))}
+    assert [other["score"] for other in others] == [0.125] * 3
+    assert values(result).tolist() == [0.75, 0.5, 0.25, 1]
+    checked_json(cli("inspect", model, "--json").stdout, "inspect")
