@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
 
-.PHONY: run test lint docs test-arm bench bench-arm fuzz release
+.PHONY: run test lint docs check-targets test-arm bench bench-arm fuzz release
 
 $(READY): pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -23,6 +23,9 @@ lint: $(READY)
 
 docs: $(READY)
 	$(BIN)/python -m tools.operator_table > docs/operators.md
+
+check-targets: $(READY)
+	$(BIN)/python -m tools.check_targets
 
 .arm/python: tools/arm/make-sysroot.sh
 	PYTHON=$(PYTHON) sh $< .arm

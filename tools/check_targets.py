@@ -1,18 +1,19 @@
-"""Compares the `litert` and `tflm` verdicts with really loading each model in those runtimes.
+"""Holds the `litert` and `tflm` verdicts against the values that those runtimes really compute.
 
-    python tools/check_targets.py FOLDER [--target litert] [--target tflm]
+    python -m tools.check_targets [--target litert] [--operator ADD] [MODEL...]
 
-Exits with 1 if a verdict is unknown or differs from the runtime's. A refusal of a model that loads stands only if
-the runtime then computes other outputs than LiteRT does. Needs ai-edge-litert and tflite-micro.
+Without models, it sweeps every operator in every type and form. nnrun's reference backend gives the right values.
+Exits with 1 if a yes fails or is wrong, or a no is right. Needs ai-edge-litert and tflite-micro.
 """
 
-import importlib.util
-import subprocess
+import contextlib
+import functools
+import multiprocessing
 import sys
-import tempfile
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import click
 import numpy as np
@@ -20,94 +21,149 @@ import numpy as np
 import nnrun
 from nnrun.cli.terminal import say
 from nnrun.graph import Array
+from nnrun.readers.tflite import OPERATORS
+from tools import runtimes
+from tools.builder import build
+from tools.operator_forms import forms
+from tools.runtimes import Calls
 
-PATIENCE_SECONDS = 120
-WRONG_BY = 0.01  # Far beyond float32 rounding.
-PACKAGES = {"litert": "ai_edge_litert", "tflm": "tflite_micro"}
-# Both runtimes put off some checks until the first call, and LiteRT looks for Flex operators only then.
-# Inputs of 1 are valid as indices, too.
-PROGRAMS = {
-    "litert": """
-import sys, numpy
-from ai_edge_litert.interpreter import Interpreter
-model = Interpreter(sys.argv[1], num_threads=1)
-model.allocate_tensors()
-for tensor in model.get_input_details():
-    model.set_tensor(tensor["index"], numpy.ones(tensor["shape"], tensor["dtype"]))
-model.invoke()
-numpy.savez(sys.argv[2], *(model.get_tensor(tensor["index"]) for tensor in model.get_output_details()))
-""",
-    "tflm": """
-import pathlib, sys, numpy, tflite
-from tflite_micro.python.tflite_micro.runtime import Interpreter
-graph = tflite.Model.GetRootAs(pathlib.Path(sys.argv[1]).read_bytes()).Subgraphs(0)
-model = Interpreter.from_file(sys.argv[1], arena_size=256 << 20)
-for index in range(graph.InputsLength()):
-    tensor = model.get_input_details(index)
-    model.set_input(numpy.ones(tensor["shape"], tensor["dtype"]), index)
-model.invoke()
-numpy.savez(sys.argv[2], *map(model.get_output, range(graph.OutputsLength())))
-""",
-}
+CALLS = 4
+# As shares of an output's largest value. They part wrong values from another way of rounding.
+FLOAT_TOLERANCE, ROUGH_TOLERANCE = 1e-3, 0.04
+STEPS = 2
+DEEP = 10  # Layers.
 
 
-def run(target: str, model: Path) -> list[Array] | str:
-    """The outputs of one call, or why there are none. A child process contains the runtime's crashes."""
-    with tempfile.TemporaryDirectory() as folder:
-        outputs = Path(folder, "outputs.npz")
-        command = [sys.executable, "-c", PROGRAMS[target], str(model), str(outputs)]
-        try:
-            child = subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=PATIENCE_SECONDS)
-        except subprocess.TimeoutExpired:
-            return f"no answer in {PATIENCE_SECONDS} s"
-        if not child.returncode:
-            with np.load(outputs) as arrays:
-                return list(arrays.values())
-    messages = [line for line in child.stderr.splitlines() if line and not line.startswith((" ", "Traceback", "INFO"))]
-    return f"exit {child.returncode}: {' '.join(messages)}"[:400]
+class Case(NamedTuple):
+    label: str
+    content: bytes
+    calls: Calls
+    expected: Calls | None  # None if nnrun refuses the model.
 
 
-def differs_from_litert(outputs: Sequence[Array], model: Path) -> bool:
-    expected = run("litert", model)
-    return not isinstance(expected, str) and not all(
-        x.size == y.size and np.allclose(x.ravel(), y.ravel(), rtol=0, atol=WRONG_BY)
-        for x, y in zip(outputs, expected, strict=True)
-    )
+class Finding(NamedTuple):
+    target: str
+    label: str
+    verdict: str
+    problem: str  # Empty if the runtime's values are right.
+
+    @property
+    def is_false(self) -> bool:
+        return self.verdict != "unknown" and (self.verdict == "no") != bool(self.problem)
 
 
-def compare(target: str, models: Sequence[Path]) -> bool:
-    """Print each exception and the counts, and return whether every verdict stands."""
-    counts = Counter[str]()
-    for model in models:
-        verdict, result = nnrun.validate(model, [target]).targets[target].verdict, run(target, model)
-        if verdict == ("no" if isinstance(result, str) else "yes"):
-            counts[verdict] += 1
-        elif verdict == "no" and not isinstance(result, str) and differs_from_litert(result, model):
-            counts["wrong outputs"] += 1
-            say(target, model.name, "rightly refused", "it loads, but its outputs are wrong")
-        else:
-            counts["differ"] += 1
-            say(target, model.name, f"nnrun says {verdict}", result if isinstance(result, str) else "it runs")
-    say(
-        f"{target}: of {len(models)} verdicts, {counts['yes'] + counts['no']} agree with loading "
-        f"({counts['yes']} yes, {counts['no']} no), {counts['wrong outputs']} refuse a model that loads but computes "
-        f"wrong outputs, and {counts['differ']} differ."
-    )
-    return not counts["differ"]
+def _draw(tensor: Mapping[str, Any], rng: np.random.Generator, attempt: int, call: int) -> Array:
+    """Later attempts keep to values that more operators take: positive ones, and then those that are indices.
+
+    The first call's quantised values lie close together, where rounding decides a comparison.
+    """
+    dtype, shape = np.dtype(tensor["dtype"]), tensor["shape"]
+    if dtype.kind in "fc":
+        return np.asarray(rng.uniform(-8, 8, shape) * rng.choice([0.1, 1], shape), dtype)
+    if len(tensor["quantization_parameters"]["scales"]) and dtype.itemsize <= 2:
+        low = min(tensor["quantization"][1] + 8, np.iinfo(dtype).max) if attempt else np.iinfo(dtype).min
+        high = np.iinfo(dtype).max
+        low, high = (low, high) if call else (high - 8, high)
+        return np.asarray(rng.integers(low, high, shape, endpoint=True), dtype)
+    low, high = (0, 1) if dtype.kind == "b" else [(-9 * (dtype.kind == "i"), 9), (1, 4), (0, 1)][attempt]
+    return np.asarray(rng.integers(low, high, shape, endpoint=True), dtype)
+
+
+def _case(label: str, content: bytes, fixed: Sequence[Array | None] = ()) -> Case:
+    for attempt in range(3):
+        interpreter, rng = nnrun.Interpreter(model_content=content, backend="reference"), np.random.default_rng(0)
+        calls = [
+            [_draw(tensor, rng, attempt, call) for tensor in interpreter.get_input_details()] for call in range(CALLS)
+        ]
+        for inputs in calls:
+            for position, values in enumerate(fixed):
+                inputs[position] = inputs[position] if values is None else values
+        with contextlib.suppress(nnrun.NnrunError):
+            return Case(label, content, calls, runtimes.with_interpreter(interpreter, calls))
+    return Case(label, content, calls, None)
+
+
+def operator_cases(operator: str) -> Iterator[Case]:
+    """Those that nnrun runs, with the outputs' shapes stated as converters state them."""
+    seen: set[bytes] = set()
+    for label, graph, fixed in forms(operator):
+        is_new = (content := build(graph)) not in seen
+        seen.add(content)
+        if is_new and nnrun.validate(content).supported:
+            case = _case(label, content, [fixed.get(tensor) for _, tensor in graph.inputs])
+            if case.expected:
+                for position, (_, tensor) in enumerate(graph.outputs):
+                    shapes = {outputs[position].shape for outputs in case.expected}
+                    tensor.shape = shapes.pop() if len(shapes) == 1 else (None,) * len(shapes.pop())
+                yield case._replace(content=build(graph))
+
+
+def _problem(case: Case, found: Calls | str) -> str:
+    if isinstance(found, str):
+        return found or "it fails"
+    if case.expected is None:
+        return ""
+    network = nnrun.load(case.content).network
+    is_rough = any(x.quantization or x.dtype == np.float16 for tensors in network.tensors for x in tensors)
+    for position, like in enumerate(network.graphs[0].outputs):
+        with np.errstate(invalid="ignore"):
+            right, got = (
+                np.concatenate([call[position].ravel() for call in side]).astype(complex) - like.zero_point
+                for side in (case.expected, found)
+            )
+        if right.shape != got.shape:
+            return f"output {position} has {got.size // CALLS} values, not {right.size // CALLS}"
+        right, errors = np.abs(right[np.isfinite(right)]), np.abs(got[np.isfinite(right)] - right[np.isfinite(right)])
+        allowed = right.max(initial=0) * (ROUGH_TOLERANCE if is_rough else FLOAT_TOLERANCE)
+        allowed = max(allowed, STEPS) if like.is_quantized else allowed * (like.dtype.kind in "fc")
+        # In a deep quantised network, a tie that rounds the other way moves a few outputs far.
+        error = np.sqrt(np.square(errors).mean()) if is_rough and len(network.layers) > DEEP else errors.max(initial=0)
+        if not error <= allowed:
+            return f"output {position} is off by {error:.3g}, where {allowed:.3g} is allowed"
+    return ""
+
+
+def judge(case: Case, targets: Sequence[str]) -> list[Finding]:
+    report = nnrun.validate(case.content, targets)
+    return [
+        Finding(
+            name,
+            case.label,
+            found.verdict.replace("corrected", "yes"),
+            _problem(case, runtimes.run(name, case.content, case.calls)),
+        )
+        for name, found in report.targets.items()
+    ]
+
+
+def findings(subject: str | Path, targets: Sequence[str]) -> list[Finding]:
+    """For a model file, or for every form of an operator."""
+    cases = [_case(subject.name, subject.read_bytes())] if isinstance(subject, Path) else operator_cases(subject)
+    return [finding for case in cases for finding in judge(case, targets)]
 
 
 @click.command(help=__doc__)
-@click.argument("folder", type=click.Path(exists=True, file_okay=False, path_type=Path))
-@click.option("--target", "targets", multiple=True, type=click.Choice(list(PROGRAMS)), default=list(PROGRAMS))
-def main(folder: Path, targets: Sequence[str]) -> None:
-    models = sorted(folder.glob("*.tflite"))
-    if not models:
-        raise click.UsageError(f"{folder} has no .tflite file.")
-    # A missing runtime would look like one that refuses every model.
-    if missing := [PACKAGES[target] for target in targets if not importlib.util.find_spec(PACKAGES[target])]:
-        raise click.UsageError(f"Install {' and '.join(missing)} first.")
-    agreements = [compare(target, models) for target in targets]
-    sys.exit(0 if all(agreements) else 1)
+@click.argument("models", nargs=-1, type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@click.option(
+    "--target", "targets", multiple=True, type=click.Choice(list(runtimes.RUNTIMES)), default=list(runtimes.RUNTIMES)
+)
+@click.option("--operator", "operators", multiple=True, type=click.Choice(sorted(OPERATORS)), metavar="NAME")
+@click.option("--unknown", "shows_unknown", is_flag=True, help="Also list what happens where the verdict is unknown.")
+def main(models: Sequence[Path], targets: Sequence[str], operators: Sequence[str], shows_unknown: bool) -> None:
+    subjects: list[str | Path] = [*models, *operators] or [*sorted(OPERATORS)]
+    with multiprocessing.Pool() as pool:
+        found = [x for part in pool.imap(functools.partial(findings, targets=targets), subjects) for x in part]
+    for target in targets:
+        own = [finding for finding in found if finding.target == target]
+        for finding in own:
+            if finding.is_false or (shows_unknown and finding.verdict == "unknown"):
+                say(target, finding.label, f"nnrun says {finding.verdict}", finding.problem or "it is right")
+        counts = Counter("false" if finding.is_false else finding.verdict for finding in own)
+        say(
+            f"{target}: of {len(own)} verdicts, "
+            + ", ".join(f"{counts[x]} {x}" for x in ("yes", "no", "unknown", "false"))
+        )
+    sys.exit(any(finding.is_false for finding in found))
 
 
 if __name__ == "__main__":

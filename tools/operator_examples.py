@@ -1,6 +1,7 @@
 """A small model for every built-in operator, in any type, to find out what nnrun makes of it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -9,13 +10,21 @@ from tools.builder import Graph, Operand, Outputs, Quantization, Tensor, constan
 from tools.builder.images import convolution, pool
 from tools.builder.layers import LSTM_SLOTS, lstm_weights, random_weights, sequence_lstm, step_lstm
 from tools.builder.quantized import hybrid_lstm_weights, integer_lstm_operands, quantized_dense, quantized_weights
+from tools.builder.sparse import sparse_constant
 
 
+@dataclass(frozen=True)
 class Sample:
-    """Makes operands of one type. `weight_type` is that of quantised weights, if the layer is to have those."""
+    """Makes operands of one type."""
 
-    def __init__(self, dtype: str, quantization: Quantization | None = None, weight_type: str | None = None) -> None:
-        self.dtype, self.quantization, self.weight_type = dtype, quantization, weight_type
+    dtype: str
+    quantization: Quantization | None = None
+    weight_type: str | None = None  # That of quantised weights, if the layer is to have those.
+    shape: tuple[int, ...] = (2, 3, 8)  # For the operators that take any.
+    lstm_parts: Mapping[str, Any] = field(default_factory=dict)  # For `lstm_weights`.
+
+    def whole(self) -> Tensor:
+        return self(*self.shape)
 
     def __call__(self, *shape: int) -> Tensor:
         return Tensor(shape, self.dtype, self.quantization)
@@ -43,7 +52,7 @@ def _dense(name: str, x: Sample) -> Tensor:
 
 def _lstm(name: str, x: Sample) -> Tensor:
     layer, steps = (step_lstm, x(2, 4)) if name == "LSTM" else (sequence_lstm, x(2, 3, 4))
-    weights = lstm_weights(4, 4)
+    weights = lstm_weights(4, 4, **x.lstm_parts)
     if x.quantization:
         operands, options = integer_lstm_operands(steps, 2, weights)
         return layer(steps, operands, **options)
@@ -54,7 +63,9 @@ def _bidirectional_lstm(name: str, x: Sample) -> Tensor:
     weights = lstm_weights(4, 4)
     half = list(map((hybrid_lstm_weights(weights) if x.weight_type else weights).get, LSTM_SLOTS[1:18]))
     states = [variable(2, 4) for _ in range(4)]
-    return x.op(name, x(3, 2, 4), *half, *half, *states, *[None] * 9, merge_outputs=True)
+    return x.op(
+        name, x(3, 2, 4), *half, *half, *states, *[None] * 9, merge_outputs=True, fused_activation_function="TANH"
+    )
 
 
 def _rnn_cell(x: Sample) -> list[Operand]:
@@ -70,65 +81,92 @@ def _reversed(x: Tensor) -> Tensor:
     return op("REVERSE_V2", x, [0])
 
 
+def _each_axis(x: Sample, *values: int) -> list[Any]:
+    return [list(values) if len(values) > 1 else values[0]] * len(x.shape)
+
+
 _EXAMPLES: dict[str, Example] = {
-    "ABS CAST CEIL COS ELU EXP FLOOR GELU HARD_SWISH L2_NORMALIZATION LEAKY_RELU LOCAL_RESPONSE_NORMALIZATION LOG "
-    "LOG_SOFTMAX LOGICAL_NOT LOGISTIC MATRIX_DIAG NEG RELU RELU6 RELU_0_TO_1 RELU_N1_TO_1 ROUND RSQRT SIGN SIN SOFTMAX "
-    "SQRT SQUARE SQUEEZE TANH ZEROS_LIKE BITCAST": lambda name, x: x.op(name, x(1, 2, 2, 4)),
-    "ADD ADD_N ATAN2 BITWISE_XOR CONCATENATION DIV FLOOR_DIV FLOOR_MOD LOGICAL_AND LOGICAL_OR MAXIMUM MINIMUM MUL PACK "
-    "POW PRELU RIGHT_SHIFT SQUARED_DIFFERENCE SUB": lambda name, x: x.op(name, x(2), x(2)),
-    "EQUAL GREATER GREATER_EQUAL LESS LESS_EQUAL NOT_EQUAL": lambda name, x: op(name, x(2), x(2), dtype="bool"),
-    "BROADCAST_TO CUMSUM EXPAND_DIMS GATHER GATHER_ND MEAN REDUCE_ALL REDUCE_ANY REDUCE_MAX REDUCE_MIN REDUCE_PROD "
-    "REVERSE_V2 SEGMENT_SUM SUM TILE TRANSPOSE": lambda name, x: x.op(name, x(1), [0]),
-    "ARG_MAX ARG_MIN": lambda name, x: op(name, x(2), 0, dtype="int32"),
+    "ABS CEIL COS ELU EXP FLOOR GELU HARD_SWISH L2_NORMALIZATION LOG LOG_SOFTMAX LOGICAL_NOT LOGISTIC MATRIX_DIAG NEG "
+    "RELU RELU6 RELU_0_TO_1 RELU_N1_TO_1 ROUND RSQRT SIGN SIN SQRT SQUARE SQUEEZE TANH ZEROS_LIKE BITCAST": (
+        lambda name, x: x.op(name, x.whole())
+    ),
+    "ADD ATAN2 BITWISE_XOR DIV FLOOR_DIV FLOOR_MOD LOGICAL_AND LOGICAL_OR MAXIMUM MINIMUM MUL POW PRELU RIGHT_SHIFT "
+    "SQUARED_DIFFERENCE SUB ADD_N CONCATENATION": lambda name, x: x.op(name, x.whole(), x.whole()),
+    "EQUAL GREATER GREATER_EQUAL LESS LESS_EQUAL NOT_EQUAL": lambda name, x: op(
+        name, x.whole(), x.whole(), dtype="bool"
+    ),
+    "MEAN REDUCE_ALL REDUCE_ANY REDUCE_MAX REDUCE_MIN REDUCE_PROD REVERSE_V2 SUM": (
+        lambda name, x: x.op(name, x.whole(), [0])
+    ),
+    "ARG_MAX ARG_MIN": lambda name, x: op(name, x.whole(), 0, dtype="int32", output_type="INT32"),
+    "BROADCAST_TO": lambda name, x: x.op(name, x(x.shape[-1]), list(x.shape)),
+    "CAST": lambda name, x: op(name, x.whole(), dtype="float32"),
+    "CUMSUM EXPAND_DIMS": lambda name, x: x.op(name, x.whole(), 0),
+    "GATHER": lambda name, x: x.op(name, x.whole(), [1, 0, 1]),
+    "GATHER_ND": lambda name, x: x.op(name, x.whole(), [[1], [0]]),
+    "LEAKY_RELU": lambda name, x: x.op(name, x.whole(), alpha=0.2),
+    "LOCAL_RESPONSE_NORMALIZATION": lambda name, x: x.op(name, x(1, 2, 2, 4), radius=1, bias=1.0, alpha=0.5, beta=0.5),
+    "PACK": lambda name, x: x.op(name, x.whole(), x.whole(), values_count=2),
+    "SEGMENT_SUM": lambda name, x: x.op(name, x(3, 4), [0, 0, 1]),
+    "SOFTMAX": lambda name, x: x.op(name, x.whole(), beta=1.0),
+    "TILE": lambda name, x: x.op(name, x.whole(), _each_axis(x, 2)),
+    "TRANSPOSE": lambda name, x: x.op(name, x.whole(), list(range(len(x.shape)))[::-1]),
     "ASSIGN_VARIABLE CALL_ONCE READ_VARIABLE VAR_HANDLE": _variable,
     "AVERAGE_POOL_2D L2_POOL_2D MAX_POOL_2D": lambda name, x: pool(name, x(1, 4, 4, 2), (2, 2), (2, 2)),
-    "BATCH_MATMUL": lambda name, x: x.op(name, x(2, 4), x(4, 3) if x.quantization else x.weights(4, 3)),
-    "BATCH_TO_SPACE_ND SPACE_TO_BATCH_ND": lambda name, x: x.op(name, x(2, 2, 1), [2], [[0, 0]]),
+    "BATCH_MATMUL": lambda name, x: x.op(name, x(2, 3, 4), x(2, 4, 3) if x.quantization else x.weights(2, 4, 3)),
+    "BATCH_TO_SPACE_ND SPACE_TO_BATCH_ND": lambda name, x: x.op(name, x(4, 2, 2, 1), [2, 2], [[0, 0], [0, 0]]),
     "BIDIRECTIONAL_SEQUENCE_LSTM": _bidirectional_lstm,
     "BIDIRECTIONAL_SEQUENCE_RNN": lambda name, x: x.op(
         name, x(2, 3, 4), *_rnn_cell(x), *_rnn_cell(x), None, None, None, merge_outputs=True
     ),
     "BROADCAST_ARGS": lambda name, x: x.op(name, constant([1], x.dtype), constant([1], x.dtype)),
-    "BUCKETIZE RANK SHAPE WHERE": lambda name, x: op(name, x(2), dtype="int32"),
-    "COMPLEX_ABS IMAG REAL DEQUANTIZE": lambda name, x: op(name, x(2), dtype="float32"),
+    "BUCKETIZE": lambda name, x: op(name, x.whole(), dtype="int32", boundaries=[0.0, 2.0]),
+    "RANK": lambda name, x: op(name, x.whole(), dtype="int32"),
+    "SHAPE": lambda name, x: op(name, x.whole(), dtype="int32", out_type="INT32"),
+    "WHERE": lambda name, x: op(name, x.whole(), dtype="int64"),
+    "COMPLEX_ABS IMAG REAL DEQUANTIZE": lambda name, x: op(name, x.whole(), dtype="float32"),
     "CONV_2D DEPTHWISE_CONV_2D TRANSPOSE_CONV": lambda name, x: convolution(
         name, x(1, 4, 4, 2), 2, (3, 3), weight_type=x.weight_type
     ),
-    "DENSIFY": lambda name, x: x.op(name, constant([1], x.dtype)),
+    "DENSIFY": lambda name, x: x.op(
+        name, replace(sparse_constant(np.eye(4, dtype=x.dtype), "ds"), quantization=x.quantization), shape=(4, 4)
+    ),
     "DEPTH_TO_SPACE SPACE_TO_DEPTH": lambda name, x: x.op(name, x(1, 2, 2, 4), block_size=2),
     "DYNAMIC_UPDATE_SLICE": lambda name, x: x.op(name, x(4), x(1), _indices(1)),
     "EMBEDDING_LOOKUP": lambda name, x: x.op(name, _indices(2), x.weights(4, 3) if x.dtype == "float32" else x(4, 3)),
-    "FAKE_QUANT": lambda name, x: x.op(name, x(2), max=1.0, num_bits=8),
+    "FAKE_QUANT": lambda name, x: x.op(name, x.whole(), max=1.0, num_bits=8),
     "FILL": lambda name, x: x.op(name, [2], x()),
     "FULLY_CONNECTED": _dense,
     "IF": lambda _, x: loops.conditional(Tensor((), "bool"), _reversed, _reversed, x(2)),
     "LSTM UNIDIRECTIONAL_SEQUENCE_LSTM": _lstm,
     "MATRIX_SET_DIAG": lambda name, x: x.op(name, x(2, 2), x(2)),
-    "MIRROR_PAD PAD": lambda name, x: x.op(name, x(2), [[1, 1]]),
+    "MIRROR_PAD PAD": lambda name, x: x.op(name, x.whole(), _each_axis(x, 1, 0)),
     "ONE_HOT": lambda name, x: x.op(name, _indices(2), 3, x(), x()),
-    "PADV2": lambda name, x: x.op(name, x(2), [[1, 1]], x()),
-    "QUANTIZE": lambda name, x: op(name, x(2), dtype="int8", quantization=Quantization(0.1)),
+    "PADV2": lambda name, x: x.op(name, x.whole(), _each_axis(x, 1, 0), x()),
+    "QUANTIZE": lambda name, x: op(name, x.whole(), dtype="int8", quantization=Quantization(0.1)),
     "RANGE": lambda name, x: x.op(name, *(constant(number, x.dtype) for number in (0, 2, 1))),
-    "RESHAPE": lambda name, x: x.op(name, x(2), [2, 1]),
-    "RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR": lambda name, x: x.op(name, x(1, 2, 2, 1), [4, 4]),
+    "RESHAPE": lambda name, x: x.op(name, x.whole(), [2, -1]),
+    "RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR": lambda name, x: x.op(name, x(1, 3, 3, 2), [4, 5]),
     "REVERSE_SEQUENCE": lambda name, x: x.op(name, x(2, 3), _indices(2), seq_dim=1),
     "RFFT2D": lambda name, x: op(name, x(1, 8), [1, 8], dtype="complex64"),
     "RNN": lambda name, x: x.op(name, x(2, 4), *_rnn_cell(x)),
     "SCATTER_ND": lambda name, x: x.op(name, _indices(2, 1), x(2), [4]),
-    "SELECT SELECT_V2": lambda name, x: x.op(name, Tensor((2,), "bool"), x(2), x(2)),
-    "SLICE": lambda name, x: x.op(name, x(2), [0], [1]),
+    "SELECT SELECT_V2": lambda name, x: x.op(name, Tensor(x.shape, "bool"), x.whole(), x.whole()),
+    "SLICE": lambda name, x: x.op(name, x.whole(), _each_axis(x, 1), _each_axis(x, -1)),
     "SPARSE_TO_DENSE": lambda name, x: x.op(name, _indices(2), [4], x(2), x()),
-    "SPLIT": lambda name, x: x.op(name, 0, x(2)),
-    "SPLIT_V": lambda name, x: x.op(name, x(2), [2], 0),
+    "SPLIT": lambda name, x: multi_op(name, 0, x.whole(), outputs=[x(), x()], num_splits=2),
+    "SPLIT_V": lambda name, x: multi_op(name, x.whole(), [1, 1], 0, outputs=[x(), x()], num_splits=2),
     "STABLEHLO_COMPOSITE": lambda name, x: x.op(
         name, x(2), decomposition_subgraph_index=loops.subgraph(_reversed, [x(2)])
     ),
-    "STRIDED_SLICE": lambda name, x: x.op(name, x(2), [0], [1], [1]),
-    "SVDF": lambda name, x: x.op(name, x(2, 4), x.weights(3, 4), x.weights(3, 2), None, variable(2, 6), rank=1),
-    "TOPK_V2": lambda name, x: multi_op(name, x(4), 2, outputs=[x(), _indices()]),
+    "STRIDED_SLICE": lambda name, x: x.op(name, x.whole(), _each_axis(x, 0), list(x.shape), _each_axis(x, 2)),
+    "SVDF": lambda name, x: x.op(
+        name, x(2, 4), x.weights(3, 4), x.weights(3, 2), random_weights(3), variable(2, 6), rank=1
+    ),
+    "TOPK_V2": lambda name, x: multi_op(name, x.whole(), 2, outputs=[x(), _indices()]),
     "UNIDIRECTIONAL_SEQUENCE_RNN": lambda name, x: x.op(name, x(2, 3, 4), *_rnn_cell(x)),
     "UNIQUE": lambda name, x: multi_op(name, x(4), outputs=[x(), _indices()]),
-    "UNPACK": lambda name, x: x.op(name, x(1, 2)),
+    "UNPACK": lambda name, x: multi_op(name, x.whole(), outputs=[x(), x()], num=2),
     "UNSORTED_SEGMENT_MAX UNSORTED_SEGMENT_MIN UNSORTED_SEGMENT_PROD UNSORTED_SEGMENT_SUM": lambda name, x: x.op(
         name, x(2), _indices(2), 3
     ),

@@ -96,6 +96,10 @@ class Depthwise(Convolution):
 
     channel_axis = 3
 
+    def __init__(self, windows: Windows, activation: str = "none", stated_multiplier: int | None = None) -> None:
+        super().__init__(windows, activation)
+        self.stated_multiplier = stated_multiplier  # The shapes decide here, but some devices trust the file's.
+
     def _fits(self, depth: int, weights: Shape) -> bool:
         return weights[0] == 1 and weights[3] % depth == 0
 

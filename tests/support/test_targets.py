@@ -170,3 +170,11 @@ def test_an_unknown_target_lists_the_choices():
 def test_the_rules_load_only_on_demand():
     program = "import sys, nnrun.cli; nnrun.validate(sys.argv[1]); assert 'nnrun.support.targets' not in sys.modules"
     subprocess.run([sys.executable, "-c", program, WAVEFORM], check=True, cwd=ROOT)
+
+
+def test_what_only_some_users_of_litert_can_run_is_unknown():
+    flex = Graph(custom_op("FlexSave", given(2)), signature="save")
+    assert on("litert", build(flex)).verdict == "no"
+    assert on("litert", build(Graph(dense(given(1, 3), 2), signature="infer"), flex)).verdict == "unknown"
+    assert on("litert", custom_op("Convolution2DTransposeBias", given(2))[0]).verdict == "unknown"
+    assert on("armnn-ref", op("SCATTER_ND", [[0]], given(1), [2], shape=(2,))).verdict == "unknown"

@@ -17,8 +17,13 @@ def _windows(options: Any, dilated: bool = False) -> Windows:
     return Windows((options.StrideH(), options.StrideW()), dilation, same=options.Padding() == tflite.Padding.SAME)
 
 
-def _convolution(operator: type[Convolution], kind: str) -> Translation:
-    return lambda source: operator(_windows(source.options(kind), dilated=True), source.activation(kind))
+def _convolution(source: LayerSource) -> Operator:
+    return Convolution(_windows(source.options("Conv2D"), dilated=True), source.activation("Conv2D"))
+
+
+def _depthwise(source: LayerSource) -> Operator:
+    options = source.options("DepthwiseConv2D")
+    return Depthwise(_windows(options, dilated=True), source.activation("DepthwiseConv2D"), options.DepthMultiplier())
 
 
 def _transposed_convolution(source: LayerSource) -> None:
@@ -41,8 +46,8 @@ def _pool(function: str) -> Translation:
 
 IMAGE_OPERATORS: dict[str, Translation] = {
     "AVERAGE_POOL_2D": _pool("mean"),
-    "CONV_2D": _convolution(Convolution, "Conv2D"),
-    "DEPTHWISE_CONV_2D": _convolution(Depthwise, "DepthwiseConv2D"),
+    "CONV_2D": _convolution,
+    "DEPTHWISE_CONV_2D": _depthwise,
     "L2_POOL_2D": _pool("rms"),
     "MAX_POOL_2D": _pool("max"),
     "TRANSPOSE_CONV": _transposed_convolution,

@@ -126,7 +126,7 @@ def constant(role: str, *slots: int, remedy: str | None = None, otherwise: Verdi
 
 def activations(names: str, otherwise: Verdict = "no") -> Check:
     def check(layer: Subject) -> LayerVerdict | None:
-        name = layer.option("activation", "none")
+        name = layer.activation
         if name in names.split():
             return None
         rule = "taken" if otherwise == "no" else "known to be taken"

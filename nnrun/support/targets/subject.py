@@ -38,6 +38,11 @@ class Subject:
     def operands(self) -> list[Operand]:
         return [x for x in (*self.inputs, *self.outputs) if x]
 
+    @property
+    def activation(self) -> str:
+        named = (getattr(operator, "activation", "none") for operator in self.operators)
+        return next((name for name in named if name != "none"), "none")
+
     def option(self, name: str, default: Any = None) -> Any:
         """An attribute, by the name that nnrun's operator has for it."""
         return next((getattr(operator, name) for operator in self.operators if hasattr(operator, name)), default)

@@ -1,5 +1,9 @@
 """The conditions, remedies and groups of operators that several tables share."""
 
+import itertools
+import math
+from collections.abc import Mapping
+
 from nnrun.support.targets.rules import Check, Condition, always, differ_in_scale, per_channel, refuse
 from nnrun.support.targets.subject import Subject, type_name
 from nnrun.support.verdicts import LayerVerdict
@@ -15,6 +19,7 @@ POOLS = "AVERAGE_POOL_2D MAX_POOL_2D"
 ORDERINGS = "LESS LESS_EQUAL GREATER GREATER_EQUAL"
 COMPARISONS = f"EQUAL NOT_EQUAL {ORDERINGS}"
 LOGIC = "LOGICAL_AND LOGICAL_OR LOGICAL_NOT"
+REDUCTIONS = "MEAN SUM REDUCE_MAX REDUCE_MIN REDUCE_PROD REDUCE_ANY REDUCE_ALL"
 RELU_FORMS = "none relu relu_n1_to_1 relu6"
 
 # An LSTM's slots. All but the last are NNAPI's as well as TFLite's.
@@ -22,9 +27,41 @@ LSTM_INPUT_GATE, LSTM_WEIGHTS, LSTM_RECURRENT_WEIGHTS, LSTM_PEEPHOLE, LSTM_PROJE
 LSTM_STATE = (18, 19)
 LSTM_NORM = 21
 
+# The scale and the zero point that kernels assume of an output, by its type.
+Scales = Mapping[str, tuple[float, int]]
+PROBABILITIES: Scales = {"int8": (2**-8, -128), "uint8": (2**-8, 0), "int16": (2**-15, 0)}
+UNIT_RANGE: Scales = {"int8": (2**-7, 0), "uint8": (2**-7, 128), "int16": (2**-15, 0)}
+LOGARITHMS: Scales = {"int8": (2**-4, 127), "uint8": (2**-4, 255)}
+FULL_INT16: Scales = {"int16": (2**-16, -(2**15))}
+
 
 def takes(*names: str) -> Condition:
     return lambda layer: type_name(layer.input(0)) in names
+
+
+def plain(*names: str) -> Condition:
+    """Integers of these types that have no scale."""
+    return lambda layer: type_name(layer.input(0)) in names and not layer.input(0).quantization
+
+
+def activated(layer: Subject) -> bool:
+    return layer.activation != "none"
+
+
+def axes_apart(layer: Subject) -> bool:
+    x, axes = layer.input(0), layer.input(1).data
+    ordered = sorted(axis % max(x.rank, 1) for axis in axes.ravel().tolist()) if axes is not None else []
+    return any(later - axis > 1 for axis, later in itertools.pairwise(ordered))
+
+
+def too_fine_to_compare(layer: Subject) -> bool:
+    """Comparisons round their operands to 1/256."""
+    return any(x.is_quantized and x.scale < 1 / 256 for x in layer.inputs)
+
+
+def overflows_int16_table(layer: Subject) -> bool:
+    """LOGISTIC and TANH multiply a stored value by 3 * 4096 * scale, in 32 bits."""
+    return type_name(layer.input(0)) == "int16" and layer.input(0).scale * 3 * 4096 > 2**16
 
 
 def hybrid(layer: Subject) -> bool:
@@ -92,7 +129,22 @@ def widens_float16_weights(layer: Subject) -> bool:
 NOT_HYBRID = refuse(hybrid, "it is hybrid, with float input and quantised weights", NO_HYBRID)
 SAME_TYPE = refuse(changes_type, "its output is not of its input's type")
 SAME_SCALE = refuse(rescales, "its operands differ in scale or zero point")
+NEEDS_SCALE = "its integers have no scale, and the kernel needs one"
+ADJACENT_AXES = refuse(axes_apart, "it reverses axes that are not adjacent")
+COMPARABLE = refuse(too_fine_to_compare, "its scale is under 1/256, so values that differ compare as equal")
 STATE_IN_VARIABLES = refuse(state_is_no_variable, "its state is not in variable tensors")
+
+
+def output_scale(scales: Scales) -> Check:
+    def check(layer: Subject) -> LayerVerdict | None:
+        out = layer.output
+        scale, zero_point = scales.get(type_name(out), (out.scale, out.zero_point))
+        if math.isclose(out.scale, scale, rel_tol=1e-3) and out.zero_point == zero_point:
+            return None
+        reason = f"its output's scale and zero point are not 1/{1 / scale:.0f} and {zero_point}, as the kernel assumes"
+        return LayerVerdict("no", reason)
+
+    return check
 
 
 def missing(reason: str) -> Check:
@@ -100,7 +152,7 @@ def missing(reason: str) -> Check:
 
     def check(layer: Subject) -> LayerVerdict | None:
         if layer.name.startswith("Flex"):
-            remedy = FIX_BATCH if layer.name.startswith("FlexTensorList") else "export with builtin operators only"
+            remedy = FIX_BATCH if layer.name.startswith("FlexTensorList") else None
             return LayerVerdict("no", "it is a Flex operator, which only TensorFlow's Flex delegate runs", remedy)
         return refuse(always, reason, UNROLL if layer.name == "WHILE" else None)(layer)
 

@@ -1,17 +1,21 @@
-"""What the stock LiteRT runtime runs, without the Flex delegate.
+"""What the stock LiteRT runtime runs, with XNNPACK and without the Flex delegate.
 
 nnrun's own checks follow LiteRT's kernels, so these rules hold only what LiteRT asks beyond them.
+`tools/check_targets.py` holds them against the runtime.
 """
 
 import math
 
+from nnrun.ops.recurrent import Layout
 from nnrun.readers.tflite.versions import VERSIONS
 from nnrun.support.targets.rules import (
     OUTPUT,
     Check,
     Table,
+    activations,
     always,
     by_operator,
+    constant,
     doubt,
     per_channel,
     rank,
@@ -20,31 +24,101 @@ from nnrun.support.targets.rules import (
     versions,
     when,
 )
-from nnrun.support.targets.subject import Subject
+from nnrun.support.targets.subject import Subject, type_name
 from nnrun.support.targets.tables.common import (
+    ADJACENT_AXES,
+    COMPARABLE,
+    COMPARISONS,
     CONVOLUTIONS,
+    LOGARITHMS,
     LOGIC,
+    LSTM_PEEPHOLE,
+    LSTM_PROJECTION,
     LSTMS,
+    NEEDS_SCALE,
     ORDERINGS,
     POOLS,
+    PROBABILITIES,
+    REDUCTIONS,
+    RELU_FORMS,
     SAME_SCALE,
+    SAME_TYPE,
     STATE_IN_VARIABLES,
+    UNIT_RANGE,
+    activated,
     broadcasts,
+    diagonal_lstm,
+    hybrid,
     missing,
+    output_scale,
+    overflows_int16_table,
+    per_channel_weights,
+    plain,
+    quantized,
     rescales,
+    sparse,
     takes,
 )
 from nnrun.support.verdicts import LayerVerdict
 
-CUSTOM_OPERATORS = "AudioSpectrogram Mfcc NumericVerify TFLite_Detection_PostProcess"
-QUANTIZED = "float32 int8 uint8 int16"
+CUSTOM_OPERATORS = "AudioSpectrogram Mfcc NumericVerify TFLite_Detection_PostProcess aeq.hadamard_rotation"
+MEDIAPIPE_OPERATORS = "Convolution2DTransposeBias MaxPoolingWithArgmax2D MaxUnpooling2D Resampler"
+BYTES = "float32 int8 uint8"
+QUANTIZED = f"{BYTES} int16"
 NUMBERS = f"{QUANTIZED} int32 int64"
+ANY = f"{NUMBERS} bool"
 UNREAD = doubt(always, "the runtime has the operator, but its rules are not in nnrun's table")
+UNSORTED_SEGMENTS = "UNSORTED_SEGMENT_MAX UNSORTED_SEGMENT_MIN UNSORTED_SEGMENT_PROD UNSORTED_SEGMENT_SUM"
+RESCALES = "its operands differ in scale or zero point, which XNNPACK refuses and other kernels ignore"
+UNSCALED = refuse(quantized, "it is quantised, and the kernel works on the stored integers or not at all")
 
 
-def _known(names: str, slot: int = 0) -> Check:
-    """The kernels gain types with every release, so one that is not listed is unknown rather than refused."""
-    return types(names, slot, otherwise="unknown")
+def _types(names: str, slot: int = 0) -> Check:
+    """Every operator has been tried in the types of ANY. Whether it takes another can depend on XNNPACK."""
+    tried, untried = types(names, slot), types(names, slot, otherwise="unknown")
+
+    def check(layer: Subject) -> LayerVerdict | None:
+        x = layer.output if slot == OUTPUT else layer.input(slot)
+        return (tried if type_name(x) in ANY.split() else untried)(layer)
+
+    return check
+
+
+def _int32(*slots: int) -> tuple[Check, ...]:
+    return tuple(types("int32", slot, "indices, axes or sizes") for slot in slots)
+
+
+def _int4_weights(layer: Subject) -> bool:
+    return type_name(layer.input(1)) == "int4"
+
+
+def _lacks_bias(layer: Subject) -> bool:
+    """Only the int16 depthwise kernel does without, and only if the file does not list it."""
+    return not layer.input(2) and (layer.name, type_name(layer.input(0)), len(layer.inputs)) != (
+        "DEPTHWISE_CONV_2D",
+        "int16",
+        2,
+    )
+
+
+def _narrow_peepholes(layer: Subject) -> bool:
+    projection = layer.input(LSTM_PROJECTION)
+    narrows = projection.rank == 2 and projection.shape[0] < projection.shape[1]
+    return quantized(layer) and bool(layer.input(LSTM_PEEPHOLE)) and narrows
+
+
+def _merges_batch_major(layer: Subject) -> bool:
+    is_batch_major = layer.option("layout") is Layout.BATCH_MAJOR
+    return is_batch_major and len(layer.outputs) == 1 and layer.input(0).shape[:1] > (1,)
+
+
+def _softmax_output(layer: Subject) -> LayerVerdict | None:
+    x, out = type_name(layer.input(0)), type_name(layer.output)
+    if out != x:
+        return None if out == "int16" else SAME_TYPE(layer)
+    if x == "uint8":  # Its kernel reads the output's scale, but not its zero point.
+        return doubt(output_scale(PROBABILITIES), "its output is off the usual scale")(layer)
+    return output_scale(PROBABILITIES)(layer)
 
 
 def _scales_on_missing_axis(layer: Subject) -> bool:
@@ -55,56 +129,144 @@ def _scales_on_missing_axis(layer: Subject) -> bool:
 
 
 def _int16_by_shifts(layer: Subject) -> bool:
-    return layer.input(0).dtype == "int16" and all(math.log2(x.scale).is_integer() for x in layer.operands)
+    return (
+        quantized(layer)
+        and layer.input(0).dtype == "int16"
+        and all(math.log2(x.scale).is_integer() for x in layer.operands)
+    )
 
 
 def _unlisted(layer: Subject) -> LayerVerdict | None:
     if layer.name.startswith("BUILTIN_"):
         return LayerVerdict("unknown", "the operator is newer than nnrun's table")
+    if layer.name.startswith("Flex") and not layer.in_first_entry_point:
+        return LayerVerdict("unknown", "it is a Flex operator, which stops its own signature but not the first")
     return missing("the runtime has no kernel for the operator, unless the app registers one")(layer)
 
 
 _KERNELS = by_operator(
-    (f"FULLY_CONNECTED {CONVOLUTIONS} {POOLS} SOFTMAX LOGISTIC TANH RELU RELU6 LEAKY_RELU", _known(QUANTIZED)),
-    ("RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR", _known(QUANTIZED)),
-    ("TRANSPOSE_CONV", _known(QUANTIZED, 2)),
-    ("BATCH_MATMUL", types("float32 int8 int16"), rank(5)),
-    ("LSTM", types("float32 int8 uint8")),
-    ("UNIDIRECTIONAL_SEQUENCE_LSTM", _known("float32 int8")),
-    (LSTMS, STATE_IN_VARIABLES),
-    ("ADD SUB MUL MAXIMUM MINIMUM MEAN SUM REDUCE_MAX REDUCE_MIN PAD PADV2 MIRROR_PAD SPLIT_V", _known(NUMBERS)),
-    ("ADD", when(broadcasts, doubt(_int16_by_shifts, "its int16 scales are powers of two, which may not broadcast"))),
-    ("SPLIT", _known(f"{QUANTIZED} int32", 1)),
-    ("RESHAPE SQUEEZE EXPAND_DIMS SHAPE RANK CAST", _known(f"{NUMBERS} bool float16")),
-    ("CONCATENATION GATHER SLICE STRIDED_SLICE TRANSPOSE REVERSE_V2", _known(f"{NUMBERS} bool")),
-    ("CONCATENATION", when(takes("int8"), SAME_SCALE)),
-    ("MAXIMUM MINIMUM PACK UNPACK", doubt(rescales, "its operands differ in scale or zero point")),
-    ("REDUCE_MAX REDUCE_MIN", SAME_SCALE),
-    ("PACK", _known(NUMBERS)),
-    ("UNPACK", _known(f"{QUANTIZED} int32 bool")),
-    ("TILE", _known("float32 int8 uint8 int32 int64 bool")),
-    ("SELECT SELECT_V2", _known(f"{NUMBERS} bool", 1)),
-    ("FILL", _known("float32 int32 int64 bool", OUTPUT)),
-    ("ONE_HOT", _known("float32 int32 int64", OUTPUT)),
-    ("EQUAL NOT_EQUAL", _known("float32 int8 uint8 int32 int64 bool")),
-    (f"{ORDERINGS} DEPTH_TO_SPACE SPACE_TO_DEPTH", _known("float32 int8 uint8 int32 int64")),
-    ("ARG_MAX ARG_MIN", _known("float32 int8 uint8 int32 bool")),
-    ("NEG ZEROS_LIKE REDUCE_PROD", _known("float32 int32 int64")),
-    ("DIV POW FLOOR_DIV FLOOR_MOD", _known("float32 int32")),
-    ("SQUARED_DIFFERENCE ABS", _known("float32 int8 int32")),
-    ("GELU RSQRT EXP HARD_SWISH PRELU LOG_SOFTMAX RELU_N1_TO_1", _known("float32 int8")),
-    ("LOG SQRT SQUARE SIN COS FLOOR CEIL ROUND ELU CUMSUM L2_NORMALIZATION L2_POOL_2D", _known("float32")),
-    ("RNN UNIDIRECTIONAL_SEQUENCE_RNN BIDIRECTIONAL_SEQUENCE_RNN BIDIRECTIONAL_SEQUENCE_LSTM SVDF", _known("float32")),
-    (f"{LOGIC} REDUCE_ANY REDUCE_ALL", _known("bool")),
-    ("QUANTIZE", _known(QUANTIZED)),
-    ("DEQUANTIZE", _known("float16 int8 uint8 int16")),
-    ("DENSIFY", _known("float32 float16 int8")),
+    # Types.
+    (f"FULLY_CONNECTED {CONVOLUTIONS} {POOLS} QUANTIZE RESIZE_BILINEAR", _types(QUANTIZED)),
+    ("SOFTMAX LOGISTIC TANH RELU RELU6 LEAKY_RELU GELU", _types(QUANTIZED)),
+    ("TRANSPOSE_CONV", _types(QUANTIZED, 2)),
+    ("BATCH_MATMUL EXP LOG RSQRT SQRT", _types("float32 int8 int16")),
+    ("L2_NORMALIZATION LOG_SOFTMAX PRELU RELU_0_TO_1 RELU_N1_TO_1 HARD_SWISH LSTM", _types(BYTES)),
+    ("ELU", _types("float32 int8")),
+    ("UNIDIRECTIONAL_SEQUENCE_LSTM", types("float32 int8", otherwise="unknown")),
+    ("RNN UNIDIRECTIONAL_SEQUENCE_RNN BIDIRECTIONAL_SEQUENCE_RNN", _types("float32")),
+    ("BIDIRECTIONAL_SEQUENCE_LSTM SVDF", types("float32", otherwise="unknown")),
+    ("ATAN2 CEIL COS FLOOR ROUND SIN SQUARE FAKE_QUANT RFFT2D", _types("float32")),
+    ("L2_POOL_2D LOCAL_RESPONSE_NORMALIZATION", _types("float32")),
+    ("ADD SUB MUL MAXIMUM MINIMUM MEAN SUM REDUCE_MAX REDUCE_MIN REDUCE_PROD", _types(NUMBERS)),
+    (f"{ORDERINGS} PACK SPLIT_V TOPK_V2 UNIQUE MATRIX_DIAG MATRIX_SET_DIAG BITCAST", _types(NUMBERS)),
+    ("SPLIT", _types(NUMBERS, 1)),
+    ("DIV RESIZE_NEAREST_NEIGHBOR", _types(f"{QUANTIZED} int32")),
+    ("ABS FLOOR_DIV", _types("float32 int8 int16 int32")),
+    ("NEG FLOOR_MOD", _types("float32 int8 int16 int32 int64")),
+    ("SQUARED_DIFFERENCE", _types("float32 int8 int32")),
+    ("ADD_N POW SIGN SEGMENT_SUM", _types("float32 int32")),
+    (UNSORTED_SEGMENTS, _types("float32 int32")),
+    ("BUCKETIZE RANGE CUMSUM ZEROS_LIKE BROADCAST_ARGS", _types("float32 int32 int64")),
+    ("BITWISE_XOR RIGHT_SHIFT", _types("int8 uint8 int16 int32")),
+    ("ARG_MAX ARG_MIN", _types(f"{BYTES} int32 bool")),
+    ("DEPTH_TO_SPACE SPACE_TO_DEPTH", _types(f"{BYTES} int32 int64")),
+    ("SPARSE_TO_DENSE", _types(f"{BYTES} int32 int64", OUTPUT)),
+    ("ONE_HOT SCATTER_ND", _types(f"{BYTES} int32 int64 bool", OUTPUT)),
+    ("WHERE", _types(f"{BYTES} int32 int64 bool")),
+    ("REVERSE_SEQUENCE", _types("float32 uint8 int16 int32 int64")),
+    ("UNPACK", _types(f"{QUANTIZED} int32 bool")),
+    ("RESHAPE SQUEEZE EXPAND_DIMS SHAPE RANK CAST", _types(f"{ANY} float16")),
+    ("EQUAL NOT_EQUAL CONCATENATION GATHER GATHER_ND SLICE STRIDED_SLICE TRANSPOSE REVERSE_V2 TILE", _types(ANY)),
+    ("PAD PADV2 MIRROR_PAD BROADCAST_TO BATCH_TO_SPACE_ND SPACE_TO_BATCH_ND DYNAMIC_UPDATE_SLICE", _types(ANY)),
+    ("SELECT SELECT_V2 FILL EMBEDDING_LOOKUP", _types(ANY, OUTPUT)),
+    (f"{LOGIC} REDUCE_ANY REDUCE_ALL", _types("bool")),
+    ("DEQUANTIZE", _types("float16 int8 uint8 int16")),
+    ("DENSIFY", _types("float32 float16 int8"), refuse(lambda layer: not sparse(layer), "its input is not sparse")),
+    ("COMPLEX_ABS REAL IMAG", _types("complex64")),
     ("WHILE IF CALL_ONCE VAR_HANDLE READ_VARIABLE ASSIGN_VARIABLE",),
-    ("SLICE STRIDED_SLICE PAD PADV2", rank(5, "unknown")),
+    # Indices.
+    (f"{REDUCTIONS} CUMSUM RESHAPE REVERSE_V2 TRANSPOSE TOPK_V2 RFFT2D SEGMENT_SUM", *_int32(1)),
+    ("RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR", *_int32(1)),
+    (f"STRIDED_SLICE BATCH_TO_SPACE_ND SPACE_TO_BATCH_ND {UNSORTED_SEGMENTS}", *_int32(1, 2)),
+    ("TRANSPOSE_CONV EMBEDDING_LOOKUP", *_int32(0)),
+    ("SCATTER_ND", *_int32(0, 2)),
+    ("REVERSE_V2", ADJACENT_AXES),
+    # Scales.
+    (f"ADD MUL {COMPARISONS} SQUARED_DIFFERENCE ABS", refuse(plain("int8", "uint8"), NEEDS_SCALE)),
+    ("SUB DIV MEAN SUM NOT_EQUAL", refuse(plain("int8", "uint8", "int16"), NEEDS_SCALE)),
+    (POOLS, when(activated, doubt(plain("int8", "uint8", "int16"), NEEDS_SCALE))),
+    ("RESIZE_BILINEAR", doubt(plain("uint8"), "it rounds unlike the other types")),
+    ("FLOOR_DIV", UNSCALED),
+    ("FLOOR_MOD MATRIX_DIAG", when(takes("int8", "uint8"), UNSCALED), doubt(rescales, RESCALES)),
+    ("NEG", doubt(lambda layer: rescales(layer) or layer.output.zero_point, "it ignores scales and zero points")),
+    ("REDUCE_PROD", when(takes("uint8"), UNSCALED), doubt(quantized, "it rounds after every factor")),
+    ("LOG RSQRT", doubt(takes("int16"), "its table is coarse near zero")),
+    ("DIV", doubt(quantized, "it is wrong at some scales")),
+    ("MAXIMUM MINIMUM PACK UNPACK REDUCE_MAX REDUCE_MIN EXPAND_DIMS MIRROR_PAD PADV2 FILL", SAME_SCALE),
+    ("BATCH_TO_SPACE_ND SPACE_TO_BATCH_ND", SAME_SCALE),
+    ("CONCATENATION", when(takes("int8", "int16"), SAME_SCALE)),
+    ("DEPTH_TO_SPACE SPACE_TO_DEPTH MAX_POOL_2D PAD RESIZE_BILINEAR SLICE SPLIT TRANSPOSE", doubt(rescales, RESCALES)),
     (
-        f"EQUAL NOT_EQUAL {ORDERINGS} POW SQUARED_DIFFERENCE FLOOR_DIV FLOOR_MOD PRELU",
-        when(broadcasts, rank(4, "unknown")),
+        COMPARISONS,
+        when(takes("int8", "uint8"), COMPARABLE),
+        when(takes("int16"), doubt(quantized, "it rounds its operands to 1/256")),
     ),
+    ("ADD", when(broadcasts, doubt(_int16_by_shifts, "its int16 scales are powers of two, which may not broadcast"))),
+    ("LOGISTIC", when(takes("int16"), output_scale(PROBABILITIES))),
+    ("TANH", when(takes("int16"), output_scale(UNIT_RANGE))),
+    ("LOGISTIC TANH", doubt(overflows_int16_table, "at its input's scale, the largest values overflow")),
+    ("L2_NORMALIZATION", output_scale(UNIT_RANGE)),
+    ("LOG_SOFTMAX", output_scale(LOGARITHMS)),
+    ("SOFTMAX", _softmax_output),
+    ("QUANTIZE", when(takes("int16"), types("int8 int16 int32", OUTPUT))),
+    (
+        "DEQUANTIZE",
+        when(takes("int16"), refuse(lambda layer: per_channel(layer.input(0)), "it has a scale per channel")),
+    ),
+    # Layers.
+    (f"ADD SUB MUL DIV {CONVOLUTIONS} TRANSPOSE_CONV {POOLS} L2_POOL_2D", activations(RELU_FORMS)),
+    (
+        "FULLY_CONNECTED",
+        when(lambda layer: not hybrid(layer), activations(RELU_FORMS)),
+        when(takes("int8", "int16"), SAME_TYPE),
+        when(takes("uint8"), types("uint8 int16", OUTPUT)),
+    ),
+    (f"FULLY_CONNECTED {CONVOLUTIONS}", when(takes("uint8"), refuse(_int4_weights, "it has int4 weights"))),
+    ("BATCH_MATMUL TRANSPOSE_CONV", refuse(_int4_weights, "it has int4 weights")),
+    (
+        "BATCH_MATMUL",
+        when(quantized, refuse(per_channel_weights, "its right operand has a scale per channel, where one is read")),
+        when(hybrid, constant("weights", 1)),
+        rank(5),
+    ),
+    (CONVOLUTIONS, refuse(_lacks_bias, "it has no bias", "give each convolution a bias, if only of zeros")),
+    (
+        "DEPTHWISE_CONV_2D",
+        when(
+            hybrid,
+            refuse(
+                lambda layer: not per_channel_weights(layer) and layer.output.shape[-1:] != (1,),
+                "it is hybrid with one scale, where one for each channel is read",
+            ),
+        ),
+        when(takes("float32", "int16"), refuse(_int4_weights, "it has int4 weights")),
+    ),
+    (LSTMS, STATE_IN_VARIABLES, doubt(_narrow_peepholes, "it applies only as many peepholes as it has outputs")),
+    (
+        f"{LSTMS} BIDIRECTIONAL_SEQUENCE_LSTM",
+        when(
+            takes("float32"),
+            refuse(lambda layer: not activated(layer), "without an activation, it gates the wrong value"),
+        ),
+    ),
+    (
+        "BIDIRECTIONAL_SEQUENCE_LSTM",
+        doubt(_merges_batch_major, "batch-major with merged outputs, it can read past its state"),
+    ),
+    ("LSTM", refuse(diagonal_lstm, "its recurrent weights are vectors, where matrices are taken")),
+    # Ranks.
+    ("SLICE STRIDED_SLICE PAD PADV2", rank(5, "unknown")),
+    (f"{COMPARISONS} POW SQUARED_DIFFERENCE FLOOR_DIV FLOOR_MOD PRELU", when(broadcasts, rank(4, "unknown"))),
     ("DIV MAXIMUM MINIMUM SELECT_V2", when(broadcasts, rank(5, "unknown"))),
 )
 
@@ -112,7 +274,13 @@ TABLE = Table(
     "LiteRT: google-ai-edge/LiteRT f6745779, tflite/core/kernels/register.cc, tflite/kernels and "
     "tflite/converter/tools/versioning/runtime_version.cc",
     {name: (versions(max(known), min(known)), *_KERNELS.get(name, [UNREAD])) for name, known in VERSIONS.items()}
-    | by_operator((CUSTOM_OPERATORS, UNREAD)),
+    | by_operator(
+        (CUSTOM_OPERATORS, UNREAD),
+        (
+            MEDIAPIPE_OPERATORS,
+            doubt(always, "the Python package registers this MediaPipe operator, but apps must do so"),
+        ),
+    ),
     unlisted=_unlisted,
     always=(
         refuse(

@@ -8,6 +8,7 @@ from nnrun.support.targets.rules import (
     by_operator,
     constant,
     doubt,
+    per_channel,
     rank,
     refuse,
     types,
@@ -15,28 +16,41 @@ from nnrun.support.targets.rules import (
 )
 from nnrun.support.targets.subject import Subject, type_name
 from nnrun.support.targets.tables.common import (
+    ADJACENT_AXES,
+    COMPARABLE,
     COMPARISONS,
     CONVOLUTIONS,
     FIX_BATCH,
+    FULL_INT16,
+    LOGARITHMS,
     LOGIC,
     LSTM_INPUT_GATE,
     LSTM_NORM,
     LSTM_PEEPHOLE,
     LSTM_PROJECTION,
+    NEEDS_SCALE,
     NO_HYBRID,
     NOT_HYBRID,
     POOLS,
+    PROBABILITIES,
     RELU_FORMS,
     SAME_SCALE,
     SAME_TYPE,
     STATE_IN_VARIABLES,
+    UNIT_RANGE,
     UNROLL,
+    activated,
     adds_axes,
     broadcasts,
+    changes_type,
     diagonal_lstm,
     hybrid,
     missing,
+    output_scale,
+    overflows_int16_table,
     per_channel_weights,
+    plain,
+    quantized,
     shape_varies,
     sparse,
     takes,
@@ -62,6 +76,15 @@ def _has_optional_parts(layer: Subject) -> bool:
     return not layer.input(LSTM_INPUT_GATE) or any(map(layer.input, (LSTM_PEEPHOLE, LSTM_PROJECTION, LSTM_NORM)))
 
 
+def _negative_axis(layer: Subject) -> bool:
+    return (axes := layer.input(1).data) is not None and axes.dtype.kind == "i" and bool((axes < 0).any())
+
+
+def _misstates_multiplier(layer: Subject) -> bool:
+    stated, (x, weights) = layer.option("stated_multiplier"), map(layer.input, (0, 1))
+    return stated is not None and x.rank == weights.rank == 4 and stated * x.shape[3] != weights.shape[3]
+
+
 def _int4_per_channel(layer: Subject) -> bool:
     return type_name(layer.input(1)) == "int4" and per_channel_weights(layer)
 
@@ -72,7 +95,16 @@ TABLE = Table(
         (f"FULLY_CONNECTED BATCH_MATMUL {CONVOLUTIONS}", NOT_HYBRID, types(QUANTIZED), SAME_TYPE),
         (f"FULLY_CONNECTED {CONVOLUTIONS}", when(takes("int8"), types("int8 int4", 1, "weights"))),
         (f"FULLY_CONNECTED {CONVOLUTIONS}", when(takes("int16"), types("int8", 1, "weights"))),
-        (f"FULLY_CONNECTED {CONVOLUTIONS} ADD SUB MUL DIV {POOLS}", activations(RELU_FORMS, "unknown")),
+        (f"FULLY_CONNECTED {CONVOLUTIONS} TRANSPOSE_CONV ADD SUB MUL DIV {POOLS} L2_POOL_2D", activations(RELU_FORMS)),
+        (
+            "BATCH_MATMUL TRANSPOSE_CONV",
+            refuse(lambda layer: type_name(layer.input(1)) == "int4", "it has int4 weights"),
+        ),
+        (
+            "DEPTHWISE_CONV_2D",
+            refuse(lambda layer: len(layer.inputs) > 2 and not layer.input(2), "its bias is listed, but absent"),
+            refuse(_misstates_multiplier, "its depth multiplier does not match its channels"),
+        ),
         (
             "FULLY_CONNECTED",
             refuse(_int4_per_channel, "its int4 weights have a scale per channel"),
@@ -104,39 +136,74 @@ TABLE = Table(
         ("DIV", types("float32 int8 int32")),
         ("MAXIMUM MINIMUM PACK", types(f"{NUMBERS} int64")),
         (
-            f"{POOLS} SOFTMAX LOGISTIC TANH RELU RELU6 LEAKY_RELU PRELU ABS RSQRT MEAN SUM EXPAND_DIMS TRANSPOSE",
+            f"{POOLS} SOFTMAX LOGISTIC TANH RELU RELU6 LEAKY_RELU ABS RSQRT MEAN SUM EXPAND_DIMS TRANSPOSE",
             types(QUANTIZED),
         ),
         (
             "GATHER ARG_MAX ARG_MIN REDUCE_MAX REDUCE_MIN MIRROR_PAD DEPTH_TO_SPACE SPACE_TO_DEPTH RESIZE_BILINEAR",
             types("float32 int8"),
         ),
-        ("ELU HARD_SWISH LOG_SOFTMAX L2_NORMALIZATION", types("float32 int8")),
+        ("ELU HARD_SWISH LOG_SOFTMAX L2_NORMALIZATION PRELU", types("float32 int8")),
         ("EXP LOG SIN COS SQRT SQUARE NEG FLOOR CEIL ROUND FLOOR_DIV FLOOR_MOD L2_POOL_2D", types("float32")),
         ("EQUAL NOT_EQUAL", types("float32 int8 int32 int64 bool")),
-        ("LESS LESS_EQUAL GREATER_EQUAL ZEROS_LIKE", types("float32 int8 int32 int64")),
-        ("GREATER", types(f"{NUMBERS} int64")),
+        ("LESS LESS_EQUAL GREATER GREATER_EQUAL ZEROS_LIKE", types("float32 int8 int32 int64")),
         (f"{LOGIC} REDUCE_ALL", types("bool")),
         (
             "CAST",
             types(f"{NUMBERS} uint32 bool"),
             types(f"{NUMBERS} uint32 bool", OUTPUT),
-            doubt(lambda layer: layer.output.dtype == bool, "a cast to bool has not been checked"),
         ),
         ("QUANTIZE", refuse(_lacks_requantization, "there is no conversion between its two types")),
         ("DEQUANTIZE", refuse(takes("float16"), "it widens float16 weights", NO_HYBRID), types("int8 uint8 int16")),
-        ("SLICE", types(f"{NUMBERS} bool", otherwise="unknown")),
+        ("SLICE", types(f"{NUMBERS} bool")),
         ("CONCATENATION", types(f"{NUMBERS} int64 bool")),
-        ("CONCATENATION", activations("none"), when(takes("int8"), SAME_SCALE)),
+        ("CONCATENATION", activations("none")),
         (
             "CONCATENATION",
             refuse(lambda layer: len(layer.inputs) > MOST_CONCATENATED, f"it has more than {MOST_CONCATENATED} inputs"),
         ),
-        ("REDUCE_MAX REDUCE_MIN", SAME_SCALE),
+        (f"REDUCE_MAX REDUCE_MIN MAXIMUM MINIMUM PACK CONCATENATION RELU6 {POOLS}", SAME_SCALE),
+        ("PADV2", when(takes("int8"), SAME_SCALE)),
+        (f"ADD SUB MUL DIV SQUARED_DIFFERENCE MEAN SUM {COMPARISONS}", refuse(plain("int8", "int16"), NEEDS_SCALE)),
+        ("ABS", refuse(plain("int8"), NEEDS_SCALE)),
+        (POOLS, when(activated, doubt(plain("int8", "int16"), NEEDS_SCALE))),
+        ("ADD", when(takes("int32"), refuse(activated, "it ignores its activation on int32"))),
+        ("DIV", doubt(quantized, "it is wrong at some scales")),
+        (COMPARISONS, COMPARABLE),
+        ("LOGISTIC", output_scale(PROBABILITIES)),
+        ("TANH L2_NORMALIZATION", output_scale(UNIT_RANGE)),
+        ("LOGISTIC TANH", refuse(overflows_int16_table, "at its input's scale, large values overflow")),
+        ("LOG_SOFTMAX", output_scale(LOGARITHMS)),
+        (
+            "SOFTMAX",
+            when(changes_type, types("int16", OUTPUT)),
+            lambda layer: output_scale(FULL_INT16 if changes_type(layer) else PROBABILITIES)(layer),
+        ),
+        (
+            "DEQUANTIZE",
+            refuse(
+                lambda layer: per_channel(layer.input(0)), "it has a scale per channel, where one is read", NO_HYBRID
+            ),
+        ),
+        ("L2_NORMALIZATION", rank(4)),
+        ("PRELU", when(takes("float32"), rank(4))),
+        ("SHAPE", types("int32", OUTPUT)),
+        ("TRANSPOSE", refuse(_negative_axis, "its permutation has a negative axis")),
+        (
+            "STRIDED_SLICE",
+            refuse(lambda layer: layer.input(1).size < layer.input(0).rank, "it has fewer bounds than axes"),
+        ),
+        ("ADD_N CUMSUM", types("float32 int8"), doubt(takes("int8"), "it is inexact in int8")),
+        ("BATCH_TO_SPACE_ND SPACE_TO_BATCH_ND GATHER_ND", types("float32 int8")),
+        ("EMBEDDING_LOOKUP", types("float32 int8", OUTPUT), types("int32", 0, "indices")),
+        ("RESIZE_NEAREST_NEIGHBOR", types(QUANTIZED)),
+        ("DYNAMIC_UPDATE_SLICE", types(NUMBERS)),
+        ("BROADCAST_TO", constant("shape", 1, remedy=FIX_BATCH), rank(5)),
+        ("SVDF", NOT_HYBRID, types("float32", otherwise="unknown"), activations(RELU_FORMS, "unknown")),
         (
             "REVERSE_V2",
             types(f"{NUMBERS} uint8 int64 bool"),
-            doubt(lambda layer: layer.input(1).size > 1, "several axes are taken only if they are adjacent"),
+            ADJACENT_AXES,
         ),
         ("STRIDED_SLICE", types(f"{NUMBERS} bool"), rank(4), constant("bounds", 1, 2, 3, remedy=FIX_BATCH)),
         ("STRIDED_SLICE", doubt(adds_axes, "it has masks that the kernel ignores")),
@@ -151,9 +218,14 @@ TABLE = Table(
         ("SPLIT", types(NUMBERS, 1), constant("axis", 0)),
         ("SPLIT_V", constant("axis", 2)),
         ("SELECT_V2", types(QUANTIZED, 1, "values")),
-        ("FILL", constant("shape", 0, remedy=FIX_BATCH), types("float32 int8 int32", OUTPUT, otherwise="unknown")),
-        ("EXPAND_DIMS TRANSPOSE PAD PADV2 RESIZE_BILINEAR", constant("axes or sizes", 1)),
-        ("GATHER MEAN SUM REDUCE_MAX REDUCE_MIN ARG_MAX ARG_MIN REVERSE_V2", types("int32", 1, "indices or axes")),
+        ("FILL", constant("shape", 0, remedy=FIX_BATCH), types("float32 int8 int32", OUTPUT)),
+        ("EXPAND_DIMS TRANSPOSE PAD PADV2 RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR", constant("axes or sizes", 1)),
+        (
+            "GATHER GATHER_ND MEAN SUM REDUCE_MAX REDUCE_MIN REDUCE_ALL ARG_MAX ARG_MIN REVERSE_V2 CUMSUM "
+            "EXPAND_DIMS PAD PADV2 RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR STRIDED_SLICE TRANSPOSE "
+            "BATCH_TO_SPACE_ND SPACE_TO_BATCH_ND",
+            types("int32", 1, "indices, axes or sizes"),
+        ),
         ("ARG_MAX ARG_MIN", types("int32", OUTPUT)),
         ("TRANSPOSE SLICE PAD PADV2", rank(5)),
         (
@@ -161,10 +233,8 @@ TABLE = Table(
             f"{COMPARISONS} {LOGIC}",
             when(broadcasts, rank(4, "unknown")),
         ),
-        ("RESHAPE SQUEEZE SHAPE WHILE IF CALL_ONCE VAR_HANDLE READ_VARIABLE ASSIGN_VARIABLE",),
+        ("RESHAPE SQUEEZE BROADCAST_ARGS WHILE IF CALL_ONCE VAR_HANDLE READ_VARIABLE ASSIGN_VARIABLE",),
         (
-            "ADD_N BATCH_TO_SPACE_ND BROADCAST_ARGS BROADCAST_TO CUMSUM DYNAMIC_UPDATE_SLICE EMBEDDING_LOOKUP "
-            "GATHER_ND RESIZE_NEAREST_NEIGHBOR SPACE_TO_BATCH_ND SVDF "
             "CIRCULAR_BUFFER TFLM_DECODE TFLite_Detection_PostProcess "
             "ethos-u SignalDelay SignalEnergy SignalFftAutoScale SignalFilterBank SignalFilterBankLog "
             "SignalFilterBankSpectralSubtraction SignalFilterBankSquareRoot SignalFramer SignalIrfft SignalOverlapAdd "
