@@ -104,7 +104,9 @@ def _problem(case: Case, found: Calls | str) -> str:
     if case.expected is None:
         return ""
     network = nnrun.load(case.content).network
-    is_rough = any(x.quantization or x.dtype == np.float16 for tensors in network.tensors for x in tensors)
+    computing = [layer for layer in network.layers if layer.name != "DEQUANTIZE"]  # Widening a value is exact.
+    operands = [x for layer in computing for x in (*layer.inputs, *layer.outputs) if x]
+    is_rough = any(x.quantization or x.dtype == np.float16 for x in operands)
     for position, like in enumerate(network.graphs[0].outputs):
         with np.errstate(invalid="ignore"):
             right, got = (

@@ -41,7 +41,8 @@ def _tflm() -> Callable[[bytes, Calls], Calls]:
     from tflite_micro.python.tflite_micro.runtime import Interpreter
 
     def run(content: bytes, calls: Calls) -> Calls:
-        model, results = Interpreter.from_bytes(content, arena_size=min(len(content) << 10, LARGEST_ARENA)), []
+        size = len(content) + sum(values.nbytes for values in calls[0])
+        model, results = Interpreter.from_bytes(content, arena_size=min(size << 10, LARGEST_ARENA)), []
         for inputs in calls:
             for index, values in enumerate(inputs):
                 model.set_input(values, index)
