@@ -46,7 +46,9 @@ def compare(
         baseline = nnrun.Model(model.network, dataclasses.replace(model.settings, backend="reference"), model.signature)
     elif against != "litert":
         baseline = nnrun.load(against, **settings)
-    result = job.compare(model, baseline, options.read_inputs(model, inputs, reading))
+    given = options.read_inputs(model, inputs, reading)
+    own = options.read_for_twin(model, baseline, inputs, reading) if baseline else {}
+    result = job.compare(model, baseline, given, own)
     if as_json:
         print_json({"model": path, "against": against, **dataclasses.asdict(result)})
     else:

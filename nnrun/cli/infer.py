@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import click
-import numpy as np
 
 import nnrun
 from nnrun import data
@@ -133,7 +132,7 @@ class Job:
                 writers.append((chosen, files.enter_context(data.output_writer(Path(file), chosen, drafts))))
             pieces = stream.pieces(given) if stream else model.pieces(self._samples(model, given))
             for piece in with_progress(((x, x.share) for x in pieces), quiet=isinstance(display, TopLines)):
-                block = _without_complex(piece.outputs)
+                block = data.without_complex(piece.outputs)
                 for chosen, writer in writers:
                     writer.append({name: block[name] for name in chosen})
                 display.append(block, piece.samples)
@@ -198,8 +197,3 @@ class Job:
                 "Use --stream to carry the state from each to the next, or --no-stream to start each afresh."
             )
         return samples
-
-
-def _without_complex(outputs: Mapping[str, Array]) -> dict[str, Array]:
-    """Text has no form for complex numbers, so their two parts become a last axis."""
-    return {name: np.stack([x.real, x.imag], -1) if x.dtype.kind == "c" else x for name, x in outputs.items()}

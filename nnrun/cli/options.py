@@ -8,12 +8,14 @@ from pathlib import Path
 from typing import Any
 
 import click
+import numpy as np
 
 import nnrun
 from nnrun import data
 from nnrun.cli.terminal import remark
 from nnrun.graph import ABSENT, Array, Operand
 from nnrun.readers.tflite.metadata import TensorMetadata
+from nnrun.runtime.model import readable_metadata
 
 Decorator = Callable[[Any], Any]
 FILE = click.Path(dir_okay=False, path_type=Path)
@@ -88,8 +90,34 @@ def split_name(argument: str, names: Sequence[str]) -> tuple[str, str]:
     return "", argument
 
 
-def _declared(model: nnrun.Model, like: Operand) -> TensorMetadata:
-    return model.metadata.of(like)
+def _read(model: nnrun.Model, file: str, like: Operand, options: data.ReadOptions) -> Array | dict[str, Array]:
+    @functools.cache
+    def declared() -> TensorMetadata:
+        return (readable_metadata(model, remark) if options.sample_rate else model.metadata).of(like)
+
+    if data.format_by_suffix(file) in ("audio", "delimited"):
+        stated = readable_metadata(model, str).of(like)
+        if any(stated.mean) or set(stated.deviation) - {1}:
+            remark(f"The model declares a mean and a deviation, and {file} is taken as already normalised by them.")
+    options = dataclasses.replace(options, declared=declared, quantized_as=model.engine.quantized_inside.get(like))
+    return data.read_input(file, like, options)
+
+
+def read_for_twin(
+    model: nnrun.Model, twin: nnrun.Model, arguments: Sequence[str], options: data.ReadOptions
+) -> dict[str, Array]:
+    """The images and recordings that a twin declares it takes otherwise, by the names of the model's inputs."""
+    likes, twins, found = model.entry.inputs, twin.entry.inputs, {}
+    for name, file in (split_name(argument, list(likes)) for argument in arguments):
+        name = name or next(iter(likes))
+        like = next(iter(twins.values())) if len(twins) == 1 else twins.get(name)
+        if like and data.format_by_suffix(file) in ("audio", "image"):
+            ours, theirs = (
+                readable_metadata(m, str).of(x).preparation for m, x in ((model, likes[name]), (twin, like))
+            )
+            if any(theirs) and theirs != ours:
+                found[name] = np.asarray(_read(twin, file, like, options))
+    return found
 
 
 def read_inputs(model: nnrun.Model, arguments: Sequence[str], options: data.ReadOptions) -> Mapping[str, Array]:
@@ -103,9 +131,7 @@ def read_inputs(model: nnrun.Model, arguments: Sequence[str], options: data.Read
         name = name or (next(iter(likes)) if len(likes) == 1 else "")
         like = likes.get(name, ABSENT)
         wanted = (name,) if name else tuple(likes)
-        found = data.read_input(
-            file, like, dataclasses.replace(options, names=wanted, declared=functools.partial(_declared, model, like))
-        )
+        found = _read(model, file, like, dataclasses.replace(options, names=wanted))
         if not isinstance(found, dict):
             if not name:
                 raise nnrun.InputError(

@@ -34,6 +34,10 @@ def read_input(source: str, like: Operand, options: ReadOptions) -> Array | dict
         return importlib.import_module(f"nnrun.data.formats.{file_format}").read(opened, like, options)
 
 
+def format_by_suffix(path: str) -> str | None:
+    return FORMAT_BY_SUFFIX.get(Path(path).suffix.lower())
+
+
 def read_arrays(path: Path | str, names: tuple[str, ...] = ()) -> Array | dict[str, Array]:
     """The arrays in a file such as `output_writer` writes. If it has any of `names`, others may be left out."""
     with _opened(str(path)) as (opened, file_format):
@@ -60,7 +64,7 @@ def _opened(path: str) -> Iterator[tuple[Source, str]]:
             source.file.seek(0)
             if not start:
                 raise InputError(f"There is nothing in {name}. Check the step that produced it.")
-            file_format = FORMAT_BY_SUFFIX.get(Path(path).suffix.lower())
+            file_format = format_by_suffix(path)
             if not file_format and not is_pipe:
                 raise InputError(
                     f"Cannot tell the format of {name}. Its name must end in one of {', '.join(FORMAT_BY_SUFFIX)}."

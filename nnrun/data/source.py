@@ -22,6 +22,7 @@ class ReadOptions:
     sample_rate: int | None = None  # That the model takes, if the user has said.
     names: tuple[str, ...] = ()  # The members that are wanted, of a file that has several.
     declared: Callable[[], TensorMetadata] = TensorMetadata  # What the model's file says of the input.
+    quantized_as: Operand | None = None  # What a float input becomes, if the model quantises it itself.
     remark: Callable[[str], object] = str  # Is told what was assumed, or left out.
 
 
@@ -40,9 +41,13 @@ class Source:
     def chosen(
         self, members: Mapping[str, Member], options: ReadOptions, is_text: Callable[[Member], bool]
     ) -> Mapping[str, Member]:
-        """The members with the wanted names; or if there are none, all but text, such as the classes' names."""
-        kept = {name: member for name, member in members.items() if name in options.names}
-        kept = kept or {name: member for name, member in members.items() if not is_text(member)} or dict(members)
+        """The wanted members if all are there. Otherwise one may be misnamed, so only text, such as labels, goes."""
+        is_complete = bool(options.names) and members.keys() >= set(options.names)
+        kept = {
+            name: member
+            for name, member in members.items()
+            if name in options.names or not (is_complete or is_text(member))
+        } or dict(members)
         if unused := [name for name in members if name not in kept]:
             options.remark(f"Not used from {self.name}: {', '.join(unused)}.")
         return kept

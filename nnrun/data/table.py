@@ -13,7 +13,15 @@ NAMES_SHOWN = 12
 
 
 def pick_columns(source_name: str, wanted: Sequence[str], header: Sequence[str], width: int) -> list[int]:
-    """The 0-based positions of the wanted columns. A name in the header wins over a number or a range."""
+    """The 0-based positions of the wanted columns, by name, by number or by range."""
+    numbers = {column: int(column) for column in wanted if re.fullmatch(r"[0-9]{1,9}", column)}
+    if all(1 <= number <= width for number in numbers.values()):  # Otherwise they can only be names.
+        for column, number in numbers.items():
+            if column in header and (named := header.index(column) + 1) != number:
+                raise InputError(
+                    f"In {source_name}, {column} may be the name of column {named}, or column {number}. "
+                    f"Pick by range, such as {named}-{named} or {number}-{number}."
+                )
     return [position for column in wanted for position in _positions(source_name, column.strip(), header, width)]
 
 

@@ -1,5 +1,6 @@
 """The JSON form of one tensor."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -20,3 +21,8 @@ def json_values(array: Array) -> Any:
     values[np.isposinf(array)] = "Infinity"
     values[np.isneginf(array)] = "-Infinity"
     return values.tolist()
+
+
+def without_complex(arrays: Mapping[str, Array]) -> dict[str, Array]:
+    """Text has no form for complex numbers, so their two parts become a last axis."""
+    return {name: np.stack([x.real, x.imag], -1) if x.dtype.kind == "c" else x for name, x in arrays.items()}

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from nnrun.errors import InputError
-from nnrun.graph import Array, Graph, Layer, Operand
+from nnrun.graph import Array, Graph, Layer, Operand, format_shape
 from nnrun.jobs import litert
 from nnrun.ops.quantization import dequantize
 from nnrun.runtime.engine import Engine
@@ -18,6 +18,7 @@ from nnrun.runtime.session import Session
 NEAR_ZERO = 1e-3  # A sum this much smaller than its terms is what is left of a cancellation.
 SUMS = ("ADD", "ADD_N", "SUB", "MEAN", "SUM", "SQUARED_DIFFERENCE")
 LITERT_KERNELS = "BUILTIN_WITHOUT_DEFAULT_DELEGATES"  # XNNPACK does not show the tensors between layers.
+MASK = -1e4  # Logits are masked with this or less, which would dwarf those that count.
 ROUNDING = 1e-5  # Errors below this are float32's own.
 Tensors = dict[Operand, Array]
 
@@ -40,31 +41,45 @@ class Comparison:
     kernels: str | None  # LiteRT's, if it is the baseline.
 
 
-def compare(model: Model, baseline: Model | None, inputs: Mapping[str, Any]) -> Comparison:
-    """One sample from fresh state. Without a baseline, that is an installed LiteRT on the same file."""
+def compare(
+    model: Model, baseline: Model | None, inputs: Mapping[str, Any], baseline_inputs: Mapping[str, Any] | None = None
+) -> Comparison:
+    """One sample from fresh state. Without a baseline, that is an installed LiteRT on the same file.
+
+    The baseline gets the same real values, except for the `baseline_inputs`, which go by the model's names.
+    """
     ours, kernels = _trace(model, inputs), None if baseline else LITERT_KERNELS
     if baseline is None:
         theirs, baseline = _trace_litert(model, ours), model
     else:
         names = _matching_inputs(model, baseline)
-        theirs = _trace(
-            baseline,
-            {
-                names[name]: _real(ours[like], like) if np.asarray(inputs[name]).dtype == like.dtype else inputs[name]
-                for name, like in model.entry.inputs.items()
-            },
-        )
+        real = {
+            name: _real(ours[like], like) if np.asarray(inputs[name]).dtype == like.dtype else inputs[name]
+            for name, like in model.entry.inputs.items()
+        }
+        theirs = _trace(baseline, {names[name]: x for name, x in {**real, **(baseline_inputs or {})}.items()})
     sizes, outputs = _sizes(baseline, theirs), set(model.entry.outputs.values())
     pairs = _matching_tensors(model, ours, baseline, theirs)
     for name, tensor in model.entry.outputs.items():
-        if ours[tensor].size and pairs.get(tensor) not in baseline.entry.outputs.values():
-            raise InputError(f"The other model has no output like {name!r}, which is {tensor}.")
+        if pairs.get(tensor) not in baseline.entry.outputs.values():
+            shape = format_shape(ours[tensor].shape)
+            raise InputError(f"The baseline has no output like {name!r}, which is {tensor.dtype}{shape}.")
+    for name, twin in baseline.entry.outputs.items():
+        if twin not in map(pairs.get, outputs):
+            raise InputError(f"The model lacks the baseline's output {name!r}.")
 
     def measure(tensor: Operand) -> tuple[float, float]:
-        """The largest difference, and the error. Beside a baseline of zeros, any value is wholly wrong."""
-        twin, value = pairs[tensor], _real(ours[tensor], tensor)
-        difference = _difference(value, _real(theirs[twin], twin))
-        return float(np.abs(difference).max(initial=0)), _rms(difference) / (sizes[twin] or _rms(difference) or 1)
+        """The largest difference, and the error."""
+        twin = pairs[tensor]
+        value, right = _real(ours[tensor], tensor), _real(theirs[twin], twin)
+        difference = _difference(value, right)
+        errors = [_relative(difference, sizes[twin]), float(bool(value.size) and np.isnan(value).all())]
+        if tensor in outputs:
+            unmasked = right > MASK
+            errors.append(_relative(difference[unmasked], _size(right[unmasked])))
+            if value.size and all(x.dtype.kind in "iub" and not x.is_quantized for x in (tensor, twin)):
+                errors.append(float((ours[tensor] != theirs[twin]).mean()))  # An id that is off by one is wrong.
+        return float(np.abs(difference).max(initial=0)), max(errors)
 
     errors: dict[Operand, float] = {}
     rows, growth = [], []
@@ -82,7 +97,7 @@ def compare(model: Model, baseline: Model | None, inputs: Mapping[str, Any]) -> 
         raise InputError("The two models have no layer in common.")
     worst = max(row.error for row in rows)
     first = next((row.index for row, grew in zip(rows, growth, strict=True) if grew and row.error >= worst / 10), None)
-    return Comparison(tuple(rows), first, max((measure(x)[1] for x in outputs if x in pairs), default=0), kernels)
+    return Comparison(tuple(rows), first, max((measure(x)[1] for x in outputs), default=0), kernels)
 
 
 def _layers(model: Model) -> list[Layer]:
@@ -108,7 +123,7 @@ def _trace_litert(model: Model, ours: Tensors) -> Tensors:
         raise InputError("LiteRT shows the tensors of the first signature only.")
     # LiteRT does not fill in a loop's unused results.
     used = {*model.entry.outputs.values(), *(tensor for layer in _layers(model) for tensor in layer.inputs)}
-    read = [tensor for tensor in ours if tensor in used and ours[tensor].size]
+    read = [tensor for tensor in ours if tensor in used]
     inputs = {tensor: ours[tensor] for tensor in model.entry.inputs.values()}
     values, _ = litert.start(model.network, LITERT_KERNELS, inputs, read, experimental_preserve_all_tensors=True)
     return dict(zip(read, values, strict=True))
@@ -130,7 +145,7 @@ def _matching_tensors(model: Model, ours: Tensors, twin: Model, theirs: Tensors)
         return {x: (layer.name, values[x].shape) for layer in _layers(model) for x in layer.outputs if x in values}
 
     if model.network is twin.network:
-        return {tensor: tensor for tensor in theirs}
+        return {tensor: tensor for tensor in theirs if theirs[tensor].shape == ours[tensor].shape}
     left, right = computed(model, ours), computed(twin, theirs)
     runs = difflib.SequenceMatcher(
         None, list(left.values()), list(right.values()), autojunk=False
@@ -154,7 +169,7 @@ def _matching_tensors(model: Model, ours: Tensors, twin: Model, theirs: Tensors)
 
 def _sizes(model: Model, values: Tensors) -> dict[Operand, float]:
     """What each tensor's error is measured against: its own RMS, or for a cancellation inside the model, its terms'."""
-    sizes = {tensor: _rms(np.nan_to_num(_real(value, tensor), posinf=0, neginf=0)) for tensor, value in values.items()}
+    sizes = {tensor: _size(_real(value, tensor)) for tensor, value in values.items()}
     cancelled, outputs = set[Operand](), model.entry.outputs.values()
     for layer in _layers(model):
         if layer.name not in SUMS and cancelled.isdisjoint(layer.inputs):
@@ -178,6 +193,15 @@ def _difference(a: Array, b: Array) -> Array:
         return np.where(
             (a == b) | (np.isnan(a) & np.isnan(b)), 0, np.nan_to_num(a - b, nan=1e38, posinf=1e38, neginf=1e38)
         )
+
+
+def _size(values: Array) -> float:
+    return _rms(np.nan_to_num(values, posinf=0, neginf=0))
+
+
+def _relative(difference: Array, size: float) -> float:
+    """Beside a baseline of zeros, any value is wholly wrong."""
+    return _rms(difference) / (size or _rms(difference) or 1)
 
 
 def _rms(values: Array) -> float:

@@ -22,20 +22,23 @@ class _Tally:
     row_shape: tuple[int, ...] | None = None
 
 
-def _goldens(file: str, names: Sequence[str], picked: bool) -> Mapping[str, Array]:
-    found = data.read_arrays(file, tuple(names) if picked else ())
+def _goldens(file: str, outputs: Sequence[str], picked: str) -> Mapping[str, Array]:
+    names = [picked] if picked else outputs
+    found = data.read_arrays(file, (picked,) if picked else ())
     if not isinstance(found, dict):
         if len(names) != 1:
             raise InputError(
                 f"{file} holds one unnamed array, but the model has {len(names)} outputs. Use --expect NAME={file}."
             )
         return {names[0]: found}
-    if picked and names[0] in found:
-        return {names[0]: found[names[0]]}
-    if len(found) == len(names) == 1:
+    if picked and picked in found:
+        return {picked: found[picked]}
+    if len(found) == len(names) == 1 and found.keys().isdisjoint(outputs):
         return dict(zip(names, found.values(), strict=True))
     if not found or found.keys() - set(names):
-        raise InputError(f"{file} has {', '.join(found) or 'no arrays'}, but the outputs are {', '.join(names)}.")
+        raise InputError(
+            f"{file} has {', '.join(found) or 'no arrays'}, but the outputs to check are {', '.join(names)}."
+        )
     return found
 
 
@@ -51,10 +54,10 @@ class Expectation:
         """Each file comes with the output that it is for, or with "" if it is for all."""
         goldens: dict[str, Array] = {}
         for name, file in files:
-            found = _goldens(file, [name] if name else names, picked=bool(name))
+            found = _goldens(file, names, name)
             if twice := goldens.keys() & found.keys():
                 raise InputError(f"The output {min(twice)!r} has two goldens.")
-            goldens |= found
+            goldens |= data.without_complex(found)
         self._tallies = {name: _Tally(np.atleast_1d(golden)) for name, golden in goldens.items()}
         self._atol, self._rtol = atol, rtol
         self._lacking = [] if all(name for name, _ in files) else [name for name in names if name not in goldens]

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from nnrun.errors import InputError, UnsupportedError
 from nnrun.graph import Array, Network, Operand
 
@@ -21,11 +23,23 @@ def start(
     numbers = {tensor: number for number, tensor in enumerate(network.tensors[0])}
     given = [(numbers[tensor], array) for tensor, array in inputs.items()]
 
-    def call() -> list[Array]:
+    def invoke() -> None:
         for number, array in given:
             peer.set_tensor(number, array)
         peer.invoke()
+
+    def call() -> list[Array]:
+        invoke()
         return [peer.get_tensor(number) for number in wanted]
+
+    def first_call() -> list[Array]:
+        """LiteRT cannot hand over an empty tensor."""
+        invoke()
+        details = {x["index"]: x for x in peer.get_tensor_details()}
+        return [
+            peer.get_tensor(x["index"]) if x["shape"].all() else np.empty(x["shape"], x["dtype"])
+            for x in map(details.__getitem__, wanted)
+        ]
 
     try:
         peer = Interpreter(
@@ -36,6 +50,6 @@ def start(
         for number, array in given:
             peer.resize_tensor_input(number, array.shape)
         peer.allocate_tensors()
-        return call(), call
+        return first_call(), call
     except (ValueError, RuntimeError) as error:
         raise UnsupportedError(f"LiteRT cannot run this model: {' '.join(str(error).split())}") from None

@@ -11,7 +11,7 @@ from nnrun import data
 from nnrun.errors import InputError, ModelError
 from nnrun.graph import Array
 from nnrun.jobs.calibration import Sigmoids
-from nnrun.runtime.model import Model
+from nnrun.runtime.model import Model, readable_metadata
 
 
 class Ranked(NamedTuple):
@@ -32,7 +32,8 @@ class Ranking:
     ) -> None:
         self._model, self._count, self._locale, self._remark = model, count, locale, remark
         self._file, self._given = labels, data.read_labels(labels) if labels else []
-        self._declared = {name: model.metadata.of(like) for name, like in model.entry.outputs.items()}
+        metadata = readable_metadata(model, remark) if labels else model.metadata
+        self._declared = {name: metadata.of(like) for name, like in model.entry.outputs.items()}
         self._labels = functools.cache(self._find_labels)
         self._sigmoids = functools.cache(self._find_sigmoids)
         locales = {x.locale for tensor in self._declared.values() for x in tensor.files if x.role == "labels"}
@@ -69,7 +70,8 @@ class Ranking:
         if len(self._given) == width:
             return self._given
         file, labels = self._packed(name, "labels")
-        if not any(tensor.files for tensor in self._declared.values()):
+        # A file's name is a guide only where the file cannot be another output's.
+        if not file and (len(self._declared) == 1 or not any(tensor.files for tensor in self._declared.values())):
             fitting = [x for x in data.packed_labels(self._model.network.content).values() if len(x) == width]
             labels = fitting[0] if len(fitting) == 1 else []
         if file and len(labels) != width:

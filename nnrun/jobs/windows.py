@@ -3,6 +3,7 @@
 import numpy as np
 
 from nnrun.graph import Array, Operand
+from nnrun.runtime.binding import as_sequences
 
 
 def as_rows(recording: Array) -> Array:
@@ -15,6 +16,8 @@ def cut(rows: Array, like: Operand, window: int, hop: int) -> Array:
     count = max((len(rows) - window) // hop + 1, 0)
     shape, strides = (count, window, *rows.shape[1:]), (hop * rows.strides[0], *rows.strides)
     windows = np.lib.stride_tricks.as_strided(rows, shape, strides, writeable=False)
+    if rows.ndim == 2 and rows.shape[1] > 1 and (fitted := as_sequences(windows, like)) is not None:
+        return fitted
     # One channel may be written as a last axis of 1, or left out.
     wanted = like.open_shape
     if rows.ndim == 1 and wanted[-1:] == (1,) and window != 1:

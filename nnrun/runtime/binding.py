@@ -1,5 +1,6 @@
 """Fits a user's arrays to a model's inputs, or says why they do not fit."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -82,6 +83,18 @@ def one_sample(shape: Shape, wanted: OpenShape, dim_correction: bool) -> Shape |
     if dim_correction:
         shape = (1,) * (len(wanted) - len(shape)) + correct_dimensions(shape, len(wanted))
     return shape if fits(shape, wanted) else None
+
+
+def as_sequences(sequences: Array, like: Operand) -> Array | None:
+    """[N, steps] or [N, steps, channels] as N samples, which may put the channels first, and have axes of 1."""
+    axes = [axis for axis, extent in enumerate(like.open_shape) if extent != 1]
+    axes = axes[like.open_shape[:1] == (None,) and len(axes) >= sequences.ndim :]  # An open batch holds one.
+    for arranged in sequences, sequences.swapaxes(1, -1):
+        extents = dict(zip(axes, arranged.shape[1:], strict=False))
+        shape = tuple(extents.get(axis, 1) for axis in range(like.rank))
+        if math.prod(shape) == math.prod(arranged.shape[1:]) and fits(shape, like.open_shape):
+            return arranged.reshape(len(arranged), *shape)
+    return None
 
 
 def misfit(name: str, shape: Shape, wanted: OpenShape) -> InputError:

@@ -2,13 +2,13 @@
 
 import functools
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
 from nnrun import readers
-from nnrun.errors import explains_memory
+from nnrun.errors import ModelError, explains_memory
 from nnrun.graph import Array, Network, Operand, Signature
 from nnrun.native.compiler.loader import addresses_of
 from nnrun.native.team import SERVE
@@ -137,3 +137,12 @@ class Model:
 
         likes = map(Operand.with_shape, self.entry.inputs.values(), shapes)
         return {name: np.asarray(draw(like), like.dtype) for name, like in zip(self.entry.inputs, likes, strict=True)}
+
+
+def readable_metadata(model: Model, remark: Callable[[str], object]) -> Metadata:
+    """For a user who has said what damaged metadata would have."""
+    try:
+        return model.metadata
+    except ModelError:
+        remark("The model's metadata is damaged, and is not used.")
+        return Metadata()

@@ -8,7 +8,7 @@ import pytest
 from nnrun.cli import main
 from tests.harness import given, quantization, quantized
 from tests.samples import ATTENTION, LSTM_CELL, SQUARE_WAVE, WAVEFORM, checked_json, saved
-from tools.builder import constant, op, placeholder
+from tools.builder import Graph, constant, op, placeholder
 from tools.builder.layers import dense, lstm_weights
 from tools.builder.loops import keras_layer, lstm_cell
 from tools.builder.quantized import quantized_dense
@@ -156,7 +156,7 @@ def test_a_golden_covers_every_output_unless_some_are_picked(cli):
     assert "weights has no golden" in cli("infer", ATTENTION, "--expect", "part.npz", code=1).stderr
     cli("infer", ATTENTION, "--expect", "context=part.npz")
     cli("infer", ATTENTION, "--expect", "context=all.json", "--expect", "weights=weights.npy")
-    cli("infer", ATTENTION, "--expect", "context=all.json", "--expect", "weights=part.npz", code=1)
+    cli("infer", ATTENTION, "--expect", "context=all.json", "--expect", "weights=part.npz", code=2)
     assert "two goldens" in cli("infer", ATTENTION, "--expect", "all.json", "--expect", "part.npz", code=2).stderr
 
 
@@ -198,3 +198,44 @@ def test_compare_passes_over_what_litert_does_not_keep(cli):
     result = checked_json(cli("compare", saved(layer), "--against", "litert", "--json").stdout, "compare")
     assert [row["op"] for row in result["layers"]].count("WHILE") == 3  # Of seven: the sequence and the two states.
     assert result["first_growth"] is None
+
+
+X = placeholder(4, name="x")
+MASK = [0.0, 0, 0, -1e9]
+DISAGREEING = {
+    "beside a mask": (op("ADD", X, MASK), op("SUB", MASK, X), 1),
+    "ids off by one": (*(op("CAST", op("ADD", X, [n]), dtype="int32") for n in (30000.0, 30001.0)), 1),
+    "NaN throughout": (op("LOG", op("NEG", X)), op("SQRT", op("NEG", X)), 1),
+    "an empty output": (
+        *(op("WHERE", op(f, X, [0.0], dtype="bool"), dtype="int64") for f in ("LESS", "GREATER")),
+        2,
+    ),
+    "an output too few": (Graph({"y": op("ABS", X)}), Graph({"y": op("ABS", X), "z": op("NEG", X)}), 2),
+}
+
+
+@pytest.mark.parametrize(("model", "twin", "code"), DISAGREEING.values(), ids=DISAGREEING)
+def test_compare_cannot_pass_by_accident(cli, model, twin, code):
+    np.save("x.npy", [1.0, 2, 3, 4])
+    gate = "compare", saved(model), "--against", saved(twin, name="twin.tflite"), "-i", "x.npy", "--limit", 1e-3
+    cli(*gate, code=code)
+
+
+def test_compare_takes_an_output_that_is_empty_in_litert_too(cli):
+    np.save("x.npy", [1.0, 2, 3, 4])
+    cli("compare", saved(DISAGREEING["an empty output"][0]), "--against", "litert", "-i", "x.npy", "--limit", 0)
+
+
+def test_goldens_as_numpy_saves_them(cli):
+    np.save("x.npy", [1.0, 2, 3, 4])
+    gate = "infer", saved(op("RESHAPE", X, [1, 4])), "-i", "x.npy", "--expect"
+    np.savetxt("golden.csv", [[1, 2, 3, 4]], delimiter=",", header="a,b,c,d")
+    cli(*gate, "golden.csv")
+    np.save("golden.npy", [[1, 2, 3, 4 + 1j]])
+    cli(*gate, "golden.npy", code=1)
+
+
+def test_windows_for_an_input_with_channels_first(cli):
+    np.savetxt("recording.csv", np.arange(12).reshape(6, 2) + 0.5, delimiter=",")
+    cli("infer", saved(op("ABS", placeholder(1, 2, 3))), "-i", "recording.csv", "--window", 3, "-o", "y.npy")
+    np.testing.assert_array_equal(np.load("y.npy"), np.arange(12).reshape(2, 3, 2).swapaxes(1, 2) + 0.5)

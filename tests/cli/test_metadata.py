@@ -9,7 +9,7 @@ from PIL import Image
 from tests.data.builders import wav
 from tests.harness import quantized
 from tests.samples import checked_json
-from tools.builder import Graph, build, op, placeholder
+from tools.builder import Graph, Quantization, build, op, placeholder
 from tools.builder.metadata import CALIBRATION, LABELS, audio, image, scores, with_metadata
 
 PIXELS = np.arange(12, dtype=np.uint8).reshape(2, 2, 3) * 23
@@ -106,3 +106,47 @@ def test_calibration_changes_the_ranking_but_not_the_output(cli, transformation,
     assert [other["score"] for other in others] == [0.125] * 3
     assert values(result).tolist() == [0.75, 0.5, 0.25, 1]
     checked_json(cli("inspect", model, "--json").stdout, "inspect")
+
+
+def test_an_image_spans_the_range_to_which_the_model_quantises_it(cli):
+    stored = op("QUANTIZE", placeholder(1, 2, 2, 3), dtype="uint8", quantization=Quantization(1, 0))
+    result = cli("infer", declaring(unchanged(stored)), "-i", "a.png", "--json")
+    assert (values(result).tolist(), result.stderr) == (PIXELS.ravel().tolist(), "")
+
+
+@pytest.mark.parametrize(("dtype", "scale", "zero_point"), [("uint8", 1 / 128, 128), ("int16", 1 / 2048, 0)])
+def test_minus_one_to_one_suits_a_tight_or_a_roomy_input(cli, dtype, scale, zero_point):
+    Image.fromarray(np.uint8([[0, 255]] * 2)).save("a.png")
+    x = quantized(1, 2, 2, 1, dtype=dtype, scale=scale, zero_point=zero_point)
+    result = cli("infer", declaring(unchanged(x), [image([127.5], [127.5])]), "-i", "a.png", "--json")
+    np.testing.assert_allclose(values(result), [-1, 1] * 2, atol=scale)
+    assert result.stderr == ""
+
+
+def test_a_table_goes_in_as_it_is(cli):
+    Path("a.csv").write_text("12,28\n")
+    result = cli("infer", declaring(unchanged(placeholder(1, 2)), [image([10], [2])]), "-i", "a.csv", "--json")
+    assert values(result).tolist() == [12, 28] and "already normalised" in result.stderr
+
+
+def test_options_get_round_damaged_metadata(cli):
+    model = declaring(unchanged(placeholder(1, 2)), [audio(16000, 1)] * 2)
+    Path("a.wav").write_bytes(wav([0.25, 0.5], rate=8000))
+    Path("labels.txt").write_text("low\nhigh")
+    cli("infer", model, "-i", "a.wav", code=2)
+    assert cli("infer", model, "-i", "a.wav", "--sample-rate", 8000, "--labels", "labels.txt").stdout == "high\t0.5\n"
+
+
+def test_labels_of_an_unknown_role_serve_the_only_output(cli):
+    model = declaring(unchanged(placeholder(1, 2)), outputs=[scores(("l.txt", 0, ""))], files={"l.txt": "cat\ndog"})
+    assert cli("infer", model, "-i", "-", "--top", 1, stdin="[[1, 2]]").stdout == "dog\t2\n"
+
+
+def test_compare_prepares_an_image_for_each_model(cli):
+    x = placeholder(1, 2, 2, 3)
+    Path(declaring(unchanged(x), [image([127.5], [127.5])])).rename("twin.tflite")
+    gate = "compare", "model.tflite", "--against", "twin.tflite", "-i", "a.png", "--limit", 1e-6
+    declaring(unchanged(x), [image([0], [255])])
+    cli(*gate, code=1)
+    declaring(unchanged(op("SUB", op("DIV", x, [127.5]), [1.0])), [image([0], [1])])
+    cli(*gate)

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import soundfile
 
 from nnrun.errors import InputError
 from nnrun.graph import Operand, Quantization
@@ -34,6 +35,7 @@ def test_types(read, subtype):
         ((1, None, None), 0, STEREO[None]),
         ((1, None, None), 1, MONO[None, :, None]),
         ((1, 2, None), 0, STEREO.T[None]),
+        ((1, 2, 3, 1), 0, STEREO.T[None, :, :, None]),
         ((1, 6), 2, STEREO.reshape(1, 6)),
     ],
 )
@@ -42,7 +44,7 @@ def test_channels_are_never_taken_for_time(read, shape, channels, expected):
     np.testing.assert_array_equal(found, expected, strict=True)
 
 
-@pytest.mark.parametrize("shape", [(1, 1), (1, 2, 1), (1, 4)])
+@pytest.mark.parametrize("shape", [(1, 1), (1, 2, 1), (None, 2)])
 def test_frames_are_never_taken_for_samples(read, shape):
     with pytest.raises(InputError, match=r"3 frames.*--window.*--stream"):
         read("a.wav", wav(MONO), model_input(*shape))
@@ -77,3 +79,13 @@ def test_a_header_that_was_written_to_a_pipe(read, size):
 def test_coarse_steps_never_flatten_a_signal(read):
     with pytest.raises(InputError, match="too coarse"):
         read("a.wav", wav(MONO), Operand(np.dtype(np.uint8), (1, 3), Quantization((1.0,), (0,))))
+
+
+def test_long_tags_do_not_hide_a_cut(read, tmp_path):
+    with soundfile.SoundFile(tmp_path / "tagged.wav", "w", 16000, 1) as sound:
+        sound.comment, sound.title = "c" * 1900, "t" * 600
+        sound.write(np.zeros(4000))
+    content = (tmp_path / "tagged.wav").read_bytes()
+    assert len(read("a.wav", content)) == 4000
+    with pytest.raises(InputError, match="shorter than its header"):
+        read("a.wav", content[:-4000])

@@ -191,3 +191,8 @@ def test_large_files_stay_on_disk(read, monkeypatch, name):
 def test_16_bit_transparency(read):
     content = saved(Image.fromarray(np.uint16([[0, 13107]] * 2)).save, "PNG", transparency=0)
     np.testing.assert_allclose(read("a.png", content, model_input(1, 2, 2)), [[[1, 0.2]] * 2])
+
+
+def test_a_member_that_may_be_misnamed_is_kept(read):
+    content = saved(np.savez, x=[1], gains=[2], classes=np.array(["cat"], object))
+    assert list(read("a.npz", content, names=("x", "gain"))) == ["x", "gains"]

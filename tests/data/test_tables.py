@@ -94,6 +94,11 @@ def test_ambiguity_can_be_settled(read):
     ("text", "options", "expected"),
     [
         ("0\n0.5\n", {"header": True}, [[0.5]]),
+        ("# a,b\n0.5,1\n2,3\n", {"header": True, "columns": ("b",)}, [[1], [3]]),
+        ("label,1,2\ncat,0.5,1.5\n", {"columns": ("2-3",)}, [[0.5, 1.5]]),
+        ("id,0,1\n7,4,5\n", {"columns": ("0", "1")}, [[4, 5]]),
+        ("1,2,3\n4.5,5,6\n", {}, [[1, 2, 3], [4.5, 5, 6]]),
+        ("1,0,0\n0.5,0.5,0.5\n", {}, [[1, 0, 0], [0.5, 0.5, 0.5]]),
         ("0\n0.5\n", {"header": False}, [[0], [0.5]]),
         ("# made by hand\n0\n0.5\n", {"header": True}, [[0.5]]),
         ("time,500,1000\n1,2.5,3\n", {"header": True, "columns": ("1000",)}, [[3]]),
@@ -126,6 +131,7 @@ def test_columns_pick_and_order(read, columns):
         (LOG, "0", "from 1 to 5"),
         (LOG, "4-6", "from 1 to 5"),
         (CLEAN, "x", "no header"),
+        ("0,1,label\n0.5,1.5,cat\n", "1", "may be the name of column 2, or column 1"),
         ("x,x\n1,2\n", "x", "2 columns named"),
         (LOG + "Total,5,7,9,\n", "x", "line 4: 'Total'"),
         ("walk,oops\nwalk,1\nrun,2\n", "2", "line 1: 'oops'"),
@@ -204,3 +210,18 @@ def test_printed_result_keeps_its_types(read):
 def test_bad_json(read, text, message):
     with pytest.raises(InputError, match=message):
         read("t.json", text)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "2024-01-01T00:00:00Z,0\n2024-01-01T00:00:01Z,2.5\n",
+        "0,1,2,cat\n3,4,5,dog\n",
+        "0,1,2,0\n0.5,1.5,2.5,1\n",
+        "country,2019,2020\nFrance,0.5,1.5\n",
+        ",1,2\n0,0.5,1.5\n",
+    ],
+)
+def test_a_first_row_of_numbers_is_neither_dropped_nor_taken_on_a_guess(read, text):
+    with pytest.raises(InputError, match="column numbers or data"):
+        read("a.csv", text, columns=("2-2",))

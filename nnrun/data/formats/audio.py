@@ -1,7 +1,9 @@
 """WAV, through libsndfile, at the rate and with the channels that the model takes."""
 
+import os
 import re
 from collections.abc import Iterable, Iterator
+from typing import IO
 
 import numpy as np
 import soundfile
@@ -10,13 +12,13 @@ from nnrun.data.source import ReadOptions, Source
 from nnrun.data.storage import joined, rows_per_piece
 from nnrun.errors import InputError
 from nnrun.graph import Array, Operand
-from nnrun.runtime.binding import one_sample
+from nnrun.runtime.binding import as_sequences
 
 INT16_FULL_SCALE = 1 << 15
 COARSEST_STEP = 1 / 8
 MOST_UPSAMPLING = 1024
 UNKNOWN_LENGTH = 0x7FFF0000  # Programs that write to a pipe put this many bytes or more in the header.
-# libsndfile reads what there is of a short file, and tells only its log.
+# libsndfile reads what there is of a short file, and tells only its log, which long tags can fill first.
 SHORTFALL = re.compile(r"^data *: (?P<bytes>\d+) \(should be|frame count \d+ does not match", re.MULTILINE)
 
 
@@ -28,9 +30,10 @@ def read(source: Source, like: Operand, options: ReadOptions) -> Array:
             f"The input {like.name!r} has steps of {like.scale:.3g}, too coarse for the values of {source.name}, "
             "which end at 1. Scale the audio as the model was trained, and give it as .npy."
         )
+    is_short = _is_short(source.file)
     try:
         with soundfile.SoundFile(source.file, "r") as sound:
-            _require_whole(source, sound)
+            _require_whole(source, sound, is_short)
             channels, rate = _channels(source, sound, like, options), _rate(source, sound, options)
             pieces: Iterator[Array] = (_mixed(piece, channels) for piece in _pieces(sound, rate))
             if rate != sound.samplerate:
@@ -46,8 +49,16 @@ def read(source: Source, like: Operand, options: ReadOptions) -> Array:
     return samples if options.as_recording or options.as_frames or not like else _one_sequence(source, samples, like)
 
 
-def _require_whole(source: Source, sound: soundfile.SoundFile) -> None:
-    if (found := SHORTFALL.search(sound.extra_info)) and int(found["bytes"] or 0) < UNKNOWN_LENGTH:
+def _is_short(file: IO[bytes]) -> bool:
+    """By the size of the whole file, which some programs overstate by its first 8 bytes."""
+    start, size = file.read(8), file.seek(0, os.SEEK_END)
+    file.seek(0)
+    return start[:4] == b"RIFF" and size + 1 < int.from_bytes(start[4:], "little") < UNKNOWN_LENGTH
+
+
+def _require_whole(source: Source, sound: soundfile.SoundFile, is_short: bool) -> None:
+    logged = SHORTFALL.search(sound.extra_info)
+    if is_short or (logged and int(logged["bytes"] or 0) < UNKNOWN_LENGTH):
         raise InputError(
             f"{source.name} is shorter than its header says: it is cut off after {sound.frames:,} frames, or the "
             "header is wrong. Copy it again, or export it again to keep what there is."
@@ -55,8 +66,8 @@ def _require_whole(source: Source, sound: soundfile.SoundFile) -> None:
 
 
 def _has_channel_axis(like: Operand, channels: int) -> bool:
-    ends = like.open_shape[1:][-2:] if like.rank > 2 else like.open_shape[-1:]
-    return channels in ends or ends == (None, None)
+    axes = like.open_shape[1:] if like.rank > 2 else like.open_shape[-1:]
+    return channels in axes or axes[-2:] == (None, None)
 
 
 def _channels(source: Source, sound: soundfile.SoundFile, like: Operand, options: ReadOptions) -> int:
@@ -107,15 +118,11 @@ def _as_int16(piece: Array) -> Array:
 
 
 def _one_sequence(source: Source, samples: Array, like: Operand) -> Array:
-    """Time and channels may have axes of 1 around and between them, and the channels may come first."""
-    axes = [axis for axis, extent in enumerate(like.open_shape) if extent != 1]
-    axes = axes[like.open_shape[:1] == (None,) and len(axes) > samples.ndim :]  # An open batch holds one.
-    for arranged in samples, samples.T:
-        extents = dict(zip(axes, arranged.shape, strict=False))
-        shape = tuple(extents.get(axis, 1) for axis in range(like.rank))
-        if np.prod(shape) == samples.size and one_sample(shape, like.open_shape, dim_correction=False) is not None:
-            return arranged.reshape(shape)
+    if (fitted := as_sequences(samples[None], like)) is not None:
+        return fitted[0]
+    advice = " Cut it into windows with --window, or feed it to a model with state with --stream."
+    channels = f"{samples.shape[1]} channels" if samples.ndim > 1 else "one channel"
     raise InputError(
-        f"{source.name} has {len(samples):,} frames, which are not one sample of the input {like}. "
-        "Cut it into windows with --window, or feed it to a model with state with --stream."
+        f"{source.name} has {len(samples):,} frames of {channels}, which are not one sample of the input {like}."
+        + advice * (samples.size > like.size and None not in like.open_shape[1:])
     )

@@ -25,6 +25,7 @@ TURN_BY_ORIENTATION = {
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }
+FEWEST_STEPS = 32  # From black to white.
 LIGHT = 160  # A grey level.
 
 
@@ -54,24 +55,32 @@ def _pixel_range(like: Operand, channels: int, options: ReadOptions) -> tuple[An
     if like.dtype.kind in "iu" and not like.is_quantized:
         return (-128, 127) if like.dtype == np.int8 else (0, 255)
     declared = _declared_range(like, channels, options.declared())
-    if like.is_quantized:
-        low, high = real_range(like)
-        if declared is None:
-            return low, high
-        span, kept = (np.abs(white - black) for black, white in (declared, np.clip(declared, low, high)))
-        if np.all((kept > span / 2) & (kept > (high - low) / 8)):
-            return declared
-        options.remark(
-            f"The metadata's mean and deviation do not suit the input {like.name!r}, so black to white is its own "
-            f"range, {low:.4g} to {high:.4g}. Choose another with --pixel-range."
-        )
-        return low, high
+    if stored := like if like.is_quantized else options.quantized_as:
+        return _quantized_range(like.name, stored, declared, options)
     if declared is None:
         options.remark(
             f"The model does not say what pixels {like.name!r} takes, so black to white is 0 to 1. "
             "If it was trained on another range, such as -1 1 or 0 255, name it with --pixel-range."
         )
     return declared or (0, 1)
+
+
+def _quantized_range(
+    name: str, stored: Operand, declared: tuple[Array, Array] | None, options: ReadOptions
+) -> tuple[Any, Any]:
+    low, high = real_range(stored)
+    own = f"so black to white is its own range, {low:.4g} to {high:.4g}. Choose another with --pixel-range."
+    if declared is not None:
+        clipped = np.clip(declared, low, high)
+        span, kept = (np.abs(white - black) for black, white in (declared, clipped))
+        if np.all((kept > span / 2) & (kept > FEWEST_STEPS * stored.scale)):
+            # A range such as -1 to 1 ends a step beyond what 8 bits hold. That is rounding, not clipping.
+            black, white = np.where(np.abs(clipped - declared) < 1.5 * stored.scale, clipped, declared)
+            return black, white
+        options.remark(f"The metadata's mean and deviation do not suit the input {name!r}, {own}")
+    elif stored.dtype == np.int16:
+        options.remark(f"The input {name!r} has 16 bits, whose range is symmetric whatever it was trained on, {own}")
+    return low, high
 
 
 def _declared_range(like: Operand, channels: int, declared: TensorMetadata) -> tuple[Array, Array] | None:

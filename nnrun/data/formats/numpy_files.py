@@ -62,7 +62,7 @@ def _read_npz(source: Source, options: ReadOptions) -> dict[str, Array]:
 
         def is_text(entry: zipfile.ZipInfo) -> bool:
             with archive.open(entry) as member:
-                return _header(member)[2].kind in "US"
+                return _header(member)[2].kind in "USO"
 
         entries = {entry.filename.removesuffix(".npy"): entry for entry in archive.infolist()}
         for name, entry in source.chosen(entries, options, is_text).items():

@@ -55,6 +55,11 @@ class TensorMetadata:
     threshold: float | None = None
     files: tuple[PackedFile, ...] = ()  # The first of each role is the default.
 
+    @property
+    def preparation(self) -> tuple[object, ...]:
+        """All that decides how an image or a recording becomes this tensor."""
+        return self.mean, self.deviation, self.sample_rate, self.channels
+
 
 @dataclass(frozen=True)
 class Metadata:

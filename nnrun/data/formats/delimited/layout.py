@@ -24,6 +24,7 @@ DAMAGED_NUMBER = re.compile(
 )  # 5x, O.5, about 0.5
 TRUTH_VALUES = {"false": "0", "true": "1"}
 NON_FINITE_OR_MISSING = re.compile(r"[-+]?(nan|inf|infinity)|n/a|null|none|#n/a|#[\w/]+[!?]|[-?]+|(?-i:NA)", re.I)
+FRACTION = re.compile(r"[.,]\d")
 SCIENTIFIC = re.compile(r"[-+\u2212]?[\d.,]+e[-+]?\d+", re.I)
 
 
@@ -140,15 +141,22 @@ def _split_header(
     ((width, _),) = widths.most_common(1)
     start = next(position for position in range(len(rows)) if not _is_title(rows[position : position + 2], width))
     first, *below = rows[start:]
-    if has_header is None and first.width >= width and below:
-        has_header = _is_header(name, first, below)
+    comment = comment if comment and comment.width == width else None
+    seen = _first_row(first, below) if first.width >= width and below else "data"
+    if has_header is None and seen not in ("header", "data"):
+        raise InputError(
+            f"{name}, line {first.line}: {reprlib.repr(', '.join(first.filled))} may be {seen}. "
+            "Say which, with --header or --no-header."
+        )
+    if has_header is None or (comment and seen == "data"):  # Then the comment is the header.
+        has_header = seen == "header"
     if has_header and not below:
         raise InputError(f"{name} has no rows below its header.")
     if has_header:
         return first, max(first.width, width), below
     # Above a header, any short row of words was a title. With no header, only a single cell is safe to skip.
     start = next((position for position, row in enumerate(rows[:start]) if len(row.filled) > 1), start)
-    return comment if comment and comment.width == width else None, width, rows[start:]
+    return comment, width, rows[start:]
 
 
 def _is_title(rows: Sequence[Row], table_width: int) -> bool:
@@ -158,41 +166,32 @@ def _is_title(rows: Sequence[Row], table_width: int) -> bool:
     return row is not following and _is_name(row.filled[0]) and (row.width < table_width or stands_apart)
 
 
-def _is_header(name: str, row: Row, below: Sequence[Row]) -> bool:
-    """Whether the first row is unlike those below. Where it may be either, the user must say."""
+def _first_row(row: Row, below: Sequence[Row]) -> str:
+    """Either "header" or "data", or the two things that the row may be."""
+    others = [later.cells for later in below if later.cells != row.cells]
     columns = [
-        (
-            cell.strip(),
-            [
-                later.cells[position].strip()
-                for later in below
-                if position < len(later.cells) and later.cells != row.cells
-            ],
-        )
+        (cell.strip(), [cells[position].strip() for cells in others if position < len(cells)])
         for position, cell in enumerate(row.cells)
         if cell.strip()
     ]
-    values = [cell for cell, _ in columns if _is_value(cell)]
-    # A word that recurs in its column, such as a class's name, is data.
-    if any(cell in column for cell, column in columns if cell not in values):
-        return False
+    values = [(cell, column) for cell, column in columns if _is_value(cell)]
+    words = [(cell, column) for cell, column in columns if not _is_value(cell)]
+    if any(cell in column for cell, column in words):  # Such as a class's name.
+        return "data"
     if not values:
-        doubt = "" if len(columns) > 1 or _is_name(columns[0][0]) else "a name or a damaged number"
-    elif values == list(map(str, range(len(values)))):  # pandas numbers the columns that have no name.
-        has_fractions = any("." in later for cell, column in columns if cell in values for later in column)
-        doubt = "" if len(values) < len(columns) and (len(values) > 2 or has_fractions) else "column numbers or data"
-    elif any(
-        cell not in values and any(column) and all(map(_is_value, filter(None, column))) for cell, column in columns
-    ):
-        doubt = "a header or damaged data"
-    else:
-        return False
-    if doubt:
-        raise InputError(
-            f"{name}, line {row.line}: {reprlib.repr(', '.join(row.filled))} may be {doubt}. "
-            "Say which, with --header or --no-header."
-        )
-    return True
+        return "header" if len(words) > 1 or _is_name(words[0][0]) else "a name or a damaged number"
+    names_numbers = any(any(column) and all(map(_is_value, filter(None, column))) for _, column in words)
+    tops_fractions = all(any(FRACTION.search(later) for later in column) for _, column in values)
+    numbers = [int(cell) for cell, _ in values if re.fullmatch(r"[0-9]{1,9}", cell)]
+    if len(numbers) == len(values):
+        counts = numbers in (list(range(len(numbers))), list(range(1, len(numbers) + 1)))
+        is_unlike = names_numbers or (tops_fractions and len(numbers) > 1)
+        if counts and is_unlike and any(not re.search(r"\d", word) for word, _ in words):
+            return "header"
+        is_from_pandas = (counts and not numbers[0]) or numbers[:3] == [0, 1, 2]  # For columns that have no name.
+        if is_from_pandas or (is_unlike and numbers == sorted(set(numbers))):  # Also years, or wavelengths.
+            return "column numbers or data"
+    return "a header or damaged data" if names_numbers else "data"
 
 
 def _is_value(cell: str) -> bool:

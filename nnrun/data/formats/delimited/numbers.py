@@ -58,7 +58,9 @@ class _Parser:
             numbers = self._converted(cells)
         except ValueError:
             column = next(column for column in self._columns if not self._is_number(row.cells[column]))
-            raise self._table.error(row.line, self._problem(row.cells[column].strip(), column)) from None
+            may_be_header = not self._table.header and row is self._table.first_rows[0]
+            problem = self._problem(row.cells[column].strip(), column)
+            raise self._table.error(row.line, problem + " If the row is names, use --header." * may_be_header) from None
         self._check_marks(row.line, cells)
         return numbers
 

@@ -17,6 +17,8 @@ from nnrun.data.storage import Spool, rows_per_piece
 from nnrun.errors import InputError
 from nnrun.graph import Array, Shape
 
+LONGEST_PREAMBLE = 1 << 12  # Bytes of comments above a golden's first number.
+
 
 def write_csv(file: IO[bytes], outputs: Mapping[str, Spool]) -> None:
     _write(file, outputs, ",")
@@ -57,11 +59,11 @@ def _headings(name: str, row_shape: Shape) -> list[str]:
 def read_outputs(source: Source) -> Array | dict[str, Array]:
     """Named arrays if the header is one that nnrun writes; a table without a header is one array."""
     # A golden that starts with 0 is data: if it were a header, the number of rows would give that away.
-    starts_with_number = re.match(rb"\s*[-+.\d]", source.file.read(16))
+    starts_with_number = re.match(rb"(#.*\n|\s)*[-+.\d]", source.file.read(LONGEST_PREAMBLE))
     source.file.seek(0)
     table = open_table(source, False if starts_with_number else None)
     values = read_numbers(table, range(table.width))
-    if not table.header:
+    if starts_with_number or not table.header:
         return values
     outputs = {}
     start = 0
