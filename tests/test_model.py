@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import nnrun
+from nnrun import limits
 from nnrun.graph import correct_dimensions
 from tests.harness import run
 from tests.samples import LSTM_CELL, SQUARE_WAVE, WAVEFORM
@@ -175,3 +176,29 @@ def test_shapes_that_depend_on_data_fall_back_visibly(backend):
         np.testing.assert_array_equal(only(model.run(x=np.full(6, 4), to=shape)), np.full(shape, 4))
     with pytest.raises(nnrun.RunError, match="RESHAPE"):
         model.run(x=np.ones(6), to=(4, 4))
+
+
+def test_a_length_that_nnrun_does_not_find_is_no_refusal():
+    content = build(op("RESHAPE", placeholder(1, None, None, 3), [1, 48 * 67, 3]))
+    report = nnrun.validate(content)
+    assert report.supported and "other lengths" in report.layers[0].reason
+    assert nnrun.load(content).run(np.ones((1, 48, 67, 3)))["output_0"].shape == (1, 48 * 67, 3)
+    with pytest.raises(nnrun.RunError, match=r"shape \[1,2,2,3\]"):
+        nnrun.load(content).run(np.ones((1, 2, 2, 3)))
+
+
+@pytest.mark.parametrize(
+    "layer",
+    [
+        lambda x: op("CONV_2D", x, np.ones((2, 1, 1, 5), np.float32), None, stride_w=1, stride_h=1),
+        lambda x: op("ADD", x, np.ones(5, np.float32)),
+    ],
+)
+def test_a_fault_at_every_length_is_refused(layer):
+    assert not nnrun.validate(build(layer(placeholder(1, None, None, 3)))).supported
+
+
+def test_a_model_past_a_limit_gets_a_report(monkeypatch):
+    monkeypatch.setattr(limits, "MOST_ARENA_BYTES", 100)
+    report = nnrun.validate(build(op("ABS", placeholder(1000))), ["litert"])
+    assert not report.supported and "the limit is 100" in report.notes[-1]

@@ -154,3 +154,24 @@ def test_a_block_holds_few_samples_where_they_take_much_memory(monkeypatch, batc
     wide = op("TILE", placeholder(batch, 1, name="x"), [1, 1 << 22])
     model = nnrun.load(build(op("SUM", wide, [1], keep_dims=True) if reduced else wide), backend="reference")
     assert len(next(model.run_in_blocks({"x": np.ones((50, 1))}))[0]["output_0"]) == 1
+
+
+@pytest.mark.parametrize("rows", [63, 128])
+def test_a_row_that_is_only_broadcast_is_no_batch(rows):
+    model = nnrun.load(build(op("ADD", placeholder(None, 4), random_weights(64, 4))))
+    with pytest.raises(nnrun.RunError, match="do not broadcast"):
+        model.run(np.ones((rows, 4)))
+
+
+def widened(x):
+    return op("SUM", op("CUMSUM", op("TILE", x, [1, 1 << 22]), 1), [1], keep_dims=True)
+
+
+@cases(
+    in_a_loop=loops.for_loop(1, lambda _, x: [widened(x)], placeholder(None, 1, name="x"))[0],
+    sized_by_data=op("FILL", op("CAST", op("RESHAPE", placeholder(1, 1, name="x"), [1]), dtype="int32"), 1.0),
+)
+def test_memory_that_the_top_level_does_not_show_counts(monkeypatch, case):
+    monkeypatch.undo()
+    model = nnrun.load(build(case), backend="reference")
+    assert len(next(model.run_in_blocks({"x": np.ones((5, 1))}))[0]["output_0"]) == 1

@@ -44,6 +44,8 @@ class Commands(click.Group):
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         gc.freeze()  # Walking the imported modules for garbage would take a tenth of a short run.
         if isinstance(sys.stdout, io.TextIOWrapper):
+            if isinstance(sys.stdout.buffer, io.FileIO):  # Unbuffered, Python lets a short write pass unnoticed.
+                sys.stdout = io.TextIOWrapper(io.BufferedWriter(sys.stdout.buffer), sys.stdout.encoding)
             # A legacy terminal lacks most letters, but a file or a pipe can hold them all.
             sys.stdout.reconfigure(encoding=None if sys.stdout.isatty() else "utf-8", errors="backslashreplace")
         with _exit_codes():

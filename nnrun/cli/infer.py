@@ -69,7 +69,6 @@ def infer(
     job = Job(path, **rest)
     model = nnrun.load(path, backend, threads, dim_correction, signature, raw)
     is_smoke_test = not (job.inputs or job.outputs or job.expect or job.stream)
-    # Files appear last: if printing fails, a saved state must not run ahead of the results that were lost.
     with contextlib.ExitStack() as ending:
         if is_smoke_test and signature is None and len(model.signatures) > 1:
             result: Any = [job.run(model.with_signature(name), ending, f"{name}/") for name in model.signatures]
@@ -110,7 +109,7 @@ class Job:
             raise click.UsageError("--window needs a recording, given with -i.")
 
     def run(self, model: nnrun.Model, ending: contextlib.ExitStack, prefix: str = "") -> dict[str, Any]:
-        """Run and print. Returns what JSON has to say. The files appear when `ending` closes."""
+        """Run and print. Returns what JSON has to say. With a state file, files appear when `ending` closes."""
         names = list(model.entry.outputs)
         targets = [options.split_name(argument, names) for argument in self.outputs]
         self._protect_files(model, [Path(file) for _, file in targets])
@@ -142,6 +141,8 @@ class Job:
         if stream and self.save_state:
             with drafts.file(self.save_state) as state:
                 stream.write_state(state)
+        else:  # A state waits for the printing: if that fails, it must not run ahead of the results that were lost.
+            ending.close()
         result: dict[str, Any] = {"model": self.path, "signature": model.signature, "random_inputs": not self.inputs}
         if isinstance(display, Document):
             result |= display.fields()

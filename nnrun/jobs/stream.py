@@ -168,7 +168,7 @@ def keeps_resource_variables(model: Model) -> bool:
         if isinstance(node.operator, Initialise)
         for x in nested_operations(node.operator.graphs)
     }
-    for node in model.engine.specialise(model.engine.example_shapes)[1].visited:
+    for node in model.engine.specialise(model.engine.example.shapes)[1].visited:
         if type(node.operator) in used and node.inputs[0].data is not None and node.layer not in once:
             used[type(node.operator)].add(node.operator.name(node))
     return bool(resources & used[ReadVariable] & used[AssignVariable])

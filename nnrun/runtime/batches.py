@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 
+from nnrun import limits
 from nnrun.graph import Shape
 from nnrun.runtime.engine import Engine
 from nnrun.runtime.samples import MOST_BLOCK_BYTES
@@ -34,11 +35,15 @@ def rows_in_call(engine: Engine, shapes: Sequence[Shape]) -> int:
     stored = open_rows(engine, engine.stored_shapes)
 
     def runs(count: int) -> bool:
-        return engine.call_bytes(with_rows(shapes, count)) is not None
+        given = with_rows(shapes, count)
+        return not any(map(limits.excess, given)) and engine.call_bytes(given) is not None
 
     # A size that is baked in has no result as a whole, so there is none to change.
-    is_baked_in = rows > stored > 0 and not any(map(runs, (2 * stored, 3 * stored, rows))) and runs(stored)
-    return stored if is_baked_in else 0
+    if not rows > stored > 0 or runs(rows) or not runs(stored):
+        return 0
+    # One row may run only because it is broadcast, as against a table of positions. Then that extent runs too.
+    others = {2 * stored, 3 * stored, *engine.extents(with_rows(shapes, stored))}
+    return 0 if any(runs(count) for count in sorted(others) if count > stored) else stored
 
 
 def rows_are_samples(engine: Engine, shapes: tuple[Shape, ...]) -> bool:

@@ -1,6 +1,5 @@
 """Plans a graph once for each set of input shapes, and runs it in a caller's memory."""
 
-import dataclasses
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -54,6 +53,7 @@ class Engine:
         self._folded, self._context = FoldedWeights(network), Context(network.variables, settings.dim_correction, clock)
         self.plan = functools.lru_cache(PLANS_KEPT)(self._plan)
         self.call_bytes = functools.lru_cache(PLANS_KEPT)(self._call_bytes)
+        self.extents = functools.lru_cache(PLANS_KEPT)(self._extents)
         self.can_pad = functools.lru_cache(PLANS_KEPT)(self._can_pad)
         self.can_split = functools.lru_cache(PLANS_KEPT)(self._can_split)
 
@@ -62,20 +62,14 @@ class Engine:
         return clipping.quantized_inside(self.graph)
 
     @functools.cached_property
-    def example_shapes(self) -> tuple[Shape, ...]:
-        """The stored shapes, unless the model refuses those and takes other lengths on its open axes."""
-        if not any(like.open_axes for like in self.graph.inputs):
-            return self.stored_shapes
-        refused = self.specialise(self.stored_shapes)[1].refusals.keys()
-        if not refused:
-            return self.stored_shapes
-        regardless = Specialiser(self.network, self._folded)
-        regardless.specialise(self.graph, [dataclasses.replace(like, dynamic=True) for like in self.graph.inputs])
-        if refused - regardless.refusals.keys():
-            for shapes in lengths.candidates(self.network, self.graph):
-                if self.specialise(shapes)[1].refusals.keys() <= regardless.refusals.keys():
-                    return shapes
-        return self.stored_shapes
+    @explains_memory
+    def example(self) -> lengths.Example:
+        return lengths.find_example(self.network, self.graph, self._specialised)
+
+    def _specialised(self, inputs: Sequence[Operand]) -> Specialiser:
+        specialiser = Specialiser(self.network, self._folded)
+        specialiser.specialise(self.graph, inputs)
+        return specialiser
 
     @explains_memory
     def specialise(self, shapes: Sequence[Shape]) -> tuple[Graph, Specialiser]:
@@ -107,7 +101,7 @@ class Engine:
         try:
             specialiser.raise_refusals()
         except UnsupportedError:
-            if shapes == self.example_shapes or self.specialise(self.example_shapes)[1].refusals:
+            if self.specialise(self.example.shapes)[1].refusals.keys() - self.example.misfits:
                 raise
             layer, reason = next(iter(specialiser.refusals.items()))
             given = ", ".join(map(format_shape, shapes))
@@ -129,12 +123,21 @@ class Engine:
     def _call_bytes(self, shapes: tuple[Shape, ...]) -> int | None:
         """About what one call holds at once: inputs, outputs and the largest layer. None if it is refused."""
         graph, specialiser = self.specialise(shapes)
+        if specialiser.refusals:
+            return None
+        if any(x.dynamic for x in graph.outputs):  # Nothing bounds them.
+            return limits.MOST_ARENA_BYTES
 
         def held(operands: Sequence[Operand]) -> int:
             return sum(x.size * x.dtype.itemsize for x in operands if x.data is None)
 
-        layers = (held((*node.inputs, *node.outputs)) for node in graph.operations)
-        return None if specialiser.refusals else held((*graph.inputs, *graph.outputs)) + max(layers, default=0)
+        layers = [held((*node.inputs, *node.outputs)) for node in graph.operations]
+        layers += [held(node.inputs) for node in specialiser.visited]  # Those in loops and branches too.
+        return held((*graph.inputs, *graph.outputs)) + max(layers, default=0)
+
+    def _extents(self, shapes: tuple[Shape, ...]) -> set[int]:
+        """The size of every axis that a layer meets."""
+        return {extent for node in self.specialise(shapes)[1].visited for x in node.inputs for extent in x.shape}
 
     def _can_pad(self, shapes: tuple[Shape, ...]) -> bool:
         """Whether spare rows on axis 0 provably leave the others' results alone."""

@@ -45,7 +45,7 @@ class Model:
         if signature is not None or len(network.signatures) < 2:
             engine = self.engine
             if any(isinstance(node.operator, Refused) for graph in network.graphs for node in graph.operations):
-                engine.checked(engine.example_shapes)
+                engine.checked(engine.example.shapes)
 
     @functools.cached_property
     def entry(self) -> Signature:
@@ -116,7 +116,7 @@ class Model:
     @explains_memory
     def warm(self) -> None:
         """Compile and load the kernels for the stored shapes, for one sample and for many."""
-        shapes, executor = self.engine.example_shapes, self.session().executor
+        shapes, executor = self.engine.example.shapes, self.session().executor
         executor.program(shapes)
         executor.program(shapes, calls_in_block(self.engine, shapes))
         if self.engine.threads > 1:
@@ -125,7 +125,7 @@ class Model:
     @explains_memory
     def random_inputs(self, seed: int = 0) -> dict[str, Array]:
         """Inputs of shapes that run. Plain integers are 0 or 1, a valid index or length nearly anywhere."""
-        shapes = self.engine.example_shapes
+        shapes = self.engine.example.shapes
         self.engine.plan(shapes, 0)  # A model past a limit is refused before its inputs are made.
         generator = np.random.default_rng(seed)
 

@@ -105,7 +105,7 @@ class SubgraphRunner:
             except RunError as error:
                 # Scripts allocate before they resize, and an open axis's stored length may be one that cannot run.
                 engine = self._executor.engine
-                if not tuple(self._shapes.values()) == engine.stored_shapes != engine.example_shapes:
+                if not tuple(self._shapes.values()) == engine.stored_shapes != engine.example.shapes:
                     raise
                 self._obstacle = error
 

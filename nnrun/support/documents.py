@@ -74,6 +74,9 @@ def junit(reports: Iterable[Report], unreadable: Mapping[str, str]) -> str:
     for report in reports:
         own = [LayerVerdict("yes" if layer.supported else "no", layer.reason) for layer in report.layers]
         _add_suite(root, report, "nnrun", own)
+        if not report.supported and all(layer.supported for layer in report.layers):
+            case = _element(root[-1], "testcase", classname=report.model, name="the model as a whole")
+            _element(case, "failure", message=" ".join(report.notes))
         for name in report.targets:
             _add_suite(root, report, name, [layer.targets[name] for layer in report.layers])
     for path, error in unreadable.items():

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from nnrun import readers
+from nnrun.errors import UnsupportedError
 from nnrun.graph import Layer, Network, Operand, Operation
 from nnrun.runtime import entry
 from nnrun.runtime.engine import Engine, Settings
@@ -52,33 +53,44 @@ class Survey:
 
     def __init__(self, network: Network, dim_correction: bool = True) -> None:
         self.refusals: dict[Layer, str] = {}
-        self.unusable: dict[Operand, str] = {}
+        self.misfits: set[Layer] = set()  # Refused only at the lengths that were tried.
+        self.objections: list[str] = []  # To the model as a whole.
         self.fallbacks: dict[Layer, str] = {}
         self.resolved: dict[Operand, Operand] = {}
         self.visited: dict[Layer, list[Operation]] = {}
         for signature in entry.entry_points(network).values():
-            engine = Engine(network, entry.graph_of(network, signature), Settings(dim_correction=dim_correction))
-            graph, specialiser = engine.specialise(engine.example_shapes)
-            self.refusals |= specialiser.refusals
-            for tensor in engine.unusable_ends():
-                self.unusable[tensor] = f"the model's input or output {tensor.name!r} is not a tensor of numbers"
-            self.fallbacks |= engine.lower(graph).fallbacks
-            self.resolved |= specialiser.resolved
-            for node in specialiser.visited:
-                self.visited.setdefault(node.layer, []).append(node)
-        for layer in network.layers:
-            for tensor in self.unusable.keys() & {*layer.inputs, *layer.outputs}:
-                self.refusals.setdefault(layer, self.unusable[tensor])
+            try:
+                self._plan(Engine(network, entry.graph_of(network, signature), Settings(dim_correction=dim_correction)))
+            except UnsupportedError as error:  # It is past a limit.
+                self.objections.append(str(error))
+
+    def _plan(self, engine: Engine) -> None:
+        graph, specialiser = engine.specialise(engine.example.shapes)
+        self.refusals |= specialiser.refusals
+        self.misfits |= engine.example.misfits
+        self.resolved |= specialiser.resolved
+        for node in specialiser.visited:
+            self.visited.setdefault(node.layer, []).append(node)
+        for tensor in engine.unusable_ends():
+            reason = f"model's input or output {tensor.name!r} is not a tensor of numbers"
+            self.objections.append(f"The {reason}.")
+            for layer in engine.network.layers:
+                if tensor in (*layer.inputs, *layer.outputs):
+                    self.refusals.setdefault(layer, f"the {reason}")
+        self.fallbacks |= engine.lower(graph).fallbacks
 
     def operand(self, tensor: Operand) -> Operand:
         return self.resolved.get(tensor, tensor)
 
     def report(self, layer: Layer) -> LayerReport:
         backend, reason = ("reference", self.fallbacks[layer]) if layer in self.fallbacks else ("native", None)
-        if layer not in self.visited:
+        if layer not in self.visited and not self.objections:
             reason = "it never runs"
-        supported = layer not in self.refusals
-        variants = (node.operator.variant(node) for node in self.visited.get(layer, ()) if supported)
+        reason = self.refusals.get(layer, reason)
+        if layer in self.misfits:
+            reason = f"it needs other lengths on the open axes: at the stored ones, {reason}"
+        supported = layer not in self.refusals or layer in self.misfits
+        variants = (node.operator.variant(node) for node in self.visited.get(layer, ()) if layer not in self.refusals)
         return LayerReport(
             layer.subgraph,
             layer.index,
@@ -91,7 +103,7 @@ class Survey:
             next(filter(None, variants), ""),
             supported,
             backend if supported else None,
-            self.refusals.get(layer, reason),
+            reason,
         )
 
 
@@ -102,8 +114,11 @@ def validate(source: readers.Source, targets: Iterable[str] = (), dim_correction
     survey = Survey(network, dim_correction)
     layers = tuple(map(survey.report, network.layers))
     notes = recurrence.describe(network, [layer for layer in network.layers if layer in survey.visited])
-    notes += tuple(f"{reason[0].upper()}{reason[1:]}." for reason in survey.unusable.values())
-    report = Report(readers.describe(source), not (survey.refusals or survey.unusable), layers, notes)
+    notes += tuple(dict.fromkeys(survey.objections))
+    if survey.misfits:
+        notes += ("No length was found at which it runs, so later layers are checked without their shapes.",)
+    supported = not survey.objections and all(layer.supported for layer in layers)
+    report = Report(readers.describe(source), supported, layers, notes)
     if not names:
         return report
     from nnrun.support.targets import with_targets  # Most calls do without the rule tables.

@@ -50,7 +50,7 @@ def conclusion(report: Report) -> str:
     fallbacks = sum(layer.backend == "reference" for layer in report.layers)
     verdict = f"{refused} of {len(report.layers)} layers refused" if refused else "every layer is supported"
     if not refused and not report.supported:
-        verdict = "an input or output is refused"
+        verdict = "the model as a whole is refused"
     slower = f"; {fallbacks} on the slower reference backend" if fallbacks else ""
     return f"{verdict}{' by nnrun' if report.targets else ''}{slower}."
 

@@ -67,3 +67,19 @@ def test_labels_stay_text_in_any_encoding(cli):
     with open(screen, "rb", buffering=0) as shown, open(terminal, "w") as stdout:
         assert nnrun(*arguments, **legacy, stdout=stdout).returncode == 0
         assert b"chat\xa0noir\t3\t\\u67f4" in shown.read(1000)
+
+
+def test_results_outlive_a_closed_pipe(cli):
+    reader, writer = os.pipe()
+    os.close(reader)
+    with open(writer, "w") as pipe:
+        assert nnrun("infer", LSTM_CELL, "-o", "a.npy", "--json", stdout=pipe).returncode == 141
+    assert Path("a.npy").stat().st_size
+
+
+def test_a_short_write_is_noticed_when_python_is_unbuffered(cli):
+    before = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))"
+    with open("out.json", "w") as out:
+        environment = os.environ | {"PYTHONUNBUFFERED": "1"}
+        done = nnrun("inspect", LSTM_CELL, "--json", before=before, stdout=out, env=environment)
+    assert done.returncode == 2

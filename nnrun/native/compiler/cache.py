@@ -58,7 +58,12 @@ def _toolchain() -> bytes:
     """A digest of everything besides the kernel's name that decides its code."""
     native, host = Path(__file__).parent.parent, cpu.host()
     numba = importlib.util.find_spec("numba")  # Importing it would cost more than a whole warm start.
-    assert numba and numba.origin
+    lacking = RunError(
+        "The native backend needs the source files of nnrun and numba, and this program lacks them. "
+        "Bundle them, or choose the reference backend."
+    )
+    if not numba or not numba.origin:
+        raise lacking
     sources = [*native.glob("kernels/*.py"), *native.glob("compiler/*end.py"), native / "abi.py", native / "cpu.py"]
     facts = (llvmlite.__version__, host.triple, host.name, host.feature_string, CHECK_BOUNDS)
     digest = hashlib.sha256(repr(facts).encode())
@@ -66,10 +71,7 @@ def _toolchain() -> bytes:
         for path in [*sorted(sources), Path(numba.origin).with_name("_version.py")]:
             digest.update(path.read_bytes())
     except OSError:
-        raise RunError(
-            "The native backend needs the source files of nnrun and numba, and this program lacks them. "
-            "Bundle them, or choose the reference backend."
-        ) from None
+        raise lacking from None
     return digest.digest()
 
 

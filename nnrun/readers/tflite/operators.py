@@ -43,7 +43,9 @@ def _arithmetic(function: str, kind: str) -> Translation:
 
 def _sum(function: str, kind: str) -> Translation:
     def translate(source: LayerSource) -> Operator:
-        by_shifts = source.options(kind).PotScaleInt16() and ShiftedSum.shifts(source.inputs(2), source.outputs(1)[0])
+        # Without any options, LiteRT takes the flag as off, though its default is on.
+        is_allowed = source.table.BuiltinOptionsType() and source.options(kind).PotScaleInt16()
+        by_shifts = is_allowed and ShiftedSum.shifts(source.inputs(2), source.outputs(1)[0])
         return (ShiftedSum if by_shifts else Elementwise)(function, source.activation(kind))
 
     return translate
