@@ -48,6 +48,10 @@ def test_a_frozen_program_is_told_what_to_do(tmp_path):
     assert "nnrun cache warm" in python(["-c", START + frozen], tmp_path).stdout
 
 
+def test_a_bundle_without_numba_is_told_so(tmp_path):
+    assert "lacks them" in python(["-c", START + "sys.modules['numba'] = None; go()"], tmp_path).stdout
+
+
 def test_denied_executable_memory_is_explained(tmp_path):
     denying = "import ctypes; sys.exit(77) if ctypes.CDLL(None).prctl(65, 1, 0, 0, 0) else go()"  # PR_SET_MDWE
     done = python(["-c", START + denying], tmp_path)

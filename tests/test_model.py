@@ -8,6 +8,7 @@ import pytest
 import nnrun
 from nnrun import limits
 from nnrun.graph import correct_dimensions
+from nnrun.support.documents import junit
 from tests.harness import run
 from tests.samples import LSTM_CELL, SQUARE_WAVE, WAVEFORM
 from tools.builder import Graph, build, op, placeholder
@@ -202,3 +203,4 @@ def test_a_model_past_a_limit_gets_a_report(monkeypatch):
     monkeypatch.setattr(limits, "MOST_ARENA_BYTES", 100)
     report = nnrun.validate(build(op("ABS", placeholder(1000))), ["litert"])
     assert not report.supported and "the limit is 100" in report.notes[-1]
+    assert 'failures="1"' in junit([report], {})

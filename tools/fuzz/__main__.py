@@ -34,7 +34,7 @@ def attempt(seed: int) -> str:
     except nnrun.NnrunError:
         return "refused"
     assert supported or len(model.signatures) > 1, "validate refuses a model that runs"
-    plan = model.engine.plan(model.engine.stored_shapes, 0)[0]
+    plan = model.engine.plan(model.engine.example.shapes, 0)[0]
     return "ran a kernel" if plan and len(plan.kernels) > 1 else "ran"
 
 
