@@ -45,7 +45,9 @@ class SessionPool:
         if not self._has_open_batch:
             return False
         name, like = next(iter(self._signature.inputs.items()))
-        shape = binding.one_sample(arrays[name].shape, like.open_shape, self._engine.settings.dim_correction)
+        shape: Shape | None = arrays[name].shape
+        if shape != like.shape:
+            shape = binding.one_sample(arrays[name].shape, like.open_shape, self._engine.settings.dim_correction)
         return shape is None or shape[0] > 1
 
     @explains_memory
