@@ -22,7 +22,6 @@ from nnrun.passes.independence import rows_are_independent
 from nnrun.passes.rewriter import FoldedWeights
 from nnrun.passes.samples import for_samples
 from nnrun.passes.specialise import Specialiser
-from nnrun.passes.splitting import splits_by_rows
 from nnrun.passes.tidy import prune, tidy
 from nnrun.runtime import clipping, lengths
 
@@ -146,6 +145,8 @@ class Engine:
     @explains_memory
     def _can_split(self, row_shapes: tuple[Shape, ...]) -> bool:
         """Whether any number of rows of these shapes, on an open axis 0, provably give what each gives alone."""
+        from nnrun.passes.splitting import splits_by_rows  # Most runs never split a batch.
+
         inputs = list(map(Operand.with_shape, self.graph.inputs, row_shapes))
         return splits_by_rows(self.graph, inputs, Specialiser(self.network, self._folded))
 

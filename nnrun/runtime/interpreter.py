@@ -116,13 +116,12 @@ class Interpreter(SubgraphRunner):
         return len(self._network.graphs)
 
     def get_tensor_details(self, subgraph_index: int = 0) -> list[dict[str, Any]]:
-        if not 0 <= subgraph_index < self.num_subgraphs():
-            raise InputError(f"There is no subgraph {subgraph_index}; the model has {self.num_subgraphs()}.")
-        tensors = enumerate(self._network.tensors[subgraph_index])
-        return [
-            self._file.details((subgraph_index, n), tensor, tensor.shape) if subgraph_index else self.details(n)
-            for n, tensor in tensors
-        ]
+        return [self._get_tensor_details(number, subgraph_index) for number in self._tensor_numbers(subgraph_index)]
+
+    def _tensor_numbers(self, subgraph: int) -> range:
+        if not 0 <= subgraph < self.num_subgraphs():
+            raise InputError(f"There is no subgraph {subgraph}; the model has {self.num_subgraphs()}.")
+        return range(len(self._network.tensors[subgraph]))
 
     # These are private in LiteRT too, yet many public scripts call them.
 
@@ -130,7 +129,11 @@ class Interpreter(SubgraphRunner):
         return {key: self._runner_of(key).numbers_of(key) for key in sorted(self._network.signatures)}
 
     def _get_tensor_details(self, tensor_index: int, subgraph_index: int = 0) -> dict[str, Any]:
-        return self.get_tensor_details(subgraph_index)[tensor_index] if subgraph_index else self.details(tensor_index)
+        if not subgraph_index:
+            return self.details(tensor_index)
+        number = self._tensor_numbers(subgraph_index)[tensor_index]
+        tensor = self._network.tensors[subgraph_index][number]
+        return self._file.details((subgraph_index, number), tensor, tensor.shape)
 
     def _get_op_details(self, op_index: int) -> dict[str, Any]:
         layers = self._network.layers

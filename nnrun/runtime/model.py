@@ -115,7 +115,7 @@ class Model:
 
     @explains_memory
     def warm(self) -> None:
-        """Compile and load the kernels for the stored shapes, for one sample and for many."""
+        """Compile and load the kernels for shapes that run, for one sample and for many."""
         shapes, executor = self.engine.example.shapes, self.session().executor
         executor.program(shapes)
         executor.program(shapes, calls_in_block(self.engine, shapes))

@@ -37,8 +37,8 @@ class SessionPool:
         """What `pieces` gives, joined. One sample is spared the work of dividing."""
         outputs = None if self._may_divide(arrays) else self._run_one(arrays)
         if outputs is None:
-            pieces = [piece.outputs for piece in self.pieces(arrays)]
-            return pieces[0] if len(pieces) == 1 else join(pieces)
+            blocks = [block for block, _ in self._results(arrays, *self.divided(arrays))]
+            return blocks[0] if len(blocks) == 1 else join(blocks)
         return outputs
 
     def _may_divide(self, arrays: Mapping[str, Array]) -> bool:
@@ -74,23 +74,33 @@ class SessionPool:
         return None, samples.shapes
 
     def pieces(self, arrays: Mapping[str, Array]) -> Iterator[Piece]:
-        engine, likes, (samples, shapes) = self._engine, self._signature.inputs, self.divided(arrays)
+        samples, shapes = self.divided(arrays)
+        total, group = (samples.count, samples.group) if samples else (1, 1)
+        done = 0
+        for outputs, count in self._results(arrays, samples, shapes):
+            done += count
+            yield Piece(outputs, done / total, count * self._samples_in_call(shapes) // group)
+
+    def _results(
+        self, arrays: Mapping[str, Array], samples: Samples | None, shapes: tuple[Shape, ...]
+    ) -> Iterator[tuple[Outputs, int]]:
+        """Each block's outputs, and how many of the samples it held."""
+        engine = self._engine
         if samples is None:
             whole = self._run_one(dict(zip(arrays, map(np.reshape, arrays.values(), shapes), strict=True)))
-            yield Piece(whole or {}, 1, self._samples_in_call(shapes))
+            yield whole or {}, 1
             return
         if samples.count % samples.group and not batches.rows_are_samples(engine, shapes):
             raise InputError(
                 f"The model takes batches of {samples.group}, and its rows may affect one another, "
                 f"so {samples.count} samples cannot be padded. Give a multiple of {samples.group}."
             )
-        clipping, done, each = Clipping(engine.quantized_inside), 0, self._samples_in_call(shapes)
-        blocks = samples.blocks(likes, calls_in_block(engine, shapes), clipping)
+        clipping = Clipping(engine.quantized_inside)
+        blocks = samples.blocks(self._signature.inputs, calls_in_block(engine, shapes), clipping)
         for outputs, count in workers.in_order(self._run_block, blocks, engine.threads, ahead=engine.threads):
             if padding := -count % samples.group:
                 outputs = {name: x[: len(x) * count // (count + padding)] for name, x in outputs.items()}
-            done += count
-            yield Piece(outputs, done / samples.count, count * each // samples.group)
+            yield outputs, count
         clipping.warn()
 
     def _samples_in_call(self, shapes: tuple[Shape, ...]) -> int:
