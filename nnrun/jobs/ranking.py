@@ -87,7 +87,7 @@ class Ranking:
         file, lines = self._packed(name, "score calibration")
         if not 0 < len(lines) <= width:
             raise ModelError(f"The model calibrates {name!r} with {len(lines)} lines, but it has {width} classes.")
-        return Sigmoids(declared, file, lines)
+        return Sigmoids(declared, file, lines, width)
 
 
 def _rows(scores: Array, samples: int) -> Array:

@@ -44,6 +44,10 @@ def plain(*names: str) -> Condition:
     return lambda layer: type_name(layer.input(0)) in names and not layer.input(0).quantization
 
 
+def int4_weights(layer: Subject) -> bool:
+    return type_name(layer.input(1)) == "int4"
+
+
 def activated(layer: Subject) -> bool:
     return layer.activation != "none"
 
@@ -129,6 +133,7 @@ def widens_float16_weights(layer: Subject) -> bool:
 NOT_HYBRID = refuse(hybrid, "it is hybrid, with float input and quantised weights", NO_HYBRID)
 SAME_TYPE = refuse(changes_type, "its output is not of its input's type")
 SAME_SCALE = refuse(rescales, "its operands differ in scale or zero point")
+NOT_INT4 = refuse(int4_weights, "it has int4 weights")
 NEEDS_SCALE = "its integers have no scale, and the kernel needs one"
 ADJACENT_AXES = refuse(axes_apart, "it reverses axes that are not adjacent")
 COMPARABLE = refuse(too_fine_to_compare, "its scale is under 1/256, so values that differ compare as equal")

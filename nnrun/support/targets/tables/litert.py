@@ -36,6 +36,7 @@ from nnrun.support.targets.tables.common import (
     LSTM_PROJECTION,
     LSTMS,
     NEEDS_SCALE,
+    NOT_INT4,
     ORDERINGS,
     POOLS,
     PROBABILITIES,
@@ -86,10 +87,6 @@ def _types(names: str, slot: int = 0) -> Check:
 
 def _int32(*slots: int) -> tuple[Check, ...]:
     return tuple(types("int32", slot, "indices, axes or sizes") for slot in slots)
-
-
-def _int4_weights(layer: Subject) -> bool:
-    return type_name(layer.input(1)) == "int4"
 
 
 def _lacks_bias(layer: Subject) -> bool:
@@ -231,8 +228,8 @@ _KERNELS = by_operator(
         when(takes("int8", "int16"), SAME_TYPE),
         when(takes("uint8"), types("uint8 int16", OUTPUT)),
     ),
-    (f"FULLY_CONNECTED {CONVOLUTIONS}", when(takes("uint8"), refuse(_int4_weights, "it has int4 weights"))),
-    ("BATCH_MATMUL TRANSPOSE_CONV", refuse(_int4_weights, "it has int4 weights")),
+    (f"FULLY_CONNECTED {CONVOLUTIONS}", when(takes("uint8"), NOT_INT4)),
+    ("BATCH_MATMUL TRANSPOSE_CONV", NOT_INT4),
     (
         "BATCH_MATMUL",
         when(quantized, refuse(per_channel_weights, "its right operand has a scale per channel, where one is read")),
@@ -249,7 +246,7 @@ _KERNELS = by_operator(
                 "it is hybrid with one scale, where one for each channel is read",
             ),
         ),
-        when(takes("float32", "int16"), refuse(_int4_weights, "it has int4 weights")),
+        when(takes("float32", "int16"), NOT_INT4),
     ),
     (LSTMS, STATE_IN_VARIABLES, doubt(_narrow_peepholes, "it applies only as many peepholes as it has outputs")),
     (

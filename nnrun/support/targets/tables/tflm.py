@@ -31,6 +31,7 @@ from nnrun.support.targets.tables.common import (
     NEEDS_SCALE,
     NO_HYBRID,
     NOT_HYBRID,
+    NOT_INT4,
     POOLS,
     PROBABILITIES,
     RELU_FORMS,
@@ -45,6 +46,7 @@ from nnrun.support.targets.tables.common import (
     changes_type,
     diagonal_lstm,
     hybrid,
+    int4_weights,
     missing,
     output_scale,
     overflows_int16_table,
@@ -86,7 +88,7 @@ def _misstates_multiplier(layer: Subject) -> bool:
 
 
 def _int4_per_channel(layer: Subject) -> bool:
-    return type_name(layer.input(1)) == "int4" and per_channel_weights(layer)
+    return int4_weights(layer) and per_channel_weights(layer)
 
 
 TABLE = Table(
@@ -96,10 +98,7 @@ TABLE = Table(
         (f"FULLY_CONNECTED {CONVOLUTIONS}", when(takes("int8"), types("int8 int4", 1, "weights"))),
         (f"FULLY_CONNECTED {CONVOLUTIONS}", when(takes("int16"), types("int8", 1, "weights"))),
         (f"FULLY_CONNECTED {CONVOLUTIONS} TRANSPOSE_CONV ADD SUB MUL DIV {POOLS} L2_POOL_2D", activations(RELU_FORMS)),
-        (
-            "BATCH_MATMUL TRANSPOSE_CONV",
-            refuse(lambda layer: type_name(layer.input(1)) == "int4", "it has int4 weights"),
-        ),
+        ("BATCH_MATMUL TRANSPOSE_CONV", NOT_INT4),
         (
             "DEPTHWISE_CONV_2D",
             refuse(lambda layer: len(layer.inputs) > 2 and not layer.input(2), "its bias is listed, but absent"),
