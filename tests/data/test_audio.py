@@ -50,6 +50,11 @@ def test_frames_are_never_taken_for_samples(read, shape):
         read("a.wav", wav(MONO), model_input(*shape))
 
 
+def test_a_recording_that_is_too_short_is_refused(read):
+    with pytest.raises(InputError, match=r"3 frames .* not one sample of the input float32\[1,4\]\.$"):
+        read("a.wav", wav(MONO), model_input(1, 4))
+
+
 @pytest.mark.parametrize("rate", [8000, 44100])
 @pytest.mark.parametrize("said", [{"sample_rate": 16000}, {"declared": lambda: TensorMetadata(sample_rate=16000)}])
 def test_resampling_keeps_a_tone_and_drops_what_would_alias(read, rate, said):
