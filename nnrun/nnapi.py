@@ -10,10 +10,10 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from nnrun import data, readers
+from nnrun import data, formats
 from nnrun.errors import Arguments, InputError, NnrunError, Result
+from nnrun.formats.nnapi.document import TYPES, VERSION
 from nnrun.graph import Array, Operand, Shape, format_shape
-from nnrun.readers.nnapi.document import TYPES, VERSION
 from nnrun.runtime import binding
 from nnrun.runtime.clipping import Clipping
 from nnrun.runtime.model import Model, load
@@ -131,7 +131,7 @@ class ModelBuilder:
         if not self._editable("outputs"):
             raise InputError("The model has no outputs. Call identify_inputs_and_outputs first.")
         content = json.dumps(self._document).encode()
-        network = readers.read(content)
+        network = formats.read(content)
         survey = Survey(network)
         if not any(like.open_axes for like in network.graphs[0].inputs):
             for declared in (operand for layer in network.layers for operand in layer.outputs):

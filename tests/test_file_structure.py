@@ -5,7 +5,7 @@ import pytest
 from ai_edge_litert import schema_py_generated as schema
 
 import nnrun
-from nnrun.readers.tflite.versions import VERSIONS
+from nnrun.formats.tflite.versions import VERSIONS
 from tests.harness import assert_agrees, assert_refused, given
 from tools.builder import Graph, build, constant, loops, op
 from tools.builder.writer import pack

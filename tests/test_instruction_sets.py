@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from nnrun.native import dots
+from nnrun.backends.cpu import dots
 from tests.harness import assert_agrees, cases, given, quantized
 from tests.samples import ROOT
 from tools.builder.quantized import quantized_dense

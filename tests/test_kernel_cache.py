@@ -10,16 +10,16 @@ import sys
 import pytest
 
 import nnrun
-from nnrun.native import cpu
-from nnrun.native.abi import Kernel
-from nnrun.native.compiler import backend, cache, loader
+from nnrun.backends.cpu import cpu
+from nnrun.backends.cpu.abi import Kernel
+from nnrun.backends.cpu.compiler import backend, cache, loader
 from tests.samples import checked_json, saved
 from tools.builder import build, op, placeholder
 
 MODEL = build(op("SQUARE", placeholder(3)))
 PROGRAM = f"""
 import sys, nnrun
-print(nnrun.load({MODEL!r}).run([1, 2, 3])["output_0"].tolist(), "nnrun.native.compiler.pool" in sys.modules)
+print(nnrun.load({MODEL!r}).run([1, 2, 3])["output_0"].tolist(), "nnrun.backends.cpu.compiler.pool" in sys.modules)
 assert "numba" not in sys.modules
 """
 COMPILED, LOADED = "[1.0, 4.0, 9.0] True\n", "[1.0, 4.0, 9.0] False\n"

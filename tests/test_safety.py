@@ -41,7 +41,7 @@ def test_kernels_keep_to_their_operands_on_random_shapes():
 
 PLANTED = """
 import nnrun
-from nnrun.native.assembler import Assembler
+from nnrun.backends.cpu.assembler import Assembler
 from tools.builder import build, op, placeholder
 
 def call(self, kernel, *settings, honest=Assembler.call, **arguments):

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import nnrun
-from nnrun.native import cpu
+from nnrun.backends.cpu import cpu
 from tests.harness import cases, given, quantized
 from tests.samples import WAVEFORM
 from tools.builder import build, op

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 import llvmlite.binding as llvm
 
 import nnrun
-from nnrun.native import cpu
+from nnrun.backends.cpu import cpu
 
 ARM, X86 = "aarch64-unknown-linux-gnu", "x86_64-unknown-linux-gnu"
 AVX2 = ("avx", "avx2", "fma")
@@ -38,7 +38,7 @@ def pretend(name: str) -> None:
 def inner_loops(path: str) -> Iterator[tuple[str, list[str]]]:
     """Each loop that has no other inside it: its kernel's name, and its instructions."""
     os.environ["NUMBA_OPT"] = "0"
-    from nnrun.native.compiler import backend, frontend  # numba reads its settings when it is imported.
+    from nnrun.backends.cpu.compiler import backend, frontend  # numba reads its settings when it is imported.
 
     engine = nnrun.load(path).engine
     plan = engine.lower(engine.specialise(engine.stored_shapes)[0])

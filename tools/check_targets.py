@@ -20,8 +20,8 @@ import numpy as np
 
 import nnrun
 from nnrun.cli.terminal import say
+from nnrun.formats.tflite import OPERATORS
 from nnrun.graph import Array
-from nnrun.readers.tflite import OPERATORS
 from tools import runtimes
 from tools.builder import build
 from tools.operator_forms import forms

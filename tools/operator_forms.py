@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from nnrun.formats.tflite.versions import VERSIONS
 from nnrun.graph import Array
-from nnrun.readers.tflite.versions import VERSIONS
 from tools.builder import Graph, Operation, Quantization, Tensor, as_graph, constant, op
 from tools.builder.options import option_fields
 from tools.builder.quantized import quantized_weights, scales_of

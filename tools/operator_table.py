@@ -3,9 +3,9 @@
 import textwrap
 
 import nnrun
-from nnrun.readers.nnapi import OPERATORS as NNAPI_OPERATIONS
-from nnrun.readers.tflite import OPERATORS
-from nnrun.readers.tflite.flex import FLEX_OPERATORS
+from nnrun.formats.nnapi import OPERATORS as NNAPI_OPERATIONS
+from nnrun.formats.tflite import OPERATORS
+from nnrun.formats.tflite.flex import FLEX_OPERATORS
 from tools.builder import Quantization, build
 from tools.operator_examples import Sample, example
 

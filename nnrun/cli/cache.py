@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import click
 
 import nnrun
+from nnrun.backends.cpu.compiler import cache as kernels
 from nnrun.cli import options
 from nnrun.cli.terminal import print_json, say
-from nnrun.native.compiler import cache as kernels
 
 
 @click.group(invoke_without_command=True)

@@ -13,8 +13,8 @@ import numpy as np
 import nnrun
 from nnrun import data
 from nnrun.cli.terminal import remark
+from nnrun.formats.tflite.metadata import TensorMetadata
 from nnrun.graph import ABSENT, Array, Operand
-from nnrun.readers.tflite.metadata import TensorMetadata
 from nnrun.runtime.model import readable_metadata
 
 Decorator = Callable[[Any], Any]

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import IO, TypeVar
 
 from nnrun.errors import InputError
+from nnrun.formats.tflite.metadata import TensorMetadata
 from nnrun.graph import Operand
-from nnrun.readers.tflite.metadata import TensorMetadata
 
 Member = TypeVar("Member")
 

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from nnrun import readers
+from nnrun import formats
+from nnrun.backends.cpu.lowering import Clock
 from nnrun.errors import InputError
 from nnrun.graph import Array
 from nnrun.jobs import litert
-from nnrun.native.lowering import Clock
 from nnrun.runtime import binding
 from nnrun.runtime.engine import Engine
 from nnrun.runtime.model import Model, load
@@ -54,7 +54,7 @@ class Benchmark:
 
 
 def bench(
-    source: readers.Source,
+    source: formats.Source,
     inputs: Callable[[Model], Mapping[str, Any]] = Model.random_inputs,
     seconds: float = 1,
     profile: bool = False,

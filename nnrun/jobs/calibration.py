@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from nnrun.errors import ModelError
+from nnrun.formats.tflite.metadata import Calibration
 from nnrun.graph import Array
-from nnrun.readers.tflite.metadata import Calibration
 
 LEAST_UNDER_LOG = 1e-16
 

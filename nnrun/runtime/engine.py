@@ -8,14 +8,14 @@ from typing import Literal
 import numpy as np
 
 from nnrun import limits
+from nnrun.backends.cpu import cpu
+from nnrun.backends.cpu.lowering import Clock, Context, lower
+from nnrun.backends.cpu.plan import Plan
+from nnrun.backends.cpu.program import Program
+from nnrun.backends.cpu.team import Team
+from nnrun.backends.cpu.view import aligned_zeros
 from nnrun.errors import InputError, RunError, UnsupportedError, explains_memory
 from nnrun.graph import Array, Graph, Network, Operand, Shape, format_shape
-from nnrun.native import cpu
-from nnrun.native.lowering import Clock, Context, lower
-from nnrun.native.plan import Plan
-from nnrun.native.program import Program
-from nnrun.native.team import Team
-from nnrun.native.view import aligned_zeros
 from nnrun.ops.reference import Reference
 from nnrun.ops.state import State
 from nnrun.passes.independence import rows_are_independent

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from nnrun import readers
+from nnrun import formats
 from nnrun.errors import InputError
 from nnrun.graph import Array
 from nnrun.ops.state import State
@@ -90,7 +90,7 @@ class Interpreter(SubgraphRunner):
             raise InputError("Give either model_path or model_content.")
         settings = Settings(backend, 1 if num_threads is None else num_threads, dim_correction)
         self._runners: dict[int, SubgraphRunner] = {}
-        network = readers.read(source)
+        network = formats.read(source)
         super().__init__(ModelFile(network), 0, settings, State(network.variables), experimental_preserve_all_tensors)
 
     def get_signature_list(self) -> dict[str, dict[str, list[str]]]:

@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from nnrun import readers
+from nnrun import formats
+from nnrun.backends.cpu.compiler.loader import addresses_of
+from nnrun.backends.cpu.team import SERVE
 from nnrun.errors import ModelError, explains_memory
+from nnrun.formats.tflite.metadata import Metadata, read_metadata
 from nnrun.graph import Array, Network, Operand, Signature
-from nnrun.native.compiler.loader import addresses_of
-from nnrun.native.team import SERVE
 from nnrun.ops.base import Refused
 from nnrun.ops.quantization import limits
-from nnrun.readers.tflite.metadata import Metadata, read_metadata
 from nnrun.runtime import binding, entry
 from nnrun.runtime.engine import Backend, Engine, Settings
 from nnrun.runtime.entry import TensorInfo
@@ -25,7 +25,7 @@ from nnrun.runtime.session import Session
 
 @explains_memory
 def load(
-    source: readers.Source,
+    source: formats.Source,
     backend: Backend = "native",
     threads: int = 1,
     dim_correction: bool = True,
@@ -34,7 +34,7 @@ def load(
 ) -> "Model":
     """Read a model from a path or from bytes."""
     settings = Settings(backend, threads, dim_correction)
-    return Model(readers.read(source), settings, signature, raw)
+    return Model(formats.read(source), settings, signature, raw)
 
 
 class Model:

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from nnrun import readers
+from nnrun import formats
 from nnrun.errors import InputError
+from nnrun.formats.tflite.stored import Place, Stored, stored_tensor, with_constants
 from nnrun.graph import Array, Network, Operand, Shape
-from nnrun.readers.tflite.stored import Place, Stored, stored_tensor, with_constants
 
 
 class ModelFile:
@@ -21,7 +21,7 @@ class ModelFile:
     def latest(self) -> Network:
         """Readers derive constants from weights, so an edited file is read again."""
         if self._is_stale:
-            self._latest, self._is_stale = readers.read(with_constants(self.original.content, self.edits)), False
+            self._latest, self._is_stale = formats.read(with_constants(self.original.content, self.edits)), False
         return self._latest
 
     def edit(self, place: Place, value: Array) -> None:

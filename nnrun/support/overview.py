@@ -4,17 +4,17 @@ import dataclasses
 from collections import Counter
 from typing import Any
 
-from nnrun import readers
+from nnrun import formats
 from nnrun.errors import ModelError
+from nnrun.formats.tflite.metadata import Metadata, read_metadata
 from nnrun.graph import Operand
-from nnrun.readers.tflite.metadata import Metadata, read_metadata
 from nnrun.runtime.entry import entry_points
 from nnrun.support import recurrence
 
 
-def inspect(source: readers.Source) -> dict[str, Any]:
+def inspect(source: formats.Source) -> dict[str, Any]:
     """Signatures, metadata, state, parameters and operator versions. It works on models that nnrun cannot run, too."""
-    network = readers.read(source)
+    network = formats.read(source)
     constants = {x: x.data for layer in network.layers for x in layer.inputs if x and x.data is not None}
     # Integers without a scale are shapes, axes and indices.
     weights = [data for x, data in constants.items() if x.dtype.kind == "f" or x.quantization]
@@ -30,7 +30,7 @@ def inspect(source: readers.Source) -> dict[str, Any]:
         return _tensor(name, like) | ({"metadata": declared} if declared else {})
 
     return {
-        "model": readers.describe(source),
+        "model": formats.describe(source),
         "file_bytes": len(network.content),
         "metadata": dict(metadata.about),
         "signatures": [

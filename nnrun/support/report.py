@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from nnrun import readers
+from nnrun import formats
 from nnrun.errors import UnsupportedError
 from nnrun.graph import Layer, Network, Operand, Operation
 from nnrun.runtime import entry
@@ -107,10 +107,10 @@ class Survey:
         )
 
 
-def validate(source: readers.Source, targets: Iterable[str] = (), dim_correction: bool = True) -> Report:
+def validate(source: formats.Source, targets: Iterable[str] = (), dim_correction: bool = True) -> Report:
     """Report on every layer of a model, given as a path or as bytes, for nnrun and for targets such as "nnapi:29"."""
     names = [targets] if isinstance(targets, str) else list(targets)
-    network = readers.read(source)
+    network = formats.read(source)
     survey = Survey(network, dim_correction)
     layers = tuple(map(survey.report, network.layers))
     notes = recurrence.describe(network, [layer for layer in network.layers if layer in survey.visited])
@@ -118,7 +118,7 @@ def validate(source: readers.Source, targets: Iterable[str] = (), dim_correction
     if survey.misfits:
         notes += ("No length was found at which it runs, so later layers are checked without their shapes.",)
     supported = not survey.objections and all(layer.supported for layer in layers)
-    report = Report(readers.describe(source), supported, layers, notes)
+    report = Report(formats.describe(source), supported, layers, notes)
     if not names:
         return report
     from nnrun.support.targets import with_targets  # Most calls do without the rule tables.

@@ -3,8 +3,8 @@ import pytest
 import soundfile
 
 from nnrun.errors import InputError
+from nnrun.formats.tflite.metadata import TensorMetadata
 from nnrun.graph import Operand, Quantization
-from nnrun.readers.tflite.metadata import TensorMetadata
 from tests.data.builders import model_input, wav
 
 STEREO = np.float32([[0.5, -1], [0.25, 0], [0, 0.5]])

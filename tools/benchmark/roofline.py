@@ -10,8 +10,8 @@ from llvmlite import ir
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from nnrun.native import cpu
-from nnrun.native.view import aligned_zeros
+from nnrun.backends.cpu import cpu
+from nnrun.backends.cpu.view import aligned_zeros
 from tools.benchmark.networks import Product
 
 LANES, SUMS = cpu.host().lanes, 24 if cpu.host().lanes != 8 else 12

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from importlib.metadata import version
 from typing import NamedTuple
 
-from nnrun.native import cpu
+from nnrun.backends.cpu import cpu
 from tools.benchmark import page, runners
 from tools.benchmark.networks import Network, networks
 from tools.benchmark.roofline import Roofline

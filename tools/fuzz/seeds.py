@@ -7,8 +7,8 @@ from typing import Any, get_args
 import numpy as np
 
 import nnrun
+from nnrun.formats.tflite import OPERATORS
 from nnrun.nnapi import ModelBuilder
-from nnrun.readers.tflite import OPERATORS
 from tools.builder import Quantization, build, placeholder
 from tools.builder.layers import LSTM_SLOTS, lstm_weights, random_weights
 from tools.builder.loops import Form, keras_layer, lstm_cell

@@ -11,9 +11,9 @@ from PIL import ExifTags, Image
 
 from nnrun.data.source import ReadOptions, Source
 from nnrun.errors import InputError
+from nnrun.formats.tflite.metadata import TensorMetadata
 from nnrun.graph import Array, Operand, Shape
 from nnrun.ops.quantization import real_range
-from nnrun.readers.tflite.metadata import TensorMetadata
 
 MODE_BY_CHANNELS = {1: "L", 3: "RGB", 4: "RGBA"}
 TURN_BY_ORIENTATION = {

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from nnrun.formats.tflite.stored import Stored, stored_details
 from nnrun.graph import ABSENT, Graph, Layer, Network, Operand
 from nnrun.ops.control import Control
-from nnrun.readers.tflite.stored import Stored, stored_details
 from nnrun.support.report import Survey
 
 

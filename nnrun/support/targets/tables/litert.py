@@ -6,8 +6,8 @@ nnrun's own checks follow LiteRT's kernels, so these rules hold only what LiteRT
 
 import math
 
+from nnrun.formats.tflite.versions import VERSIONS
 from nnrun.ops.recurrent import Layout
-from nnrun.readers.tflite.versions import VERSIONS
 from nnrun.support.targets.rules import (
     OUTPUT,
     Check,

@@ -1,0 +1,118 @@
+"""Compiled kernels on disk. The entries are executable code, so only the user's own are trusted."""
+
+import functools
+import hashlib
+import importlib.util
+import os
+import stat
+import tempfile
+from pathlib import Path
+from typing import NamedTuple
+
+import llvmlite
+import platformdirs
+
+from nnrun.backends.cpu import cpu
+from nnrun.backends.cpu.abi import CHECK_BOUNDS, Kernel
+from nnrun.errors import InputError, RunError
+
+_DIGEST_BYTES = 32
+_refused: dict[Path, OSError] = {}  # The entries that could not be stored, and why.
+
+
+class Compiled(NamedTuple):
+    code: bytes  # An object file.
+    outside_symbols: list[str]
+
+
+def directory() -> Path:
+    return Path(os.environ.get("NNRUN_CACHE_DIR") or platformdirs.user_cache_dir("nnrun"))
+
+
+def entries() -> list[Path]:
+    """The folder may hold a user's own files too."""
+    return [path for path in directory().glob(f"*_{'[0-9a-f]' * 32}.kernel") if path.is_file()]
+
+
+def require_writable() -> None:
+    try:
+        directory().mkdir(0o700, parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=directory()).close()
+    except OSError as error:
+        raise _unwritable(error) from None
+
+
+def require_stored() -> None:
+    """That all which this process compiled is in the cache."""
+    for path, error in _refused.items():
+        if path.parent == directory():
+            raise _unwritable(error)
+
+
+def _unwritable(error: OSError) -> InputError:
+    return InputError(f"Cannot write to the cache {directory()}: {error.strerror}. Set NNRUN_CACHE_DIR.")
+
+
+@functools.cache
+def _toolchain() -> bytes:
+    """A digest of everything besides the kernel's name that decides its code."""
+    native, host = Path(__file__).parent.parent, cpu.host()
+    numba = importlib.util.find_spec("numba")  # Importing it would cost more than a whole warm start.
+    lacking = RunError(
+        "The native backend needs the source files of nnrun and numba, and this program lacks them. "
+        "Bundle them, or choose the reference backend."
+    )
+    if not numba or not numba.origin:
+        raise lacking
+    sources = [*native.glob("kernels/*.py"), *native.glob("compiler/*end.py"), native / "abi.py", native / "cpu.py"]
+    facts = (llvmlite.__version__, host.triple, host.name, host.feature_string, CHECK_BOUNDS)
+    digest = hashlib.sha256(repr(facts).encode())
+    try:
+        for path in [*sorted(sources), Path(numba.origin).with_name("_version.py")]:
+            digest.update(path.read_bytes())
+    except OSError:
+        raise lacking from None
+    return digest.digest()
+
+
+def symbol_of(kernel: Kernel) -> str:
+    """The name of the kernel's entry point, and of its file."""
+    return f"{kernel.name.replace('.', '_')}_{hashlib.sha256(_toolchain() + repr(kernel).encode()).hexdigest()[:32]}"
+
+
+def _is_private(status: os.stat_result) -> bool:
+    return os.name != "posix" or (status.st_uid == os.geteuid() and not status.st_mode & (stat.S_IWGRP | stat.S_IWOTH))
+
+
+def _digest(symbol: str, payload: bytes) -> bytes:
+    return hashlib.sha256(symbol.encode() + payload).digest()
+
+
+def fetch(symbol: str) -> Compiled | None:
+    """The entry, unless it is missing, damaged, or open to other users."""
+    try:
+        with open(directory() / f"{symbol}.kernel", "rb") as file:
+            if not _is_private(os.fstat(file.fileno())):
+                return None
+            digest, payload = file.read(_DIGEST_BYTES), file.read()
+    except OSError:
+        return None
+    if digest != _digest(symbol, payload):
+        return None
+    names, _, code = payload.partition(b"\n")
+    return Compiled(code, names.decode().split())
+
+
+def store(symbol: str, compiled: Compiled) -> None:
+    """Write an entry atomically. A disk that refuses only costs the next run a compilation."""
+    payload = " ".join(compiled.outside_symbols).encode() + b"\n" + compiled.code
+    path = directory() / f"{symbol}.kernel"
+    try:
+        directory().mkdir(0o700, parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=directory()) as scratch:
+            draft = Path(scratch, symbol)
+            draft.touch(0o600)
+            draft.write_bytes(_digest(symbol, payload) + payload)
+            draft.replace(path)
+    except OSError as error:
+        _refused[path] = error

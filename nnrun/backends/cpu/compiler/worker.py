@@ -1,0 +1,36 @@
+"""The compiler's own process, which keeps numba and its global settings out of the user's program.
+
+It answers each pickled request on standard input with a pickled result, until that input closes.
+"""
+
+import contextlib
+import os
+import pickle
+import signal
+import sys
+
+from nnrun.backends.cpu import cpu
+from nnrun.backends.cpu.abi import Kernel
+from nnrun.backends.cpu.compiler import backend, frontend
+from nnrun.backends.cpu.compiler.cache import Compiled
+from nnrun.backends.cpu.compiler.pool import GREETING
+
+
+def compile_kernel(kernel: Kernel, symbol: str) -> Compiled:
+    module = backend.optimise(frontend.translate(kernel, symbol), cpu.host())
+    code = cpu.host().target_machine().emit_object(module)
+    return Compiled(code, backend.outside_symbols(module, code))
+
+
+def main() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent, which then ends this process.
+    with contextlib.suppress(EOFError, BrokenPipeError), open(os.dup(1), "wb") as results:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # Nothing that prints can get between the results.
+        results.write(b"\n" + GREETING)
+        while True:
+            pickle.dump(compile_kernel(*pickle.load(sys.stdin.buffer)), results)
+            results.flush()
+
+
+if __name__ == "__main__":
+    main()

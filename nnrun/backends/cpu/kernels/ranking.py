@@ -1,0 +1,59 @@
+"""Kernels that find elements by their order of size."""
+
+from typing import Any
+
+from nnrun.backends.cpu.kernels import scalar
+from nnrun.backends.cpu.kernels.language import exact
+from nnrun.backends.cpu.kernels.strided import Strided
+
+
+def first_extreme(comparison: str) -> Any:
+    beats = getattr(scalar, comparison)
+
+    @exact
+    def kernel(x: Strided, out: Strided) -> None:
+        for row in range(len(x)):
+            best, found = x[row, 0], 0
+            for i in range(1, x.shape[1]):
+                if beats(x[row, i], best):
+                    best, found = x[row, i], i
+            out[row] = found
+
+    return kernel
+
+
+@exact
+def _ranks_below(x: Strided, i: int, j: int) -> bool:
+    a, b = x[i], x[j]
+    if (a != a) != (b != b):
+        return a != a
+    return a < b or (not a > b and i > j)
+
+
+@exact
+def _sink(x: Strided, heap: Strided, size: int, place: int, index: int) -> None:
+    """Put an index into a heap, at or under a vacant place. The root ranks lowest."""
+    while 2 * place + 1 < size:
+        child = 2 * place + 1
+        if child + 1 < size and _ranks_below(x, heap[child + 1], heap[child]):
+            child += 1
+        if not _ranks_below(x, heap[child], index):
+            break
+        heap[place], place = heap[child], child
+    heap[place] = index
+
+
+@exact
+def top_k(x: Strided, values: Strided, indices: Strided) -> None:
+    k = indices.shape[1]
+    for row in range(len(x)):
+        scores, heap = x[row], indices[row]
+        for i in range(k - 1, -1, -1):
+            _sink(scores, heap, k, i, i)
+        for i in range(k, len(scores)):
+            if _ranks_below(scores, heap[0], i):
+                _sink(scores, heap, k, 0, i)
+        for last in range(k - 1, -1, -1):
+            lowest = heap[0]
+            _sink(scores, heap, last, 0, heap[last])
+            heap[last], values[row, last] = lowest, scores[lowest]

@@ -1,0 +1,45 @@
+"""From a file to a Network. Nothing else knows a file format."""
+
+import contextlib
+import os
+from typing import Any
+
+from nnrun.errors import InputError, ModelError, explains_memory
+from nnrun.formats import foreign, nnapi, tflite
+from nnrun.graph import Network
+from nnrun.mapping import mapped_copy
+
+Source = str | os.PathLike[str] | bytes | bytearray | memoryview
+LARGEST_READ_FILE = 64 << 20
+
+
+def describe(source: Source) -> str:
+    return os.fspath(source) if isinstance(source, str | os.PathLike) else "The model"
+
+
+def _contents(path: str | os.PathLike[str]) -> Any:
+    """A copy, so that the model outlives any change to its file."""
+    with open(path, "rb") as file:
+        if os.fstat(file.fileno()).st_size > LARGEST_READ_FILE:
+            with contextlib.suppress(OSError):  # Without room for the copy on disk, it goes into memory.
+                return mapped_copy(file)
+            file.seek(0)
+        return file.read()
+
+
+@explains_memory
+def read(source: Source) -> Network:
+    if not isinstance(source, str | os.PathLike | bytes | bytearray | memoryview):
+        raise InputError(f"A model is given as a path or as bytes, not as {type(source).__name__}.")
+    try:
+        content = _contents(source) if isinstance(source, str | os.PathLike) else bytes(source)
+    except OSError as error:
+        raise ModelError(f"Cannot read {describe(source)}: {error.strerror}.") from None
+    try:
+        if tflite.recognises(content):
+            return tflite.read(content)
+        if nnapi.recognises(content):
+            return nnapi.read(content)
+        raise ModelError(foreign.identify(content))
+    except ModelError as error:
+        raise ModelError(f"{describe(source)} {error}.") from None

@@ -1,0 +1,163 @@
+"""TFLite's recurrent operators. Slot numbers end here, and state tensors become variables."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import tflite
+
+from nnrun.formats import recurrent
+from nnrun.formats.recurrent import Direction, lstm_parts, sequence_layout
+from nnrun.formats.tflite.layer import LayerSource
+from nnrun.graph import ABSENT, Operand, constant
+from nnrun.ops.base import Refusal, operation, require, require_rank
+from nnrun.ops.integer_lstm import BasicIntegerLstm, IntegerLstm
+from nnrun.ops.joins import Concatenate
+from nnrun.ops.lstm import Gate, Lstm, LstmParts
+from nnrun.ops.matrix import FullyConnected
+from nnrun.ops.recurrent import Layout
+from nnrun.ops.rnn import Rnn
+from nnrun.ops.views import StridedSlice
+
+
+def _lstm_operator(source: LayerSource, kind: str, layout: Layout) -> Lstm:
+    options = source.options(kind)
+    return Lstm(
+        layout, source.activation(kind), options.CellClip(), options.ProjClip(), options.AsymmetricQuantizeInputs()
+    )
+
+
+def _rnn_operator(source: LayerSource, kind: str, layout: Layout) -> Rnn:
+    return Rnn(layout, source.activation(kind), source.options(kind).AsymmetricQuantizeInputs())
+
+
+def _integer_lstm(source: LayerSource, operator: Lstm) -> IntegerLstm:
+    intermediates = source.intermediates()
+    require(len(intermediates) != 12, "it is the 8x8 to 8 integer LSTM, which nnrun does not have; use 8x8 to 16")
+    gated = intermediates[4].quantization if len(intermediates) == 5 else None
+    if not gated:
+        raise Refusal("an integer LSTM needs five intermediate tensors, the last with a scale")
+    return IntegerLstm(operator, [x.scale if x.quantization else 1 for x in intermediates[:4]], gated)
+
+
+def _full_lstm(source: LayerSource, kind: str, layout: Layout) -> None:
+    slots, operator = source.inputs(20, 24), _lstm_operator(source, kind, layout)
+    state, last = source.state(slots[18:20], slots[0], layout.batch_axis)
+    parts = lstm_parts(slots[0], slots[1:18], state, slots[20:])
+    if parts.x.dtype == np.int8:
+        operator = _integer_lstm(source, operator)
+    else:
+        parts = recurrent.with_real_vectors(source, parts)
+    source.emit(operator, parts.flatten(), [*source.outputs(1), *last])
+    source.update_state(slots[18:20], last)
+
+
+def sequence_lstm(source: LayerSource) -> None:
+    kind = "UnidirectionalSequenceLSTM"
+    _full_lstm(source, kind, sequence_layout(source.options(kind).TimeMajor()))
+
+
+def lstm(source: LayerSource) -> None:
+    if source.options("LSTM").KernelType() != tflite.LSTMKernelType.BASIC:
+        _full_lstm(source, "LSTM", Layout.STEP)
+    elif source.inputs(5)[0].dtype == np.uint8:
+        _basic_integer_lstm(source)
+    else:
+        _basic_lstm(source)
+
+
+def _basic_integer_lstm(source: LayerSource) -> None:
+    (x, hidden, weights, bias, cell), (output, last_cell, joined, signals) = source.inputs(5), source.outputs(4)
+    (previous, previous_cell), _ = source.state([hidden, cell], x, 0)
+    # Unlike CONCATENATION, this joins the stored values whatever their scales.
+    source.operations.append(operation(Concatenate(1), [x, previous], [joined], source.layer))
+    source.emit(BasicIntegerLstm(), [joined, weights, bias, previous_cell], [output, last_cell, signals])
+    source.update_state([hidden, cell], [output, last_cell])
+
+
+def _basic_lstm(source: LayerSource) -> None:
+    """One matrix holds all weights: a block of rows for each gate, the input's columns first."""
+    x, hidden, weights, bias, cell = source.inputs(5)
+    require_rank(weights, 2, 2, "weights")
+    rows, columns = weights.shape
+    units = rows // 4
+    require(rows % 4 == 0 and columns > units and bias.shape == (rows,), "its weights or bias do not hold four gates")
+
+    def block(tensor: Operand, begin: Sequence[int], end: Sequence[int]) -> Operand:
+        return source.derive(StridedSlice(), tensor, constant(begin), constant(end), constant([1] * len(end)))
+
+    gates = {}
+    for position, name in enumerate(("input", "candidate", "forget", "output")):
+        top, bottom, depth = position * units, (position + 1) * units, columns - units
+        gates[name] = Gate(
+            block(weights, [top, 0], [bottom, depth]),
+            block(weights, [top, depth], [bottom, columns]),
+            bias=block(bias, [top], [bottom]),
+        )
+    output, last_cell, joined, signals = source.outputs(4)
+    (previous, previous_cell), (last_hidden, _) = source.state([hidden, cell], x, 0)
+    parts = LstmParts(x, previous, previous_cell, ABSENT, ABSENT, gates)
+    source.emit(Lstm(Layout.STEP), parts.flatten(), [output, last_hidden, last_cell])
+    source.update_state([hidden, cell], [last_hidden, last_cell])
+    # The last two outputs are scratch space. They cost nothing unless something reads them.
+    source.emit(Concatenate(1), [x, previous], [joined])
+    source.emit(FullyConnected(), [joined, weights, bias], [signals])
+
+
+def _rnn(source: LayerSource, kind: str, layout: Layout) -> None:
+    *inputs, hidden = source.inputs(5)
+    state, last = source.state([hidden], inputs[0], layout.batch_axis)
+    source.emit(_rnn_operator(source, kind, layout), [*inputs, *state], [*source.outputs(1), *last])
+    source.update_state([hidden], last)
+
+
+def rnn(source: LayerSource) -> None:
+    _rnn(source, "RNN", Layout.STEP)
+
+
+def sequence_rnn(source: LayerSource) -> None:
+    _rnn(source, "SequenceRNN", sequence_layout(source.options("SequenceRNN").TimeMajor()))
+
+
+def _bidirectional(
+    source: LayerSource, operator: Lstm | Rnn, merge: bool, auxiliary: Operand, *halves: Sequence[Sequence[Operand]]
+) -> None:
+    """Each half is its weights, its auxiliary weights and its state tensors."""
+    x = source.layer.inputs[0]
+    directions = [
+        Direction(weights, more, *source.state(state, x, operator.layout.batch_axis)) for weights, more, state in halves
+    ]
+    recurrent.bidirectional(source, operator, x, auxiliary, directions, source.outputs(1 if merge else 2))
+    for (_, _, state), direction in zip(halves, directions, strict=True):
+        source.update_state(state, direction.last_state)
+
+
+def bidirectional_lstm(source: LayerSource) -> None:
+    kind, slots = "BidirectionalSequenceLSTM", source.inputs(48)
+    options = source.options(kind)
+    operator = _lstm_operator(source, kind, sequence_layout(options.TimeMajor()))
+    forward, backward = (slots[1:18], slots[40:44], slots[35:37]), (slots[18:35], slots[44:48], slots[37:39])
+    _bidirectional(source, operator, options.MergeOutputs(), slots[39], forward, backward)
+
+
+def bidirectional_rnn(source: LayerSource) -> None:
+    kind, slots = "BidirectionalSequenceRNN", source.inputs(12)
+    options = source.options(kind)
+    operator = _rnn_operator(source, kind, sequence_layout(options.TimeMajor()))
+    forward, backward = (slots[1:4], slots[10:11], slots[4:5]), (slots[5:8], slots[11:12], slots[8:9])
+    _bidirectional(source, operator, options.MergeOutputs(), slots[9], forward, backward)
+
+
+def svdf(source: LayerSource) -> None:
+    *inputs, memory = source.inputs(5)
+    state, last = source.state([memory], inputs[0], 0)
+    rank, activation = source.options("SVDF").Rank(), source.activation("SVDF")
+    recurrent.svdf(
+        source,
+        [*inputs, *state],
+        rank,
+        activation,
+        source.outputs(1)[0],
+        last[0],
+        source.options("SVDF").AsymmetricQuantizeInputs(),
+    )
+    source.update_state([memory], last)

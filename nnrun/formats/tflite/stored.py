@@ -1,0 +1,51 @@
+"""What a TFLite file stores of a tensor, and the graph leaves out because no result depends on it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import tflite
+
+from nnrun.formats.tflite import sparsity
+from nnrun.formats.tflite.network import buffer_bytes
+from nnrun.formats.tflite.tensors import listed, reporting_damage
+from nnrun.graph import Array, Network, Operand, Quantization
+
+Place = tuple[int, int]  # A subgraph, and a tensor's number in it.
+
+
+@dataclass(frozen=True)
+class Stored:
+    variable: bool = False
+    sparsity: Mapping[str, Any] = field(default_factory=dict)  # As LiteRT's Interpreter gives it.
+    quantization: Quantization | None = None  # Even on a float, and with an axis that the tensor may lack.
+
+
+def stored_tensor(network: Network, subgraph: int, number: int) -> Stored:
+    if network.format != "tflite":
+        return Stored()
+    with reporting_damage("The model"):
+        tensor = tflite.Model.GetRootAs(network.content).Subgraphs(subgraph).Tensors(number)
+        table, quantization = tensor.Quantization(), None
+        if table and (scales := listed(table.ScaleAsNumpy())):
+            zero_points = listed(table.ZeroPointAsNumpy()) or [0]
+            quantization = Quantization(tuple(scales), tuple(zero_points), table.QuantizedDimension())
+        return Stored(tensor.IsVariable(), sparsity.described(tensor.Sparsity()), quantization)
+
+
+def stored_details(network: Network) -> dict[Operand, Stored]:
+    return {
+        operand: stored_tensor(network, subgraph, number)
+        for subgraph, operands in enumerate(network.tensors)
+        for number, operand in enumerate(operands)
+    }
+
+
+def with_constants(content: bytes, values: Mapping[Place, Array]) -> bytearray:
+    """The file with other values in these tensors, which it must store densely and in their own type."""
+    edited = bytearray(content)
+    model = tflite.Model.GetRootAs(edited)
+    for (subgraph, number), value in values.items():
+        buffer = model.Buffers(model.Subgraphs(subgraph).Tensors(number).Buffer())
+        buffer_bytes(buffer, edited)[: value.nbytes] = value.ravel().view("u1")
+    return edited

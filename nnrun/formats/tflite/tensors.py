@@ -1,0 +1,120 @@
+"""TFLite tensors as operands."""
+
+import contextlib
+import math
+import struct
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import tflite
+from flatbuffers.number_types import Uint32Flags
+
+from nnrun import limits
+from nnrun.errors import ModelError
+from nnrun.formats.tflite.sparsity import stored_positions
+from nnrun.graph import Array, Operand, Quantization, Shape, format_shape
+from nnrun.ops.base import ANY_TYPE, Refusal, require
+from nnrun.ops.lists import LIST
+from nnrun.ops.quantization import checked_quantization
+from nnrun.ops.state import HANDLE
+
+TYPE_NAMES = {code: name.lower() for name, code in vars(tflite.TensorType).items() if name.isupper()}
+# These came after the bindings did.
+TYPE_NAMES |= {19: "int2", 20: "uint4", 21: "float8_e4m3fn", 22: "float8_e5m2"}
+_QUANTIZATION_KINDS = {1: "custom", 2: "blockwise", 3: "multi-axis"}
+_EXTERNAL_BUFFER_SLOT = 24
+DTYPES = {name: np.dtype(name) for name in ANY_TYPE} | {"resource": HANDLE, "variant": LIST, "int4": np.dtype(np.int8)}
+UNREADABLE = np.dtype(object)
+
+
+def damaged(what: str) -> ModelError:
+    return ModelError(f"is damaged: {what}")
+
+
+@contextlib.contextmanager
+def reporting_damage(subject: str = "") -> Iterator[None]:
+    """Without a subject, the message is left for the caller to put the file's name to."""
+    try:
+        yield
+    except ModelError:
+        raise
+    except (struct.error, IndexError, TypeError, ValueError, OverflowError, Refusal) as error:
+        # These are how the flatbuffer library reports an offset that leads out of the file.
+        problem = "is cut off or damaged; download or export it again"
+        raise ModelError(f"{subject} {problem}." if subject else problem) from error
+
+
+def text(value: bytes | None) -> str:
+    return (value or b"").decode(errors="replace")
+
+
+def listed(vector: Any) -> list[Any]:
+    """A vector of numbers. The bindings give 0 for one that is absent."""
+    return [] if isinstance(vector, int) else vector.tolist()
+
+
+def read_tensor(tensor: Any, buffers: list[Array]) -> tuple[Operand, str]:
+    """The operand, and why nnrun cannot use it, if it cannot."""
+    name, shape = text(tensor.Name()), tuple(listed(tensor.ShapeAsNumpy()))
+    if min(shape, default=0) < 0:
+        raise damaged(f"tensor {name!r} has the shape {format_shape(shape)}")
+    if excess := limits.excess(shape):
+        raise ModelError(f"is too large: its tensor {name!r} {excess}")
+    if tensor.Buffer() >= len(buffers):
+        raise damaged(f"tensor {name!r} refers to a buffer that does not exist")
+    signature = listed(tensor.ShapeSignatureAsNumpy())
+    open_axes = tuple(axis for axis, n in enumerate(signature) if n < 0 and len(signature) == len(shape))
+    try:
+        type_name = TYPE_NAMES.get(tensor.Type(), f"number {tensor.Type()}")
+        require(type_name in DTYPES, f"has the type {type_name}, which nnrun does not support")
+        require(
+            not tensor._tab.GetSlot(_EXTERNAL_BUFFER_SLOT, 0, Uint32Flags),
+            "is in an external buffer, which nnrun does not read",
+        )
+        dtype, stored = DTYPES[type_name], buffers[tensor.Buffer()]
+        if type_name == "int4":
+            require(len(stored), "is int4, which nnrun takes only for weights")
+            stored = _unpack_nibbles(stored)
+        if sparsity := tensor.Sparsity():
+            data: Array | None = _expand(stored, dtype, shape, name, stored_positions(sparsity, shape))
+        else:
+            data = _decode(stored, dtype, shape, name) if len(stored) else None
+        quantization = _quantization(tensor.Quantization(), dtype, shape, 4 * (type_name == "int4"))
+    except Refusal as problem:
+        return Operand(UNREADABLE, shape, name=name, open_axes=open_axes), str(problem)
+    return Operand(dtype, shape, quantization, data, name, open_axes), ""
+
+
+def _unpack_nibbles(packed: Array) -> Array:
+    """Signed, with the low four bits first."""
+    return (np.stack([packed << 4, packed], -1).view(np.int8) >> 4).ravel().view(np.uint8)
+
+
+def _decode(stored: Array, dtype: np.dtype[Any], shape: Shape, name: str) -> Array:
+    needed = math.prod(shape) * dtype.itemsize
+    if len(stored) < needed or dtype.names:
+        raise damaged(f"tensor {name!r} has {len(stored)} bytes, which is no {dtype}{format_shape(shape)}")
+    elements = stored[:needed] != 0 if dtype.kind == "b" else stored[:needed].view(dtype)
+    return np.require(elements, requirements="A").reshape(shape)
+
+
+def _expand(stored: Array, dtype: np.dtype[Any], shape: Shape, name: str, positions: Array) -> Array:
+    elements = _decode(stored, dtype, positions.shape, name)
+    dense = np.zeros(shape, dtype)
+    dense.reshape(-1)[positions] = elements
+    return dense
+
+
+def _quantization(table: Any, dtype: np.dtype[Any], shape: Shape, packed_bits: int) -> Quantization | None:
+    if not table or dtype.kind not in "iu":
+        return None
+    kind = _QUANTIZATION_KINDS.get(table.DetailsType(), "unknown")
+    require(not table.DetailsType(), f"has {kind} scales, which nnrun does not support")
+    scales, zero_points = listed(table.ScaleAsNumpy()), listed(table.ZeroPointAsNumpy())
+    if scales in ([], [0]):
+        return None
+    # Published models give biases the axis of their weights.
+    axis = table.QuantizedDimension() if len(shape) > 1 and len(scales) > 1 else 0
+    zero_points = zero_points if len(zero_points) > 1 else (zero_points or [0]) * len(scales)
+    return checked_quantization(Quantization(tuple(scales), tuple(zero_points), axis, packed_bits), dtype, shape)
