@@ -7,7 +7,8 @@ from nnrun.runtime.entry import TensorInfo
 from nnrun.runtime.interpreter import Interpreter, OpResolverType, load_delegate
 from nnrun.runtime.model import Model, load
 from nnrun.runtime.session import Session
-from nnrun.support.report import LayerReport, Report, validate
+from nnrun.support.report import LayerReport, Report
+from nnrun.support.validation import validate
 
 __version__ = "0.1.0"
 __all__ = [

@@ -7,7 +7,7 @@ MOST_ELEMENTS = 1 << 31  # In one tensor.
 MOST_ARENA_BYTES = 8 << 30
 DEEPEST_NESTING = 32  # Of subgraphs.
 MOST_OPERATIONS = 250_000  # In one plan, counting a subgraph once for each place that calls it.
-MOST_TRIPS = 1_000_000  # Of one loop, unless it walks a longer axis of its inputs.
+MOST_ITERATIONS = 1_000_000  # Of one loop, unless it walks a longer axis of its inputs.
 
 
 def excess(shape: tuple[int, ...]) -> str:

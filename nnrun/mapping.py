@@ -24,6 +24,6 @@ def release(array: Any) -> None:
     shared = False
     while array is not None and not isinstance(array, mmap.mmap):
         shared = shared or getattr(array, "mode", None) in ("r", "r+", "w+")  # Other modes hold private changes.
-        array = array.obj if isinstance(array, memoryview) else getattr(array, "base", getattr(array, "owner", None))
+        array = array.obj if isinstance(array, memoryview) else getattr(array, "base", None)
     if (isinstance(array, MappedFile) or (array is not None and shared)) and hasattr(mmap, "MADV_DONTNEED"):
         array.madvise(mmap.MADV_DONTNEED)

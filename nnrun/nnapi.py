@@ -1,23 +1,22 @@
 """Builds an NNAPI model the way ANeuralNetworksModel does, and runs it."""
 
 import functools
-import json
 import operator
 import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
 
 from numpy.typing import ArrayLike
 
 from nnrun import data, formats
 from nnrun.errors import Arguments, InputError, NnrunError, Result
-from nnrun.formats.nnapi.document import TYPES, VERSION
-from nnrun.graph import Array, Operand, Shape, format_shape
+from nnrun.formats.nnapi.writer import DocumentWriter
+from nnrun.graph import Array, Operand, Shape, format_shape, tensor
 from nnrun.runtime import binding
 from nnrun.runtime.clipping import Clipping
 from nnrun.runtime.model import Model, load
-from nnrun.support.report import Survey, validate
+from nnrun.support.survey import Survey
+from nnrun.support.validation import validate
 
 
 def _explains_arguments(method: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
@@ -51,86 +50,50 @@ class ModelBuilder:
     """Types and operations go by their NNAPI names, with or without the prefix ANEURALNETWORKS_."""
 
     def __init__(self) -> None:
-        self._document: dict[str, Any] = {
-            "version": VERSION,
-            "operands": [],
-            "operations": [],
-            "inputs": [],
-            "outputs": [],
-        }
+        self._writer = DocumentWriter()
         self._content: bytes | None = None
         self._model: Model | None = None
 
-    def _editable(self, key: str) -> list[Any]:
+    @property
+    def _document(self) -> DocumentWriter:
         if self._content is not None:
             raise InputError("The model is finished, so it cannot change.")
-        return self._document[key]
-
-    def _operand(self, index: int) -> dict[str, Any]:
-        operands = self._editable("operands")
-        if not 0 <= index < len(operands):
-            raise InputError(f"There is no operand {index}; {len(operands)} have been added.")
-        return operands[index]
+        return self._writer
 
     @_explains_arguments
     def add_operand(self, type: str, dimensions: Sequence[int] = (), scale: float = 0, zero_point: int = 0) -> int:
         """Returns the operand's index. A dimension of 0 is open."""
-        type = str(type).removeprefix("ANEURALNETWORKS_")
-        if type not in TYPES:
-            raise InputError(f"There is no operand type {type!r}. The types are {', '.join(TYPES)}.")
-        operands = self._editable("operands")
-        operands.append(
-            {
-                "type": type,
-                "dimensions": _integers(dimensions),
-                "scale": float(scale),
-                "zero_point": operator.index(zero_point),
-                "lifetime": "temporary",
-            }
-        )
-        return len(operands) - 1
+        return self._document.add_operand(str(type), _integers(dimensions), float(scale), operator.index(zero_point))
 
     @_explains_arguments
     def set_operand_value(self, index: int, value: ArrayLike | None) -> None:
         """Make the operand a constant, given flat or in its own shape. None omits it."""
-        operand = self._operand(index)
         if value is None:
-            operand["lifetime"] = "no_value"
+            self._document.omit(index)
             return
+        dimensions = self._document.dimensions(index)
         array = binding.as_array(f"operand_{index}", value)
-        if array.dtype.kind not in "fiub" or (array.ndim > 1 and list(array.shape) != operand["dimensions"]):
+        if array.dtype.kind not in "fiub" or (array.ndim > 1 and list(array.shape) != dimensions):
             raise InputError(
-                f"Operand {index} takes numbers of shape {operand['dimensions']}, not {array.dtype}{list(array.shape)}."
+                f"Operand {index} takes numbers of shape {dimensions}, not {array.dtype}{list(array.shape)}."
             )
-        operand |= {"lifetime": "constant", "value": data.tensor_json(array.ravel())["values"]}
+        self._document.set_value(index, data.tensor_json(array.ravel())["values"])
 
     @_explains_arguments
     def set_operand_symm_per_channel_quant_params(self, index: int, channel_dim: int, scales: Sequence[float]) -> None:
-        self._operand(index)["channel_quant"] = {"dim": operator.index(channel_dim), "scales": list(map(float, scales))}
+        self._document.set_channel_scales(index, operator.index(channel_dim), list(map(float, scales)))
 
     @_explains_arguments
     def add_operation(self, type: str, inputs: Sequence[int], outputs: Sequence[int]) -> None:
-        entry = {
-            "type": str(type).removeprefix("ANEURALNETWORKS_"),
-            "inputs": _integers(inputs),
-            "outputs": _integers(outputs),
-        }
-        self._editable("operations").append(entry)
+        self._document.add_operation(str(type), _integers(inputs), _integers(outputs))
 
     @_explains_arguments
     def identify_inputs_and_outputs(self, inputs: Sequence[int], outputs: Sequence[int]) -> None:
-        for lifetime, indices in ("input", inputs), ("output", outputs):
-            self._editable(f"{lifetime}s")[:] = numbers = _integers(indices)
-            for index in numbers:
-                if self._operand(index)["lifetime"] in ("constant", "no_value"):
-                    raise InputError(f"Operand {index} has been given a value, so it cannot be an {lifetime}.")
-                self._operand(index)["lifetime"] = lifetime
+        self._document.identify(_integers(inputs), _integers(outputs))
 
     def finish(self) -> None:
         """Check the model's structure and shapes, and make it unchangeable. Unsupported operations are no error yet."""
-        if not self._editable("outputs"):
-            raise InputError("The model has no outputs. Call identify_inputs_and_outputs first.")
-        content = json.dumps(self._document).encode()
+        content = self._document.to_bytes()
         network = formats.read(content)
         survey = Survey(network)
         if not any(like.open_axes for like in network.graphs[0].inputs):
@@ -169,4 +132,4 @@ class ModelBuilder:
 
 
 def _stored(name: str, value: ArrayLike, like: Operand) -> Array:
-    return binding.convert(name, binding.as_array(name, value), Operand(like.dtype, like.shape), Clipping({}))
+    return binding.convert(name, binding.as_array(name, value), tensor(like.dtype, like.shape), Clipping({}))

@@ -1,6 +1,7 @@
 """Work spread over threads. Unlike the standard executors, it also serves a program whose main thread has ended."""
 
 import collections
+import os
 import queue
 import threading
 from collections.abc import Callable, Iterable, Iterator
@@ -44,3 +45,8 @@ def in_order(run: Callable[[Item], Result], items: Iterable[Item], threads: int,
             future.cancel()
         for _ in range(threads):
             jobs.put(None)
+
+
+def cores() -> int:
+    """That this process may run on."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -10,7 +10,7 @@ import pytest
 
 import nnrun
 from nnrun import formats
-from nnrun.backends.cpu.compiler import backend
+from nnrun.backends.cpu.compiler.symbols import outside_symbols
 from tests.harness import cases
 from tests.samples import saved
 from tools.builder import build, op, placeholder
@@ -76,7 +76,7 @@ def test_symbols_that_llvm_adds_are_found(triple):
     module = llvm.parse_assembly("define float @f(float %a, float %b) { %c = frem float %a, %b ret float %c }")
     module.triple = triple
     code = llvm.Target.from_triple(triple).create_target_machine(reloc="pic", codemodel="small").emit_object(module)
-    assert backend.outside_symbols(module, code) == ["fmodf"]
+    assert outside_symbols(module, code) == ["fmodf"]
 
 
 @pytest.mark.parametrize("has_room", [True, False])

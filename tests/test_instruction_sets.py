@@ -7,7 +7,9 @@ import sys
 
 import pytest
 
-from nnrun.backends.cpu import dots
+from nnrun.backends.cpu.kernels.dots import Instruction
+from nnrun.backends.cpu.lowering import dots
+from nnrun.backends.cpu.target import Target
 from tests.harness import assert_agrees, cases, given, quantized
 from tests.samples import ROOT
 from tools.builder.quantized import quantized_dense
@@ -23,12 +25,13 @@ def test_with_fewer_features(disabled):
     assert result.returncode == 0, result.stdout
 
 
-@pytest.mark.parametrize("dot", [dots.UNSIGNED_QUADS, dots.SIGNED_QUADS], ids=["vnni", "sdot"])
+@pytest.mark.parametrize("cpu", ["znver4", "cortex-a76"])
 @cases(
     int8=lambda: quantized_dense(quantized(7, 13), 19),
     uint8=lambda: quantized_dense(quantized(7, 13, dtype="uint8"), 19, weight_type="uint8"),
     hybrid=lambda: quantized_dense(given(7, 13), 19, asymmetric_quantize_inputs=True),
 )
-def test_packing_and_zero_points_for_instructions_that_this_cpu_may_lack(dot, case, monkeypatch):
-    monkeypatch.setattr(dots, "for_bytes", lambda *_: dot._replace(instruction="plain"))
+def test_packing_and_zero_points_for_instructions_that_this_cpu_may_lack(cpu, case, monkeypatch):
+    dot = dots.for_bytes(Target.named(cpu), one_row=False, symmetric_weights=False)
+    monkeypatch.setattr(dots, "for_bytes", lambda *_: dot._replace(instruction=Instruction.PLAIN))
     assert_agrees(case(), steps=1)

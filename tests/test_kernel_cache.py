@@ -7,19 +7,23 @@ import signal
 import subprocess
 import sys
 
+import llvmlite.binding as llvm
 import pytest
 
 import nnrun
-from nnrun.backends.cpu import cpu
 from nnrun.backends.cpu.abi import Kernel
-from nnrun.backends.cpu.compiler import backend, cache, loader
+from nnrun.backends.cpu.compiler import cache, loader
+from nnrun.backends.cpu.compiler.machine import target_machine
+from nnrun.backends.cpu.compiler.symbols import outside_symbols
+from nnrun.backends.cpu.kernels import matmul
+from nnrun.backends.cpu.target import Target
 from tests.samples import checked_json, saved
 from tools.builder import build, op, placeholder
 
 MODEL = build(op("SQUARE", placeholder(3)))
 PROGRAM = f"""
 import sys, nnrun
-print(nnrun.load({MODEL!r}).run([1, 2, 3])["output_0"].tolist(), "nnrun.backends.cpu.compiler.pool" in sys.modules)
+print(nnrun.load({MODEL!r}).run([1, 2, 3])["output_0"].tolist(), "nnrun.backends.cpu.compiler.processes" in sys.modules)
 assert "numba" not in sys.modules
 """
 COMPILED, LOADED = "[1.0, 4.0, 9.0] True\n", "[1.0, 4.0, 9.0] False\n"
@@ -78,7 +82,7 @@ def test_a_doubtful_entry_is_replaced(warm, harm):
 
 
 def test_other_cpu_features_get_entries_of_their_own(warm):
-    feature = next(name[1:] for name in ("+avx2", "+dotprod", "+crc", "+sse4.2") if name in cpu.host().features)
+    feature = next(name[1:] for name in ("+avx2", "+dotprod", "+crc", "+sse4.2") if name in Target.host().features)
     assert answer(warm, environment={"NNRUN_DISABLE_FEATURES": feature}) == COMPILED
 
 
@@ -103,14 +107,15 @@ def test_eight_first_runs_at_once(tmp_path):
 
 
 def test_a_symbol_that_the_process_lacks_is_an_error(tmp_path, monkeypatch):
-    module = backend.llvm.parse_assembly("declare void @absent()\ndefine void @f() {\ncall void @absent()\nret void\n}")
-    code, kernel = cpu.host().target_machine().emit_object(module), Kernel("test.needy")
+    module = llvm.parse_assembly("declare void @absent()\ndefine void @f() {\ncall void @absent()\nret void\n}")
+    code = target_machine(Target.host()).emit_object(module)
+    kernel = Kernel(matmul.pack(99))
     monkeypatch.setenv("NNRUN_CACHE_DIR", str(tmp_path))
     cache.store(
-        cache.symbol_of(kernel), cache.Compiled(code, backend.outside_symbols(backend.llvm.parse_assembly(""), code))
+        cache.symbol_of(kernel, Target.host()), cache.Compiled(code, outside_symbols(llvm.parse_assembly(""), code))
     )
     with pytest.raises(nnrun.RunError, match="needs the symbol absent"):
-        loader.addresses_of([kernel])
+        loader.addresses_of([kernel], Target.host())
 
 
 def test_the_cache_command(tmp_path, cli, monkeypatch):

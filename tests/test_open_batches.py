@@ -124,11 +124,11 @@ def test_random_graphs(first_seed):
     x, divided = np.random.default_rng(0).normal(size=(ROWS, 2, 2)), []
     for seed in range(first_seed, first_seed + 400):
         content = random_model(seed)
-        engine = nnrun.load(content).engine
-        if engine.call_bytes((x.shape,)):
+        analysis = nnrun.load(content).engine.analysis
+        if analysis.call_bytes((x.shape,)):
             divided.append(is_divided(content, x))
         else:
-            assert not engine.can_split(((1, 2, 2),)), seed
+            assert not analysis.can_split(((1, 2, 2),)), seed
     assert min(divided.count(True), divided.count(False)) > 80
 
 

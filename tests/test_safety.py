@@ -41,14 +41,14 @@ def test_kernels_keep_to_their_operands_on_random_shapes():
 
 PLANTED = """
 import nnrun
-from nnrun.backends.cpu.assembler import Assembler
+from nnrun.schedule.writer import ScheduleWriter
 from tools.builder import build, op, placeholder
 
-def call(self, kernel, *settings, honest=Assembler.call, **arguments):
+def call(self, kernel, honest=ScheduleWriter.call, **arguments):
     arguments["{name}"] = arguments["x"].restrided({shape}, arguments["x"].strides)
-    honest(self, kernel, *settings, **arguments)
+    honest(self, kernel, **arguments)
 
-Assembler.call = call
+ScheduleWriter.call = call
 nnrun.load(build(op("SOFTMAX", placeholder(4, 8), beta=1.0))).run([[0] * 8] * 4)
 """
 

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import nnrun
-from nnrun.backends.cpu import cpu
+from nnrun.schedule.steps import Parallel, walk
 from tests.harness import cases, given, quantized
 from tests.samples import WAVEFORM
 from tools.builder import build, op
@@ -22,8 +22,8 @@ LARGE = build(dense(given(64, 256), 256))
 
 @pytest.fixture(autouse=True)
 def more_threads_than_cores(monkeypatch):
-    real = cpu.cores()
-    monkeypatch.setattr(cpu, "cores", lambda: 2 * real + 3)
+    real = nnrun.workers.cores()
+    monkeypatch.setattr(nnrun.workers, "cores", lambda: 2 * real + 3)
 
 
 def workers():
@@ -45,7 +45,8 @@ def test_results_do_not_depend_on_the_number_of_threads(case):
     expected = alone.run(inputs)
     for threads in 2, 3, 5:
         model = nnrun.load(content, threads=threads)
-        assert model.engine.plan(model.engine.stored_shapes, 0)[0].forks
+        schedule = model.engine.plan(model.engine.analysis.stored_shapes).schedule
+        assert any(isinstance(step, Parallel) for step in walk(schedule.steps))
         for _ in range(20):
             np.testing.assert_equal(model.run(inputs), expected)
 

@@ -9,50 +9,34 @@ import re
 import sys
 from collections.abc import Iterator
 
-import llvmlite.binding as llvm
+from nnrun import formats
+from nnrun.backends.cpu.backend import CpuBackend
+from nnrun.backends.cpu.compiler.machine import target_machine
+from nnrun.backends.cpu.encoding import encode
+from nnrun.backends.cpu.target import Target
+from nnrun.backends.reference import ReferenceBackend
+from nnrun.runtime.engine import Engine
+from nnrun.runtime.settings import Settings
 
-import nnrun
-from nnrun.backends.cpu import cpu
-
-ARM, X86 = "aarch64-unknown-linux-gnu", "x86_64-unknown-linux-gnu"
-AVX2 = ("avx", "avx2", "fma")
-CPUS = {
-    "cortex-a53": (ARM, ()),
-    "cortex-a76": (ARM, ("dotprod",)),
-    "haswell": (X86, AVX2),
-    "znver4": (X86, (*AVX2, "avx512f", "avx512bw", "avx512vnni")),
-    "icelake-server": (X86, (*AVX2, "avx512f", "avx512bw", "avx512vnni")),
-}
 _LOOP = re.compile(r"^(\.LBB\w+):\n((?:(?!\.LBB\w+:).*\n)*?.*\1\n)", re.MULTILINE)
 
 
-def pretend(name: str) -> None:
-    """Lower and compile for another CPU. Kernels can then be read, but not run."""
-    llvm.initialize_all_targets()
-    llvm.initialize_all_asmprinters()
-    triple, features = CPUS[name]
-    other = cpu.Cpu(triple, name, frozenset(f"+{feature}" for feature in features))
-    cpu.host = lambda: other  # type: ignore[assignment]
-
-
-def inner_loops(path: str) -> Iterator[tuple[str, list[str]]]:
+def inner_loops(path: str, target: Target) -> Iterator[tuple[str, list[str]]]:
     """Each loop that has no other inside it: its kernel's name, and its instructions."""
     os.environ["NUMBA_OPT"] = "0"
-    from nnrun.backends.cpu.compiler import backend, frontend  # numba reads its settings when it is imported.
+    from nnrun.backends.cpu.compiler.codegen import optimised_module  # numba reads its settings when it is imported.
 
-    engine = nnrun.load(path).engine
-    plan = engine.lower(engine.specialise(engine.stored_shapes)[0])
-    for kernel in dict.fromkeys(plan.kernels.values()):
-        if not kernel.name.startswith("control."):
-            module = backend.optimise(frontend.translate(kernel, "kernel"), cpu.host())
-            for _, body in _LOOP.findall(cpu.host().target_machine().emit_assembly(module)):
-                yield (
-                    kernel.name,
-                    [" ".join(line.split()) for line in body.splitlines() if not line.strip().startswith(".")],
-                )
+    network = formats.read(path)
+    engine = Engine(network, network.graphs[0], Settings(), CpuBackend(target, ReferenceBackend()))
+    schedule = engine.plan(engine.analysis.stored_shapes).schedule
+    for kernel in dict.fromkeys(encode(schedule, check_bounds=False).kernels.values()):
+        if kernel.parameters:  # The others only steer the program.
+            assembly = target_machine(target).emit_assembly(optimised_module(kernel, "kernel", target))
+            for _, body in _LOOP.findall(assembly):
+                lines = [" ".join(line.split()) for line in body.splitlines()]
+                yield kernel.code.name, [line for line in lines if not line.startswith(".")]
 
 
 if __name__ == "__main__":
-    if len(sys.argv) > 2:
-        pretend(sys.argv[2])
-    print(json.dumps(list(inner_loops(sys.argv[1])), indent=1))
+    chosen = Target.named(sys.argv[2]) if len(sys.argv) > 2 else Target.host()
+    print(json.dumps(list(inner_loops(sys.argv[1], chosen)), indent=1))

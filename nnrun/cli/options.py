@@ -99,7 +99,9 @@ def _read(model: nnrun.Model, file: str, like: Operand, options: data.ReadOption
         stated = readable_metadata(model, str).of(like)
         if any(stated.mean) or set(stated.deviation) - {1}:
             remark(f"The model declares a mean and a deviation, and {file} is taken as already normalised by them.")
-    options = dataclasses.replace(options, declared=declared, quantized_as=model.engine.quantized_inside.get(like))
+    options = dataclasses.replace(
+        options, declared=declared, quantized_as=model.engine.analysis.quantized_inside.get(like)
+    )
     return data.read_input(file, like, options)
 
 

@@ -1,23 +1,24 @@
-"""From a file to a Network. Nothing else knows a file format."""
+"""The file formats. Nothing else parses a file, or knows where an operator has which operand."""
 
 import contextlib
 import os
-from typing import Any
 
 from nnrun.errors import InputError, ModelError, explains_memory
 from nnrun.formats import foreign, nnapi, tflite
-from nnrun.graph import Network
+from nnrun.formats.roles import Role
+from nnrun.graph import Format, Layer, Network
+from nnrun.graph.network import Content
 from nnrun.mapping import mapped_copy
 
-Source = str | os.PathLike[str] | bytes | bytearray | memoryview
+ModelSource = str | os.PathLike[str] | bytes | bytearray | memoryview
 LARGEST_READ_FILE = 64 << 20
 
 
-def describe(source: Source) -> str:
+def name_of(source: ModelSource) -> str:
     return os.fspath(source) if isinstance(source, str | os.PathLike) else "The model"
 
 
-def _contents(path: str | os.PathLike[str]) -> Any:
+def _contents(path: str | os.PathLike[str]) -> Content:
     """A copy, so that the model outlives any change to its file."""
     with open(path, "rb") as file:
         if os.fstat(file.fileno()).st_size > LARGEST_READ_FILE:
@@ -28,13 +29,13 @@ def _contents(path: str | os.PathLike[str]) -> Any:
 
 
 @explains_memory
-def read(source: Source) -> Network:
+def read(source: ModelSource) -> Network:
     if not isinstance(source, str | os.PathLike | bytes | bytearray | memoryview):
         raise InputError(f"A model is given as a path or as bytes, not as {type(source).__name__}.")
     try:
         content = _contents(source) if isinstance(source, str | os.PathLike) else bytes(source)
     except OSError as error:
-        raise ModelError(f"Cannot read {describe(source)}: {error.strerror}.") from None
+        raise ModelError(f"Cannot read {name_of(source)}: {error.strerror}.") from None
     try:
         if tflite.recognises(content):
             return tflite.read(content)
@@ -42,4 +43,9 @@ def read(source: Source) -> Network:
             return nnapi.read(content)
         raise ModelError(foreign.identify(content))
     except ModelError as error:
-        raise ModelError(f"{describe(source)} {error}.") from None
+        raise ModelError(f"{name_of(source)} {error}.") from None
+
+
+def roles_of(network: Network, layer: Layer) -> tuple[Role, ...]:
+    """What each of a layer's inputs is for."""
+    return (tflite if network.format is Format.TFLITE else nnapi).roles_of(layer)

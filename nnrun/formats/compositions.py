@@ -6,46 +6,49 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from nnrun.expr import Function, functions
 from nnrun.formats.emitter import REAL, Emitter
-from nnrun.graph import Operand, Quantization, constant
-from nnrun.ops.base import INDEX, require, require_type
+from nnrun.graph import Operand, Quantization, constant, require, tensor
+from nnrun.graph.types import INDEX
 from nnrun.ops.blocks import SpaceToBatch
+from nnrun.ops.checks import require_type
 from nnrun.ops.elementwise import Cast, Elementwise
+from nnrun.ops.normalisation import IntegerSoftmax
 from nnrun.ops.padding import Pad
 from nnrun.ops.quantization import round_away
-from nnrun.ops.reductions import IntegerSoftmax, Reduce
+from nnrun.ops.reductions import Reduce, Reduction
 from nnrun.ops.scatter import Segments
 
 _LEAST_NORM = 1e-6
-_WIDE = Operand(np.dtype(np.int64), ())
+_WIDE = tensor(np.int64)
 
 
 def leaky_relu(emitter: Emitter, x: Operand, slope: float) -> None:
     """PRELU with one slope. On integers that is a single step, of just the slope's size."""
     alpha = constant(slope, np.float32)
     if x.is_quantized:
-        alpha = Operand(
-            np.dtype(np.int8), (), Quantization((abs(slope),), (0,)), np.array(math.copysign(1, slope), np.int8)
-        )
-    emitter.emit(Elementwise("prelu"), [x, alpha])
+        alpha = constant(math.copysign(1, slope), np.int8, Quantization((abs(slope),), (0,)))
+    emitter.emit(Elementwise(functions.prelu), [x, alpha])
 
 
 def add_all(emitter: Emitter, terms: Sequence[Operand]) -> None:
     require(len(terms) > 1, "it has fewer than two inputs")
     *others, last = map(emitter.real, terms)
-    total = functools.reduce(functools.partial(emitter.derive, Elementwise("add")), others)
-    emitter.emit(Elementwise("add"), [total, last])
+    total = functools.reduce(functools.partial(emitter.derive, Elementwise(functions.add)), others)
+    emitter.emit(Elementwise(functions.add), [total, last])
 
 
 def l2_normalization(emitter: Emitter, x: Operand, axis: int = -1) -> None:
     if x.is_quantized:  # The scale cancels, and integers add up alike in any order.
-        x = _apply(emitter, "subtract", emitter.derive(Cast(), x, like=_WIDE), constant(x.zero_point, _WIDE.dtype))
+        x = _apply(
+            emitter, functions.subtract, emitter.derive(Cast(), x, like=_WIDE), constant(x.zero_point, _WIDE.dtype)
+        )
     x = emitter.real(x)
-    energy = emitter.derive(Reduce("sum", keep_dims=True), _apply(emitter, "square", x), constant(axis))
+    energy = emitter.derive(Reduce(Reduction.SUM, keep_dims=True), _apply(emitter, functions.square, x), constant(axis))
     if x.dtype == _WIDE.dtype:
         x, energy = (emitter.derive(Cast(), integers, like=REAL) for integers in (x, energy))
-    norm = _apply(emitter, "maximum", _apply(emitter, "sqrt", energy), _LEAST_NORM)
-    emitter.emit(Elementwise("divide"), [x, norm])
+    norm = _apply(emitter, functions.maximum, _apply(emitter, functions.sqrt, energy), _LEAST_NORM)
+    emitter.emit(Elementwise(functions.divide), [x, norm])
 
 
 def log_softmax(emitter: Emitter, x: Operand, axis: int = -1) -> None:
@@ -53,9 +56,9 @@ def log_softmax(emitter: Emitter, x: Operand, axis: int = -1) -> None:
         emitter.emit(IntegerSoftmax(1, logarithm=True), [x])
         return
     x = emitter.real(x)
-    x = _apply(emitter, "subtract", x, emitter.derive(Reduce("max", keep_dims=True), x, constant(axis)))
-    total = emitter.derive(Reduce("sum", keep_dims=True), _apply(emitter, "exp", x), constant(axis))
-    emitter.emit(Elementwise("subtract"), [x, _apply(emitter, "log", total)])
+    x = _apply(emitter, functions.subtract, x, emitter.derive(Reduce(Reduction.MAX, keep_dims=True), x, constant(axis)))
+    total = emitter.derive(Reduce(Reduction.SUM, keep_dims=True), _apply(emitter, functions.exp, x), constant(axis))
+    emitter.emit(Elementwise(functions.subtract), [x, _apply(emitter, functions.log, total)])
 
 
 def fake_quantization(emitter: Emitter, x: Operand, low: float, high: float, bits: int, narrow: bool) -> None:
@@ -66,10 +69,12 @@ def fake_quantization(emitter: Emitter, x: Operand, low: float, high: float, bit
         step = (np.float32(high) - np.float32(low)) / steps
         below_zero = np.clip(round_away(-np.float32(low) / step), 0, steps)
         first, last, density = -below_zero * step, (steps - below_zero) * step, 1 / step
-    x = _apply(emitter, "minimum", _apply(emitter, "maximum", emitter.real(x), first), last)
-    x = _apply(emitter, "multiply", _apply(emitter, "subtract", x, first), density)
-    x = _apply(emitter, "multiply", _apply(emitter, "floor", _apply(emitter, "add", x, 0.5)), step)
-    emitter.emit(Elementwise("add"), [x, constant(first, np.float32)])
+    x = _apply(emitter, functions.minimum, _apply(emitter, functions.maximum, emitter.real(x), first), last)
+    x = _apply(emitter, functions.multiply, _apply(emitter, functions.subtract, x, first), density)
+    x = _apply(
+        emitter, functions.multiply, _apply(emitter, functions.floor, _apply(emitter, functions.add, x, 0.5)), step
+    )
+    emitter.emit(Elementwise(functions.add), [x, constant(first, np.float32)])
 
 
 def space_to_batch(emitter: Emitter, x: Operand, block: Operand, paddings: Operand) -> None:
@@ -79,13 +84,13 @@ def space_to_batch(emitter: Emitter, x: Operand, block: Operand, paddings: Opera
 
 def segment_sum(emitter: Emitter, x: Operand, segments: Operand) -> None:
     """The highest segment number sets the length of the result."""
-    highest = emitter.derive(Reduce("max", keep_dims=False), segments, constant(0))
+    highest = emitter.derive(Reduce(Reduction.MAX, keep_dims=False), segments, constant(0))
     require_type(segments, INDEX, "segment numbers")
     one, zero = constant(1, segments.dtype), constant(0, segments.dtype)
-    count = _apply(emitter, "maximum", _apply(emitter, "add", highest, one), zero)
-    emitter.emit(Segments("add"), [x, segments, count])
+    count = _apply(emitter, functions.maximum, _apply(emitter, functions.add, highest, one), zero)
+    emitter.emit(Segments(Reduction.SUM), [x, segments, count])
 
 
-def _apply(emitter: Emitter, function: str, *arguments: Operand | float) -> Operand:
+def _apply(emitter: Emitter, function: Function, *arguments: Operand | float) -> Operand:
     operands = (x if isinstance(x, Operand) else constant(x, np.float32) for x in arguments)
     return emitter.derive(Elementwise(function), *operands)

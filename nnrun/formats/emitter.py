@@ -4,18 +4,20 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from nnrun.graph import ABSENT, Layer, Operand, Operation
-from nnrun.ops.base import Operator, Refusal, operation
+from nnrun.expr import functions
+from nnrun.graph import ABSENT, Layer, Node, Operand, Operator, Refusal, tensor
+from nnrun.ops.base import operation
 from nnrun.ops.convolution import Convolution
-from nnrun.ops.elementwise import FUNCTIONS, Cast, Elementwise
+from nnrun.ops.elementwise import Cast, Elementwise
 from nnrun.ops.integer_elementwise import IntegerArithmetic, IntegerPrelu, LookUp
 from nnrun.ops.joins import Join
 from nnrun.ops.matrix import BatchMatmul, FullyConnected
+from nnrun.ops.normalisation import IntegerSoftmax, Softmax
 from nnrun.ops.quantization import Dequantize, Quantize
 from nnrun.ops.recurrent import Recurrent
-from nnrun.ops.reductions import IntegerSoftmax, IntegerSum, Reduce, Softmax
+from nnrun.ops.reductions import IntegerSum, Reduce, Reduction
 
-REAL = Operand(np.dtype(np.float32), ())
+REAL = tensor(np.float32)
 
 
 class Emitter:
@@ -23,7 +25,7 @@ class Emitter:
         self.layer = layer
         self.given: Sequence[Operand] = layer.inputs
         self.wanted: Sequence[Operand] = layer.outputs
-        self.operations: list[Operation] = []
+        self.operations: list[Node] = []
 
     def inputs(self, *counts: int) -> list[Operand]:
         """The layer's inputs, padded to the largest of the allowed counts."""
@@ -48,7 +50,7 @@ class Emitter:
         if operator.needs_real_values or _has_offset_weights(operator, inputs):
             inputs = list(map(self.real, inputs))
         results = outputs
-        if operator.needs_real_values or isinstance(operator, IntegerSoftmax):
+        if operator.gives_real_values:
             results = [REAL.with_shape(()) if _stands_for_float32(output) else output for output in outputs]
         self.operations.append(operation(operator, inputs, results, self.layer))
         for result, output in zip(results, outputs, strict=True):
@@ -88,12 +90,12 @@ def _integer_form(operator: Operator, inputs: Sequence[Operand]) -> Operator:
     if isinstance(operator, Elementwise):
         if operator.function in IntegerArithmetic.FUNCTIONS:
             return IntegerArithmetic(operator.function, operator.activation)
-        if operator.function == "prelu":
+        if operator.function is functions.prelu:
             return IntegerPrelu(operator.function, operator.activation)
-        if FUNCTIONS[operator.function].arity == len(inputs) == 1 and "float32" in operator.types:
-            return LookUp(operator)
-    if isinstance(operator, Reduce) and operator.function in ("sum", "mean"):
-        return IntegerSum(operator.function, operator.keep_dims)
+        if operator.function.arity == len(inputs) == 1 and "float32" in operator.function.elements:
+            return LookUp(operator.function, operator.activation)
+    if isinstance(operator, Reduce) and operator.reduction in (Reduction.SUM, Reduction.MEAN):
+        return IntegerSum(operator.reduction, operator.keep_dims)
     if type(operator) is Softmax:
         return IntegerSoftmax(operator.beta)
     return operator

@@ -2,6 +2,8 @@
 
 import re
 
+from nnrun.graph.network import Content
+
 _CONVERT = "convert it to TFLite first"
 # The first that matches the start of the file counts.
 _KINDS = (
@@ -25,7 +27,7 @@ _KINDS = (
 )
 
 
-def identify(content: bytes) -> str:
+def identify(content: Content) -> str:
     start = content[:512]
     found = (meaning for pattern, meaning in _KINDS if re.match(pattern, start, re.DOTALL))
     return next(found, "is not a TFLite model, since it lacks the identifier TFL3, nor an NNAPI model in JSON")

@@ -1,16 +1,36 @@
 """The image layers that TFLite and NNAPI define alike."""
 
+import enum
+
+from nnrun.expr import functions
+from nnrun.expr.activations import Activation
 from nnrun.formats.emitter import Emitter
 from nnrun.graph import Operand
 from nnrun.ops.elementwise import Elementwise
 from nnrun.ops.pooling import Pool
+from nnrun.ops.reductions import Reduction
+from nnrun.ops.windows import Pair, Windows
 
 
-def pool(emitter: Emitter, operator: Pool, x: Operand, output: Operand) -> None:
-    """Besides the functions that Pool has, this takes "rms"."""
-    if operator.function != "rms":
-        emitter.emit(operator, [x], [output])
-        return
-    squares = emitter.derive(Elementwise("square"), emitter.real(x))
-    means = emitter.derive(Pool("mean", operator.size, operator.windows), squares)
-    emitter.emit(Elementwise("sqrt", operator.activation), [means], [output])
+class Pooling(enum.Enum):
+    MAX = enum.auto()
+    MEAN = enum.auto()
+    ROOT_MEAN_SQUARE = enum.auto()
+
+
+def pool(
+    emitter: Emitter,
+    pooling: Pooling,
+    size: Pair,
+    windows: Windows,
+    activation: Activation,
+    x: Operand,
+    output: Operand,
+) -> None:
+    if pooling is Pooling.ROOT_MEAN_SQUARE:
+        squares = emitter.derive(Elementwise(functions.square), emitter.real(x))
+        means = emitter.derive(Pool(Reduction.MEAN, size, windows), squares)
+        emitter.emit(Elementwise(functions.sqrt, activation), [means], [output])
+    else:
+        reduction = Reduction.MAX if pooling is Pooling.MAX else Reduction.MEAN
+        emitter.emit(Pool(reduction, size, windows, activation), [x], [output])

@@ -5,15 +5,18 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nnrun.expr import functions
+from nnrun.expr.activations import Activation
 from nnrun.formats.emitter import Emitter
-from nnrun.graph import ABSENT, Operand, constant
-from nnrun.ops.base import FLOAT, require, require_rank, require_same_type, require_type
+from nnrun.graph import ABSENT, Operand, constant, require
+from nnrun.graph.types import FLOAT
+from nnrun.ops.checks import require_rank, require_same_type, require_type
 from nnrun.ops.elementwise import Elementwise
 from nnrun.ops.joins import Concatenate
-from nnrun.ops.lstm import GATE_NAMES, Gate, Lstm, LstmParts
+from nnrun.ops.lstm import Gate, GateKind, Lstm, LstmParts
 from nnrun.ops.matrix import FullyConnected
-from nnrun.ops.recurrent import Layout
-from nnrun.ops.reductions import Reduce
+from nnrun.ops.recurrent import SequenceLayout
+from nnrun.ops.reductions import Reduce, Reduction
 from nnrun.ops.rnn import Rnn
 from nnrun.ops.shapes import ZerosLike
 from nnrun.ops.views import Reshape, Reverse, StridedSlice
@@ -21,15 +24,15 @@ from nnrun.ops.views import Reshape, Reverse, StridedSlice
 NO_NORMS = (ABSENT,) * 4
 
 
-def sequence_layout(time_major: object) -> Layout:
-    return Layout.TIME_MAJOR if time_major else Layout.BATCH_MAJOR
+def sequence_layout(time_major: object) -> SequenceLayout:
+    return SequenceLayout.TIME_MAJOR if time_major else SequenceLayout.BATCH_MAJOR
 
 
 def lstm_parts(x: Operand, weights: Sequence[Operand], state: Sequence[Operand], norms: Sequence[Operand]) -> LstmParts:
     """`weights` is 4 input, 4 recurrent, 3 peephole and 4 bias tensors, then the projection and its bias."""
     peepholes = [*weights[8:10], ABSENT, weights[10]]
     gates = map(Gate, weights[0:4], weights[4:8], peepholes, weights[11:15], norms)
-    return LstmParts(x, state[0], state[1], weights[15], weights[16], dict(zip(GATE_NAMES, gates, strict=True)))
+    return LstmParts(x, state[0], state[1], weights[15], weights[16], dict(zip(GateKind, gates, strict=True)))
 
 
 def with_real_vectors(emitter: Emitter, parts: LstmParts) -> LstmParts:
@@ -97,7 +100,7 @@ def svdf(
     emitter: Emitter,
     inputs: Sequence[Operand],
     rank: int,
-    activation: str,
+    activation: Activation,
     output: Operand,
     next_memory: Operand,
     asymmetric: bool = False,
@@ -131,7 +134,9 @@ def svdf(
         kept = derive(Concatenate(-1), times(window, 1, length), derive(ZerosLike(), response))
     emitter.emit(Reshape(), [kept, constant([-1, filters * length])], [next_memory])
     terms = derive(
-        Reshape(), derive(Elementwise("multiply"), window, time_weights), constant([-1, filters // rank, rank * length])
+        Reshape(),
+        derive(Elementwise(functions.multiply), window, time_weights),
+        constant([-1, filters // rank, rank * length]),
     )
-    sums = derive(Reduce("sum", keep_dims=False), terms, constant([-1]))
-    emitter.emit(Elementwise("add", activation), [sums, bias or constant(0, x.dtype)], [output])
+    sums = derive(Reduce(Reduction.SUM, keep_dims=False), terms, constant([-1]))
+    emitter.emit(Elementwise(functions.add, activation), [sums, bias or constant(0, x.dtype)], [output])

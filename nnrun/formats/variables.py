@@ -3,17 +3,18 @@
 from collections.abc import Sequence
 
 from nnrun.errors import RunError
-from nnrun.graph import ABSENT, Graph, Operand, Variable
+from nnrun.graph import ABSENT, Graph, Operand, Variable, constant
 from nnrun.ops.control import Initialise
 from nnrun.ops.reference import Reference
-from nnrun.ops.state import Handle, State
+from nnrun.ops.state import State
+from nnrun.ops.variables import Handle
 
 
 def resource_variables(graphs: Sequence[Graph]) -> dict[str, Variable]:
     operators = [node.operator for graph in graphs for node in graph.operations]
     names = dict.fromkeys(operator.name for operator in operators if isinstance(operator, Handle))
     state = State({name: Variable(name, ABSENT) for name in names})
-    for graph in dict.fromkeys(operator.graphs[0] for operator in operators if isinstance(operator, Initialise)):
+    for graph in dict.fromkeys(operator.graph for operator in operators if isinstance(operator, Initialise)):
         try:
             Reference(state).run(graph, [])
         except RunError:
@@ -21,6 +22,6 @@ def resource_variables(graphs: Sequence[Graph]) -> dict[str, Variable]:
 
     def initial(name: str) -> Operand:
         value = state.value(name)
-        return ABSENT if value is None else Operand(value.dtype, value.shape, data=value)
+        return ABSENT if value is None else constant(value, value.dtype)
 
     return {name: Variable(name, initial(name)) for name in names}

@@ -1,24 +1,48 @@
-"""The model as immutable data. Nothing here knows what an operator does."""
+"""The model as immutable data, and the interface that every operator has."""
 
-from nnrun.graph.network import Graph, Layer, Network, Operation, Signature, Variable
-from nnrun.graph.operand import ABSENT, Array, NotConstantError, Operand, Quantization, constant
+from nnrun.graph.axes import Axes, Flattened, ParallelAxis, ShapeEntry
+from nnrun.graph.dispatch import Dispatch
+from nnrun.graph.network import Format, Network, Signature, Variable
+from nnrun.graph.operand import ABSENT, NotConstantError, Operand, constant, tensor
+from nnrun.graph.operation import Graph, Layer, Location, Node, Operation, Operator, applies
+from nnrun.graph.refusal import Refusal, require
 from nnrun.graph.shape import OpenShape, Shape, correct_dimensions, format_shape
+from nnrun.graph.types import Array, DType, Quantization, Resource, Tensor, TensorList, Type, Unsupported
 
 __all__ = [
     "ABSENT",
     "Array",
+    "Axes",
+    "DType",
+    "Dispatch",
+    "Flattened",
+    "Format",
     "Graph",
     "Layer",
+    "Location",
     "Network",
+    "Node",
     "NotConstantError",
     "OpenShape",
     "Operand",
     "Operation",
+    "Operator",
+    "ParallelAxis",
     "Quantization",
+    "Refusal",
+    "Resource",
     "Shape",
+    "ShapeEntry",
     "Signature",
+    "Tensor",
+    "TensorList",
+    "Type",
+    "Unsupported",
     "Variable",
+    "applies",
     "constant",
     "correct_dimensions",
     "format_shape",
+    "require",
+    "tensor",
 ]

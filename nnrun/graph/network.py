@@ -1,48 +1,19 @@
-"""Operations, the graphs that they form, and the whole network of a file."""
+"""The whole network of a file."""
 
+import enum
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
 
 from nnrun.graph.operand import Operand
+from nnrun.graph.operation import Graph, Layer
+from nnrun.mapping import MappedFile
+
+Content = bytes | MappedFile
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Layer:
-    """An operator as the file has it: what reports and errors speak of."""
-
-    subgraph: int
-    index: int
-    name: str
-    version: int = 1
-    inputs: tuple[Operand, ...] = ()
-    outputs: tuple[Operand, ...] = ()
-
-    def __str__(self) -> str:
-        return f"layer {self.index} ({self.name})" + (f" of subgraph {self.subgraph}" if self.subgraph else "")
-
-
-@dataclass(frozen=True, slots=True, eq=False)
-class Operation:
-    """An operator applied to operands. One layer may become several operations."""
-
-    operator: Any  # An `nnrun.ops.Operator`.
-    inputs: tuple[Operand, ...]
-    outputs: tuple[Operand, ...]
-    layer: Layer
-
-    @property
-    def output(self) -> Operand:
-        return self.outputs[0]
-
-
-@dataclass(frozen=True, slots=True, eq=False)
-class Graph:
-    """Operations in the order in which they run."""
-
-    inputs: tuple[Operand, ...]
-    outputs: tuple[Operand, ...]
-    operations: tuple[Operation, ...]
+class Format(enum.Enum):
+    TFLITE = enum.auto()
+    NNAPI = enum.auto()
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -66,7 +37,8 @@ class Signature:
 class Network:
     """Everything that a reader takes from a file."""
 
-    content: Any  # The file's bytes.
+    format: Format
+    content: Content
     graphs: tuple[Graph, ...]
     tensors: tuple[tuple[Operand, ...], ...]  # For each subgraph, by the file's own numbers.
     layers: tuple[Layer, ...]
@@ -75,4 +47,3 @@ class Network:
     state_tensors: Mapping[Operand, str] = field(default_factory=dict)  # Those that stand for a variable.
     # Inputs of subgraph 0 that LiteRT overwrites during a call, each with what it then holds.
     overwritten: Mapping[Operand, Operand] = field(default_factory=dict)
-    format: str = "tflite"  # Or "nnapi".

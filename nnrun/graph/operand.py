@@ -1,60 +1,65 @@
-"""Operands: the tensors that flow between operations."""
+"""Operands: the values that flow between operations."""
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import SupportsIndex
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from nnrun.graph.shape import OpenShape, Shape, format_shape
-
-Array = np.ndarray[Any, np.dtype[Any]]
+from nnrun.graph.types import Array, DType, Quantization, Tensor, Type
 
 
 class NotConstantError(Exception):
     """An operand's value was asked for, but exists only at run time."""
 
 
-@dataclass(frozen=True, slots=True)
-class Quantization:
-    """real = scale * (stored - zero point), for the whole tensor or for each index of `axis`."""
-
-    scales: tuple[float, ...]
-    zero_points: tuple[int, ...]
-    axis: int = 0
-    packed_bits: int = 0  # For weights that the file stores in fewer bits than their type here.
-
-    @property
-    def per_channel(self) -> bool:
-        return len(self.scales) > 1
-
-
 @dataclass(frozen=True, slots=True, eq=False, weakref_slot=True)
 class Operand:
-    """A tensor, written once. Operands compare by identity."""
+    """A value that is written once. Operands compare by identity."""
 
-    dtype: np.dtype[Any]
-    shape: Shape
-    quantization: Quantization | None = None
-    data: Array | None = None
+    type: Type
+    data: Array | None = None  # Of a constant.
     name: str = ""
-    open_axes: tuple[int, ...] = ()  # Where `shape` holds only the file's placeholder.
     dynamic: bool = False  # The shape depends on data, so no plan can know it.
 
     def __bool__(self) -> bool:
         return self is not ABSENT
 
     def __str__(self) -> str:
-        return f"{self.dtype}{format_shape(self.open_shape)}" if self else "-"
+        return f"{self.type.name}{format_shape(self.open_shape)}" if self else "-"
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[object, ...]:
+        return object.__reduce_ex__(self, protocol) if self else "ABSENT"
+
+    @property
+    def is_tensor(self) -> bool:
+        return isinstance(self.type, Tensor)
+
+    @property
+    def dtype(self) -> DType:
+        return self.type.dtype
+
+    @property
+    def shape(self) -> Shape:
+        return self.type.shape
+
+    @property
+    def quantization(self) -> Quantization | None:
+        return self.type.quantization
+
+    @property
+    def open_axes(self) -> tuple[int, ...]:
+        return self.type.open_axes
 
     @property
     def rank(self) -> int:
-        return len(self.shape)
+        return len(self.type.shape)
 
     @property
     def size(self) -> int:
-        return math.prod(self.shape)
+        return math.prod(self.type.shape)
 
     @property
     def open_shape(self) -> OpenShape:
@@ -69,7 +74,11 @@ class Operand:
     @property
     def is_quantized(self) -> bool:
         """Whether it holds real numbers in 8 or 16 bits."""
-        return self.quantization is not None and self.dtype.itemsize <= 2
+        return self.type.quantization is not None and self.type.dtype.itemsize <= 2
+
+    @property
+    def is_per_channel(self) -> bool:
+        return self.quantization is not None and self.quantization.per_channel
 
     @property
     def scale(self) -> float:
@@ -81,16 +90,31 @@ class Operand:
 
     def with_shape(self, shape: Shape) -> "Operand":
         """A new run-time operand of this type."""
-        return Operand(self.dtype, shape, self.quantization, None, self.name)
+        return Operand(self.type.with_shape(shape), None, self.name)
+
+    def fresh(self) -> "Operand":
+        """A new run-time operand of this type and shape."""
+        return self.with_shape(self.shape)
+
+    def as_dynamic(self) -> "Operand":
+        """A new run-time operand of this type, whose shape only the data will tell."""
+        return Operand(self.type, None, self.name, dynamic=True)
 
     def holding(self, value: Array) -> "Operand":
-        """A new constant of this type."""
-        return Operand(value.dtype, value.shape, self.quantization, value, self.name)
+        """A new constant with this one's name and quantisation."""
+        if value.dtype == self.dtype:
+            return Operand(self.type.with_shape(value.shape), value, self.name)
+        return Operand(Tensor(value.dtype, value.shape, self.quantization), value, self.name)
 
 
-def constant(value: ArrayLike, dtype: DTypeLike = np.int32) -> Operand:
+def tensor(dtype: DTypeLike, shape: Shape = (), quantization: Quantization | None = None) -> Operand:
+    """A new run-time operand."""
+    return Operand(Tensor(np.dtype(dtype), shape, quantization))
+
+
+def constant(value: ArrayLike, dtype: DTypeLike = np.int32, quantization: Quantization | None = None) -> Operand:
     data = np.asarray(value, dtype)
-    return Operand(data.dtype, data.shape, data=data)
+    return Operand(Tensor(data.dtype, data.shape, quantization), data)
 
 
 ABSENT = constant([], np.float32)  # Stands for an optional operand that is left out; the only false one.

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from nnrun import formats
-from nnrun.backends.cpu.lowering import Clock
 from nnrun.errors import InputError
 from nnrun.graph import Array
 from nnrun.jobs import litert
@@ -54,7 +53,7 @@ class Benchmark:
 
 
 def bench(
-    source: formats.Source,
+    source: formats.ModelSource,
     inputs: Callable[[Model], Mapping[str, Any]] = Model.random_inputs,
     seconds: float = 1,
     profile: bool = False,
@@ -88,15 +87,15 @@ def bench(
     if theirs:
         fastest, kernels = min(zip((float(np.median(times)) for times in theirs), ("XNNPACK", "built-in"), strict=True))
         peer = Peer(kernels, fastest, fastest / median)
-    plan = model.engine.plan(tuple(array.shape for array in arrays), 0)[0]
+    plan = model.engine.plan(tuple(array.shape for array in arrays))
     return Benchmark(
         load_seconds,
         first_call_seconds,
         len(ours),
         {"min": float(ours.min())} | {f"p{share}": float(np.percentile(ours, share)) for share in PERCENTILES},
         1 / float(ours.mean()),
-        plan.arena_bytes if plan else 0,
-        plan.constant_bytes if plan else len(model.network.content),
+        plan.arena.size,
+        plan.constant_bytes,
         _profile(model, arrays, seconds, median) if profile else None,
         peer,
     )
@@ -124,20 +123,13 @@ def _profile(model: Model, arrays: Sequence[Array], seconds: float, latency: flo
 
     A fused chain counts under its first layer, and a layer that costs no step is left out.
     """
-    if model.settings.backend != "native":
-        raise InputError("Only the native backend can be profiled.")
-    clock = Clock(model.network.layers)
-    session = Session(
-        Engine(model.network, model.engine.graph, model.settings, clock),
-        model.entry.inputs,
-        model.entry.outputs,
-        raw=True,
-    )
+    engine = Engine(model.network, model.engine.graph, model.settings, profile=True)
+    session = Session(engine, model.entry.inputs, model.entry.outputs, raw=True)
     _time(lambda: session.call(arrays), seconds / 2)
-    total = max(int(clock.ticks[2:].sum()), 1)
-    shares = {layer: int(clock.ticks[slot]) / total for layer, slot in clock.slots.items()}
+    ticks = session.executor.executable(tuple(array.shape for array in arrays)).ticks()
+    total = sum(ticks.values())
     return [
-        LayerTime(layer.subgraph, layer.index, layer.name, share * latency, share)
-        for layer, share in shares.items()
-        if share
+        LayerTime(*location, count / total * latency, count / total)
+        for location, count in sorted(ticks.items())
+        if count
     ]

@@ -11,7 +11,7 @@ import numpy as np
 from nnrun.errors import InputError
 from nnrun.graph import Array, Network
 
-VERSION = 1
+VERSION = 2
 Sections = Mapping[str, Mapping[str, Array]]
 
 
@@ -35,14 +35,23 @@ def read(path: str | os.PathLike[str], network: Network) -> Sections:
         with np.load(path, allow_pickle=False) as archive:
             about = json.loads(archive["about"].item())
             version, fingerprint = about["version"], about["model_sha256"]
-            for position, (section, name) in enumerate(about["arrays"] if version == VERSION else ()):
+            for position, (section, name) in enumerate(about["arrays"] if version in (1, VERSION) else ()):
                 sections.setdefault(section, {})[name] = archive[f"arr_{position}"]
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
     except (ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile):
         raise InputError(f"{path} is not a whole nnrun state file.") from None
-    if version != VERSION:
+    if version not in (1, VERSION):
         raise InputError(f"{path} is a state file of version {version}. Upgrade nnrun to read it.")
     if fingerprint != _fingerprint(network):
         raise InputError(f"{path} holds the state of another model.")
+    if version == 1:
+        sections["variables"] = _assigned_in_version_1(sections.get("variables", {}), network)
     return sections
+
+
+def _assigned_in_version_1(variables: Mapping[str, Array], network: Network) -> dict[str, Array]:
+    """Version 1 also has the variables that had no value, and a flag for each that starts without one."""
+    flags = {f"{name} is unassigned": name for name, variable in network.variables.items() if not variable.initial}
+    unassigned = {name for flag, name in flags.items() if flag in variables and variables[flag].any()}
+    return {name: value for name, value in variables.items() if name not in flags and name not in unassigned}

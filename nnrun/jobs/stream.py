@@ -10,11 +10,11 @@ import numpy as np
 
 from nnrun import data
 from nnrun.errors import InputError
-from nnrun.graph import Array, Operand, Shape, format_shape
+from nnrun.graph import Array, Operand, Shape, applies, format_shape
 from nnrun.jobs import state_files, windows
 from nnrun.ops.control import Initialise, nested_operations
 from nnrun.ops.quantization import dequantize, quantize
-from nnrun.ops.state import MISSING, AssignVariable, ReadVariable, flag_name
+from nnrun.ops.variables import AssignVariable, ReadVariable, VariableAccess
 from nnrun.runtime import binding, samples
 from nnrun.runtime.clipping import Clipping
 from nnrun.runtime.model import Model
@@ -66,7 +66,7 @@ class Stream:
         return ((piece.outputs, piece.share) for piece in self.pieces(frames))
 
     def pieces(self, frames: Mapping[str, Any]) -> Iterator[samples.Piece]:
-        entry, engine, frames = self._model.entry, self._model.engine, self._by_name([frames], {})
+        entry, analysis, frames = self._model.entry, self._model.engine.analysis, self._by_name([frames], {})
         state_names = [name for name in entry.inputs if name not in frames]
         arrays = binding.by_name(list(entry.inputs), [{**frames, **dict.fromkeys(state_names, 0)}], {})
         arrays = {name: arrays[name] for name in arrays if name in frames}
@@ -86,8 +86,10 @@ class Stream:
         shapes = {name: _state_shape(entry.inputs[name], shapes, entry.inputs) for name in sources} | shapes
         for name in sources.keys() - self._fed.keys():
             self._fed[name] = np.full(shapes[name], entry.inputs[name].zero_point, entry.inputs[name].dtype)
-        calls = samples.calls_in_block(engine, tuple(map(shapes.__getitem__, entry.inputs))) if divided.count > 1 else 1
-        clipping, done = Clipping(engine.quantized_inside), 0
+        calls = (
+            samples.calls_in_block(analysis, tuple(map(shapes.__getitem__, entry.inputs))) if divided.count > 1 else 1
+        )
+        clipping, done = Clipping(analysis.quantized_inside), 0
         for block, count, *_ in divided.blocks(entry.inputs, calls, clipping):
             results = [self._step(dict(zip(arrays, frame, strict=True)), sources) for frame in zip(*block, strict=True)]
             done += count
@@ -137,21 +139,20 @@ class Stream:
             self.write_state(file)
 
     def write_state(self, file: BinaryIO) -> None:
-        sections = {"variables": self._session.state.arrays, "inputs": self._fed, "rows": self._unused_rows}
+        sections = {"variables": self._session.state.values(), "inputs": self._fed, "rows": self._unused_rows}
         state_files.write(file, self._model.network, sections | {"counts": {"skip": np.array(self._skip)}})
 
     def load(self, path: str | os.PathLike[str]) -> None:
         network = self._model.network
         sections = state_files.read(path, network)
         likes = {name: variable.initial for name, variable in network.variables.items()}
-        likes |= {flag_name(name): MISSING for name in network.variables}
         for section, known in ("variables", likes), ("inputs", self._model.entry.inputs):
             for name, value in sections.get(section, {}).items():
                 if name not in known or (known[name] and value.dtype != known[name].dtype):
                     raise InputError(f"{path} has a value for {name!r} that this model or signature has no place for.")
         self.reset()
         for name, value in sections.get("variables", {}).items():
-            self._session.state.array(name, MISSING.holding(value))[...] = value
+            self._session.state.assign(name, value)
         self._fed, self._unused_rows = dict(sections.get("inputs", {})), dict(sections.get("rows", {}))
         self._skip = int(sections.get("counts", {}).get("skip", 0))
 
@@ -168,9 +169,10 @@ def keeps_resource_variables(model: Model) -> bool:
         if isinstance(node.operator, Initialise)
         for x in nested_operations(node.operator.graphs)
     }
-    for node in model.engine.specialise(model.engine.example.shapes)[1].visited:
-        if type(node.operator) in used and node.inputs[0].data is not None and node.layer not in once:
-            used[type(node.operator)].add(node.operator.name(node))
+    analysis = model.engine.analysis
+    for node in analysis.specialise(analysis.example.shapes).visited:
+        if applies(node, VariableAccess) and node.inputs[0].data is not None and node.layer not in once:
+            used[type(node.operator)].add(node.operator.variable(node))
     return bool(resources & used[ReadVariable] & used[AssignVariable])
 
 

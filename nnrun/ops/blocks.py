@@ -3,23 +3,30 @@
 import itertools
 import math
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import dataclass
 
-from nnrun.graph import Operation, format_shape
-from nnrun.ops.base import integers, require, require_rank, require_shape
+from nnrun.graph import Axes, Node, format_shape, require
+from nnrun.ops.arranging import Arranger, X
+from nnrun.ops.axes import each_image
+from nnrun.ops.checks import integers, require_rank, require_shape
 from nnrun.ops.views import Rearrange
 
 _SWAP_MIDDLE_AXES = (0, 1, 3, 2, 4, 5)
 
 
+@dataclass(frozen=True)
 class DepthBlocks(Rearrange):
-    def __init__(self, block: int) -> None:
-        require(block > 0, f"its block size is {block}")
-        self.block = block
+    block: int
+
+    def __post_init__(self) -> None:
+        require(self.block > 0, f"its block size is {self.block}")
+
+    def axes(self, node: Node) -> Axes:
+        return each_image(node)
 
 
 class DepthToSpace(DepthBlocks):
-    def arrange(self, node: Operation, x: Any, xp: Any) -> Sequence[Any]:
+    def arrange(self, node: Node, x: X, xp: Arranger[X]) -> Sequence[X]:
         require_rank(node.inputs[0], 4, 4)
         (batch, height, width, channels), block = x.shape, self.block
         depth, rest = divmod(channels, block**2)
@@ -29,7 +36,7 @@ class DepthToSpace(DepthBlocks):
 
 
 class SpaceToDepth(DepthBlocks):
-    def arrange(self, node: Operation, x: Any, xp: Any) -> Sequence[Any]:
+    def arrange(self, node: Node, x: X, xp: Arranger[X]) -> Sequence[X]:
         require_rank(node.inputs[0], 4, 4)
         (batch, height, width, depth), block = x.shape, self.block
         rows, columns = _whole_blocks((height, width), (block, block))
@@ -37,12 +44,16 @@ class SpaceToDepth(DepthBlocks):
         return [xp.reshape(blocks, (batch, rows, columns, block * block * depth))]
 
 
-class SpaceToBatch(Rearrange):
+class BatchBlocks(Rearrange):
+    """The batch axis holds the positions in a block, and within each of those the images."""
+
+
+class SpaceToBatch(BatchBlocks):
     """Of an input that is already padded."""
 
-    slots = "input block"
+    input_names = "input block"
 
-    def arrange(self, node: Operation, x: Any, xp: Any) -> Sequence[Any]:
+    def arrange(self, node: Node, x: X, xp: Arranger[X]) -> Sequence[X]:
         block, (batch, *sides, depth) = _block(node), x.shape
         counts = _whole_blocks(sides, block)
         blocks = xp.reshape(x, (batch, *itertools.chain(*zip(counts, block, strict=True)), depth))
@@ -50,10 +61,10 @@ class SpaceToBatch(Rearrange):
         return [xp.reshape(blocks, (math.prod(block) * batch, *counts, depth))]
 
 
-class BatchToSpace(Rearrange):
-    slots = "input block crops"
+class BatchToSpace(BatchBlocks):
+    input_names = "input block crops"
 
-    def arrange(self, node: Operation, x: Any, xp: Any) -> Sequence[Any]:
+    def arrange(self, node: Node, x: X, xp: Arranger[X]) -> Sequence[X]:
         block, (images, *counts, depth) = _block(node), x.shape
         (batch,), order = _whole_blocks([images], [math.prod(block)]), _block_axes_first(len(block))
         blocks = xp.reshape(x, (*block, batch, *counts, depth)).transpose(list(map(order.index, sorted(order))))
@@ -66,7 +77,7 @@ class BatchToSpace(Rearrange):
         return [xp.reshape(blocks, (batch, *sides, depth))[(slice(None), *kept)]]
 
 
-def _block(node: Operation) -> list[int]:
+def _block(node: Node) -> list[int]:
     x, block = node.inputs[0], integers(node.inputs[1])
     require(
         len(block) == x.rank - 2 and min(block, default=0) > 0,

@@ -1,34 +1,54 @@
-"""WHILE, IF and CALL_ONCE. They are handed a runner for their subgraphs."""
+"""Control flow as files have it: WHILE, IF and CALL_ONCE."""
 
+import dataclasses
 import functools
-from collections.abc import Iterator, Sequence
-from typing import ClassVar
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import ClassVar, Self
 
 from nnrun import limits
-from nnrun.graph import Graph, Operand, Operation
-from nnrun.ops.base import ANY_TYPE, Refusal, require, require_same_type
+from nnrun.graph import Graph, Node, Operand, Refusal, require
+from nnrun.ops.checks import require_same_type
+from nnrun.ops.effects import Effect, Runner
 from nnrun.ops.elementwise import Cast
-from nnrun.ops.state import Effect, Runner
 
 
 class Control(Effect):
-    slots = "inputs*"
+    """An operator that has graphs among its fields."""
+
+    input_names = "inputs*"
     output_count: ClassVar[int | None] = None
-    types = ANY_TYPE
 
-    def __init__(self, *graphs: Graph) -> None:
-        self.graphs = graphs
-        self.has_effects = any(node.operator.has_effects for graph in graphs for node in graph.operations)
+    @functools.cached_property
+    def _graphs_by_field(self) -> dict[str, Graph]:
+        attributes = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+        return {name: value for name, value in attributes.items() if isinstance(value, Graph)}
+
+    @property
+    def graphs(self) -> list[Graph]:
+        return list(self._graphs_by_field.values())
+
+    def map_graphs(self, change: Callable[[Graph], Graph]) -> Self:
+        return dataclasses.replace(self, **{name: change(graph) for name, graph in self._graphs_by_field.items()})
+
+    @functools.cached_property
+    def has_effects(self) -> bool:
+        return any(map(has_effects, self.graphs))
 
 
-def nested_operations(graphs: Sequence[Graph]) -> Iterator[Operation]:
+def has_effects(graph: Graph) -> bool:
+    return any(node.operator.has_effects for node in graph.operations)
+
+
+def nested_operations(graphs: Sequence[Graph]) -> Iterator[Node]:
     """The operations of these graphs, and of those that they call."""
-    pending, seen = list(graphs), set(graphs)
+    pending = list(dict.fromkeys(graphs))
+    seen = set(graphs)
     while pending:
         for node in pending.pop().operations:
             yield node
             if isinstance(node.operator, Control):
-                pending += set(node.operator.graphs) - seen
+                pending += [graph for graph in dict.fromkeys(node.operator.graphs) if graph not in seen]
                 seen.update(node.operator.graphs)
 
 
@@ -48,27 +68,26 @@ def holds(flag: Operand) -> bool:
     return bool(flag.value.item())
 
 
-def trip_limit(inputs: Sequence[Operand]) -> int:
+def iteration_limit(inputs: Sequence[Operand]) -> int:
     """A loop may always walk the longest axis of its inputs."""
-    return max([limits.MOST_TRIPS, *(extent for operand in inputs for extent in operand.shape)])
+    return max([limits.MOST_ITERATIONS, *(extent for operand in inputs for extent in operand.shape)])
 
 
 def endless(limit: int) -> Refusal:
-    return Refusal(f"the loop has not ended after {limit:,} trips, which is the limit")
+    return Refusal(f"the loop has not ended after {limit:,} iterations, which is the limit")
 
 
+@dataclass(frozen=True)
 class While(Control):
-    def __init__(self, condition: Graph, body: Graph) -> None:
-        super().__init__(condition, body)
-        self.condition, self.body = condition, body
-        self.condition_has_effects = any(node.operator.has_effects for node in condition.operations)
+    condition: Graph
+    body: Graph
 
     @functools.cached_property
     def unchanged_slots(self) -> set[int]:
         """Those that the body hands back as they came. Older converters do that through a CAST."""
         origins: dict[Operand, Operand] = {}
         for node in self.body.operations:
-            if type(node.operator) is Cast and node.inputs[0].dtype == node.output.dtype:
+            if isinstance(node.operator, Cast) and node.inputs[0].dtype == node.output.dtype:
                 origins[node.output] = origins.get(node.inputs[0], node.inputs[0])
         pairs = enumerate(zip(self.body.inputs, self.body.outputs, strict=True))
         return {slot for slot, (before, after) in pairs if origins.get(after, after) is before}
@@ -80,16 +99,16 @@ class While(Control):
         pairs = enumerate(zip(self.body.inputs, self.condition.inputs, strict=True))
         return {slot for slot, pair in pairs if read.isdisjoint(pair)}
 
-    def check(self, node: Operation) -> None:
+    def check(self, node: Node) -> None:
         _require_matching(node.inputs, node.outputs, "its outputs")
         _require_matching(node.inputs, self.condition.inputs, "its condition's inputs")
         _require_matching(node.inputs, self.body.inputs, "its body's inputs")
         _require_matching(node.inputs, self.body.outputs, "its body's outputs")
         require(len(self.condition.outputs) == 1, "its condition does not have exactly one output")
 
-    def execute(self, node: Operation, runner: Runner) -> Sequence[Operand]:
+    def execute(self, node: Node, runner: Runner) -> Sequence[Operand]:
         carried: Sequence[Operand] = node.inputs
-        limit = trip_limit(carried)
+        limit = iteration_limit(carried)
         for _ in range(limit + 1):
             if not holds(runner.run(self.condition, carried)[0]):
                 return carried
@@ -97,29 +116,46 @@ class While(Control):
         raise endless(limit)
 
 
+@dataclass(frozen=True)
 class If(Control):
     """The first input is the condition, and the others go to the branch that it picks."""
 
-    def check(self, node: Operation) -> None:
+    if_true: Graph
+    if_false: Graph
+
+    def check(self, node: Node) -> None:
         for branch in self.graphs:
             _require_matching(node.inputs[1:], branch.inputs, "a branch's inputs")
             _require_matching(node.outputs, branch.outputs, "a branch's outputs")
 
     def branch(self, flag: Operand) -> Graph:
-        return self.graphs[0 if holds(flag) else 1]
+        return self.if_true if holds(flag) else self.if_false
 
-    def execute(self, node: Operation, runner: Runner) -> Sequence[Operand]:
+    def execute(self, node: Node, runner: Runner) -> Sequence[Operand]:
         return runner.run(self.branch(node.inputs[0]), node.inputs[1:])
 
 
+@dataclass(frozen=True)
+class Invoke(Control):
+    """Runs a graph, which no pass looks into."""
+
+    graph: Graph
+
+    def execute(self, node: Node, runner: Runner) -> Sequence[Operand]:
+        return runner.run(self.graph, node.inputs)
+
+
+@dataclass(frozen=True)
 class Initialise(Control):
     """CALL_ONCE. Its subgraph has no inputs, so it ran at load and gave the variables their initial values."""
 
-    slots = ""
+    graph: Graph
+
+    input_names = ""
     output_count = 0
 
-    def check(self, node: Operation) -> None:
-        require(not self.graphs[0].inputs, "its subgraph has inputs")
+    def check(self, node: Node) -> None:
+        require(not self.graph.inputs, "its subgraph has inputs")
 
-    def execute(self, node: Operation, runner: Runner) -> Sequence[Operand]:
+    def execute(self, node: Node, runner: Runner) -> Sequence[Operand]:
         return []

@@ -1,51 +1,65 @@
 """Element-wise operators on quantised tensors, in the integer arithmetic of LiteRT's reference kernels."""
 
+import functools
 import math
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
-from nnrun.graph import Array, Operand, Operation, Quantization
-from nnrun.ops.base import SMALL_INTEGER, Operator, Pointwise, require, require_same_type, require_type, values
-from nnrun.ops.elementwise import CLAMPS, Elementwise, stored_range
-from nnrun.ops.fixed_point import Integers, Rescale
-from nnrun.ops.quantization import dequantize, limits, quantize, require_quantized
+from nnrun.expr import Expr, Function, Load, clamp, evaluate, functions
+from nnrun.expr.activations import Activation
+from nnrun.expr.expression import placeholders
+from nnrun.expr.fixed_point import Rescale, rescale, shift_right
+from nnrun.graph import Array, Axes, Node, Operand, Type, require
+from nnrun.graph.types import SMALL_INTEGER, integer_range
+from nnrun.ops.axes import each_element
+from nnrun.ops.base import Pointwise, TensorOperator
+from nnrun.ops.checks import require_same_type, require_type
+from nnrun.ops.conditions import Condition
+from nnrun.ops.quantization import dequantize, less_zero_point, quantize, require_quantized, to_stored
+
+_BEYOND_ANY_STEP = 2**16
 
 
+@dataclass(frozen=True)
 class IntegerArithmetic(Pointwise):
-    slots = "left right"
-    types = SMALL_INTEGER
-    FUNCTIONS = ("add", "subtract", "multiply", "squared_difference")
+    function: Function
+    activation: Activation
 
-    def __init__(self, function: str, activation: str) -> None:
-        self.function, self.activation = function, activation
+    FUNCTIONS: ClassVar = functions.add, functions.subtract, functions.multiply, functions.squared_difference
+    input_names = "left right"
+    elements = SMALL_INTEGER
 
-    def check(self, node: Operation) -> None:
-        require_type(node.output, self.types, "output")
-        require_same_type(*node.inputs)
+    def check(self, node: Node) -> None:
+        self.check_types(node)
         require_quantized(*node.inputs, node.output)
-        require(self.activation in CLAMPS, "only floats take its activation")
-        self.on_integers(node, Integers, 0, 0)  # Refuses scales that fixed point cannot hold.
+        require(self.activation.is_clamp, "only floats take its activation")
+        self.expression(node, *placeholders(*(x.dtype for x in node.inputs)))  # Refuses unusable scales.
 
-    def on_integers(self, node: Operation, xp: Any, *stored: Any) -> Any:
-        (left, right), out = node.inputs, node.output
-        a, b = (xp.wide(x) - like.zero_point for x, like in zip(stored, node.inputs, strict=True))
-        if self.function == "multiply":
-            with np.errstate(all="ignore"):
-                total, factor = a * b, float(np.float32(left.scale) * np.float32(right.scale) / np.float32(out.scale))
-        else:
-            # Both sides go to a common scale, with as many extra bits as the result leaves room for.
-            squares, wide = self.function == "squared_difference", left.dtype == np.int16
-            headroom = 2 ** ((0 if wide else 7) if squares else 15 if wide else 20)
-            common = 2 * max(left.scale, right.scale)
-            a, b = (xp.rescale(x * headroom, Rescale.of(like.scale / common)) for x, like in ((a, left), (b, right)))
-            total, step = a + b if self.function == "add" else a - b, common / headroom
-            total, factor = (total * total, step**2 / out.scale) if squares else (total, step / out.scale)
-        return xp.clip(xp.rescale(total, Rescale.of(factor)) + out.zero_point, *stored_range(self.activation, out))
+    def check_types(self, node: Node) -> None:
+        require_type(node.output, self.elements, "output")
+        require_same_type(*node.inputs)
 
-    def evaluate(self, node: Operation) -> Sequence[Array]:
-        return [self.on_integers(node, Integers, *values(node))]
+    def expression(self, node: Node, *inputs: Expr) -> Expr:
+        steps = self.steps(node, *map(less_zero_point, inputs, node.inputs))
+        return to_stored(steps, node.output, self.activation)
+
+    def steps(self, node: Node, a: Expr, b: Expr) -> Expr:
+        """From steps of the inputs' scales to steps of the output's."""
+        left, right = node.inputs
+        if self.function is functions.multiply:
+            return rescale(a * b, Rescale.of_product(left.scale, right.scale, node.output.scale))
+        squares = self.function is functions.squared_difference
+        # Both sides go to a common scale, with as many extra bits as the result leaves room for.
+        bits_for_bytes, bits_for_words = (7, 0) if squares else (20, 15)
+        headroom = 2 ** (bits_for_words if left.dtype == np.int16 else bits_for_bytes)
+        common = 2 * max(left.scale, right.scale)
+        a = rescale(a * headroom, Rescale.of(left.scale / common))
+        b = rescale(b * headroom, Rescale.of(right.scale / common))
+        step = (common / headroom) ** (2 if squares else 1)
+        return rescale(self.function(a, b), Rescale.of(step / node.output.scale))
 
 
 class ShiftedSum(IntegerArithmetic):
@@ -60,67 +74,66 @@ class ShiftedSum(IntegerArithmetic):
         shifts = [exponents[-1] - exponent for exponent in exponents[:-1]]
         return shifts if set(fractions) == {0.5} and min(shifts) == 0 and max(shifts) < 31 else None
 
-    def on_integers(self, node: Operation, xp: Any, *stored: Any) -> Any:
+    def steps(self, node: Node, a: Expr, b: Expr) -> Expr:
         shifts = self.shifts(node.inputs, node.output)
         assert shifts
-        a, b = (xp.shift_right(xp.wide(x), bits) for x, bits in zip(stored, shifts, strict=True))
-        return xp.clip(a + b if self.function == "add" else a - b, *stored_range(self.activation, node.output))
+        return self.function(*map(shift_right, (a, b), map(np.int32, shifts)))
 
 
 class IntegerPrelu(IntegerArithmetic):
     """Its slopes may be of a narrower type than its input."""
 
-    def check(self, node: Operation) -> None:
+    def check_types(self, node: Node) -> None:
         require_same_type(node.inputs[0], node.output)
-        require_type(node.inputs[1], self.types, "slope")
-        require_quantized(*node.inputs, node.output)
-        self.on_integers(node, Integers, 0, 0)
+        require_type(node.inputs[1], self.elements, "slope")
 
-    def on_integers(self, node: Operation, xp: Any, *stored: Any) -> Any:
-        x, slope = (xp.wide(x) - like.zero_point for x, like in zip(stored, node.inputs, strict=True))
-        x_scale, slope_scale, out_scale = (np.float32(like.scale) for like in (*node.inputs, node.output))
-        with np.errstate(all="ignore"):
-            rising, leaking = (Rescale.of(float(scale / out_scale)) for scale in (x_scale, x_scale * slope_scale))
-        # One of the two terms is always zero.
-        total = xp.rescale(xp.clip(x, 0, 2**16), rising) + xp.rescale(xp.clip(x, -(2**16), 0) * slope, leaking)
-        return xp.clip(total + node.output.zero_point, *stored_range(self.activation, node.output))
+    def steps(self, node: Node, a: Expr, b: Expr) -> Expr:
+        x, slope = node.inputs
+        rising = rescale(clamp(a, 0, _BEYOND_ANY_STEP), Rescale.of_product(x.scale, 1, node.output.scale))
+        leaking = rescale(
+            clamp(a, -_BEYOND_ANY_STEP, 0) * b, Rescale.of_product(x.scale, slope.scale, node.output.scale)
+        )
+        return rising + leaking  # One of the two is always zero.
 
 
-class LookUp(Operator):
+@dataclass(frozen=True)
+class LookUp(TensorOperator):
     """A function of one quantised argument, as a table of its value for every stored integer."""
 
-    types = SMALL_INTEGER
+    function: Function
+    activation: Activation
 
-    def __init__(self, function: Elementwise) -> None:
-        self.function = function
-        self._tables: dict[tuple[Quantization | None, ...], Array] = {}
+    elements = SMALL_INTEGER
 
-    def check(self, node: Operation) -> None:
-        require_type(node.output, self.types, "output")
+    def check(self, node: Node) -> None:
+        require_type(node.output, self.elements, "output")
         require_quantized(*node.inputs, node.output)
 
-    def table(self, node: Operation) -> Array:
-        """Indexed by the input's bits."""
-        x: Operand = node.inputs[0]
-        key = x.quantization, node.output.quantization
-        if key not in self._tables:
-            stored = np.arange(256**x.dtype.itemsize).astype(x.dtype)
-            real = dequantize(stored, x)
-            if self.function.function == "log":
-                real = np.maximum(real, 0)  # As in LiteRT, what has no logarithm gets the lowest value.
-            with np.errstate(all="ignore"):
-                self._tables[key] = quantize(self.function.apply(real), node.output)
-        return self._tables[key]
+    def axes(self, node: Node) -> Axes:
+        return each_element(node)
 
-    def may_leave_domain(self, node: Operation) -> bool:
+    def table(self, node: Node) -> Array:
+        """Indexed by the input's bits."""
+        return _table(self, node.inputs[0].type.with_shape(()), node.output.type.with_shape(()))
+
+    def condition(self, node: Node) -> Condition | None:
         """Integers have no NaN to stand for the root of a negative number."""
         x = node.inputs[0]
-        return self.function.function in ("sqrt", "rsqrt") and x.zero_point > limits(x.dtype)[0]
+        if self.function in (functions.sqrt, functions.rsqrt) and x.zero_point > integer_range(x.dtype)[0]:
+            return Condition(x.zero_point, complaint="it takes the root of a negative quantised value")
+        return None
 
-    def check_domain(self, node: Operation, stored: Array) -> None:
-        require((stored >= node.inputs[0].zero_point).all(), "it takes the root of a negative quantised value")
+    def evaluate(self, node: Node) -> Sequence[Array]:
+        stored = node.inputs[0].value
+        if condition := self.condition(node):
+            condition.verify(stored)
+        return [self.table(node)[stored]]
 
-    def evaluate(self, node: Operation) -> Sequence[Array]:
-        if self.may_leave_domain(node):
-            self.check_domain(node, node.inputs[0].value)
-        return [self.table(node)[node.inputs[0].value]]
+
+@functools.lru_cache(256)
+def _table(operator: LookUp, argument: Type, result: Type) -> Array:
+    stored = np.arange(256**argument.dtype.itemsize).astype(argument.dtype)
+    real: Expr = Load(dequantize(stored, Operand(argument)))
+    if operator.function is functions.log:
+        real = functions.maximum(real, 0)  # As in LiteRT, what has no logarithm gets the lowest value.
+    return quantize(evaluate(operator.activation(operator.function(real))), Operand(result))

@@ -1,27 +1,30 @@
 """Operators that put tensors together."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
-from nnrun.graph import Array, Operation, Shape, format_shape
-from nnrun.ops.base import ANY_TYPE, Operator, Refusal, axis_of, require_same_type, require_shape, values
+from nnrun.graph import Array, Axes, Node, ParallelAxis, Refusal, Shape, format_shape
+from nnrun.graph.types import ANY_ELEMENT
+from nnrun.ops.base import TensorOperator, values
+from nnrun.ops.checks import axis_of, require_same_type, require_shape
 
 
-class Join(Operator):
-    slots = "inputs*"
-    types = ANY_TYPE
+@dataclass(frozen=True)
+class Join(TensorOperator):
+    axis: int
 
-    def __init__(self, axis: int) -> None:
-        self.axis = axis
+    input_names = "inputs*"
+    elements = ANY_ELEMENT
 
-    def check(self, node: Operation) -> None:
+    def check(self, node: Node) -> None:
         super().check(node)
         require_same_type(*node.inputs)
 
 
 class Concatenate(Join):
-    def shapes(self, node: Operation) -> Sequence[Shape]:
+    def shapes(self, node: Node) -> Sequence[Shape]:
         first = node.inputs[0].shape
         axis = axis_of(self.axis, len(first))
         before, after = first[:axis], first[axis + 1 :]
@@ -30,17 +33,29 @@ class Concatenate(Join):
                 raise Refusal(f"{format_shape(first)} and {format_shape(part.shape)} do not join on axis {axis}")
         return [(*before, sum(part.shape[axis] for part in node.inputs), *after)]
 
-    def evaluate(self, node: Operation) -> Sequence[Array]:
+    def axes(self, node: Node) -> Axes:
+        joined = self.axis % node.output.rank
+        others = [axis for axis in range(node.output.rank) if axis != joined]
+        return Axes([ParallelAxis(dict.fromkeys(range(len(node.inputs)), axis), (axis,)) for axis in others])
+
+    def evaluate(self, node: Node) -> Sequence[Array]:
         return [np.concatenate(values(node), self.axis)]
 
 
 class Pack(Join):
-    def shapes(self, node: Operation) -> Sequence[Shape]:
+    def shapes(self, node: Node) -> Sequence[Shape]:
         first = node.inputs[0].shape
         for part in node.inputs:
             require_shape(part, first, "inputs")
         axis = axis_of(self.axis, len(first) + 1)
         return [(*first[:axis], len(node.inputs), *first[axis:])]
 
-    def evaluate(self, node: Operation) -> Sequence[Array]:
+    def axes(self, node: Node) -> Axes:
+        new = self.axis % node.output.rank
+        slots = range(len(node.inputs))
+        return Axes(
+            [ParallelAxis(dict.fromkeys(slots, axis), (axis + (axis >= new),)) for axis in range(node.inputs[0].rank)]
+        )
+
+    def evaluate(self, node: Node) -> Sequence[Array]:
         return [np.stack(values(node), self.axis)]

@@ -1,32 +1,29 @@
-"""TensorFlow's tensor lists, as plain tensors whose first axis numbers the items.
+"""TensorFlow's tensor lists.
 
-Converters leave the batch size out of a list's declared item shape. So a reserved list is blank, with
-only a length, until its first item gives it a shape and a type.
+Converters leave the batch size out of a list's declared item shape. So a reserved list is blank, with only a length,
+until its first item gives it a shape and a type. From then on it is a tensor whose first axis numbers the items.
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
-from nnrun.graph import Array, Operand, Operation, Shape, format_shape
-from nnrun.ops.base import (
-    ANY_TYPE,
-    INDEX,
-    Operator,
-    Refusal,
-    integer,
-    integers,
-    require,
-    require_same_type,
-    require_type,
-)
-from nnrun.ops.indexing import check_indices
-
-LIST = np.dtype([("item", np.uint8)])  # What files declare for any list, and the type of a blank one.
+from nnrun.graph import Array, Axes, Node, Operand, ParallelAxis, Refusal, Shape, TensorList, format_shape, require
+from nnrun.graph.types import ANY_ELEMENT, INDEX
+from nnrun.ops.axes import across
+from nnrun.ops.base import TensorOperator
+from nnrun.ops.checks import integer, integers, require_same_type, require_type
+from nnrun.ops.conditions import indices_within
 
 
 def is_blank(operand: Operand) -> bool:
-    return operand.dtype == LIST
+    return isinstance(operand.type, TensorList)
+
+
+def _length(items: Operand) -> int:
+    require(items.rank, "its list is an input of the model, and so has no length")
+    return items.shape[0]
 
 
 def zeros(shape: Shape, like: Operand) -> Operand:
@@ -40,76 +37,83 @@ def _declared_item(operand: Operand) -> Shape:
     return shape
 
 
-class ListOperator(Operator):
-    types = ANY_TYPE
-
-    def check(self, node: Operation) -> None:
-        for slot, operand in zip(self.slots.split(), node.inputs, strict=True):
-            if slot == "list":
-                require(operand.dtype == LIST, "its first input is not a tensor list")
+class ListOperator(TensorOperator):
+    def check(self, node: Node) -> None:
+        for name, operand in zip(self.input_names.split(), node.inputs, strict=True):
+            if name == "list":
+                require(is_blank(operand), "its first input is not a tensor list")
             else:
-                require_type(operand, self.types if slot in ("item", "tensor") else INDEX, slot.replace("_", " "))
+                require_type(operand, ANY_ELEMENT if name in ("item", "tensor") else INDEX, name.replace("_", " "))
 
 
 class Reserve(ListOperator):
-    slots = "item_shape length"
+    input_names = "item_shape length"
 
-    def results(self, node: Operation) -> tuple[Operand, ...]:
+    def results(self, node: Node) -> tuple[Operand, ...]:
         length = integer(node.inputs[1], "length")
         require(length >= 0, f"its length is {length}")
-        return (Operand(LIST, (length,)),)
+        return (Operand(TensorList(length)),)
 
-    def evaluate(self, node: Operation) -> Sequence[Array]:
+    def evaluate(self, node: Node) -> Sequence[Array]:
         return [zeros(node.output.shape, node.output).value]
 
 
-class FromTensor(ListOperator):
-    slots = "tensor item_shape"
+class Conversion(ListOperator):
+    """Between a tensor and the list of its rows."""
 
-    def results(self, node: Operation) -> tuple[Operand, ...]:
+    def axes(self, node: Node) -> Axes:
+        return across(node, [0])
+
+
+class FromTensor(Conversion):
+    input_names = "tensor item_shape"
+
+    def results(self, node: Node) -> tuple[Operand, ...]:
         require(node.inputs[0].rank, "its tensor is a scalar")
-        return (node.inputs[0].with_shape(node.inputs[0].shape),)
+        return (node.inputs[0].fresh(),)
 
-    def evaluate(self, node: Operation) -> Sequence[Array]:
+    def evaluate(self, node: Node) -> Sequence[Array]:
         return [node.inputs[0].value]
 
 
 class Length(ListOperator):
-    slots = "list"
+    input_names = "list"
     reads_only_shapes = True
 
-    def shapes(self, node: Operation) -> Sequence[Shape]:
+    def shapes(self, node: Node) -> Sequence[Shape]:
+        _length(node.inputs[0])
         return [()]
 
-    def evaluate(self, node: Operation) -> Sequence[Array]:
-        return [np.array(node.inputs[0].shape[0])]
+    def evaluate(self, node: Node) -> Sequence[Array]:
+        return [np.array(_length(node.inputs[0]))]
 
 
-class Stack(ListOperator):
-    slots = "list item_shape"
+class Stack(Conversion):
+    input_names = "list item_shape"
 
-    def shapes(self, node: Operation) -> Sequence[Shape]:
+    def shapes(self, node: Node) -> Sequence[Shape]:
         items, item_shape = node.inputs
         if is_blank(items):
-            return [items.shape + _declared_item(item_shape)]
+            return [(_length(items), *_declared_item(item_shape))]
         require_same_type(items, node.output)
         return [items.shape]
 
-    def evaluate(self, node: Operation) -> Sequence[Array]:
+    def evaluate(self, node: Node) -> Sequence[Array]:
         items = node.inputs[0]
         return [(zeros(node.output.shape, node.output) if is_blank(items) else items).value]
 
 
 def _check_index(items: Operand, index: Operand) -> None:
     require(index.size == 1, f"its index is {index}, not a single number")
+    condition = indices_within(_length(items))
     if index.data is not None:
-        check_indices(index.data, items.shape[0])
+        condition.verify(index.data)
 
 
 class GetItem(ListOperator):
-    slots = "list index item_shape"
+    input_names = "list index item_shape"
 
-    def shapes(self, node: Operation) -> Sequence[Shape]:
+    def shapes(self, node: Node) -> Sequence[Shape]:
         items, index, item_shape = node.inputs
         _check_index(items, index)
         if is_blank(items):
@@ -117,25 +121,31 @@ class GetItem(ListOperator):
         require_same_type(items, node.output)
         return [items.shape[1:]]
 
-    def evaluate(self, node: Operation) -> Sequence[Array]:
+    def axes(self, node: Node) -> Axes:
+        return across(node, [0], drops=True)
+
+    def evaluate(self, node: Node) -> Sequence[Array]:
         items, index, _ = node.inputs
         return [zeros(node.output.shape, node.output).value if is_blank(items) else items.value[index.value.item()]]
 
 
+@dataclass(frozen=True)
 class SetItem(ListOperator):
-    slots = "list index item"
+    in_place: bool = False  # Set by the loop pass, where nothing needs the old list.
 
-    def __init__(self, in_place: bool = False) -> None:
-        self.in_place = in_place  # Set by the loop pass, where nothing needs the old list.
+    input_names = "list index item"
 
-    def results(self, node: Operation) -> tuple[Operand, ...]:
+    def results(self, node: Node) -> tuple[Operand, ...]:
         items, index, item = node.inputs
         _check_index(items, index)
         if not is_blank(items) and (items.dtype, items.shape[1:]) != (item.dtype, item.shape):
             raise Refusal(f"it writes {item} as a row of {items}")
         return (item.with_shape((items.shape[0], *item.shape)),)
 
-    def evaluate(self, node: Operation) -> Sequence[Array]:
+    def axes(self, node: Node) -> Axes:
+        return Axes([ParallelAxis({0: axis + 1, 2: axis}, (axis + 1,)) for axis in range(node.inputs[2].rank)])
+
+    def evaluate(self, node: Node) -> Sequence[Array]:
         items, index, item = node.inputs
         updated = (zeros(node.output.shape, item) if is_blank(items) else items).value.copy()
         updated[index.value.item()] = item.value
@@ -145,13 +155,13 @@ class SetItem(ListOperator):
 class Grow(ListOperator):
     """Lengthens a list, with items of zeros, until it has the index."""
 
-    slots = "list index"
+    input_names = "list index"
 
-    def results(self, node: Operation) -> tuple[Operand, ...]:
+    def results(self, node: Node) -> tuple[Operand, ...]:
         items, index = node.inputs
-        length = max(items.shape[0], integer(index, "index") + 1)
+        length = max(_length(items), integer(index, "index") + 1)
         return (items.with_shape((length, *items.shape[1:])),)
 
-    def evaluate(self, node: Operation) -> Sequence[Array]:
+    def evaluate(self, node: Node) -> Sequence[Array]:
         items = node.inputs[0].value
         return [np.concatenate([items, zeros(node.output.shape, node.output).value[len(items) :]])]

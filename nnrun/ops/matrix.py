@@ -1,44 +1,60 @@
 """FULLY_CONNECTED and BATCH_MATMUL."""
 
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 
-from nnrun.graph import ABSENT, Array, Operand, Operation, Shape, format_shape
-from nnrun.ops.base import Operator, Refusal, broadcast, require_rank, require_same_type, require_type
+from nnrun.expr import Load, evaluate
+from nnrun.expr.activations import Activation
+from nnrun.graph import (
+    ABSENT,
+    Array,
+    Axes,
+    Flattened,
+    Node,
+    Operand,
+    ParallelAxis,
+    Refusal,
+    Shape,
+    format_shape,
+)
+from nnrun.ops.arranging import X
+from nnrun.ops.axes import across_last, aligned, stacked_on_all
+from nnrun.ops.base import TensorOperator, describe
+from nnrun.ops.checks import broadcast, require_rank, require_same_type, require_type
 from nnrun.ops.products import (
-    PRODUCT_TYPES,
-    centred,
+    PRODUCT_ELEMENTS,
     check_product,
-    finish,
     integer_product,
+    layer_output,
     real_product,
     require_scales,
 )
 
 
-def dense(x: Operand, weights: Operand, bias: Operand, out: Operand, activation: str, asymmetric: bool) -> Array:
+def dense(x: Operand, weights: Operand, bias: Operand, out: Operand, activation: Activation, asymmetric: bool) -> Array:
     if x.dtype.kind == "f":
-        sums = real_product(x.value, weights, asymmetric) + (bias.value.ravel() if bias else 0)
+        sums = real_product(x.value, weights, asymmetric, bias)
     else:
-        sums = integer_product(centred(x), weights, bias)
-    return finish(sums, x, weights, out, activation)
+        sums = integer_product(x.value, x.zero_point, weights, bias)
+    return evaluate(layer_output(Load(sums), x, weights, out, activation))
 
 
-class FullyConnected(Operator):
-    slots = "input weights bias?"
-    types = PRODUCT_TYPES
+@dataclass(frozen=True)
+class FullyConnected(TensorOperator):
+    activation: Activation = Activation.NONE
+    keep_dims: bool = False
+    asymmetric: bool = True  # How a hybrid layer quantises its input.
 
-    def __init__(self, activation: str = "none", keep_dims: bool = False, asymmetric: bool = True) -> None:
-        self.activation, self.keep_dims = activation, keep_dims
-        self.asymmetric = asymmetric  # How a hybrid layer quantises its input.
+    input_names = "input weights bias?"
+    elements = PRODUCT_ELEMENTS
 
-    def check(self, node: Operation) -> None:
+    def check(self, node: Node) -> None:
         x, weights, bias = node.inputs
         check_product(x, weights, bias, node.output, self.activation)
 
-    def shapes(self, node: Operation) -> Sequence[Shape]:
+    def shapes(self, node: Node) -> Sequence[Shape]:
         x, weights, bias = node.inputs
         require_rank(weights, 2, 2, "weights")
         units, depth = weights.shape
@@ -49,54 +65,75 @@ class FullyConnected(Operator):
             raise Refusal(f"its bias has {bias.size} elements for {units} units")
         return [(*x.shape[:-1], units) if self.keep_dims else (x.size // depth, units)]
 
-    def evaluate(self, node: Operation) -> Sequence[Array]:
+    def axes(self, node: Node) -> Axes:
+        if self.keep_dims:
+            return across_last(node)
+        return Axes([ParallelAxis({0: Flattened(node.inputs[1].shape[1])}, (0,))])
+
+    def evaluate(self, node: Node) -> Sequence[Array]:
         x, weights, bias = node.inputs
         rows = x.holding(x.value.reshape(-1, weights.shape[1]))
         return [dense(rows, weights, bias, node.output, self.activation, self.asymmetric).reshape(node.output.shape)]
 
-    def variant(self, node: Operation) -> str:
-        return "" if self.activation == "none" else self.activation
+    def variant(self, node: Node) -> str:
+        return "" if self.activation is Activation.NONE else self.activation.value
 
 
-def swap_last_axes(x: Any) -> Any:
+def _matrix_shape(x: Operand, adjoint: bool) -> tuple[int, int]:
+    rows, columns = x.shape[-2:]
+    return (columns, rows) if adjoint else (rows, columns)
+
+
+def swap_last_axes(x: X) -> X:
     return x.transpose((*range(x.ndim - 2), x.ndim - 1, x.ndim - 2))
 
 
-class BatchMatmul(Operator):
-    slots = "left_operand right_operand"
-    types = PRODUCT_TYPES
+@dataclass(frozen=True)
+class BatchMatmul(TensorOperator):
+    adjoint_left: bool = False
+    adjoint_right: bool = False
 
-    def __init__(self, adjoint_left: bool = False, adjoint_right: bool = False) -> None:
-        self.adjoint_left, self.adjoint_right = adjoint_left, adjoint_right
+    input_names = "left_operand right_operand"
+    elements = PRODUCT_ELEMENTS
 
-    def check(self, node: Operation) -> None:
+    def check(self, node: Node) -> None:
         left, right = node.inputs
         if node.output.dtype == np.int32:  # The raw product, whatever the zero points.
             require_type(left, ("int8", "int32"), "left operand")
             require_same_type(left, right)
         else:
-            check_product(left, right, ABSENT, node.output, channel_axis=right.rank - 1 - self.adjoint_right)
+            check_product(left, right, ABSENT, node.output, channel_axis=right.rank - (2 if self.adjoint_right else 1))
 
-    def shapes(self, node: Operation) -> Sequence[Shape]:
+    def shapes(self, node: Node) -> Sequence[Shape]:
         left, right = node.inputs
         require_rank(left, 2, 5, "left operand")
         require_rank(right, 2, 5, "right operand")
-        rows, depth = left.shape[-2:][:: -1 if self.adjoint_left else 1]
-        right_depth, columns = right.shape[-2:][:: -1 if self.adjoint_right else 1]
+        rows, depth = _matrix_shape(left, self.adjoint_left)
+        right_depth, columns = _matrix_shape(right, self.adjoint_right)
         if depth != right_depth:
             raise Refusal(f"it multiplies a matrix of {depth} columns by one of {right_depth} rows")
         require_scales(right, columns)
         return [(*broadcast([left.shape[:-2], right.shape[:-2]]), rows, columns)]
 
-    def evaluate(self, node: Operation) -> Sequence[Array]:
+    def axes(self, node: Node) -> Axes:
         left, right = node.inputs
-        left, right = (
-            left.holding(left.value.mT) if self.adjoint_left else left,
-            right if self.adjoint_right else right.holding(right.value.mT),
-        )
+        rank = node.output.rank
+        parallel = [aligned(node, axis) for axis in range(rank - 2)]
+        parallel.append(ParallelAxis({0: left.rank - (1 if self.adjoint_left else 2)}, (rank - 2,)))
+        if right.is_per_channel:
+            return Axes(parallel, broadcasts=True)
+        parallel.append(ParallelAxis({1: right.rank - (2 if self.adjoint_right else 1)}, (rank - 1,)))
+        return Axes(parallel, broadcasts=True, stacked=stacked_on_all(node))
+
+    def evaluate(self, node: Node) -> Sequence[Array]:
+        left, right = node.inputs
+        if self.adjoint_left:
+            left = left.holding(left.value.mT)
+        if not self.adjoint_right:
+            right = right.holding(right.value.mT)
         if node.output.dtype == np.int32:
             return [left.value.astype(np.int32) @ right.value.mT]
-        return [dense(left, right, ABSENT, node.output, "none", asymmetric=True)]
+        return [dense(left, right, ABSENT, node.output, Activation.NONE, asymmetric=True)]
 
-    def variant(self, node: Operation) -> str:
-        return ", ".join(["adjoint left"] * self.adjoint_left + ["adjoint right"] * self.adjoint_right)
+    def variant(self, node: Node) -> str:
+        return describe({"adjoint left": self.adjoint_left, "adjoint right": self.adjoint_right})

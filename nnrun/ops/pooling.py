@@ -1,40 +1,49 @@
 """The maximum or the mean of each window. Padding counts for neither."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
-from nnrun.graph import Array, Operation, Shape
-from nnrun.ops.base import Operator, require, require_rank
-from nnrun.ops.elementwise import CLAMPS, clamp_range, stored_range
-from nnrun.ops.products import PRODUCT_TYPES
-from nnrun.ops.quantization import round_away
+from nnrun.expr.activations import Activation
+from nnrun.graph import Array, Axes, Node, Shape, require
+from nnrun.ops.axes import each_image
+from nnrun.ops.base import TensorOperator
+from nnrun.ops.checks import require_rank
+from nnrun.ops.products import PRODUCT_ELEMENTS
+from nnrun.ops.quantization import round_away, stored_range
+from nnrun.ops.reductions import Reduction
 from nnrun.ops.windows import Pair, Windows
 
 
-class Pool(Operator):
-    types = PRODUCT_TYPES
-    works_on_each_image = True
+@dataclass(frozen=True)
+class Pool(TensorOperator):
+    reduction: Reduction  # MAX or MEAN.
+    size: Pair
+    windows: Windows
+    activation: Activation = Activation.NONE
 
-    def __init__(self, function: str, size: Pair, windows: Windows, activation: str = "none") -> None:
-        self.function, self.size, self.windows, self.activation = function, size, windows, activation
+    elements = PRODUCT_ELEMENTS
 
-    def check(self, node: Operation) -> None:
+    def check(self, node: Node) -> None:
         super().check(node)
         self.windows.check()
-        require(self.activation in CLAMPS, "a pool does not take its activation")
+        require(self.activation.is_clamp, "a pool does not take its activation")
         require(
             all(max(pads) < extent for pads, extent in zip(self.windows.explicit, self.size, strict=True)),
             "a window lies wholly in its padding",
         )
 
-    def shapes(self, node: Operation) -> Sequence[Shape]:
+    def shapes(self, node: Node) -> Sequence[Shape]:
         require_rank(node.inputs[0], 4, 4)
         x = node.inputs[0].shape
         require(x[1] and x[2], "its image is empty")
         return [(x[0], *self.windows.counts(x, self.size), x[3])]
 
-    def pixels(self, node: Operation) -> Array:
+    def axes(self, node: Node) -> Axes:
+        return each_image(node)
+
+    def pixels(self, node: Node) -> Array:
         """How many of the image's pixels each window has, as [rows, columns, 1]."""
         image, out = node.inputs[0].shape, node.output.shape
         sides = []
@@ -43,14 +52,14 @@ class Pool(Operator):
             sides.append(np.minimum(starts + self.size[axis], image[1 + axis]) - np.maximum(starts, 0))
         return np.outer(*sides)[..., None]
 
-    def evaluate(self, node: Operation) -> Sequence[Array]:
+    def evaluate(self, node: Node) -> Sequence[Array]:
         x = node.inputs[0].value
-        if self.function == "max":
-            pooled = self.windows.over(x, self.size, clamp_range("none", x.dtype)[0]).max((3, 4))
+        if self.reduction is Reduction.MAX:
+            pooled = self.windows.over(x, self.size, self.reduction.identity(x.dtype)).max((3, 4))
         else:
             pooled = self.windows.over(x, self.size).sum((3, 4), float) / self.pixels(node)
             pooled = pooled if x.dtype.kind == "f" else round_away(pooled)
         return [pooled.clip(*stored_range(self.activation, node.output))]
 
-    def variant(self, node: Operation) -> str:
+    def variant(self, node: Node) -> str:
         return "{}x{}".format(*self.size)

@@ -1,16 +1,17 @@
 """Rows times weights, in the three arithmetics that the matrix, recurrent and convolution layers share."""
 
 import enum
-from typing import Any
 
 import numpy as np
 
-from nnrun.graph import ABSENT, Array, Operand
-from nnrun.ops.base import Refusal, require, require_same_type, require_type
-from nnrun.ops.elementwise import CLAMPS, activate, stored_range
-from nnrun.ops.quantization import require_quantized, round_away
+from nnrun.expr import Expr, Load, conversions
+from nnrun.expr.activations import Activation
+from nnrun.graph import ABSENT, Array, Operand, Refusal, require
+from nnrun.graph.types import FLOAT, SMALL_INTEGER
+from nnrun.ops.checks import require_same_type, require_type
+from nnrun.ops.quantization import require_quantized, round_away, stored_range
 
-PRODUCT_TYPES = ("float32", "int8", "uint8", "int16")
+PRODUCT_ELEMENTS = FLOAT + SMALL_INTEGER
 _INTEGER_WEIGHTS = {"int8": ("int8",), "uint8": ("uint8", "int8"), "int16": ("int8", "int16")}
 
 
@@ -21,21 +22,28 @@ class Arithmetic(enum.Enum):
 
     @classmethod
     def of(cls, x: Operand, weights: Operand) -> "Arithmetic":
-        return cls.INTEGER if x.dtype.kind != "f" else cls.FLOAT if weights.dtype.kind == "f" else cls.HYBRID
+        if x.dtype.kind != "f":
+            return cls.INTEGER
+        return cls.FLOAT if weights.dtype.kind == "f" else cls.HYBRID
 
 
 def check_product(
-    x: Operand, weights: Operand, bias: Operand, out: Operand, activation: str = "none", channel_axis: int = 0
+    x: Operand,
+    weights: Operand,
+    bias: Operand,
+    out: Operand,
+    activation: Activation = Activation.NONE,
+    channel_axis: int = 0,
 ) -> None:
-    require_type(x, PRODUCT_TYPES)
+    require_type(x, PRODUCT_ELEMENTS)
     arithmetic = Arithmetic.of(x, weights)
     if arithmetic is Arithmetic.INTEGER:
         require_type(weights, _INTEGER_WEIGHTS[x.dtype.name], "weights")
         require_type(bias, ("int32", "int64") if x.dtype == np.int16 else ("int32",), "bias")
-        require_type(out, PRODUCT_TYPES[1:], "output")
+        require_type(out, SMALL_INTEGER, "output")
         require_quantized(x, out)
         require(x.dtype != np.int16 or not x.zero_point, "its int16 input has a zero point")
-        require(activation in CLAMPS, "only floats take its activation")
+        require(activation.is_clamp, "only floats take its activation")
     else:
         require_type(weights, ("float32", "int8", "uint8"), "weights")
         require_same_type(x, bias, out)
@@ -75,33 +83,36 @@ def hybrid_weights(weights: Array) -> Array:
     return weights.view(np.int8).astype(float)
 
 
-def real_product(x: Array, weights: Operand, asymmetric: bool) -> Any:
-    """x @ weights.T, float or hybrid."""
+def with_bias(sums: Array, bias: Operand) -> Array:
+    return sums + bias.value.ravel() if bias else sums
+
+
+def real_product(x: Array, weights: Operand, asymmetric: bool, bias: Operand = ABSENT) -> Array:
+    """x @ weights.T + bias, float or hybrid."""
     if weights.dtype.kind == "f":
-        return x @ weights.value.mT
+        return with_bias(x @ weights.value.mT, bias)
     steps, scales = quantize_rows(x, asymmetric)
-    return (steps @ hybrid_weights(weights.value).mT).astype(np.float32) * (scales * weight_scales(weights))
+    sums = (steps @ hybrid_weights(weights.value).mT).astype(np.float32)
+    return with_bias(sums * (scales * weight_scales(weights)), bias)
 
 
-def centred(operand: Operand) -> Array:
+def centred(stored: Array, zero_point: int) -> Array:
     """Stored values less their zero point. Doubles hold the sums exactly, and multiply far faster than integers."""
-    return operand.value.astype(float) - operand.zero_point
+    return stored.astype(float) - zero_point
 
 
-def integer_product(x: Array, weights: Operand, bias: Operand = ABSENT) -> Any:
-    """x @ weights.T + bias, for an x that is less its zero point."""
-    return (x @ centred(weights).mT).astype(np.int64) + (bias.value.ravel() if bias else 0)
+def integer_product(x: Array, zero_point: int, weights: Operand, bias: Operand = ABSENT) -> Array:
+    """x @ weights.T + bias, with both factors less their zero points."""
+    sums = centred(x, zero_point) @ centred(weights.value, weights.zero_point).mT
+    return with_bias(sums.astype(np.int64), bias)
 
 
-def output_factors(x: Operand, weights: Operand, out: Operand) -> Array:
-    """What takes sums to the output's scale. 16-bit outputs need more than a float's 24 bits."""
-    factors = x.scale * weight_scales(weights).astype(float) / out.scale
-    return factors if np.int16 in (x.dtype, out.dtype) else factors.astype(np.float32)
-
-
-def finish(sums: Array, x: Operand, weights: Operand, out: Operand, activation: str) -> Any:
-    """A layer's output from its sums. Integers are scaled in floating point and rounded to even, on every CPU."""
+def layer_output(sums: Expr, x: Operand, weights: Operand, out: Operand, activation: Activation) -> Expr:
+    """From a layer's sums, bias included. Their last axis is that of the weights' scales."""
     if x.dtype.kind == "f":
-        return activate(activation, sums)
-    factors = output_factors(x, weights, out)
-    return (np.rint(sums.astype(factors.dtype) * factors) + out.zero_point).clip(*stored_range(activation, out))
+        return activation(sums)
+    factors = x.scale * weight_scales(weights).astype(float) / out.scale
+    if np.int16 not in (x.dtype, out.dtype):  # 16-bit outputs need more than a float's 24 bits.
+        factors = factors.astype(np.float32)
+    low, high = (factors.dtype.type(int(bound.item()) - out.zero_point) for bound in stored_range(activation, out))
+    return conversions.requantize(sums, Load(factors), np.int32(out.zero_point), low, high)

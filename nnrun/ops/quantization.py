@@ -2,67 +2,95 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
-from nnrun.graph import Array, Operand, Operation, Quantization, Shape
-from nnrun.ops.base import SMALL_INTEGER, Pointwise, Refusal, require, require_type
-from nnrun.ops.fixed_point import Integers, Rescale
+from nnrun.expr import Expr, Load, clamp, conversions
+from nnrun.expr.activations import Activation, Bounds
+from nnrun.expr.fixed_point import Rescale, rescale, wide
+from nnrun.expr.numpy_renderer import call
+from nnrun.graph import Array, DType, Node, Operand, Quantization, Refusal, Shape, require
+from nnrun.graph.types import FLOAT, SMALL_INTEGER, integer_range
+from nnrun.ops.base import Pointwise
+from nnrun.ops.checks import require_type
+
+_LARGEST_FLOAT_IN_INT32 = 2**31 - 128
 
 
-def limits(dtype: np.dtype[Any]) -> tuple[int, int]:
-    return int(np.iinfo(dtype).min), int(np.iinfo(dtype).max)
-
-
-def round_away(x: Any) -> Any:
+def round_away(x: Array) -> Array:
     """To the nearest whole number, with ties away from zero."""
     whole = np.trunc(x)
     return whole + np.copysign(np.abs(x - whole) >= 0.5, x)
 
 
-def parameters(like: Operand) -> tuple[Array, Array]:
+def _parameters(like: Operand) -> tuple[Array, Array]:
     """The scales and zero points, shaped to broadcast against the operand."""
     quantization = like.quantization
     assert quantization
     shape = (-1, *[1] * (like.rank - 1 - quantization.axis)) if quantization.per_channel else ()
-    return np.array(quantization.scales, np.float32).reshape(shape), np.array(
-        quantization.zero_points, np.int32
-    ).reshape(shape)
+    scales = np.array(quantization.scales, np.float32)
+    zero_points = np.array(quantization.zero_points, np.int32)
+    return scales.reshape(shape), zero_points.reshape(shape)
+
+
+def _quantizing_parameters(like: Operand, margin: int = 0) -> tuple[Array, ...]:
+    """The further arguments of `conversions.quantize`, for the type's range and a margin around it."""
+    scales, zero_points = _parameters(like)
+    low, high = integer_range(like.dtype)
+    bounds = low - margin, min(high + margin, _LARGEST_FLOAT_IN_INT32)
+    return scales, zero_points, *(np.subtract(bound, zero_points, dtype=float).astype(np.float32) for bound in bounds)
 
 
 def real_range(like: Operand) -> tuple[float, float]:
     """The lowest and the highest value that a quantised tensor stands for."""
-    low, high = limits(like.dtype)
+    low, high = integer_range(like.dtype)
     return like.scale * (low - like.zero_point), like.scale * (high - like.zero_point)
 
 
-def nearest_steps(real: Array, like: Operand) -> Array:
-    """The stored values that would stand for these numbers if the type had no limits. NaN counts as zero."""
-    scales, zero_points = parameters(like)
+def nearest_steps(real: Array, like: Operand, margin: int) -> Array:
+    """The stored values for these numbers, as int32, if the type reached `margin` further. NaN counts as zero."""
     with np.errstate(all="ignore"):
-        return np.nan_to_num(round_away(real.astype(np.float32) / scales)).astype(float) + zero_points
+        return call(conversions.quantize, real.astype(np.float32, copy=False), *_quantizing_parameters(like, margin))
 
 
 def quantize(real: Array, like: Operand) -> Array:
-    return np.asarray(nearest_steps(real, like).clip(*limits(like.dtype)), like.dtype)
+    return nearest_steps(real, like, 0).astype(like.dtype)
 
 
 def dequantize(stored: Array, like: Operand) -> Array:
-    scales, zero_points = parameters(like)
-    return np.asarray((stored.astype(np.int64) - zero_points).astype(np.float32) * scales)
+    return call(conversions.dequantize, stored, *_parameters(like))
 
 
-def checked_quantization(quantization: Quantization, dtype: np.dtype[Any], shape: Shape) -> Quantization:
+def stored_range(activation: Activation, like: Operand) -> Bounds:
+    """The bounds that an activation sets on an operand's stored values."""
+    if not like.is_quantized or activation is Activation.NONE:
+        return activation.bounds(like.dtype)
+    low, high = quantize(np.array(activation.real_bounds), like)
+    return low, high
+
+
+def less_zero_point(stored: Expr, like: Operand) -> Expr:
+    return wide(stored) - np.int32(like.zero_point)
+
+
+def to_stored(steps: Expr, like: Operand, activation: Activation = Activation.NONE) -> Expr:
+    """From int32 steps around zero, with saturation."""
+    low, high = stored_range(activation, like)
+    return clamp(steps + np.int32(like.zero_point), low.astype(np.int32), high.astype(np.int32))
+
+
+def checked_quantization(quantization: Quantization, dtype: DType, shape: Shape) -> Quantization:
     """For readers. A refusal goes on from "its tensor"."""
-    scales, zero_points, axis = quantization.scales, quantization.zero_points, quantization.axis
-    low, high = (min(max(limit, -(2**31)), 2**31 - 1) for limit in limits(dtype))
+    scales = quantization.scales
+    zero_points = quantization.zero_points
+    low, high = (min(max(limit, -(2**31)), 2**31 - 1) for limit in integer_range(dtype))
     require(all(0 <= scale < math.inf for scale in scales), "has a scale that is negative or not finite")
     require(
         len(zero_points) == len(scales) and low <= min(zero_points) <= max(zero_points) <= high,
         "has unusable zero points",
     )
     if quantization.per_channel:
+        axis = quantization.axis
         require(0 <= axis < len(shape) and shape[axis] == len(scales), "does not have a scale for each channel")
     return quantization
 
@@ -70,10 +98,10 @@ def checked_quantization(quantization: Quantization, dtype: np.dtype[Any], shape
 def require_quantized(*operands: Operand) -> None:
     for operand in operands:
         if not operand.quantization or operand.quantization.per_channel:
-            raise Refusal(f"its {operand.dtype} tensor {operand.name!r} does not have exactly one scale")
+            raise Refusal(f"its {operand.type.name} tensor {operand.name!r} does not have exactly one scale")
 
 
-def _require_channels(node: Operation, stored: Operand) -> None:
+def _require_channels(node: Node, stored: Operand) -> None:
     quantization = stored.quantization
     if quantization and quantization.per_channel:
         extents = node.inputs[0].shape[quantization.axis : quantization.axis + 1]
@@ -81,43 +109,43 @@ def _require_channels(node: Operation, stored: Operand) -> None:
 
 
 class Dequantize(Pointwise):
-    types = (*SMALL_INTEGER, "int32")
+    elements = (*SMALL_INTEGER, "int32")
 
-    def check(self, node: Operation) -> None:
-        require_type(node.inputs[0], self.types)
+    def check(self, node: Node) -> None:
+        require_type(node.inputs[0], self.elements)
         require(node.inputs[0].quantization, "its input has no scale")
-        require_type(node.output, ("float32",), "output")
+        require_type(node.output, FLOAT, "output")
 
-    def results(self, node: Operation) -> tuple[Operand, ...]:
+    def shapes(self, node: Node) -> Sequence[Shape]:
         _require_channels(node, node.inputs[0])
-        return super().results(node)
+        return super().shapes(node)
 
-    def evaluate(self, node: Operation) -> Sequence[Array]:
-        return [dequantize(node.inputs[0].value, node.inputs[0])]
+    def expression(self, node: Node, *inputs: Expr) -> Expr:
+        return conversions.dequantize(*inputs, *map(Load, _parameters(node.inputs[0])))
 
 
 class Quantize(Pointwise):
     """From floats, or from one scale to another."""
 
-    types = ("float32", *SMALL_INTEGER, "int32")
+    elements = (*FLOAT, *Dequantize.elements)
 
-    def check(self, node: Operation) -> None:
-        require_type(node.inputs[0], self.types)
-        require_type(node.output, self.types[1:], "output")
+    def check(self, node: Node) -> None:
+        require_type(node.inputs[0], self.elements)
+        require_type(node.output, Dequantize.elements, "output")
         require(node.output.quantization, "its output has no scale")
         if node.inputs[0].dtype.kind != "f":
             require_quantized(node.inputs[0], node.output)
-            self.on_integers(node, Integers, 0)  # Refuses scales that fixed point cannot hold.
+            self._factor(node)
 
-    def results(self, node: Operation) -> tuple[Operand, ...]:
+    def _factor(self, node: Node) -> Rescale:
+        return Rescale.of(node.inputs[0].scale / node.output.scale)
+
+    def shapes(self, node: Node) -> Sequence[Shape]:
         _require_channels(node, node.output)
-        return super().results(node)
+        return super().shapes(node)
 
-    def on_integers(self, node: Operation, xp: Any, x: Any) -> Any:
-        source, out = node.inputs[0], node.output
-        rescaled = xp.rescale(xp.wide(x) - source.zero_point, Rescale.of(source.scale / out.scale))
-        return xp.clip(rescaled + out.zero_point, *limits(out.dtype))
-
-    def evaluate(self, node: Operation) -> Sequence[Array]:
-        x = node.inputs[0].value
-        return [quantize(x, node.output) if x.dtype.kind == "f" else self.on_integers(node, Integers, x)]
+    def expression(self, node: Node, *inputs: Expr) -> Expr:
+        (x,) = inputs
+        if x.dtype.kind == "f":
+            return conversions.quantize(x, *map(Load, _quantizing_parameters(node.output)))
+        return to_stored(rescale(less_zero_point(x, node.inputs[0]), self._factor(node)), node.output)

@@ -1,10 +1,11 @@
 """Rearrangements that depend on a rank, which a reader cannot know."""
 
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import dataclass
 
-from nnrun.graph import Operation
-from nnrun.ops.base import axis_of
+from nnrun.graph import Node
+from nnrun.ops.arranging import Arranger, X
+from nnrun.ops.checks import axis_of
 from nnrun.ops.views import Rearrange
 
 
@@ -13,15 +14,15 @@ class AtLeastOneAxis(Rearrange):
 
     keeps_order = True
 
-    def arrange(self, node: Operation, x: Any, xp: Any) -> Sequence[Any]:
-        return [x if x.ndim else x[None]]
+    def arrange(self, node: Node, x: X, xp: Arranger[X]) -> Sequence[X]:
+        return [x if x.ndim else x[(None,)]]
 
 
+@dataclass(frozen=True)
 class SwapWithLast(Rearrange):
-    def __init__(self, axis: int) -> None:
-        self.axis = axis
+    axis: int
 
-    def arrange(self, node: Operation, x: Any, xp: Any) -> Sequence[Any]:
+    def arrange(self, node: Node, x: X, xp: Arranger[X]) -> Sequence[X]:
         order, axis = list(range(x.ndim)), axis_of(self.axis, x.ndim)
         order[axis], order[-1] = order[-1], order[axis]
         return [x.transpose(order)]

@@ -2,32 +2,47 @@
 
 import enum
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import dataclass, field
+from typing import ClassVar
 
-from nnrun.graph import ABSENT, Operand, Operation, format_shape
-from nnrun.ops.base import FLOAT, Operator, Refusal, require_rank, require_same_type, require_type
+from nnrun.expr.activations import Activation
+from nnrun.graph import ABSENT, Axes, Flattened, Node, Operand, ParallelAxis, Refusal, format_shape
+from nnrun.graph.types import FLOAT
+from nnrun.ops.arranging import X
+from nnrun.ops.base import TensorOperator
+from nnrun.ops.checks import require_rank, require_same_type, require_type
 from nnrun.ops.products import check_product
 from nnrun.ops.quantization import require_quantized
 
 
-class Layout(enum.Enum):
+class SequenceLayout(enum.Enum):
     STEP = "single step"  # [batch, features]
     TIME_MAJOR = "time-major"  # [time, batch, features]
     BATCH_MAJOR = "batch-major"  # [batch, time, features]
 
     @property
     def batch_axis(self) -> int:
-        return 1 if self is Layout.TIME_MAJOR else 0
+        return 1 if self is SequenceLayout.TIME_MAJOR else 0
+
+    def to_time_major(self, x: X) -> X:
+        return x[(None,)] if self is SequenceLayout.STEP else self._swap(x)
+
+    def from_time_major(self, x: X) -> X:
+        return x[(0,)] if self is SequenceLayout.STEP else self._swap(x)
+
+    def _swap(self, x: X) -> X:
+        return x.transpose((1, 0, 2)) if self is SequenceLayout.BATCH_MAJOR else x
 
 
-class Recurrent(Operator):
-    state_slots: tuple[int, ...]  # The inputs that hold its state, in the order of its further outputs.
+@dataclass(frozen=True)
+class Recurrent(TensorOperator):
+    layout: SequenceLayout
+    activation: Activation = Activation.TANH
+    asymmetric: bool = field(default=False, kw_only=True)  # How a hybrid layer quantises its input and state.
 
-    def __init__(self, layout: Layout, activation: str, asymmetric: bool = False) -> None:
-        self.layout, self.activation = layout, activation
-        self.asymmetric = asymmetric  # How a hybrid layer quantises its input and state.
+    state_slots: ClassVar[tuple[int, ...]]  # The inputs that hold its state, in the order of its further outputs.
 
-    def check_real(self, node: Operation, matrices: Sequence[Operand]) -> None:
+    def check_real(self, node: Node, matrices: Sequence[Operand]) -> None:
         """All is float32, but for the matrices of a hybrid layer."""
         x = node.inputs[0]
         require_type(x, FLOAT)
@@ -40,19 +55,22 @@ class Recurrent(Operator):
 
     def extents(self, x: Operand) -> tuple[int, int, int]:
         """Time steps, batch size and features."""
-        rank = 2 if self.layout is Layout.STEP else 3
+        rank = 2 if self.layout is SequenceLayout.STEP else 3
         require_rank(x, rank, rank)
-        steps = 1 if self.layout is Layout.STEP else x.shape[1 - self.layout.batch_axis]
+        steps = 1 if self.layout is SequenceLayout.STEP else x.shape[1 - self.layout.batch_axis]
         return steps, x.shape[self.layout.batch_axis], x.shape[-1]
 
-    def to_time_major(self, x: Any) -> Any:
-        return x[None] if self.layout is Layout.STEP else self._swap(x)
+    def axes(self, node: Node) -> Axes:
+        axis = self.layout.batch_axis
+        batch = node.inputs[0].shape[axis]
+        if not batch:
+            return Axes()
 
-    def from_time_major(self, x: Any) -> Any:
-        return x[0] if self.layout is Layout.STEP else self._swap(x)
+        def batch_of(state: Operand) -> int | Flattened:
+            return 0 if state.shape[:1] == (batch,) else Flattened(state.size // batch)
 
-    def _swap(self, x: Any) -> Any:
-        return x.transpose((1, 0, 2)) if self.layout is Layout.BATCH_MAJOR else x
+        states = {slot: batch_of(node.inputs[slot]) for slot in self.state_slots}
+        return Axes([ParallelAxis({0: axis, **states}, (axis, *states.values()))])
 
     @staticmethod
     def require_state(state: Operand, batch: int, width: int, role: str) -> None:

@@ -5,24 +5,23 @@ from collections.abc import Sequence
 import numpy as np
 
 from nnrun.errors import RunError
-from nnrun.graph import Graph, Layer, Operand, Operation
-from nnrun.ops.base import Refusal
-from nnrun.ops.state import Effect, State
+from nnrun.graph import Graph, Location, Node, Operand, Refusal
+from nnrun.ops.base import with_results
+from nnrun.ops.effects import Effect
+from nnrun.ops.state import State
 
 
-def evaluate(node: Operation) -> list[Operand]:
+def evaluate(node: Node) -> list[Operand]:
     """The constant outputs of an operation whose inputs are constants and whose shapes are derived."""
     with np.errstate(all="ignore"):  # Infinity and NaN are results like any other.
-        arrays = [
-            np.asarray(array, like.dtype)
-            for array, like in zip(node.operator.evaluate(node), node.outputs, strict=True)
-        ]
+        results = node.operator.evaluate(node)
+        arrays = [np.asarray(array, like.dtype) for array, like in zip(results, node.outputs, strict=True)]
     assert [array.shape for array in arrays] == [like.shape for like in node.outputs], node.layer
-    return list(map(Operand.holding, node.outputs, arrays))
+    return [Operand(like.type, array, like.name) for like, array in zip(node.outputs, arrays, strict=True)]
 
 
-def failure(layer: Layer, refusal: Refusal) -> RunError:
-    return RunError(f"In {layer}, {refusal}.")
+def failure(location: Location, refusal: Refusal) -> RunError:
+    return RunError(f"In {location}, {refusal}.")
 
 
 class Reference:
@@ -32,17 +31,14 @@ class Reference:
     def run(self, graph: Graph, inputs: Sequence[Operand]) -> list[Operand]:
         known = dict(zip(graph.inputs, inputs, strict=True))
         for node in graph.operations:
-            outputs = self.apply(node, [known.get(operand, operand) for operand in node.inputs])
+            outputs = self._apply(node.with_inputs([known.get(operand, operand) for operand in node.inputs]))
             known.update(zip(node.outputs, outputs, strict=True))
         return [known.get(operand, operand) for operand in graph.outputs]
 
-    def apply(self, node: Operation, inputs: Sequence[Operand]) -> Sequence[Operand]:
-        """Run one operation on constants."""
-        operator = node.operator
-        node = Operation(operator, tuple(inputs), node.outputs, node.layer)
+    def _apply(self, node: Node) -> Sequence[Operand]:
         try:
-            if isinstance(operator, Effect):
-                return operator.execute(node, self)
-            return evaluate(operator.derived(node))
+            if isinstance(node.operator, Effect):
+                return node.operator.execute(node, self)
+            return evaluate(with_results(node))
         except Refusal as refusal:
-            raise failure(node.layer, refusal) from None
+            raise failure(node.layer.location, refusal) from None

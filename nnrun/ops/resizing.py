@@ -1,64 +1,60 @@
 """Operators that give an image another height and width."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from nnrun.graph import Array, Operation, Shape, format_shape
-from nnrun.ops.base import (
-    FLOAT,
-    INDEX,
-    NUMBER,
-    SMALL_INTEGER,
-    Operator,
-    checked_shape,
-    integers,
-    require,
-    require_rank,
-    require_type,
-)
+from nnrun.graph import Array, Axes, Node, Shape, format_shape, require
+from nnrun.graph.types import FLOAT, INDEX, NUMBER, SMALL_INTEGER
+from nnrun.ops.axes import each_image
+from nnrun.ops.base import TensorOperator
+from nnrun.ops.checks import checked_shape, integers, require_rank, require_type
 from nnrun.ops.quantization import round_away
 
 
-class Resize(Operator):
-    slots = "input size"
-    types = FLOAT + SMALL_INTEGER
-    works_on_each_image = True
+@dataclass(frozen=True)
+class Resize(TensorOperator):
+    align_corners: bool
+    half_pixel_centres: bool
 
-    def __init__(self, align_corners: bool, half_pixel_centres: bool) -> None:
-        self.align_corners, self.half_pixel_centres = align_corners, half_pixel_centres
+    input_names = "input size"
+    elements = FLOAT + SMALL_INTEGER
 
-    def check(self, node: Operation) -> None:
+    def check(self, node: Node) -> None:
         super().check(node)
         require_type(node.inputs[1], INDEX, "size")
 
-    def shapes(self, node: Operation) -> Sequence[Shape]:
+    def shapes(self, node: Node) -> Sequence[Shape]:
         x, size = node.inputs[0], integers(node.inputs[1])
         require_rank(x, 4, 4)
         require(len(size) == 2 and min(size) > 0, f"its size {format_shape(size)} is not a height and a width")
         require(min(x.shape[1:3]), "its input has no pixels")
         return [checked_shape((x.shape[0], *size, x.shape[3]))]
 
-    def spans(self, node: Operation, axis: int) -> tuple[int, int]:
+    def axes(self, node: Node) -> Axes:
+        return each_image(node)
+
+    def spans(self, node: Node, axis: int) -> tuple[int, int]:
         """The lengths in the input and in the output that correspond."""
         old, new = node.inputs[0].shape[axis], node.output.shape[axis]
         return (old - 1, new - 1) if self.align_corners and new > 1 else (old, new)
 
-    def centres(self, node: Operation, axis: int) -> Array:
+    def centres(self, node: Node, axis: int) -> Array:
         """Where the output's pixels fall in the input. float32's rounding decides which is nearest."""
         old, new = map(np.float32, self.spans(node, axis))
         return (np.arange(node.output.shape[axis], dtype=np.float32) + 0.5 * self.half_pixel_centres) * (old / new)
 
 
 class ResizeNearest(Resize):
-    types = NUMBER + SMALL_INTEGER
+    elements = NUMBER + SMALL_INTEGER
 
-    def sources(self, node: Operation, axis: int) -> Array:
+    def sources(self, node: Node, axis: int) -> Array:
         nearest = (round_away if self.align_corners else np.floor)(self.centres(node, axis))
         return np.minimum(nearest.astype(np.int32), node.inputs[0].shape[axis] - 1)
 
-    def evaluate(self, node: Operation) -> Sequence[Array]:
+    def evaluate(self, node: Node) -> Sequence[Array]:
         return [node.inputs[0].value[:, self.sources(node, 1)[:, None], self.sources(node, 2)]]
 
 
@@ -70,11 +66,11 @@ class Neighbours(NamedTuple):
 
 
 class ResizeBilinear(Resize):
-    def check(self, node: Operation) -> None:
+    def check(self, node: Node) -> None:
         super().check(node)
         require(not (self.align_corners and self.half_pixel_centres), "it aligns both corners and half-pixel centres")
 
-    def neighbours(self, node: Operation, axis: int) -> Neighbours:
+    def neighbours(self, node: Node, axis: int) -> Neighbours:
         x = node.inputs[0]
         if x.dtype.kind == "i":  # LiteRT walks signed images in whole 1024ths of a pixel.
             old, new = self.spans(node, axis)
@@ -90,7 +86,7 @@ class ResizeBilinear(Resize):
             np.stack([1 - share, share], -1).astype(np.float32 if x.dtype.kind == "f" else float),
         )
 
-    def evaluate(self, node: Operation) -> Sequence[Array]:
+    def evaluate(self, node: Node) -> Sequence[Array]:
         image, rows, columns = node.inputs[0].value, self.neighbours(node, 1), self.neighbours(node, 2)
         image = (image[:, :, columns.indices] * columns.weights[..., None]).sum(3)
         image = (image[:, rows.indices] * rows.weights[..., None, None]).sum(2)

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from nnrun.graph import Array, Operation, Shape
-from nnrun.ops.base import require, require_rank, require_shape
-from nnrun.ops.elementwise import activate
+from nnrun.expr import Load, evaluate
+from nnrun.graph import Array, Node, Shape, require
+from nnrun.ops.checks import require_rank, require_shape
 from nnrun.ops.products import real_product
 from nnrun.ops.recurrent import Recurrent
 
@@ -14,14 +14,14 @@ from nnrun.ops.recurrent import Recurrent
 class Rnn(Recurrent):
     """Outputs: the hidden state after every step, and after the last."""
 
-    slots = "input weights recurrent_weights bias hidden_state"
+    input_names = "input weights recurrent_weights bias hidden_state"
     output_count = 2
     state_slots = (4,)
 
-    def check(self, node: Operation) -> None:
+    def check(self, node: Node) -> None:
         self.check_real(node, node.inputs[1:3])
 
-    def shapes(self, node: Operation) -> Sequence[Shape]:
+    def shapes(self, node: Node) -> Sequence[Shape]:
         x, weights, recurrent_weights, bias, hidden = node.inputs
         _, batch, depth = self.extents(x)
         require_rank(weights, 2, 2, "weights")
@@ -33,16 +33,16 @@ class Rnn(Recurrent):
         self.require_state(hidden, batch, units, "hidden state")
         return [(*x.shape[:-1], units), hidden.shape]
 
-    def evaluate(self, node: Operation) -> Sequence[Array]:
+    def evaluate(self, node: Node) -> Sequence[Array]:
         x, weights, recurrent_weights, bias, state = node.inputs
         steps, batch, _ = self.extents(x)
         hidden = state.value.reshape(batch, bias.size)
         sequence = np.empty((steps, *hidden.shape), hidden.dtype)
-        for step, row in enumerate(self.to_time_major(x.value)):
-            signal = real_product(row, weights, self.asymmetric) + bias.value
+        for step, row in enumerate(self.layout.to_time_major(x.value)):
+            signal = real_product(row, weights, self.asymmetric, bias)
             signal += real_product(hidden, recurrent_weights, self.asymmetric)
-            sequence[step] = hidden = activate(self.activation, signal)
-        return [self.from_time_major(sequence), hidden.reshape(state.shape)]
+            sequence[step] = hidden = evaluate(self.activation(Load(signal)))
+        return [self.layout.from_time_major(sequence), hidden.reshape(state.shape)]
 
-    def variant(self, node: Operation) -> str:
-        return f"{self.layout.value}, {self.activation}"
+    def variant(self, node: Node) -> str:
+        return f"{self.layout.value}, {self.activation.value}"

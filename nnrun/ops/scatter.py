@@ -2,102 +2,104 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import dataclass
+from types import EllipsisType
+from typing import ClassVar
 
 import numpy as np
 
-from nnrun.graph import Array, Operand, Operation, Shape, constant, format_shape
-from nnrun.ops.base import (
-    BOOL,
-    INDEX,
-    NUMBER,
-    SMALL_INTEGER,
-    Operator,
+from nnrun.graph import Array, Node, Operand, Shape, constant, format_shape, require
+from nnrun.graph.types import BOOL, INDEX, NUMBER, SMALL_INTEGER
+from nnrun.ops.base import TensorOperator
+from nnrun.ops.checks import (
     checked_shape,
     integer,
     integers,
-    require,
     require_rank,
     require_same_type,
     require_shape,
     require_type,
 )
-from nnrun.ops.elementwise import FUNCTIONS
 from nnrun.ops.indexing import flat_offsets
+from nnrun.ops.reductions import Reduction
 
 
-class Scatter(Operator):
+class Scatter(TensorOperator):
     """The last axis of the indices holds a position on the output's first axes. Values that meet are added."""
 
-    slots = "values indices shape"
-    types = NUMBER + SMALL_INTEGER + BOOL
-    function = "add"  # Of what a position holds and what arrives there.
-    drops_negative_indices = False
+    input_names = "values indices shape"
+    elements = NUMBER + SMALL_INTEGER + BOOL
+    drops_negative_indices: ClassVar[bool] = False
 
-    def check(self, node: Operation) -> None:
+    def check(self, node: Node) -> None:
         super().check(node)
         require_type(node.inputs[1], INDEX, "indices")
-        require_type(node.inputs[2], INDEX, self.slots.split()[2])
+        require_type(node.inputs[2], INDEX, self.input_names.split()[2])
 
-    def indexed_axes(self, node: Operation) -> int:
+    def indexed_axes(self, node: Node) -> int:
         return node.inputs[1].shape[-1]
 
-    def background(self, node: Operation) -> Operand:
+    def combination(self, node: Node) -> Reduction | None:
+        """Of what a position holds and what arrives there. None if the last to arrive stays."""
+        return Reduction.ANY if node.output.dtype.kind == "b" else Reduction.SUM
+
+    def background(self, node: Node) -> Operand:
         """The value that every position starts from."""
         return constant(0, node.output.dtype)
 
-    def shapes(self, node: Operation) -> Sequence[Shape]:
+    def shapes(self, node: Node) -> Sequence[Shape]:
         values, indices, given = node.inputs
         shape = checked_shape(integers(given))
         require(indices.rank and 0 < indices.shape[-1] <= len(shape), f"its indices do not fit {format_shape(shape)}")
         require_shape(values, indices.shape[:-1] + shape[indices.shape[-1] :], "values")
         return [shape]
 
-    def results(self, node: Operation) -> tuple[Operand, ...]:
+    def results(self, node: Node) -> tuple[Operand, ...]:
         (out,), indices = super().results(node), node.inputs[1].data
         if indices is not None:
             flat_offsets(indices[self._kept(indices)], out.shape[: self.indexed_axes(node)])
         return (out,)
 
-    def _kept(self, indices: Array) -> Any:
+    def _kept(self, indices: Array) -> Array | EllipsisType:
         return indices >= 0 if self.drops_negative_indices else ...
 
-    def layout(self, node: Operation) -> tuple[Shape, Shape]:
+    def layout(self, node: Node) -> tuple[Shape, Shape]:
         """The extents that are indexed, and the values as [position, element]."""
         axes, shape = self.indexed_axes(node), node.output.shape
         return shape[:axes], (node.inputs[1].size // axes, math.prod(shape[axes:]))
 
-    def evaluate(self, node: Operation) -> Sequence[Array]:
+    def evaluate(self, node: Node) -> Sequence[Array]:
         (values, indices), (extents, rows) = (operand.value for operand in node.inputs[:2]), self.layout(node)
         values = values.reshape(rows) if values.size == math.prod(rows) else np.broadcast_to(values, rows)
         kept = self._kept(indices.ravel())
         values, offsets = values[kept], flat_offsets(indices.ravel()[kept], extents)
         out = np.full((math.prod(extents), rows[1]), self.background(node).value.item(), values.dtype)
-        if self.function == "replace":
-            out[offsets] = values
+        if reduction := self.combination(node):
+            reduction.ufunc.at(out, offsets, values)
         else:
-            combine: Any = FUNCTIONS[self.function].reference
-            combine.at(out, offsets, values)
+            out[offsets] = values
         return [out.reshape(node.output.shape)]
 
 
 class SparseToDense(Scatter):
     """Each index gives a single element. Of values that meet, the last stays."""
 
-    slots = "values indices shape default"
-    function = "replace"
+    input_names = "values indices shape default"
 
-    def check(self, node: Operation) -> None:
+    def check(self, node: Node) -> None:
         super().check(node)
         require_same_type(node.inputs[0], node.inputs[3])
 
-    def indexed_axes(self, node: Operation) -> int:
+    def indexed_axes(self, node: Node) -> int:
         return node.inputs[1].shape[1] if node.inputs[1].rank == 2 else 1
 
-    def background(self, node: Operation) -> Operand:
+    def combination(self, node: Node) -> Reduction | None:
+        return None
+
+    def background(self, node: Node) -> Operand:
         return node.inputs[3]
 
-    def shapes(self, node: Operation) -> Sequence[Shape]:
+    def shapes(self, node: Node) -> Sequence[Shape]:
         values, indices, given, default = node.inputs
         shape = checked_shape(integers(given))
         require_rank(indices, 0, 2, "indices")
@@ -107,25 +109,27 @@ class SparseToDense(Scatter):
         return [shape]
 
 
+@dataclass(frozen=True)
 class Segments(Scatter):
     """Combines the values that have the same segment number."""
 
-    slots = "values segments count"
-    types = NUMBER
+    reduction: Reduction
+
+    input_names = "values segments count"
+    elements = NUMBER
     drops_negative_indices = True
 
-    def __init__(self, function: str) -> None:
-        self.function = function
-
-    def indexed_axes(self, node: Operation) -> int:
+    def indexed_axes(self, node: Node) -> int:
         return 1
 
-    def background(self, node: Operation) -> Operand:
-        dtype = node.output.dtype
-        limits: Any = np.finfo(dtype) if dtype.kind == "f" else np.iinfo(dtype)
-        return constant({"add": 0, "multiply": 1, "maximum": limits.min, "minimum": limits.max}[self.function], dtype)
+    def combination(self, node: Node) -> Reduction | None:
+        return self.reduction
 
-    def shapes(self, node: Operation) -> Sequence[Shape]:
+    def background(self, node: Node) -> Operand:
+        dtype = node.output.dtype
+        return constant(np.nan_to_num(self.reduction.identity(dtype)), dtype)  # LiteRT starts from finite extremes.
+
+    def shapes(self, node: Node) -> Sequence[Shape]:
         values, segments, count = node.inputs
         require_shape(segments, values.shape[: segments.rank], "segment numbers")
         return [checked_shape((integer(count, "count"), *values.shape[segments.rank :]))]

@@ -1,66 +1,56 @@
-"""Operators that only rearrange their input.
-
-Each is written once, in NumPy's terms. On arrays that is the reference; on an array without
-storage it derives the shapes; and on the native backend's views it costs no instruction.
-"""
+"""Operators that only rearrange their input. Each is written once, in the terms of `arranging`."""
 
 import itertools
 import math
 from collections.abc import Iterator, Sequence
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 
-from nnrun.graph import Array, Operation, Shape, format_shape
-from nnrun.ops.base import (
-    ANY_TYPE,
-    INDEX,
-    INTEGER,
-    Operator,
-    Refusal,
-    axis_of,
-    integer,
-    integers,
-    require,
-    require_type,
-)
+from nnrun.graph import Array, Axes, Node, ParallelAxis, Refusal, Shape, ShapeEntry, format_shape, require
+from nnrun.graph.types import ANY_ELEMENT, INDEX, INTEGER
+from nnrun.ops.arranging import Arranger, ArrayArranger, Index, LabelArranger, Labelled, X, along
+from nnrun.ops.base import TensorOperator
+from nnrun.ops.checks import axis_of, integer, integers, require_type
 
 _ONE_BYTE = bytes(1)
 
 
-def along(axis: int, index: int | slice | None) -> tuple[int | slice | None, ...]:
-    return (*[slice(None)] * axis, index)
+class Rearrange(TensorOperator):
+    elements = ANY_ELEMENT
 
-
-class Rearrange(Operator):
-    types = ANY_TYPE
-
-    def arrange(self, node: Operation, x: Any, xp: Any) -> Sequence[Any]:
+    def arrange(self, node: Node, x: X, xp: Arranger[X]) -> Sequence[X]:
         """The outputs, by indexing and transposing `x`, `xp.reshape` and `xp.broadcast_to`."""
         raise NotImplementedError
 
-    def check(self, node: Operation) -> None:
+    def check(self, node: Node) -> None:
         super().check(node)
-        for slot, operand in zip(self.slots.split()[1:], node.inputs[1:], strict=True):
-            require_type(operand, INDEX, slot.rstrip("?"))
+        for name, operand in zip(self.input_names.split()[1:], node.inputs[1:], strict=True):
+            require_type(operand, INDEX, name.rstrip("?"))
 
-    def shapes(self, node: Operation) -> Sequence[Shape]:
+    def shapes(self, node: Node) -> Sequence[Shape]:
         shape = node.inputs[0].shape
         try:
             hollow: Array = np.ndarray(shape, bool, _ONE_BYTE, 0, (0,) * len(shape))
-            return [part.shape for part in self.arrange(node, hollow, np)]
+            return [part.shape for part in self.arrange(node, hollow, ArrayArranger())]
         except (ValueError, IndexError) as error:
             raise Refusal(f"it does not fit its input {format_shape(shape)}: {error}") from None
 
-    def evaluate(self, node: Operation) -> Sequence[Array]:
-        return self.arrange(node, node.inputs[0].value, np)
+    def axes(self, node: Node) -> Axes:
+        x = node.inputs[0]
+        parts = self.arrange(node, Labelled(x.shape, range(x.rank)), LabelArranger())
+        kept = [axis for axis in range(x.rank) if all(axis in part.labels for part in parts)]
+        return Axes([ParallelAxis({0: axis}, tuple(part.labels.index(axis) for part in parts)) for axis in kept])
+
+    def evaluate(self, node: Node) -> Sequence[Array]:
+        return self.arrange(node, node.inputs[0].value, ArrayArranger())
 
 
 class Reshape(Rearrange):
-    slots = "input shape"
+    input_names = "input shape"
     keeps_order = True
 
-    def arrange(self, node: Operation, x: Any, xp: Any) -> Sequence[Any]:
+    def arrange(self, node: Node, x: X, xp: Arranger[X]) -> Sequence[X]:
         shape = integers(node.inputs[1])
         if min(shape, default=0) < -1:
             raise Refusal(f"its new shape {format_shape(shape)} has a negative size")
@@ -70,42 +60,37 @@ class Reshape(Rearrange):
 
 
 class Transpose(Rearrange):
-    slots = "input permutation"
+    input_names = "input permutation"
 
-    def arrange(self, node: Operation, x: Any, xp: Any) -> Sequence[Any]:
+    def arrange(self, node: Node, x: X, xp: Arranger[X]) -> Sequence[X]:
         return [x.transpose(integers(node.inputs[1]))]
 
 
 class Reverse(Rearrange):
-    slots = "input axes"
+    input_names = "input axes"
 
-    def arrange(self, node: Operation, x: Any, xp: Any) -> Sequence[Any]:
+    def arrange(self, node: Node, x: X, xp: Arranger[X]) -> Sequence[X]:
         axes = {axis_of(axis, x.ndim) for axis in integers(node.inputs[1])}
         return [x[tuple(slice(None, None, -1 if axis in axes else 1) for axis in range(x.ndim))]]
 
 
+@dataclass(frozen=True)
 class StridedSlice(Rearrange):
     """Python's own indexing. Bit i of a mask changes the meaning of the i-th begin and end."""
 
-    slots = "input begin end strides"
+    open_begin: int = 0
+    open_end: int = 0
+    shrink: int = 0
+    new_axis: int = 0
+    ellipsis: int = 0
+    end_is_length: bool = False
 
-    def __init__(
-        self,
-        *,
-        open_begin: int = 0,
-        open_end: int = 0,
-        shrink: int = 0,
-        new_axis: int = 0,
-        ellipsis: int = 0,
-        end_is_length: bool = False,
-    ) -> None:
-        self.open_begin, self.open_end, self.shrink = open_begin, open_end, shrink
-        self.new_axis, self.ellipsis, self.end_is_length = new_axis, ellipsis, end_is_length
+    input_names = "input begin end strides"
 
-    def arrange(self, node: Operation, x: Any, xp: Any) -> Sequence[Any]:
+    def arrange(self, node: Node, x: X, xp: Arranger[X]) -> Sequence[X]:
         begins, ends, strides = map(integers, node.inputs[1:])
         require(len(begins) == len(ends) == len(strides), "its begin, end and strides differ in length")
-        index: list[Any] = []
+        index: list[Index] = []
         for position, (begin, end, stride) in enumerate(zip(begins, ends, strides, strict=True)):
             bit = 1 << position
             if self.ellipsis & bit:
@@ -121,7 +106,7 @@ class StridedSlice(Rearrange):
         return [x[tuple(_lengths_as_ends(index, x.shape) if self.end_is_length else index)]]
 
 
-def _lengths_as_ends(index: Sequence[Any], shape: Shape) -> Iterator[Any]:
+def _lengths_as_ends(index: Sequence[Index], shape: Shape) -> Iterator[Index]:
     """Each slice's length counts from where it really starts."""
     axis = 0
     for position, part in enumerate(index):
@@ -136,10 +121,10 @@ def _lengths_as_ends(index: Sequence[Any], shape: Shape) -> Iterator[Any]:
 
 
 class Split(Rearrange):
-    slots = "input axis"
+    input_names = "input axis"
     output_count = None
 
-    def arrange(self, node: Operation, x: Any, xp: Any) -> Sequence[Any]:
+    def arrange(self, node: Node, x: X, xp: Arranger[X]) -> Sequence[X]:
         axis, parts = axis_of(integer(node.inputs[1], "axis"), x.ndim), len(node.outputs)
         if not parts or x.shape[axis] % parts:
             raise Refusal(f"axis {axis} of {format_shape(x.shape)} does not split into {parts} equal parts")
@@ -147,13 +132,13 @@ class Split(Rearrange):
         return [x[along(axis, slice(part * size, (part + 1) * size))] for part in range(parts)]
 
 
+@dataclass(frozen=True)
 class Unpack(Rearrange):
+    axis: int
+
     output_count = None
 
-    def __init__(self, axis: int) -> None:
-        self.axis = axis
-
-    def arrange(self, node: Operation, x: Any, xp: Any) -> Sequence[Any]:
+    def arrange(self, node: Node, x: X, xp: Arranger[X]) -> Sequence[X]:
         axis = axis_of(self.axis, x.ndim)
         if x.shape[axis] != len(node.outputs):
             raise Refusal(f"axis {axis} of {format_shape(x.shape)} does not unpack into {len(node.outputs)} outputs")
@@ -161,10 +146,10 @@ class Unpack(Rearrange):
 
 
 class SplitSizes(Rearrange):
-    slots = "input sizes axis"
+    input_names = "input sizes axis"
     output_count = None
 
-    def arrange(self, node: Operation, x: Any, xp: Any) -> Sequence[Any]:
+    def arrange(self, node: Node, x: X, xp: Arranger[X]) -> Sequence[X]:
         axis, given = axis_of(integer(node.inputs[2], "axis"), x.ndim), integers(node.inputs[1])
         sizes = [x.shape[axis] - sum(given) - 1 if size == -1 else size for size in given]
         if sum(sizes) != x.shape[axis] or min(sizes, default=0) < 0 or given.count(-1) > 1:
@@ -173,9 +158,9 @@ class SplitSizes(Rearrange):
 
 
 class Slice(Rearrange):
-    slots = "input begin size"
+    input_names = "input begin size"
 
-    def arrange(self, node: Operation, x: Any, xp: Any) -> Sequence[Any]:
+    def arrange(self, node: Node, x: X, xp: Arranger[X]) -> Sequence[X]:
         begins, sizes = map(integers, node.inputs[1:])
         require(len(begins) == len(sizes) == x.ndim, "its begin and size do not have an entry for each axis")
         index = []
@@ -186,39 +171,55 @@ class Slice(Rearrange):
             index.append(slice(begin, end))
         return [x[tuple(index)]]
 
+    def axes(self, node: Node) -> Axes:
+        x, _, size = node.inputs
+        whole = [axis for axis in range(x.rank) if x.shape[axis] == node.output.shape[axis]]
+        sizes = integers(size)
+        return Axes(
+            [ParallelAxis({0: axis}, (axis,), None if sizes[axis] == -1 else ShapeEntry(2, axis)) for axis in whole]
+        )
+
 
 class ExpandDims(Rearrange):
-    slots = "input axis"
+    input_names = "input axis"
     keeps_order = True
 
-    def arrange(self, node: Operation, x: Any, xp: Any) -> Sequence[Any]:
+    def arrange(self, node: Node, x: X, xp: Arranger[X]) -> Sequence[X]:
         return [x[along(axis_of(integer(node.inputs[1], "axis"), x.ndim + 1), None)]]
 
 
+@dataclass(frozen=True)
 class Squeeze(Rearrange):
+    squeezed: tuple[int, ...]  # Empty for every axis of extent 1.
+
     keeps_order = True
 
-    def __init__(self, axes: Sequence[int]) -> None:
-        self.axes = axes
-
-    def arrange(self, node: Operation, x: Any, xp: Any) -> Sequence[Any]:
+    def arrange(self, node: Node, x: X, xp: Arranger[X]) -> Sequence[X]:
         ones = {axis for axis, extent in enumerate(x.shape) if extent == 1}
-        axes = {axis_of(axis, x.ndim) for axis in self.axes} or ones
+        axes = {axis_of(axis, x.ndim) for axis in self.squeezed} or ones
         require(axes <= ones, f"it squeezes an axis of {format_shape(x.shape)} that is not 1")
         return [x[tuple(0 if axis in axes else slice(None) for axis in range(x.ndim))]]
 
 
 class BroadcastTo(Rearrange):
-    slots = "input shape"
+    input_names = "input shape"
 
-    def arrange(self, node: Operation, x: Any, xp: Any) -> Sequence[Any]:
+    def arrange(self, node: Node, x: X, xp: Arranger[X]) -> Sequence[X]:
         return [xp.broadcast_to(x, tuple(integers(node.inputs[1])))]
+
+    def axes(self, node: Node) -> Axes:
+        added = node.output.rank - node.inputs[0].rank
+        parallel = [
+            ParallelAxis({0: axis - added} if axis >= added else {}, (axis,), sized_by=ShapeEntry(1, axis))
+            for axis in range(node.output.rank)
+        ]
+        return Axes(parallel, broadcasts=True)
 
 
 class Tile(Rearrange):
-    slots = "input multiples"
+    input_names = "input multiples"
 
-    def arrange(self, node: Operation, x: Any, xp: Any) -> Sequence[Any]:
+    def arrange(self, node: Node, x: X, xp: Arranger[X]) -> Sequence[X]:
         multiples = integers(node.inputs[1])
         require(len(multiples) == x.ndim, "it does not have a multiple for each axis")
         pairs = list(zip(multiples, x.shape, strict=True))
@@ -229,31 +230,31 @@ class Tile(Rearrange):
 class AlignRows(Rearrange):
     """SELECT takes a vector of conditions as one for each row. This gives it the rank to broadcast so."""
 
-    slots = "input like"
+    input_names = "input like"
     keeps_order = True
 
-    def check(self, node: Operation) -> None:
+    def check(self, node: Node) -> None:
         pass  # The SELECT that follows checks both operands.
 
-    def arrange(self, node: Operation, x: Any, xp: Any) -> Sequence[Any]:
+    def arrange(self, node: Node, x: X, xp: Arranger[X]) -> Sequence[X]:
         return [x[(..., *[None] * (node.inputs[1].rank - 1))] if x.ndim == 1 else x]
 
 
-class Bitcast(Operator):
+class Bitcast(TensorOperator):
     """The same bytes as another type. A narrower type gains a last axis, and a wider one uses it up."""
 
-    types = (*INTEGER, "float16", "float32", "float64")
+    elements = (*INTEGER, "float16", "float32", "float64")
 
-    def check(self, node: Operation) -> None:
-        require_type(node.inputs[0], self.types)
-        require_type(node.output, self.types, "output")
+    def check(self, node: Node) -> None:
+        require_type(node.inputs[0], self.elements)
+        require_type(node.output, self.elements, "output")
 
-    def shapes(self, node: Operation) -> Sequence[Shape]:
+    def shapes(self, node: Node) -> Sequence[Shape]:
         shape, old, new = node.inputs[0].shape, node.inputs[0].dtype.itemsize, node.output.dtype.itemsize
         if old >= new:
             return [shape if old == new else (*shape, old // new)]
         require(shape[-1:] == (new // old,), f"the last axis of {node.inputs[0]} is not one {node.output.dtype}")
         return [shape[:-1]]
 
-    def evaluate(self, node: Operation) -> Sequence[Array]:
+    def evaluate(self, node: Node) -> Sequence[Array]:
         return [node.inputs[0].value.flatten().view(node.output.dtype).reshape(node.output.shape)]

@@ -1,15 +1,14 @@
 """How a window slides over the height and width of [batch, height, width, channels]."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from nnrun.graph import Array, Shape, format_shape
-from nnrun.ops.base import Refusal, require, require_within_limits
+from nnrun.graph import Array, Refusal, Shape, format_shape, require
+from nnrun.ops.checks import require_within_limits
 
 Pair = tuple[int, int]
-Padding = tuple[Pair, Pair]  # Before and after, for the height and then the width.
+Margins = tuple[Pair, Pair]  # Before and after, for the height and then the width.
 
 
 @dataclass(frozen=True)
@@ -17,19 +16,23 @@ class Windows:
     strides: Pair = (1, 1)
     dilation: Pair = (1, 1)
     same: bool = False  # Whether to pad so that every stride has a window, with any odd row or column at the end.
-    explicit: Padding = ((0, 0), (0, 0))  # Added before that.
+    explicit: Margins = ((0, 0), (0, 0))  # Added before that.
 
     def check(self) -> None:
         require(min(*self.strides, *self.dilation) > 0, "its strides and dilations are not all positive")
         require(np.min(self.explicit) >= 0, "its padding is negative")
 
     def _axis(self, axis: int, extent: int, size: int) -> tuple[Pair, int]:
-        (before, after), stride, reach = self.explicit[axis], self.strides[axis], (size - 1) * self.dilation[axis] + 1
+        """The padding, and the number of windows."""
+        before, after = self.explicit[axis]
+        stride = self.strides[axis]
+        reach = (size - 1) * self.dilation[axis] + 1
         extent += before + after
-        more = max((-(-extent // stride) - 1) * stride + reach - extent, 0) if self.same else 0
+        last_start = (extent - 1) // stride * stride
+        more = max(last_start + reach - extent, 0) if self.same else 0
         return (before + more // 2, after + more - more // 2), (extent + more - reach) // stride + 1
 
-    def padding(self, image: Shape, size: Shape) -> Padding:
+    def padding(self, image: Shape, size: Shape) -> Margins:
         return self._axis(0, image[1], size[0])[0], self._axis(1, image[2], size[1])[0]
 
     def counts(self, image: Shape, size: Shape) -> Pair:
@@ -48,7 +51,7 @@ class Windows:
         steps = row * self.strides[0], column * self.strides[1], row * self.dilation[0], column * self.dilation[1]
         return (padded[0], *counts, *size, padded[3]), (batch, *steps, channel)
 
-    def over(self, image: Array, size: Shape, fill: Any = 0) -> Array:
+    def over(self, image: Array, size: Shape, fill: np.generic | int = 0) -> Array:
         padded = np.pad(image, ((0, 0), *self.padding(image.shape, size), (0, 0)), constant_values=fill)
         return np.lib.stride_tricks.as_strided(
             padded, *self.layout(self.counts(image.shape, size), size, padded.shape, padded.strides)

@@ -1,113 +1,120 @@
-"""Moves out of a counted loop whatever does not depend on its state, to be done for all trips at once.
+"""Moves out of a counted loop whatever does not depend on its state, to be done for all iterations at once.
 
-That is how a recurrent layer's input products become one matrix product, whatever the cell is.
+That is how a recurrent layer's input products become one matrix product, whatever the cell is. A *sequence* holds an
+operand's value in every iteration, along a new leading axis.
 """
 
-import contextlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
-from nnrun.graph import Graph, Operand, Operation, constant
-from nnrun.ops.base import Pointwise, Refusal
-from nnrun.ops.indexing import Gather
-from nnrun.ops.integer_elementwise import LookUp
-from nnrun.ops.matrix import FullyConnected
-from nnrun.ops.recurrent import Recurrent
-from nnrun.ops.reductions import Softmax
-from nnrun.ops.state import Effect
+from nnrun.graph import Flattened, Graph, Node, Operand, Operator, ParallelAxis, Refusal, Shape, constant
+from nnrun.ops.effects import Effect
 from nnrun.ops.views import BroadcastTo, Transpose
 from nnrun.passes.rewriter import Rewriter
 
 MOST_HOISTED_ELEMENTS = 1 << 26  # Beyond this, the memory costs more than the time is worth.
+Sequences = Mapping[Operand, Operand]
 
 
 def hoist(
-    rewriter: Rewriter, body: Graph, sequences: Mapping[Operand, Operand], trips: int
+    rewriter: Rewriter, body: Graph, sequences: Sequences, iterations: int
 ) -> tuple[Graph, dict[Operand, Operand]]:
-    """`sequences` holds, for operands of the body, their values on all trips. Returns the body that remains,
-    with the rows that it reads as further inputs, and the sequences of those."""
-    sequences, inside, kept = dict(sequences), set(body.inputs), []
+    """Returns the body that remains, with the rows that it reads as further inputs, and the sequences of those."""
+    sequences = dict(sequences)
+    inside = set(body.inputs)
+    kept = []
     for node in body.operations:
-        movable = not isinstance(node.operator, Effect) and inside.isdisjoint(node.inputs)
-        movable = movable and not any(operand.dynamic for operand in node.outputs)
-        if movable and sequences.keys().isdisjoint(node.inputs):
+        is_movable = not isinstance(node.operator, Effect) and not node.is_dynamic and inside.isdisjoint(node.inputs)
+        if is_movable and sequences.keys().isdisjoint(node.inputs):
             rewriter.append(node)
-            continue
-        movable = movable and 0 < trips * node.output.size <= MOST_HOISTED_ELEMENTS
-        with contextlib.suppress(Refusal):  # Left in the loop, a bad index is reported on its own trip.
-            if movable and isinstance(node.operator, Recurrent) and sequences.keys().isdisjoint(node.inputs[1:]):
-                sequences.update(
-                    zip(node.outputs, _as_one_batch(rewriter, node, sequences[node.inputs[0]]), strict=True)
-                )
-                continue
-            if movable and (sequence := _for_all_trips(rewriter, node, sequences, trips)):
-                sequences[node.output] = sequence
-                continue
-        kept.append(node)
-        inside.update(node.outputs)
+        elif is_movable and (results := _Batcher(rewriter, node, sequences, iterations).results()):
+            sequences.update(zip(node.outputs, results, strict=True))
+        else:
+            kept.append(node)
+            inside.update(node.outputs)
     read = {*body.outputs, *(operand for node in kept for operand in node.inputs)}
     sequences = {row: sequence for row, sequence in sequences.items() if row in read}
     return Graph((*body.inputs, *sequences), body.outputs, tuple(kept)), sequences
 
 
-def _for_all_trips(
-    rewriter: Rewriter, node: Operation, sequences: Mapping[Operand, Operand], trips: int
-) -> Operand | None:
-    operator, layer, row = node.operator, node.layer, node.output
-    varying = [operand in sequences for operand in node.inputs]
-    inputs = [sequences.get(operand, operand) for operand in node.inputs]
-    if isinstance(operator, Pointwise | LookUp) and not _has_channels(node):
-        for position, operand in enumerate(node.inputs):
-            if varying[position]:
-                inputs[position] = rewriter.reshape(
-                    layer, inputs[position], (trips, *[1] * (row.rank - operand.rank), *operand.shape)
-                )
-        result = rewriter.derive(layer, operator, *inputs, like=row)
-    elif isinstance(operator, FullyConnected | Softmax) and not any(varying[1:]):
-        result = rewriter.derive(layer, operator, *inputs, like=row)
-    elif (
-        operator.keeps_order
-        and not any(varying[1:])
-        and (row.dtype, row.quantization) == (inputs[0].dtype, inputs[0].quantization)
-    ):
-        result = inputs[0]
-    elif isinstance(operator, Gather) and varying == [False, True] and not operator.batch_dims:
-        if inputs[0].shape == (trips, *row.shape) and not operator.axes(node)[1] and _counts_up(inputs[1]):
-            return inputs[0]
-        result = rewriter.derive(layer, operator, *inputs, like=row)
-        if axis := operator.axes(node)[1]:
-            order = [axis, *range(axis), *range(axis + 1, result.rank)]
-            result = rewriter.derive(layer, Transpose(), result, constant(order))
-    else:
-        return None
-    return rewriter.reshape(layer, result, (trips, *row.shape))
+class _Batcher:
+    """Applies one operation to whole sequences, as far as its operator's axes allow."""
+
+    def __init__(self, rewriter: Rewriter, node: Node, sequences: Sequences, iterations: int) -> None:
+        self._rewriter = rewriter
+        self._node = node
+        self._iterations = iterations
+        self._varying = {slot: sequences[x] for slot, x in enumerate(node.inputs) if x in sequences}
+
+    def results(self) -> Sequence[Operand]:
+        """The outputs' sequences, or none if the operation must stay in the loop."""
+        node = self._node
+        if not all(0 < self._iterations * x.size <= MOST_HOISTED_ELEMENTS for x in node.outputs):
+            return ()
+        try:
+            results = self._batched()
+        except Refusal:  # Left in the loop, a bad index is reported in its own iteration.
+            return ()
+        return [self._reshape(x, (self._iterations, *row.shape)) for x, row in zip(results, node.outputs, strict=False)]
+
+    def _batched(self) -> Sequence[Operand]:
+        node = self._node
+        if node.operator.keeps_order and self._varying.keys() == {0} and _has_same_elements(node):
+            return [self._varying[0]]
+        axes = node.operator.axes(node)
+        if axes.stacked and self._varying.keys() <= axes.stacked.inputs.keys():
+            return self._stacked(axes.stacked, axes.broadcasts)
+        for axis in axes.parallel:
+            if self._varying.keys() <= axis.inputs.keys() and not axes.broadcasts and not axis.sized_by:
+                return self._merged(axis)
+        return ()
+
+    def _stacked(self, axis: ParallelAxis, broadcasts: bool) -> Sequence[Operand]:
+        """The iterations are a further leading axis."""
+        node = self._node
+        inputs = list(node.inputs)
+        for slot, sequence in self._varying.items():
+            padding = [1] * (node.output.rank - inputs[slot].rank) if broadcasts else []
+            inputs[slot] = self._reshape(sequence, (self._iterations, *padding, *inputs[slot].shape))
+        results = self._rewriter.add(node.with_inputs(inputs))
+        return [self._move_axis(x, _index(position), 0) for x, position in zip(results, axis.outputs, strict=True)]
+
+    def _merged(self, axis: ParallelAxis) -> Sequence[Operand]:
+        """The iterations lengthen an axis that is there already."""
+        node = self._node
+        inputs = list(node.inputs)
+        for slot, position in axis.inputs.items():
+            row = inputs[slot]
+            sequence = self._varying.get(slot) or self._derive(BroadcastTo(), row, (self._iterations, *row.shape))
+            index = _index(position)
+            shape = list((row.size // position.width, position.width) if isinstance(position, Flattened) else row.shape)
+            shape[index] *= self._iterations
+            inputs[slot] = self._reshape(self._move_axis(sequence, 0, index), tuple(shape))
+        results = self._rewriter.add(node.with_inputs(inputs))
+        sequences = []
+        for result, row, position in zip(results, node.outputs, axis.outputs, strict=True):
+            index = _index(position)
+            divided = self._reshape(result, (*row.shape[:index], self._iterations, *row.shape[index:]))
+            sequences.append(self._move_axis(divided, index, 0))
+        return sequences
+
+    def _derive(self, operator: Operator, x: Operand, parameter: Sequence[int]) -> Operand:
+        return self._rewriter.derive(self._node.layer, operator, x, constant(parameter))
+
+    def _reshape(self, x: Operand, shape: Shape) -> Operand:
+        return self._rewriter.reshape(self._node.layer, x, shape)
+
+    def _move_axis(self, x: Operand, source: int, target: int) -> Operand:
+        if source == target:
+            return x
+        order = [axis for axis in range(x.rank) if axis != source]
+        order.insert(target, source)
+        return self._derive(Transpose(), x, order)
 
 
-def _as_one_batch(rewriter: Rewriter, node: Operation, sequence: Operand) -> list[Operand]:
-    """A recurrent layer that starts every trip from the same state takes the trips as further rows of its batch."""
-    operator, layer, trips = node.operator, node.layer, sequence.shape[0]
-    axis, x = operator.layout.batch_axis, node.inputs[0]
-    batch = x.shape[axis]
-
-    def swap_time(tensor: Operand) -> Operand:
-        return rewriter.derive(layer, Transpose(), tensor, constant([1, 0, 2, 3])) if axis else tensor
-
-    inputs = list(node.inputs)
-    inputs[0] = rewriter.reshape(layer, swap_time(sequence), (*x.shape[:axis], trips * batch, *x.shape[axis + 1 :]))
-    for slot in operator.state_slots:
-        state = rewriter.derive(layer, BroadcastTo(), inputs[slot], constant([trips, *inputs[slot].shape]))
-        inputs[slot] = rewriter.reshape(layer, state, (trips * batch, inputs[slot].size // batch))
-    output, *states = rewriter.add(Operation(operator, tuple(inputs), node.outputs, layer))
-    shape = node.output.shape
-    output = swap_time(rewriter.reshape(layer, output, (*shape[:axis], trips, *shape[axis:])))
-    return [
-        output,
-        *(rewriter.reshape(layer, new, (trips, *old.shape)) for new, old in zip(states, node.outputs[1:], strict=True)),
-    ]
+def _index(position: int | Flattened) -> int:
+    return 0 if isinstance(position, Flattened) else position
 
 
-def _has_channels(node: Operation) -> bool:
-    return any(x.quantization and x.quantization.per_channel for x in (*node.inputs, node.output))
-
-
-def _counts_up(indices: Operand) -> bool:
-    return indices.data is not None and indices.data.tolist() == list(range(indices.size))
+def _has_same_elements(node: Node) -> bool:
+    x = node.inputs[0]
+    return (x.dtype, x.quantization) == (node.output.dtype, node.output.quantization)

@@ -1,27 +1,31 @@
 """Folds a PAD into the convolution that reads it, which pads its input anyway."""
 
-import dataclasses
-from collections.abc import Sequence
+from dataclasses import replace
 
-from nnrun.graph import Operand, Operation
-from nnrun.ops.convolution import Convolution, Depthwise
+from nnrun.graph import Operation, applies
+from nnrun.ops.convolution import Convolution, TransposedConvolution
 from nnrun.ops.padding import Pad
-from nnrun.passes.rewriter import Rewriter, Rule
+from nnrun.ops.windows import Pair
+from nnrun.passes.rewriter import Replacement, Rewriter, Rewrites
+
+REWRITES = Rewrites()
 
 
-def _absorb_padding(rewriter: Rewriter, node: Operation) -> Sequence[Operand] | None:
-    padded, operator = node.inputs[0], node.operator
+@REWRITES.handles(Convolution)
+def _absorb_padding(rewriter: Rewriter, node: Operation[Convolution]) -> Replacement:
+    padded = node.inputs[0]
     pad = rewriter.producers.get(padded)
-    if not pad or type(pad.operator) is not Pad or padded.dynamic or padded.rank != 4 or pad.inputs[2]:
+    if isinstance(node.operator, TransposedConvolution) or not applies(pad, Pad) or padded.dynamic or padded.rank != 4:
         return None
-    batch, *sides, channels = pad.operator.widths(pad)
-    if any(batch + channels) or pad.inputs[0].quantization != padded.quantization or not pad.inputs[0].size:
+    image, _, value = pad.inputs
+    batch, rows, columns, channels = pad.operator.widths(pad)
+    if value or any(batch + channels) or image.quantization != padded.quantization or not image.size:
         return None
-    explicit = tuple(
-        (old[0] + new[0], old[1] + new[1]) for old, new in zip(operator.windows.explicit, sides, strict=True)
-    )
-    absorbed = type(operator)(dataclasses.replace(operator.windows, explicit=explicit), operator.activation)
-    return rewriter.add(Operation(absorbed, (pad.inputs[0], *node.inputs[1:]), node.outputs, node.layer))
+    windows = node.operator.windows
+    explicit = _summed(windows.explicit[0], rows), _summed(windows.explicit[1], columns)
+    absorbed = replace(node.operator, windows=replace(windows, explicit=explicit))
+    return rewriter.add(node.with_operator(absorbed).with_inputs([image, *node.inputs[1:]]))
 
 
-RULES: dict[type, Rule] = dict.fromkeys([Convolution, Depthwise], _absorb_padding)
+def _summed(a: Pair, b: Pair) -> Pair:
+    return a[0] + b[0], a[1] + b[1]

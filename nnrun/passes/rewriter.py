@@ -1,85 +1,93 @@
 """Builds a graph of fixed shapes, operation by operation, folding and simplifying as it goes."""
 
-import dataclasses
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Hashable, Sequence
 
-from nnrun.graph import ABSENT, Layer, Network, NotConstantError, Operand, Operation, Shape, constant
+from nnrun.graph import (
+    ABSENT,
+    Dispatch,
+    Layer,
+    Network,
+    Node,
+    NotConstantError,
+    Operand,
+    Operation,
+    Operator,
+    Shape,
+    constant,
+)
 from nnrun.ops import reference
-from nnrun.ops.base import Operator
+from nnrun.ops.base import with_results
 from nnrun.ops.views import Reshape
 
 
 class FoldedWeights:
-    """Folds that depend on no input shape, shared by all of a model's plans."""
+    """Constant folds that depend on no input shape, shared by all of a model's plans."""
 
     def __init__(self, network: Network) -> None:
-        self._results: dict[object, Sequence[Operand]] = {}
-        operands = (operand for graph in network.graphs for node in graph.operations for operand in node.inputs)
-        self._operators = {node.operator for graph in network.graphs for node in graph.operations}
-        self._lasting = {operand for operand in operands if operand.data is not None}
+        nodes = [node for graph in network.graphs for node in graph.operations]
+        self._declared = {node.outputs for node in nodes}
+        self._lasting = {operand for node in nodes for operand in node.inputs if operand.data is not None}
+        self._results: dict[Hashable, Sequence[Operand]] = {}
 
-    def find(self, node: Operation) -> Sequence[Operand] | None:
-        return self._results.get((node.operator, node.inputs, node.outputs))
+    def fold(self, node: Node) -> Sequence[Operand]:
+        """The outputs of an operation on constants."""
+        if node.outputs not in self._declared or not self._lasting.issuperset(node.inputs):
+            return reference.evaluate(with_results(node))
+        key = node.operator, node.inputs, node.outputs
+        if key not in self._results:
+            # Threads that fold at once all get the same operands.
+            self._lasting.update(self._results.setdefault(key, reference.evaluate(with_results(node))))
+        return self._results[key]
 
-    def keep(self, node: Operation, results: Sequence[Operand]) -> Sequence[Operand]:
-        if node.operator in self._operators and self._lasting.issuperset(node.inputs):
-            results = self._results.setdefault((node.operator, node.inputs, node.outputs), results)
-            self._lasting.update(results)
-        return results
 
-
-# A rule gets an operation whose outputs are not yet derived. It adds something simpler and returns the
+# A rewrite gets an operation whose outputs are not yet derived. It adds something simpler and returns the
 # outputs of that, or it returns None.
-Rule = Callable[["Rewriter", Operation], Sequence[Operand] | None]
+Replacement = Sequence[Operand] | None
+Rewrites = Dispatch["Rewriter", Replacement]
 
 
 class Rewriter:
-    def __init__(self, weights: FoldedWeights, rules: Mapping[type, Rule]) -> None:
-        self.weights, self.rules = weights, rules
-        self.operations: list[Operation] = []
-        self.producers: dict[Operand, Operation] = {}
+    def __init__(self, weights: FoldedWeights, rewrites: Rewrites) -> None:
+        self.weights = weights
+        self.rewrites = rewrites
+        self.operations: list[Node] = []
+        self.producers: dict[Operand, Node] = {}
 
-    def add(self, node: Operation) -> Sequence[Operand]:
+    def add(self, node: Node) -> Sequence[Operand]:
         """Add an operation on operands of this graph, and return what stands for its outputs."""
-        operator, known = node.operator, True
-        rule = self.rules.get(type(operator))
+        rewrite = self.rewrites.find(node.operator)
         try:
-            if rule and (replaced := rule(self, node)) is not None:
+            if rewrite and (replaced := rewrite(self, node)) is not None:
                 return replaced
-            for operand in node.inputs:
-                if operand.dynamic:
-                    return self.leave_dynamic(node)
-                known = known and operand.data is not None
-            if known and (folded := self.weights.find(node)):
-                return folded
-            derived = operator.derived(node)
+            if any([operand.dynamic for operand in node.inputs]):
+                return self.leave_dynamic(node)
+            if all([operand.data is not None for operand in node.inputs]):
+                return self.weights.fold(node)
+            derived = with_results(node)
         except NotConstantError:
             return self.leave_dynamic(node)
-        if known or operator.reads_only_shapes:
-            return self.weights.keep(node, reference.evaluate(derived))
+        if node.operator.reads_only_shapes:
+            return reference.evaluate(derived)
         return node.inputs[:1] if _changes_nothing(derived) else self.append(derived)
 
-    def append(self, node: Operation) -> Sequence[Operand]:
+    def append(self, node: Node) -> Sequence[Operand]:
         """Add an operation as it is."""
         self.operations.append(node)
         for operand in node.outputs:
             self.producers[operand] = node
         return node.outputs
 
-    def leave_dynamic(self, node: Operation) -> Sequence[Operand]:
+    def leave_dynamic(self, node: Node) -> Sequence[Operand]:
         """Keep an operation whose output shapes only its data can tell."""
-        outputs = tuple(dataclasses.replace(operand, data=None, dynamic=True) for operand in node.outputs)
-        return self.append(Operation(node.operator, node.inputs, outputs, node.layer))
+        return self.append(node.with_outputs(map(Operand.as_dynamic, node.outputs)))
 
     def derive(self, layer: Layer, operator: Operator, *inputs: Operand, like: Operand = ABSENT) -> Operand:
+        """Add an operation with one output, by default of its first input's type."""
         return self.add(Operation(operator, inputs, (like or inputs[0],), layer))[0]
 
     def reshape(self, layer: Layer, x: Operand, shape: Shape) -> Operand:
         return x if x.shape == shape else self.derive(layer, Reshape(), x, constant(shape))
 
 
-def _changes_nothing(node: Operation) -> bool:
-    if not node.operator.keeps_order:
-        return False
-    x, y = node.inputs[0], node.output
-    return (x.shape, x.dtype, x.quantization) == (y.shape, y.dtype, y.quantization)
+def _changes_nothing(node: Node) -> bool:
+    return node.operator.keeps_order and node.inputs[0].type == node.output.type

@@ -1,65 +1,79 @@
 """Turns a graph for one sample into one for several, each from fresh state."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from nnrun.graph import Graph, Operand, Operation, Variable, constant
+from nnrun.graph import Graph, Layer, Node, Operand, Operation, Variable, applies, constant, tensor
 from nnrun.ops import lists
 from nnrun.ops.control import Control, nested_operations
-from nnrun.ops.state import AssignVariable, ReadVariable, VariableAccess, fresh_value
+from nnrun.ops.fixed_control import Scan, enclosing
+from nnrun.ops.state import fresh_value
+from nnrun.ops.variables import AssignVariable, ReadVariable, VariableAccess
 from nnrun.ops.views import BroadcastTo
-from nnrun.passes.blocks import Scan, block
+from nnrun.passes.dead_code import remove_dead_code
+from nnrun.passes.fusion import fuse
 from nnrun.passes.hoisting import hoist
+from nnrun.passes.inliner import REWRITES
 from nnrun.passes.rewriter import Rewriter
-from nnrun.passes.tidy import fuse_chains, prune
+from nnrun.passes.specialise import Specialised
 
 
-def for_samples(rewriter: Rewriter, graph: Graph, variables: Mapping[str, Variable], count: int) -> Graph | None:
+def for_samples(model: Specialised, count: int) -> Graph | None:
     """Inputs and outputs gain a leading axis of `count`. None if the graph has no such form.
 
     The samples are a loop that carries no state, so hoisting runs most layers on all of them at once.
     """
-    stateless = _without_state(graph, variables)
-    if stateless is None or not graph.operations or any(output.dynamic for output in graph.outputs):
+    graph = _without_state(model.graph, model.network.variables)
+    if graph is None or not model.graph.operations or any(output.dynamic for output in graph.outputs):
         return None
-    rewriter.operations, layer = [], graph.operations[0].layer
+    rewriter = Rewriter(model.weights, REWRITES)
     inputs = {row: row.with_shape((count, *row.shape)) for row in graph.inputs}
-    number = Operand(np.dtype(np.int32), ())
-    body, sequences = hoist(rewriter, Graph((), graph.outputs, prune(stateless).operations), inputs, count)
-    sequences[number] = constant(np.arange(count))
+    body, sequences = hoist(rewriter, replace(remove_dead_code(graph), inputs=()), inputs, count)
+    if pending := [output for output in dict.fromkeys(graph.outputs) if output not in sequences]:
+        layer = model.graph.operations[0].layer
+        sequences |= _collect(rewriter, layer, replace(body, outputs=tuple(pending)), list(sequences.values()), count)
+    outputs = [sequences[output] for output in graph.outputs]
+    return Graph(tuple(inputs.values()), tuple(outputs), tuple(rewriter.operations))
 
-    pending = [output for output in dict.fromkeys(graph.outputs) if output not in sequences]
-    before, after, final = ([x.with_shape((count, *x.shape)) for x in pending] for _ in range(3))
+
+def _collect(
+    rewriter: Rewriter, layer: Layer, body: Graph, sequences: Sequence[Operand], count: int
+) -> dict[Operand, Operand]:
+    """Add a loop that runs the body on each row of the sequences. Returns the sequence of each of its outputs."""
+    index = tensor(np.int32)
+    before, after, final = ([x.with_shape((count, *x.shape)) for x in body.outputs] for _ in range(3))
     writes = [
-        Operation(lists.SetItem(in_place=True), (collected, number, row), (updated,), layer)
-        for collected, row, updated in zip(before, pending, after, strict=True)
+        Operation(lists.SetItem(in_place=True), (collected, index, row), (updated,), layer)
+        for collected, row, updated in zip(before, body.outputs, after, strict=True)
     ]
-    if pending:
-        body = fuse_chains(Graph((*before, *sequences), tuple(after), (*body.operations, *writes)))
-        initial = [lists.zeros(x.shape, x) for x in before]
-        rewriter.append(block(Scan(body, count), [*initial, *sequences.values()], final, layer))
-    outputs = sequences | dict(zip(pending, final, strict=True))
-    return Graph(tuple(inputs.values()), tuple(map(outputs.__getitem__, graph.outputs)), tuple(rewriter.operations))
+    collecting = fuse(Graph((*before, *body.inputs, index), tuple(after), (*body.operations, *writes)))
+    inputs = [*(lists.zeros(x.shape, x) for x in before), *sequences, constant(np.arange(count))]
+    rewriter.append(enclosing(Scan(collecting, count), inputs, final, layer))
+    return dict(zip(body.outputs, final, strict=True))
 
 
 def _without_state(graph: Graph, variables: Mapping[str, Variable]) -> Graph | None:
     """Reads give the initial values and assignments go, if no read can see an assignment."""
-    operations, assigned = [], set()
+    operations: list[Node] = []
+    assigned = set()
     for node in graph.operations:
-        operator = node.operator
-        if isinstance(operator, AssignVariable):
-            assigned.add(operator.name(node))
-        elif isinstance(operator, ReadVariable):
-            name = operator.name(node)
-            if name in assigned or node.output.dynamic:
+        if applies(node, AssignVariable):
+            assigned.add(node.operator.variable(node))
+        elif applies(node, ReadVariable):
+            name = node.operator.variable(node)
+            out = node.output
+            if name in assigned or out.dynamic:
                 return None
-            value = constant(fresh_value(variables[name].initial, node.output), node.output.dtype)
-            operations.append(Operation(BroadcastTo(), (value, constant(node.output.shape)), node.outputs, node.layer))
-        elif isinstance(operator, Control) and any(
-            isinstance(x.operator, VariableAccess) for x in nested_operations(operator.graphs)
-        ):
+            value = constant(fresh_value(variables[name].initial, out.shape, out.dtype), out.dtype)
+            operations.append(Operation(BroadcastTo(), (value, constant(out.shape)), node.outputs, node.layer))
+        elif applies(node, Control) and _reaches_variables(node.operator):
             return None
         else:
             operations.append(node)
-    return Graph(graph.inputs, graph.outputs, tuple(operations))
+    return graph.with_operations(operations)
+
+
+def _reaches_variables(operator: Control) -> bool:
+    return any(isinstance(node.operator, VariableAccess) for node in nested_operations(operator.graphs))

@@ -4,20 +4,22 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from nnrun.errors import UnsupportedError
-from nnrun.graph import Graph, Operand, Operation
-from nnrun.ops.control import If, Initialise, While, nested_operations
-from nnrun.ops.state import AssignVariable, ReadVariable
-from nnrun.passes.batch_axis import BLANK, SHARED, Kind, Rows, follow
+from nnrun.graph import Graph, Network, Node, Operand, Operation, applies
+from nnrun.ops.control import Control, If, Initialise, While, nested_operations
+from nnrun.ops.variables import AssignVariable, ReadVariable
+from nnrun.passes.batch_flow import BLANK, SHARED, Batched, Kind, Kinds, follow
+from nnrun.passes.rewriter import FoldedWeights
 from nnrun.passes.specialise import Specialiser
 
 
-def splits_by_rows(graph: Graph, inputs: Sequence[Operand], specialiser: Specialiser) -> bool:
-    """For one call from fresh state. `inputs` hold a batch of 1, and the specialiser is new."""
+def splits_by_rows(network: Network, weights: FoldedWeights, graph: Graph, inputs: Sequence[Operand]) -> bool:
+    """For one call from fresh state. `inputs` hold a batch of 1."""
+    specialiser = Specialiser(network, weights)
     try:
-        kinds = _Prover(specialiser).follow(graph, inputs, [Rows(0)] * len(inputs))
+        kinds = _Prover(specialiser).follow(graph, inputs, [Batched(0)] * len(inputs))
     except UnsupportedError:  # Deep nesting can pass the limit on operations.
         return False
-    return not specialiser.refusals and all(kind == Rows(0) for kind in kinds)
+    return not specialiser.refusals and all(kind == Batched(0) for kind in kinds)
 
 
 class _Prover:
@@ -27,10 +29,10 @@ class _Prover:
         self._specialiser = specialiser
         self._assigned: set[str] = set()
 
-    def follow(self, graph: Graph, inputs: Sequence[Operand], given: Sequence[Kind]) -> list[Kind]:
+    def follow(self, graph: Graph, inputs: Sequence[Operand], given: Kinds) -> list[Kind]:
         self._specialiser.specialise(graph, inputs)
         nodes = [
-            replace(x, inputs=self._resolved(x.inputs), outputs=self._resolved(x.outputs)) for x in graph.operations
+            x.with_inputs(self._resolved(x.inputs)).with_outputs(self._resolved(x.outputs)) for x in graph.operations
         ]
         kinds = dict(zip(graph.inputs, given, strict=True))
         for source, node in zip(graph.operations, nodes, strict=True):
@@ -38,42 +40,44 @@ class _Prover:
             kinds.update(zip(source.outputs, found, strict=True))
         return [kinds.get(x, SHARED) for x in graph.outputs]
 
-    def _resolved(self, operands: Sequence[Operand]) -> tuple[Operand, ...]:
-        return tuple(self._specialiser.resolved.get(x, x) for x in operands)
+    def _resolved(self, operands: Sequence[Operand]) -> list[Operand]:
+        return [self._specialiser.resolved.get(x, x) for x in operands]
 
-    def _operation(self, node: Operation, kinds: Sequence[Kind]) -> Sequence[Kind]:
-        operator = node.operator
-        if isinstance(operator, Initialise):
+    def _operation(self, node: Node, kinds: Kinds) -> Kinds:
+        if applies(node, Initialise):
             return []
-        if isinstance(operator, AssignVariable):
+        if applies(node, AssignVariable):
             self._assign(node)
             return []
-        if isinstance(operator, ReadVariable):
+        if applies(node, ReadVariable):
             return [self._read(node, kinds[1])]
-        if not isinstance(operator, While | If):
-            return follow(node, kinds)
-        for inner in nested_operations(operator.graphs):  # A later trip reads what an earlier one assigned.
-            if isinstance(inner.operator, AssignVariable):
-                self._assign(inner)
-        if any(x.dynamic for x in (*node.inputs, *node.outputs)):
-            return [None] * len(node.outputs)
-        return self._while(node, kinds) if isinstance(operator, While) else self._if(node, kinds)
+        if applies(node, Control):
+            for inner in nested_operations(
+                node.operator.graphs
+            ):  # A later iteration reads what an earlier one assigned.
+                if applies(inner, AssignVariable):
+                    self._assign(inner)
+        if applies(node, While) and not node.is_dynamic:
+            return self._while(node, kinds)
+        if applies(node, If) and not node.is_dynamic:
+            return self._if(node, kinds)
+        return follow(node, kinds)
 
-    def _assign(self, node: Operation) -> None:
+    def _assign(self, node: Operation[AssignVariable]) -> None:
         is_named = node.inputs[0].data is not None
-        self._assigned.update([node.operator.name(node)] if is_named else self._specialiser.network.variables)
+        self._assigned.update([node.operator.variable(node)] if is_named else self._specialiser.network.variables)
 
-    def _read(self, node: Operation, sequence: Kind) -> Kind:
-        if node.output.dynamic or node.inputs[0].data is None or node.operator.name(node) in self._assigned:
+    def _read(self, node: Operation[ReadVariable], sequence: Kind) -> Kind:
+        if node.output.dynamic or node.inputs[0].data is None or node.operator.variable(node) in self._assigned:
             return None
         if sequence is SHARED:
             return SHARED
         # A recurrent layer's fresh state has one value throughout, and follows the batch.
-        if isinstance(sequence, Rows) and sequence.axis == node.operator.batch_axis:
+        if isinstance(sequence, Batched) and sequence.axis == node.operator.batch_axis:
             return replace(sequence, axis=0)
         return None
 
-    def _if(self, node: Operation, kinds: Sequence[Kind]) -> Sequence[Kind]:
+    def _if(self, node: Operation[If], kinds: Kinds) -> Kinds:
         flag, *inputs = node.inputs
         if kinds[0] is not SHARED:
             return [None] * len(node.outputs)
@@ -81,13 +85,12 @@ class _Prover:
         results = [self.follow(graph, inputs, kinds[1:]) for graph in graphs]
         return [first if first == last else None for first, last in zip(results[0], results[-1], strict=True)]
 
-    def _while(self, node: Operation, kinds: Sequence[Kind]) -> Sequence[Kind]:
+    def _while(self, node: Operation[While], kinds: Kinds) -> Kinds:
         """A slot goes from blank to filled to unknown and never back, so this settles."""
-        loop, carried = node.operator, list(kinds)
-        inputs = [
-            first if slot in loop.unchanged_slots else last.with_shape(last.shape)
-            for slot, (first, last) in enumerate(zip(node.inputs, node.outputs, strict=True))
-        ]
+        loop = node.operator
+        pairs = enumerate(zip(node.inputs, node.outputs, strict=True))
+        inputs = [first if slot in loop.unchanged_slots else last.fresh() for slot, (first, last) in pairs]
+        carried = list(kinds)
         while True:
             results = self.follow(loop.body, inputs, carried)
             merged = [new if old in (new, BLANK) else None for old, new in zip(carried, results, strict=True)]

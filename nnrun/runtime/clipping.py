@@ -7,6 +7,7 @@ import numpy as np
 
 from nnrun.errors import ClippingWarning
 from nnrun.graph import Array, Graph, Operand
+from nnrun.graph.types import integer_range
 from nnrun.ops import quantization
 from nnrun.ops.views import Rearrange
 
@@ -37,8 +38,8 @@ class Clipping:
         self._counts: dict[tuple[str, Operand], tuple[int, int]] = {}
 
     def quantize(self, name: str, real: Array, like: Operand) -> Array:
-        steps = quantization.nearest_steps(real, like)
-        stored = steps.clip(*quantization.limits(like.dtype))
+        steps = quantization.nearest_steps(real, like, margin=1)
+        stored = steps.clip(*integer_range(like.dtype))
         self._count(name, like, int(np.count_nonzero(stored != steps)), real.size)
         return np.asarray(stored, like.dtype)
 

@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 
 from nnrun import formats
+from nnrun.backends import BackendName
 from nnrun.errors import InputError
 from nnrun.graph import Array
 from nnrun.ops.state import State
 from nnrun.runtime import binding, entry
-from nnrun.runtime.engine import Backend, Settings
 from nnrun.runtime.model_file import ModelFile
+from nnrun.runtime.settings import Settings
 from nnrun.runtime.subgraph_runner import SubgraphRunner
 
 
@@ -79,7 +80,7 @@ class Interpreter(SubgraphRunner):
         experimental_op_resolver_type: Any = None,
         experimental_preserve_all_tensors: bool = False,
         *,
-        backend: Backend = "native",
+        backend: BackendName = "native",
         dim_correction: bool = True,
         **experimental: Any,
     ) -> None:

@@ -8,25 +8,25 @@ from typing import Any
 import numpy as np
 
 from nnrun import formats
-from nnrun.backends.cpu.compiler.loader import addresses_of
-from nnrun.backends.cpu.team import SERVE
+from nnrun.backends import BackendName
 from nnrun.errors import ModelError, explains_memory
 from nnrun.formats.tflite.metadata import Metadata, read_metadata
 from nnrun.graph import Array, Network, Operand, Signature
+from nnrun.graph.types import integer_range
 from nnrun.ops.base import Refused
-from nnrun.ops.quantization import limits
 from nnrun.runtime import binding, entry
-from nnrun.runtime.engine import Backend, Engine, Settings
+from nnrun.runtime.engine import Engine
 from nnrun.runtime.entry import TensorInfo
 from nnrun.runtime.pool import SessionPool
 from nnrun.runtime.samples import Piece, calls_in_block
 from nnrun.runtime.session import Session
+from nnrun.runtime.settings import Settings
 
 
 @explains_memory
 def load(
-    source: formats.Source,
-    backend: Backend = "native",
+    source: formats.ModelSource,
+    backend: BackendName = "native",
     threads: int = 1,
     dim_correction: bool = True,
     signature: str | None = None,
@@ -43,9 +43,9 @@ class Model:
     def __init__(self, network: Network, settings: Settings, signature: str | None = None, raw: bool = False) -> None:
         self.network, self.settings, self.signature, self.raw = network, settings, signature, raw
         if signature is not None or len(network.signatures) < 2:
-            engine = self.engine
+            analysis = self.engine.analysis
             if any(isinstance(node.operator, Refused) for graph in network.graphs for node in graph.operations):
-                engine.checked(engine.example.shapes)
+                analysis.checked(analysis.example.shapes)
 
     @functools.cached_property
     def entry(self) -> Signature:
@@ -116,23 +116,24 @@ class Model:
     @explains_memory
     def warm(self) -> None:
         """Compile and load the kernels for shapes that run, for one sample and for many."""
-        shapes, executor = self.engine.example.shapes, self.session().executor
-        executor.program(shapes)
-        executor.program(shapes, calls_in_block(self.engine, shapes))
-        if self.engine.threads > 1:
-            addresses_of([SERVE])
+        shapes = self.engine.analysis.example.shapes
+        executor = self.session().executor
+        executor.executable(shapes)
+        samples = calls_in_block(self.engine.analysis, shapes)
+        if self.engine.plan_for_samples(shapes, samples):
+            executor.executable(shapes, samples)
 
     @explains_memory
     def random_inputs(self, seed: int = 0) -> dict[str, Array]:
         """Inputs of shapes that run. Plain integers are 0 or 1, a valid index or length nearly anywhere."""
-        shapes = self.engine.example.shapes
-        self.engine.plan(shapes, 0)  # A model past a limit is refused before its inputs are made.
+        shapes = self.engine.analysis.example.shapes
+        self.engine.plan(shapes)  # A model past a limit is refused before its inputs are made.
         generator = np.random.default_rng(seed)
 
         def draw(like: Operand) -> Array:
             if like.dtype.kind == "f":
                 return generator.standard_normal(like.shape)
-            low, high = limits(like.dtype) if like.is_quantized else (0, 1)
+            low, high = integer_range(like.dtype) if like.is_quantized else (0, 1)
             return generator.integers(low, high, like.shape, endpoint=True)
 
         likes = map(Operand.with_shape, self.entry.inputs.values(), shapes)

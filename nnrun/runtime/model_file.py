@@ -7,14 +7,14 @@ import numpy as np
 
 from nnrun import formats
 from nnrun.errors import InputError
-from nnrun.formats.tflite.stored import Place, Stored, stored_tensor, with_constants
+from nnrun.formats.tflite.stored import Stored, TensorKey, is_stored_plainly, stored_tensor, with_constants
 from nnrun.graph import Array, Network, Operand, Shape
 
 
 class ModelFile:
     def __init__(self, network: Network) -> None:
         self.original, self._latest = network, network
-        self.edits: dict[Place, Array] = {}
+        self.edits: dict[TensorKey, Array] = {}
         self._stored = functools.cache(functools.partial(stored_tensor, network))
         self._is_stale = False
 
@@ -24,19 +24,17 @@ class ModelFile:
             self._latest, self._is_stale = formats.read(with_constants(self.original.content, self.edits)), False
         return self._latest
 
-    def edit(self, place: Place, value: Array) -> None:
-        subgraph, number = place
-        quantization = self.original.tensors[subgraph][number].quantization
-        is_packed = self._stored(*place).sparsity or (quantization and quantization.packed_bits)
-        if is_packed or self.original.format != "tflite":
+    def edit(self, key: TensorKey, value: Array) -> None:
+        subgraph, number = key
+        if not is_stored_plainly(self.original, subgraph, number):
             raise InputError(
                 f"Tensor {number} is a constant that the file does not store plainly, so it cannot be set."
             )
-        self.edits[place], self._is_stale = value.copy(), True
+        self.edits[key], self._is_stale = value.copy(), True
 
-    def details(self, place: Place, tensor: Operand, shape: Shape) -> dict[str, Any]:
-        subgraph, number = place
-        stored = self._stored(*place) if number < len(self.original.tensors[subgraph]) else Stored()
+    def details(self, key: TensorKey, tensor: Operand, shape: Shape) -> dict[str, Any]:
+        subgraph, number = key
+        stored = self._stored(*key) if number < len(self.original.tensors[subgraph]) else Stored()
         quantization = tensor.quantization or stored.quantization
         scales, zero_points = (quantization.scales, quantization.zero_points) if quantization else ((), ())
         signature = [-1 if n is None else n for n in tensor.open_shape] if tensor.open_axes else shape
@@ -45,7 +43,7 @@ class ModelFile:
             "index": number,
             "shape": np.array(shape, np.int32),
             "shape_signature": np.array(signature, np.int32),
-            "dtype": np.object_ if tensor.dtype.names else tensor.dtype.type,
+            "dtype": tensor.dtype.type,
             "quantization": (scales[0], zero_points[0]) if len(scales) == 1 else (0.0, 0),
             "quantization_parameters": {
                 "scales": np.array(scales, np.float32),

@@ -20,7 +20,9 @@ Outputs = dict[str, Array]
 class SessionPool:
     def __init__(self, engine: Engine, signature: Signature, raw: bool) -> None:
         self._engine, self._signature, self._raw = engine, signature, raw
-        self._has_open_batch = bool(batches.open_rows(engine, batches.with_rows(engine.stored_shapes, 1)))
+        self._has_open_batch = bool(
+            batches.open_rows(engine.analysis, batches.with_rows(engine.analysis.stored_shapes, 1))
+        )
         self._idle: list[Session] = []
 
     def _borrow(self) -> Session:
@@ -67,7 +69,7 @@ class SessionPool:
         samples = divide(arrays, self._signature.inputs, self._engine.settings.dim_correction)
         if (samples.count, samples.group) != (1, 1):
             return samples, samples.shapes
-        if rows := batches.rows_in_call(self._engine, samples.shapes):
+        if rows := batches.rows_in_call(self._engine.analysis, samples.shapes):
             batch = dict(zip(arrays, map(np.reshape, arrays.values(), samples.shapes), strict=True))
             shapes = batches.with_rows(samples.shapes, rows)
             return Samples(batch, shapes, rows), shapes
@@ -90,13 +92,13 @@ class SessionPool:
             whole = self._run_one(dict(zip(arrays, map(np.reshape, arrays.values(), shapes), strict=True)))
             yield whole or {}, 1
             return
-        if samples.count % samples.group and not batches.rows_are_samples(engine, shapes):
+        if samples.count % samples.group and not batches.rows_are_samples(engine.analysis, shapes):
             raise InputError(
                 f"The model takes batches of {samples.group}, and its rows may affect one another, "
                 f"so {samples.count} samples cannot be padded. Give a multiple of {samples.group}."
             )
-        clipping = Clipping(engine.quantized_inside)
-        blocks = samples.blocks(self._signature.inputs, calls_in_block(engine, shapes), clipping)
+        clipping = Clipping(engine.analysis.quantized_inside)
+        blocks = samples.blocks(self._signature.inputs, calls_in_block(engine.analysis, shapes), clipping)
         for outputs, count in workers.in_order(self._run_block, blocks, engine.threads, ahead=engine.threads):
             if padding := -count % samples.group:
                 outputs = {name: x[: len(x) * count // (count + padding)] for name, x in outputs.items()}
@@ -108,13 +110,13 @@ class SessionPool:
         matters = (
             any(like.rank < 2 for like in self._signature.outputs.values()) and max(map(len, shapes), default=0) > 1
         )
-        return shapes[0][0] if matters and batches.rows_are_samples(self._engine, shapes) else 1
+        return shapes[0][0] if matters and batches.rows_are_samples(self._engine.analysis, shapes) else 1
 
     @explains_memory
     def _run_block(self, block: Block) -> tuple[Outputs, int]:
         session, calls = self._borrow(), len(block.arrays[0])
         try:
-            if self._engine.plan(tuple(array.shape[1:] for array in block.arrays), calls)[0]:
+            if self._engine.plan_for_samples(tuple(array.shape[1:] for array in block.arrays), calls):
                 with contextlib.suppress(RunError):  # One call at a time, below, finds which it was.
                     stacked = session.call(block.arrays, calls)
                     joined = [x.reshape(calls * x.shape[1], *x.shape[2:]) if x.ndim > 1 else x for x in stacked]

@@ -11,8 +11,8 @@ from nnrun import mapping
 from nnrun.errors import InputError
 from nnrun.graph import Array, Operand, Shape, format_shape
 from nnrun.runtime import binding
+from nnrun.runtime.analysis import Analysis
 from nnrun.runtime.clipping import Clipping
-from nnrun.runtime.engine import Engine
 
 BLOCK_BYTES = 1 << 19  # Of input. A block's activations then stay near the cache.
 MOST_BLOCK_BYTES = 16 << 20  # Of inputs, outputs and intermediates.
@@ -34,10 +34,10 @@ class Piece(NamedTuple):
     samples: int  # How many equal parts an output of one axis has.
 
 
-def calls_in_block(engine: Engine, shapes: tuple[Shape, ...]) -> int:
-    pairs = zip(shapes, engine.graph.inputs, strict=True)
+def calls_in_block(analysis: Analysis, shapes: tuple[Shape, ...]) -> int:
+    pairs = zip(shapes, analysis.graph.inputs, strict=True)
     input_bytes = sum(math.prod(shape) * like.dtype.itemsize for shape, like in pairs)
-    fitting = MOST_BLOCK_BYTES // (engine.call_bytes(shapes) or 1)
+    fitting = MOST_BLOCK_BYTES // (analysis.call_bytes(shapes) or 1)
     return max(min(BLOCK_BYTES // max(input_bytes, 1) + 1, fitting, MOST_CALLS_IN_BLOCK), 1)
 
 

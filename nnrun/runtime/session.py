@@ -9,7 +9,8 @@ from nnrun.ops.quantization import dequantize
 from nnrun.ops.state import State
 from nnrun.runtime import binding
 from nnrun.runtime.clipping import Clipping
-from nnrun.runtime.engine import Engine, Executor
+from nnrun.runtime.engine import Engine
+from nnrun.runtime.executor import Executor
 
 
 class Session:
@@ -44,7 +45,7 @@ class Session:
 
     def fit(self, arrays: Mapping[str, Array]) -> list[Array] | None:
         """The arrays in the inputs' shapes and types, if each is one sample."""
-        fitted, clipping = [], Clipping(self.executor.engine.quantized_inside)
+        fitted, clipping = [], Clipping(self.executor.engine.analysis.quantized_inside)
         for name, like in self._inputs.items():
             shape = self._shape_of(arrays[name], like)
             if shape is None:
@@ -53,14 +54,14 @@ class Session:
         clipping.warn()
         return fitted
 
-    def call(self, arrays: Sequence[Array], repeats: int = 0) -> Sequence[Array]:
-        """Stored values in and out. The outputs last until the next call. With `repeats`, see `Engine.plan`."""
-        shapes = tuple([array.shape[1:] if repeats else array.shape for array in arrays])
-        program = self.executor.program(shapes, repeats)
-        for target, array in zip(program.inputs, arrays, strict=True):
+    def call(self, arrays: Sequence[Array], samples: int = 0) -> Sequence[Array]:
+        """Stored values in and out. The outputs last until the next call. `samples` counts calls on a leading axis."""
+        shapes = tuple([array.shape[1:] if samples else array.shape for array in arrays])
+        executable = self.executor.executable(shapes, samples)
+        for target, array in zip(executable.inputs, arrays, strict=True):
             target[...] = array
-        program.run()
-        return program.outputs
+        executable.run()
+        return executable.outputs
 
     def deliver(self, stored: Sequence[Array]) -> dict[str, Array]:
         """The outputs by name, as the caller's own arrays."""

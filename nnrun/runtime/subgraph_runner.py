@@ -5,12 +5,15 @@ from typing import Any
 
 import numpy as np
 
+from nnrun.backends.interface import Executable
 from nnrun.errors import InputError, RunError
 from nnrun.graph import Array, Graph, Network, Operand, format_shape
 from nnrun.ops.state import State
 from nnrun.runtime import binding, entry
-from nnrun.runtime.engine import Engine, Executor, Settings
+from nnrun.runtime.engine import Engine
+from nnrun.runtime.executor import Executor
 from nnrun.runtime.model_file import ModelFile
+from nnrun.runtime.settings import Settings
 
 
 class NotAllocatedError(InputError, RunError):
@@ -39,7 +42,7 @@ class SubgraphRunner:
         kept = [*self._graph.outputs, *named, *self._overwritten.values()]
         if self._preserve:
             made = (tensor for node in self._graph.operations for tensor in node.outputs)
-            kept += [tensor for tensor in made if tensor in self._numbers and not tensor.dtype.names]
+            kept += [tensor for tensor in made if tensor in self._numbers and tensor.is_tensor]
         graph = Graph(self._graph.inputs, tuple(dict.fromkeys(kept)), self._graph.operations)
         self._executor = Executor(Engine(network, graph, self._settings), self._state)
         self._output_positions = {self.number_of(tensor): position for position, tensor in enumerate(graph.outputs)}
@@ -58,7 +61,7 @@ class SubgraphRunner:
         return self._numbers[operand]
 
     def _deallocate(self) -> None:
-        self._program: Any = None
+        self._executable: Executable | None = None
         self._inputs: dict[int, Array] = {}
         self._outputs: Sequence[Array] = ()
         self._obstacle: RunError | None = None  # Why allocating was put off.
@@ -71,7 +74,7 @@ class SubgraphRunner:
     def details(self, number: int) -> dict[str, Any]:
         tensor = self._tensor(number)
         shape = self._shapes.get(number, tensor.shape)
-        if self._program and number in self._output_positions:
+        if self._executable and number in self._output_positions:
             shape = self._outputs[self._output_positions[number]].shape
         return self._file.details((self._subgraph, number), tensor, shape)
 
@@ -96,7 +99,7 @@ class SubgraphRunner:
             self._deallocate()
 
     def allocate_tensors(self) -> None:
-        if self._program is None:
+        if self._executable is None:
             self._state.reset(
                 only={name for tensor, name in self._network.state_tensors.items() if tensor in self._numbers}
             )
@@ -104,21 +107,22 @@ class SubgraphRunner:
                 self._allocate()
             except RunError as error:
                 # Scripts allocate before they resize, and an open axis's stored length may be one that cannot run.
-                engine = self._executor.engine
-                if not tuple(self._shapes.values()) == engine.stored_shapes != engine.example.shapes:
+                analysis = self._executor.engine.analysis
+                is_as_stored = tuple(self._shapes.values()) == analysis.stored_shapes
+                if not is_as_stored or analysis.example.shapes == analysis.stored_shapes:
                     raise
                 self._obstacle = error
 
     def _allocate(self) -> None:
         if self._network is not self._file.latest():
             self._adopt(self._file.latest())
-        program = self._executor.program(tuple(self._shapes.values()))
-        if program is not self._program:
+        executable = self._executor.executable(tuple(self._shapes.values()))
+        if executable is not self._executable:
             earlier = self._inputs
-            self._inputs = dict(zip(self._shapes, program.inputs, strict=True))
+            self._inputs = dict(zip(self._shapes, executable.inputs, strict=True))
             for number, array in [(number, array.copy()) for number, array in earlier.items()]:
                 self._inputs[number][...] = array
-            self._program, self._outputs = program, program.outputs
+            self._executable, self._outputs = executable, executable.outputs
         self._generation = self._state.generation
 
     def set_tensor(self, tensor_index: int, value: Any) -> None:
@@ -136,14 +140,14 @@ class SubgraphRunner:
             target[...] = value
         else:
             self._file.edit((self._subgraph, tensor_index), value)
-            self._state.generation += 1  # Every runner binds its program again.
+            self._state.generation += 1  # Every runner binds its executable again.
 
     def invoke(self) -> None:
-        if self._program is None:
+        if self._executable is None:
             raise self._obstacle or NotAllocatedError()
         if self._generation != self._state.generation:
             self._allocate()
-        self._program.run()
+        self._executable.run()
         if self._overwritten:
             for tensor, value in self._overwritten.items():
                 target = self._inputs[self._numbers[tensor]]
@@ -173,16 +177,14 @@ class SubgraphRunner:
             return np.broadcast_to(
                 self._file.edits.get((self._subgraph, number), tensor.data), tensor.shape
             )  # Read-only.
-        if self._program is None:
+        if self._executable is None:
             raise self._obstacle or NotAllocatedError()
         if number in self._inputs:
             return self._inputs[number]
         if number in self._output_positions:
             return self._outputs[self._output_positions[number]]
         if name := self._network.state_tensors.get(tensor):
-            return self._state.array(
-                name, tensor.holding(self._state.arrays[name]) if name in self._state.arrays else tensor
-            )
+            return self._state.storage(name, self._state.values().get(name, tensor).shape, tensor.dtype)
         raise InputError(
             f"Tensor {number} is an intermediate result. Keep those with experimental_preserve_all_tensors=True."
         )

@@ -12,7 +12,7 @@ from nnrun.runtime.entry import entry_points
 from nnrun.support import recurrence
 
 
-def inspect(source: formats.Source) -> dict[str, Any]:
+def inspect(source: formats.ModelSource) -> dict[str, Any]:
     """Signatures, metadata, state, parameters and operator versions. It works on models that nnrun cannot run, too."""
     network = formats.read(source)
     constants = {x: x.data for layer in network.layers for x in layer.inputs if x and x.data is not None}
@@ -30,7 +30,7 @@ def inspect(source: formats.Source) -> dict[str, Any]:
         return _tensor(name, like) | ({"metadata": declared} if declared else {})
 
     return {
-        "model": formats.describe(source),
+        "model": formats.name_of(source),
         "file_bytes": len(network.content),
         "metadata": dict(metadata.about),
         "signatures": [
@@ -58,4 +58,4 @@ def _tensor(name: str, like: Operand) -> dict[str, Any]:
         "scales": like.quantization.scales,
         "zero_points": like.quantization.zero_points,
     }
-    return {"name": name, "dtype": like.dtype.name, "shape": like.open_shape, "quantization": quantization}
+    return {"name": name, "dtype": like.type.name, "shape": like.open_shape, "quantization": quantization}

@@ -7,7 +7,7 @@ _CONVERTERS = ("QUANTIZE", "DEQUANTIZE", "WHILE", "IF")  # They have both kinds 
 
 
 def label(layer: Layer) -> str:
-    operands = [x for x in (*layer.outputs, *layer.inputs) if x and not x.dtype.names and not x.dtype.hasobject]
+    operands = [x for x in (*layer.outputs, *layer.inputs) if x and x.is_tensor]
     quantized = next((x for x in operands if x.is_quantized), None)
     floats = any(x.dtype.kind == "f" for x in operands)
     if quantized is None:

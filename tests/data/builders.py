@@ -5,15 +5,17 @@ import io
 import numpy as np
 import soundfile
 
-from nnrun.graph import Operand, Quantization
+from nnrun.graph import Operand, Quantization, Tensor
 
 
 def model_input(*shape, dtype=np.float32, quantized=False):
     return Operand(
-        np.dtype(dtype),
-        tuple(1 if extent is None else extent for extent in shape),
-        Quantization((2**-8,), (0,)) if quantized else None,
-        open_axes=tuple(axis for axis, extent in enumerate(shape) if extent is None),
+        Tensor(
+            np.dtype(dtype),
+            tuple(1 if extent is None else extent for extent in shape),
+            Quantization((2**-8,), (0,)) if quantized else None,
+            open_axes=tuple(axis for axis, extent in enumerate(shape) if extent is None),
+        )
     )
 
 

@@ -4,7 +4,7 @@ import soundfile
 
 from nnrun.errors import InputError
 from nnrun.formats.tflite.metadata import TensorMetadata
-from nnrun.graph import Operand, Quantization
+from nnrun.graph import Quantization, tensor
 from tests.data.builders import model_input, wav
 
 STEREO = np.float32([[0.5, -1], [0.25, 0], [0, 0.5]])
@@ -83,7 +83,7 @@ def test_a_header_that_was_written_to_a_pipe(read, size):
 
 def test_coarse_steps_never_flatten_a_signal(read):
     with pytest.raises(InputError, match="too coarse"):
-        read("a.wav", wav(MONO), Operand(np.dtype(np.uint8), (1, 3), Quantization((1.0,), (0,))))
+        read("a.wav", wav(MONO), tensor(np.uint8, (1, 3), Quantization((1.0,), (0,))))
 
 
 def test_long_tags_do_not_hide_a_cut(read, tmp_path):

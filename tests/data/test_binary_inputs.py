@@ -10,7 +10,7 @@ from PIL import Image, ImageOps
 from nnrun.data import ReadOptions, read_input, storage
 from nnrun.data.formats import numpy_files
 from nnrun.errors import InputError
-from nnrun.graph import ABSENT, Operand, Quantization
+from nnrun.graph import ABSENT, Quantization, tensor
 from tests.data.builders import model_input, saved, wav
 
 RAMP = np.arange(6, dtype=np.float32).reshape(2, 3) / 8
@@ -127,7 +127,7 @@ def test_a_mistyped_exif_tag_does_not_matter(read):
 
 @pytest.mark.parametrize(("scale", "zero_point"), [(1, -128), (1 / 127.5, -1), (1 / 255, -128)])
 def test_an_image_spans_a_quantised_input_s_own_range(read, scale, zero_point):
-    like = Operand(np.dtype(np.int8), (1, 4, 5, 3), Quantization((scale,), (zero_point,)))
+    like = tensor(np.int8, (1, 4, 5, 3), Quantization((scale,), (zero_point,)))
     np.testing.assert_allclose(read("a.png", png(COLOURS), like)[0] / scale + zero_point, COLOURS - 128.0, atol=1e-3)
 
 

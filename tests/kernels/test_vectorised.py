@@ -44,7 +44,7 @@ def test_float_loops_are_vector_multiply_adds(cpu, tmp_path):
         count, body = most_matches(loops, kernel, pattern)
         assert count >= 0.4 * len(body), body  # At best, AVX2 needs two loads for every three.
         assert not any("[sp" in line or "(%rsp)" in line for line in body), "the sums do not fit in registers"
-    for kernel in "formula.build", "reductions.softmax":
+    for kernel in "map", "reductions.softmax":
         assert most_matches(loops, kernel, pattern)[0] >= 5
 
 

@@ -28,11 +28,11 @@ def integer(value):
 
 @pytest.fixture
 def low_limit(monkeypatch):
-    monkeypatch.setattr(limits, "MOST_TRIPS", 300)
+    monkeypatch.setattr(limits, "MOST_ITERATIONS", 300)
 
 
 def test_an_endless_loop_stops_at_the_stated_limit():
-    with pytest.raises(nnrun.RunError, match=r"layer 0 \(WHILE\).* 1,000,000 trips"):
+    with pytest.raises(nnrun.RunError, match=r"layer 0 \(WHILE\).* 1,000,000 iterations"):
         run_once(while_loop(lambda x: less(x, 9.0), lambda x: add(x, -1.0), given()), "native")
 
 
@@ -40,7 +40,7 @@ def test_an_endless_loop_stops_at_the_stated_limit():
 @pytest.mark.parametrize("trips", [int, integer], ids=["counted", "from_data"])
 def test_the_limit_is_exact(low_limit, backend, trips):
     assert run_once(count(trips(300)), backend) == [300]
-    with pytest.raises(nnrun.RunError, match=r"WHILE.* 300 trips"):
+    with pytest.raises(nnrun.RunError, match=r"WHILE.* 300 iterations"):
         run_once(count(trips(301)), backend)
 
 

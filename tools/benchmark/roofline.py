@@ -10,11 +10,11 @@ from llvmlite import ir
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from nnrun.backends.cpu import cpu
-from nnrun.backends.cpu.view import aligned_zeros
+from nnrun.backends.cpu.target import Target
+from nnrun.schedule.arena import aligned_zeros
 from tools.benchmark.networks import Product
 
-LANES, SUMS = cpu.host().lanes, 24 if cpu.host().lanes != 8 else 12
+LANES, SUMS = Target.host().lanes, 24 if Target.host().lanes != 8 else 12
 VECTOR, INDEX = ir.VectorType(ir.FloatType(), LANES), ir.IntType(64)
 
 

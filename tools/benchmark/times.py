@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from importlib.metadata import version
 from typing import NamedTuple
 
-from nnrun.backends.cpu import cpu
+from nnrun.backends.cpu.target import Target
 from tools.benchmark import page, runners
 from tools.benchmark.networks import Network, networks
 from tools.benchmark.roofline import Roofline
@@ -78,16 +78,16 @@ def draw(results: Sequence[Result], title: str) -> None:
 
 
 def main() -> None:
-    roofline, host = Roofline(), cpu.host()
+    roofline, host = Roofline(), Target.host()
     results = [race(network, roofline) for network in networks(sys.argv[1:])]
     header = "Model", "nnrun", "vs LiteRT", "vs ONNX Runtime", "Share of the limit", "Two threads vs one"
     machine = (
-        f"CPU: {host.name}, {host.lanes * 32}-bit vectors, "
+        f"CPU: {host.cpu}, {host.lanes * 32}-bit vectors, "
         f"with a measured peak of {2e-9 * roofline.peak():.0f} GFLOP/s a core. "
         f"LiteRT {version('ai-edge-litert')}, ONNX Runtime {version('onnxruntime')}."
     )
     page.publish("times", f"{machine}\n\n{page.table(header, map(_row, results))}")
-    draw(results, f"One thread, {host.name}")
+    draw(results, f"One thread, {host.cpu}")
 
 
 if __name__ == "__main__":

@@ -21,6 +21,7 @@ FINE = "refused", "ran", "ran a kernel"
 
 def attempt(seed: int) -> str:
     import nnrun
+    from nnrun.schedule.steps import Call, Map, walk
     from tools.fuzz.mutations import mutate
     from tools.fuzz.seeds import seeds
 
@@ -34,8 +35,8 @@ def attempt(seed: int) -> str:
     except nnrun.NnrunError:
         return "refused"
     assert supported or len(model.signatures) > 1, "validate refuses a model that runs"
-    plan = model.engine.plan(model.engine.example.shapes, 0)[0]
-    return "ran a kernel" if plan and len(plan.kernels) > 1 else "ran"
+    steps = walk(model.engine.plan(model.engine.analysis.example.shapes).schedule.steps)
+    return "ran a kernel" if any(isinstance(step, Call | Map) for step in steps) else "ran"
 
 
 def work(cases: range) -> None:

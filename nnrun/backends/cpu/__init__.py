@@ -1,1 +1,1 @@
-"""The native backend: a specialised graph becomes a flat program of compiled kernels."""
+"""The CPU backend: a schedule becomes a flat program of compiled kernels."""

@@ -1,65 +1,164 @@
-"""A plan bound to a session's memory."""
+"""An encoded schedule, linked to its kernels and constants, and then to a session's memory."""
 
 import ctypes
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
+from types import SimpleNamespace
 
 import numpy as np
 
-from nnrun.backends.cpu.plan import Plan
+from nnrun.backends.cpu.abi import Kernel
+from nnrun.backends.cpu.compiler.loader import addresses_of
+from nnrun.backends.cpu.encoding import ENTRY_WORD, encode
+from nnrun.backends.cpu.kernels.threads import serve
+from nnrun.backends.cpu.target import Target
 from nnrun.backends.cpu.team import CALL, Team
-from nnrun.backends.cpu.view import View
+from nnrun.backends.interface import Backend, Executable, Workspace, arrays_at
+from nnrun.backends.plan import Plan
 from nnrun.errors import explains_memory
-from nnrun.graph import Array, Operand
+from nnrun.graph import Array, Location, Refusal
+from nnrun.ops.control import endless
+from nnrun.ops.reference import failure
 from nnrun.ops.state import State
+from nnrun.schedule.arena import Arena
+from nnrun.schedule.buffers import AssignedFlag, Constant, HostValue, Persistent, Scratch
+from nnrun.schedule.steps import Check, HostCall, Schedule, While
+from nnrun.schedule.view import View
 
-_START = 1  # The word that tells `control.run` where to begin.
+
+class CpuProgram:
+    def __init__(self, schedule: Schedule, arena: Arena, target: Target, fallback: Backend) -> None:
+        self.schedule = schedule
+        self.arena = arena
+        encoding = encode(schedule, target.check_bounds)
+        self.exits = encoding.exits
+        self.boards = encoding.boards
+        self.clocks = encoding.clocks
+        self.clock_slots = encoding.clock_slots
+        self.threads = encoding.most_tasks
+        self.serve = addresses_of([Kernel(serve)], target)[0] if self.boards else 0
+        self.guests = {
+            position: Plan(fallback, found.step.schedule).program
+            for position, found in self.exits.items()
+            if isinstance(found.step, HostCall)
+        }
+
+        words = encoding.words
+        for position, address in zip(
+            encoding.kernels, addresses_of(list(encoding.kernels.values()), target), strict=True
+        ):
+            words[position] = address
+        in_arena = []
+        self.in_state: list[tuple[int, Persistent | AssignedFlag]] = []
+        for position, buffer in encoding.addresses.items():
+            if isinstance(buffer, Scratch):
+                words[position] += arena.offsets[buffer.number]
+                in_arena.append(position)
+            elif isinstance(buffer, Constant):
+                words[position] += buffer.array.ctypes.data
+            else:
+                self.in_state.append((position, buffer))
+        self.in_arena = np.array(in_arena, np.intp)
+        self.words = np.array(words, np.int64)
+
+    def load(self, workspace: Workspace) -> Executable:
+        return CpuExecutable(self, workspace)
 
 
-class Program:
-    """Write `inputs`, call `run`, read `outputs`."""
-
-    def __init__(self, plan: Plan, arena: Array, state: State, team: Callable[[], Team]) -> None:
-        self.plan, self.state, self._arena = plan, state, arena
-        self.dynamic: dict[Operand, Operand] = {}  # The values of operands whose shapes depend on data.
-        self._words = plan.words.copy()
-        self._words[plan.arena_positions] += arena.ctypes.data
-        self._variables = {name: state.array(name, like) for name, like in plan.variables.items()}
-        for name, array in self._variables.items():
-            self._words[plan.variable_positions[name]] += array.ctypes.data
+class CpuExecutable:
+    def __init__(self, program: CpuProgram, workspace: Workspace) -> None:
+        self._program = program
+        self._arena = workspace.reserve(program.arena.size)
+        self._words = program.words.copy()
+        self._words[program.in_arena] += self._arena.ctypes.data
+        self._variables = [_storage(buffer, workspace.state) for _, buffer in program.in_state]
+        for (position, _), array in zip(program.in_state, self._variables, strict=True):
+            self._words[position] += array.ctypes.data
         self._enter: Callable[[ctypes.c_void_p], int] = CALL(int(self._words[0]))
-        if plan.forks:
-            self._words[plan.forks] = team().board.ctypes.data
-            self._enter = team().around(self._enter)
+        if program.boards:
+            team = workspace.keep(Team, program.threads, program.serve)
+            self._enter = team.around(self._enter)
+            self._words[program.boards] = team.board.ctypes.data
+        if program.clocks:
+            self._ticks = np.zeros(len(program.clock_slots) + 1, np.int64)
+            self._words[program.clocks] = self._ticks.ctypes.data
         self._pristine = self._words.copy()
-        self.inputs = [self._array(view) for view in plan.inputs]
-        # Until the first run, an output whose shape depends on data has the file's.
-        self.outputs = [self._array(x) if isinstance(x, View) else np.zeros(x.shape, x.dtype) for x in plan.outputs]
-        self._first_step, self._end = ctypes.c_void_p(self._words.ctypes.data), plan.end
+
+        guest_space = Workspace(workspace.state) if program.guests else workspace  # The arena is in use meanwhile.
+        self._guests = {position: guest.load(guest_space) for position, guest in program.guests.items()}
+        schedule = program.schedule
+        self.inputs = arrays_at(schedule.inputs, program.arena, self._arena)
+        self.outputs = arrays_at(schedule.outputs, program.arena, self._arena)
+        self._first_step = ctypes.c_void_p(self._words.ctypes.data)
+        self._end = len(self._words) - 1
 
     def run(self) -> None:
         position = self._enter(self._first_step)
         if position != self._end:
             self._finish(position)
 
+    def ticks(self) -> Mapping[Location, int]:
+        return {location: int(self._ticks[slot]) for location, slot in self._program.clock_slots.items() if location}
+
     @explains_memory
     def _finish(self, position: int) -> None:
-        """Serve the program's stops until it ends. Between them, Python sees Ctrl-C."""
+        """Serve the program's exits until it ends. Between them, Python sees Ctrl-C."""
+        schedule = self._program.schedule
+        pairs = zip(schedule.inputs, self.inputs, strict=True)
+        host_values = {place: array for place, array in pairs if isinstance(place, HostValue)}
         try:
             while position != self._end:
-                action, views, self._words[_START] = self.plan.stops[position]
-                if action:
-                    action(self, *(view.at(int(self._words[address])) for address, view in views))
+                step, words, self._words[ENTRY_WORD] = self._program.exits[position]
+                if isinstance(step, HostCall):
+                    self._call_guest(self._guests[position], step, words, host_values)
+                elif isinstance(step, Check | While):
+                    self._explain(step, int(self._words[words[0]]))
                 position = self._enter(self._first_step)
-            for index, output in enumerate(self.plan.outputs):
-                if isinstance(output, Operand):
-                    self.outputs[index] = self.dynamic[output].value
         finally:
             self._words[:] = self._pristine  # A loop that was cut short has left its addresses moved.
-            self.dynamic.clear()
+        for slot, place in enumerate(schedule.outputs):
+            if isinstance(place, HostValue):
+                self.outputs[slot] = host_values[place]
 
-    def _array(self, view: View) -> Array:
-        """A dense view as an array that keeps its memory alive."""
-        if view.buffer.constant is not None:
-            return view.array.copy()
-        start = self.plan.offsets[view.buffer] + view.offset * view.dtype.itemsize if view.size else 0
-        return np.ndarray(view.shape, view.dtype, self._arena, start)
+    def _explain(self, step: Check | While, word: int) -> None:
+        try:
+            if isinstance(step, Check):
+                step.condition.verify(_array_at(word, step.values).reshape(step.shape))
+            elif word > step.limit:
+                raise endless(step.limit)
+        except Refusal as refusal:
+            raise failure(step.location, refusal) from None
+
+    def _call_guest(
+        self, guest: Executable, step: HostCall, words: Sequence[int], host_values: dict[HostValue, Array]
+    ) -> None:
+        addresses = (int(self._words[word]) for word in words)
+        for slot, place in enumerate(step.inputs):
+            if isinstance(place, HostValue):
+                guest.inputs[slot] = host_values[place]
+            else:
+                guest.inputs[slot][...] = _array_at(next(addresses), place)
+        guest.run()
+        for place, result in zip(step.outputs, guest.outputs, strict=True):
+            if isinstance(place, HostValue):
+                host_values[place] = result
+            else:
+                _array_at(next(addresses), place)[...] = result
+
+
+def _storage(buffer: Persistent | AssignedFlag, state: State) -> Array:
+    if isinstance(buffer, AssignedFlag):
+        return state.assigned[buffer.variable]
+    return state.storage(buffer.variable, buffer.shape, buffer.dtype)
+
+
+def _array_at(address: int, view: View) -> Array:
+    """A view where the program has it now, which loops may have moved it to."""
+    strides = tuple(stride * view.itemsize for stride in view.strides)
+    interface = {
+        "version": 3,
+        "data": (address, False),
+        "shape": view.shape,
+        "strides": strides,
+        "typestr": view.dtype.str,
+    }
+    return np.asarray(SimpleNamespace(__array_interface__=interface))

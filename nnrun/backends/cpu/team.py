@@ -12,17 +12,17 @@ from collections.abc import Callable
 
 import numpy as np
 
-from nnrun.backends.cpu.abi import MAILBOX_WORDS, Kernel
-from nnrun.backends.cpu.compiler.loader import addresses_of
-from nnrun.backends.cpu.view import aligned_zeros
+from nnrun.backends.cpu.kernels.threads import MAILBOX_WORDS
 from nnrun.graph import Array
+from nnrun.schedule.arena import aligned_zeros
 
 CALL = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p)  # Calls of this kind release the GIL.
-SERVE = Kernel("threads.serve")
 
 
 class Team:
-    def __init__(self, size: int) -> None:
+    def __init__(self, size: int, serve: int) -> None:
+        """`serve` is the address of the workers' kernel."""
+        self._serve = CALL(serve)
         self.board = aligned_zeros((size, MAILBOX_WORDS), np.int64)
         self._running = memoryview(self.board[0])
         self._alarms: list[threading.Lock] = []
@@ -30,9 +30,10 @@ class Team:
 
     def _start(self) -> None:
         self._process, self._alarms = os.getpid(), [threading.Lock() for _ in self.board[1:]]
-        serve, dismissed = CALL(addresses_of([SERVE])[0]), threading.Event()
+        dismissed = threading.Event()
         for mailbox, alarm in zip(self.board[1:], self._alarms, strict=True):
-            threading.Thread(None, _work, "nnrun", (serve, self.board, mailbox, alarm, dismissed), daemon=True).start()
+            arguments = self._serve, self.board, mailbox, alarm, dismissed
+            threading.Thread(None, _work, "nnrun", arguments, daemon=True).start()
         weakref.finalize(self, _dismiss, self._alarms, dismissed).atexit = False
 
     def around(self, enter: Callable[[ctypes.c_void_p], int]) -> Callable[[ctypes.c_void_p], int]:

@@ -6,17 +6,19 @@ import json
 from nnrun.errors import ModelError
 from nnrun.formats.nnapi.document import read_document
 from nnrun.formats.nnapi.operators import OPERATORS
+from nnrun.formats.nnapi.roles import roles_of
 from nnrun.graph import Network
+from nnrun.graph.network import Content
 
-__all__ = ["OPERATORS", "read", "recognises"]
+__all__ = ["OPERATORS", "read", "recognises", "roles_of"]
 
 
-def recognises(content: bytes) -> bool:
+def recognises(content: Content) -> bool:
     start = content[:4096]
     return codecs.decode(start, json.detect_encoding(start), "ignore").lstrip().startswith("{")
 
 
-def read(content: bytes) -> Network:
+def read(content: Content) -> Network:
     try:
         document = json.loads(content[:])
     except (ValueError, RecursionError) as error:

@@ -10,8 +10,22 @@ import numpy as np
 from nnrun import limits
 from nnrun.errors import ModelError
 from nnrun.formats.nnapi.operators import translate
-from nnrun.graph import ABSENT, Array, Graph, Layer, Network, Operand, Quantization, Shape, format_shape
-from nnrun.ops.base import Refusal
+from nnrun.graph import (
+    ABSENT,
+    Array,
+    DType,
+    Format,
+    Graph,
+    Layer,
+    Network,
+    Operand,
+    Quantization,
+    Refusal,
+    Shape,
+    Tensor,
+    format_shape,
+)
+from nnrun.graph.network import Content
 from nnrun.ops.quantization import checked_quantization
 
 VERSION = 1
@@ -53,7 +67,7 @@ def _numbers(owner: Any, key: str, where: str, limit: int, default: Any = None) 
     return numbers
 
 
-def read_document(document: Any, content: bytes) -> Network:
+def read_document(document: Any, content: Content) -> Network:
     if _field(document, "version", int, "it", VERSION) != VERSION:
         raise ModelError(f"is an NNAPI model file of version {document['version']}; upgrade nnrun to read it")
     operands = [_operand(number, entry) for number, entry in enumerate(_field(document, "operands", list, "it"))]
@@ -75,7 +89,7 @@ def read_document(document: Any, content: bytes) -> Network:
     ]
     inputs, outputs = listed(document, "inputs", "it"), listed(document, "outputs", "it")
     operations = tuple(node for layer in _in_running_order(layers, inputs, outputs) for node in translate(layer))
-    return Network(content, (Graph(inputs, outputs, operations),), (tuple(operands),), tuple(layers), format="nnapi")
+    return Network(Format.NNAPI, content, (Graph(inputs, outputs, operations),), (tuple(operands),), tuple(layers))
 
 
 def _in_running_order(layers: Sequence[Layer], inputs: Sequence[Operand], outputs: Sequence[Operand]) -> list[Layer]:
@@ -114,12 +128,12 @@ def _operand(number: int, entry: Any) -> Operand:
     data = _value(_field(entry, "value", list, name), dtype, dimensions, name) if lifetime == "constant" else None
     open_axes = tuple(axis for axis, extent in enumerate(dimensions) if not extent)
     try:
-        return Operand(dtype, shape, _quantization(entry, name, kind, dtype, shape), data, name, open_axes)
+        return Operand(Tensor(dtype, shape, _quantization(entry, name, kind, dtype, shape), open_axes), data, name)
     except Refusal as problem:
         raise _invalid(f"{name} {problem}") from None
 
 
-def _value(values: list[Any], dtype: np.dtype[Any], shape: Shape, name: str) -> Array:
+def _value(values: list[Any], dtype: DType, shape: Shape, name: str) -> Array:
     try:
         with np.errstate(all="ignore"):
             # Floats that JSON has no number for are strings, such as "-Infinity".
@@ -134,7 +148,7 @@ def _value(values: list[Any], dtype: np.dtype[Any], shape: Shape, name: str) -> 
     return converted.reshape(shape)
 
 
-def _quantization(entry: Any, name: str, kind: str, dtype: np.dtype[Any], shape: Shape) -> Quantization | None:
+def _quantization(entry: Any, name: str, kind: str, dtype: DType, shape: Shape) -> Quantization | None:
     per_channel = _field(entry, "channel_quant", dict, name) if kind.endswith("PER_CHANNEL") else None
     scales = (
         _field(per_channel, "scales", list, name) if per_channel else [_field(entry, "scale", int | float, name, 0)]

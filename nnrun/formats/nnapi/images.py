@@ -1,20 +1,20 @@
 """NNAPI's convolutions and pools: either kind of padding, and either layout."""
 
+import functools
 from collections.abc import Callable, Sequence
 
 from nnrun.formats import images
-from nnrun.formats.nnapi.layer import LayerSource, Translation
-from nnrun.graph import Operand, constant
-from nnrun.ops.base import require
+from nnrun.formats.images import Pooling
+from nnrun.formats.nnapi.emitter import NnapiEmitter, Translation
+from nnrun.graph import Operand, constant, require
 from nnrun.ops.convolution import Convolution, Depthwise
-from nnrun.ops.pooling import Pool
 from nnrun.ops.views import Transpose
 from nnrun.ops.windows import Pair, Windows
 
 SAME, VALID = 1, 2
 
 
-def _windows(source: LayerSource, operands: Sequence[Operand], dilation: Pair = (1, 1)) -> Windows:
+def _windows(source: NnapiEmitter, operands: Sequence[Operand], dilation: Pair = (1, 1)) -> Windows:
     """From a padding scheme or four paddings, and then the strides. NNAPI puts the width first."""
     *padding, stride_width, stride_height = source.scalars(operands)
     if len(padding) == 1:
@@ -24,7 +24,7 @@ def _windows(source: LayerSource, operands: Sequence[Operand], dilation: Pair = 
     return Windows((stride_height, stride_width), dilation, explicit=((top, bottom), (left, right)))
 
 
-def _split(source: LayerSource, *counts: int) -> tuple[list[Operand], list[Operand]]:
+def _split(source: NnapiEmitter, *counts: int) -> tuple[list[Operand], list[Operand]]:
     """The operands that every form has, and those from the optional layout flag on."""
     given = list(source.given)
     end = next((position for position, x in enumerate(given) if x.dtype.kind == "b"), len(given))
@@ -33,7 +33,7 @@ def _split(source: LayerSource, *counts: int) -> tuple[list[Operand], list[Opera
 
 
 def _in_layout(
-    source: LayerSource, flag: Sequence[Operand], x: Operand, emit: Callable[[Operand, Operand], None]
+    source: NnapiEmitter, flag: Sequence[Operand], x: Operand, emit: Callable[[Operand, Operand], None]
 ) -> None:
     (output,) = source.outputs(1)
     if not (flag and source.scalar(flag[0], "b")):
@@ -45,7 +45,7 @@ def _in_layout(
 
 
 def convolution(kind: type[Convolution]) -> Translation:
-    def translate(source: LayerSource) -> None:
+    def translate(source: NnapiEmitter) -> None:
         extra = kind is Depthwise  # Its depth multiplier, which the weights' shape also gives.
         (x, weights, bias, *geometry, code), optional = _split(source, 7 + extra, 10 + extra)
         require(len(optional) in (0, 1, 3), "it has only one of its two dilations")
@@ -57,12 +57,14 @@ def convolution(kind: type[Convolution]) -> Translation:
     return translate
 
 
-def pool(function: str) -> Translation:
-    def translate(source: LayerSource) -> None:
+def pool(pooling: Pooling) -> Translation:
+    def translate(source: NnapiEmitter) -> None:
         (x, *geometry, width, height, code), optional = _split(source, 7, 10)
         require(len(optional) < 2, "it has inputs after its layout")
         size = source.scalar(height), source.scalar(width)
-        operator = Pool(function, size, _windows(source, geometry), source.activation(code))
-        _in_layout(source, optional, x, lambda image, out: images.pool(source, operator, image, out))
+        emit = functools.partial(
+            images.pool, source, pooling, size, _windows(source, geometry), source.activation(code)
+        )
+        _in_layout(source, optional, x, emit)
 
     return translate

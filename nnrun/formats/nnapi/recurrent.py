@@ -4,15 +4,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from nnrun.expr.activations import Activation
 from nnrun.formats import recurrent
-from nnrun.formats.nnapi.layer import RECURRENT_CODES, LayerSource
+from nnrun.formats.nnapi.emitter import RECURRENT_CODES, NnapiEmitter
 from nnrun.formats.recurrent import Direction, lstm_parts, sequence_layout
-from nnrun.graph import Operand, Quantization, constant
-from nnrun.ops.base import operation, require
+from nnrun.graph import Operand, Quantization, constant, require
+from nnrun.ops.base import operation
 from nnrun.ops.integer_lstm import BasicIntegerLstm, IntegerLstm
 from nnrun.ops.joins import Concatenate
 from nnrun.ops.lstm import Lstm
-from nnrun.ops.recurrent import Layout
+from nnrun.ops.recurrent import SequenceLayout
 from nnrun.ops.rnn import Rnn
 from nnrun.ops.shapes import ZerosLike
 from nnrun.ops.views import Tile
@@ -22,23 +23,23 @@ def _or_unused(outputs: Sequence[Operand], likes: Sequence[Operand]) -> list[Ope
     return [output or like.with_shape(()) for output, like in zip(outputs, likes, strict=True)]
 
 
-def _layout(source: LayerSource, time_major: Operand, kinds: str = "b") -> Layout:
+def _layout(source: NnapiEmitter, time_major: Operand, kinds: str = "b") -> SequenceLayout:
     return sequence_layout(source.scalar(time_major, kinds))
 
 
-def _lstm_operator(source: LayerSource, layout: Layout, attributes: Sequence[Operand]) -> Lstm:
+def _lstm_operator(source: NnapiEmitter, layout: SequenceLayout, attributes: Sequence[Operand]) -> Lstm:
     return Lstm(layout, source.activation(attributes[0], RECURRENT_CODES), *source.scalars(attributes[1:3], "f"))
 
 
-def lstm(source: LayerSource) -> None:
+def lstm(source: NnapiEmitter) -> None:
     slots, (scratch, hidden, cell, output) = source.inputs(23, 27), source.outputs(4)
     parts = lstm_parts(slots[0], slots[1:18], slots[18:20], slots[23:])
-    source.emit(_lstm_operator(source, Layout.STEP, slots[20:23]), parts.flatten(), [output, hidden, cell])
+    source.emit(_lstm_operator(source, SequenceLayout.STEP, slots[20:23]), parts.flatten(), [output, hidden, cell])
     # NNAPI leaves the scratch output's content open, and fixes only its shape.
     source.emit(ZerosLike(), [source.derive(Tile(), cell, constant([1, 4 if slots[1] else 3]))], [scratch])
 
 
-def sequence_lstm(source: LayerSource) -> None:
+def sequence_lstm(source: NnapiEmitter) -> None:
     slots, (output, *last) = source.inputs(28), source.outputs(1, 3)
     operator = _lstm_operator(source, _layout(source, slots[23]), slots[20:23])
     parts = lstm_parts(slots[0], slots[1:18], slots[18:20], slots[24:])
@@ -46,7 +47,7 @@ def sequence_lstm(source: LayerSource) -> None:
 
 
 def _both_directions(
-    source: LayerSource, merge: Operand, states: Sequence[Operand]
+    source: NnapiEmitter, merge: Operand, states: Sequence[Operand]
 ) -> tuple[list[Operand], list[Operand]]:
     """The one or two sequence outputs, and the last states, which are optional."""
     count = 1 if source.scalar(merge, "b") else 2
@@ -54,7 +55,7 @@ def _both_directions(
     return outputs[:count], _or_unused(outputs[count:], states)
 
 
-def bidirectional_lstm(source: LayerSource) -> None:
+def bidirectional_lstm(source: NnapiEmitter) -> None:
     slots = source.inputs(61)
     outputs, last = _both_directions(source, slots[51], slots[35:39])
     forward = Direction(slots[1:18], slots[40:44], slots[35:37], last[:2], slots[53:57])
@@ -63,18 +64,18 @@ def bidirectional_lstm(source: LayerSource) -> None:
     recurrent.bidirectional(source, operator, slots[0], slots[39], [forward, backward], outputs)
 
 
-def rnn(source: LayerSource) -> None:
+def rnn(source: NnapiEmitter) -> None:
     (*inputs, code), (hidden, output) = source.inputs(6), source.outputs(2)
-    source.emit(Rnn(Layout.STEP, source.activation(code, RECURRENT_CODES)), inputs, [output, hidden])
+    source.emit(Rnn(SequenceLayout.STEP, source.activation(code, RECURRENT_CODES)), inputs, [output, hidden])
 
 
-def sequence_rnn(source: LayerSource) -> None:
+def sequence_rnn(source: NnapiEmitter) -> None:
     (*inputs, code, time_major), (output, *last) = source.inputs(7), source.outputs(1, 2)
     operator = Rnn(_layout(source, time_major, "iu"), source.activation(code, RECURRENT_CODES))
     source.emit(operator, inputs, [output, *_or_unused(last, inputs[4:])])
 
 
-def bidirectional_rnn(source: LayerSource) -> None:
+def bidirectional_rnn(source: NnapiEmitter) -> None:
     slots = source.inputs(15)
     outputs, last = _both_directions(source, slots[14], [slots[4], slots[8]])
     forward = Direction(slots[1:4], slots[10:11], slots[4:5], last[:1])
@@ -83,14 +84,14 @@ def bidirectional_rnn(source: LayerSource) -> None:
     recurrent.bidirectional(source, operator, slots[0], slots[9], [forward, backward], outputs)
 
 
-def svdf(source: LayerSource) -> None:
+def svdf(source: NnapiEmitter) -> None:
     (*inputs, rank, code), (memory, output) = source.inputs(7), source.outputs(2)
     recurrent.svdf(
         source, inputs, source.scalar(rank), source.activation(code, RECURRENT_CODES), output, memory, forgets_last=True
     )
 
 
-def quantized_lstm(source: LayerSource) -> None:
+def quantized_lstm(source: NnapiEmitter) -> None:
     slots, (hidden, cell, output) = source.inputs(32), source.outputs(3)
     *signal_scales, gated_scale = source.scalars([*slots[26:30], slots[31]], "f")
     gated = Quantization((gated_scale,), (source.scalar(slots[30]),))
@@ -98,13 +99,15 @@ def quantized_lstm(source: LayerSource) -> None:
         0 < gated_scale < np.inf and -128 <= gated.zero_points[0] <= 127,
         "its hidden state's scale or zero point is unusable",
     )
-    operator = IntegerLstm(Lstm(Layout.STEP, "tanh", *source.scalars(slots[24:26], "f")), signal_scales, gated)
+    operator = IntegerLstm.like(
+        Lstm(SequenceLayout.STEP, Activation.TANH, *source.scalars(slots[24:26], "f")), signal_scales, gated
+    )
     source.emit(
         operator, lstm_parts(slots[0], slots[1:18], slots[18:20], slots[20:24]).flatten(), [output, hidden, cell]
     )
 
 
-def quantized_16bit_lstm(source: LayerSource) -> None:
+def quantized_16bit_lstm(source: NnapiEmitter) -> None:
     (x, *parts, cell, hidden), (last_cell, output) = source.inputs(15), source.outputs(2)
     require(len({part.quantization for part in parts[:8]}) == 1, "its weights do not all have the same scale")
 

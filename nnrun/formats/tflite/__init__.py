@@ -2,16 +2,18 @@
 
 from nnrun.formats.tflite.network import NetworkReader
 from nnrun.formats.tflite.operators import OPERATORS
+from nnrun.formats.tflite.roles import roles_of
 from nnrun.formats.tflite.tensors import reporting_damage
 from nnrun.graph import Network
+from nnrun.graph.network import Content
 
-__all__ = ["OPERATORS", "read", "recognises"]
+__all__ = ["OPERATORS", "read", "recognises", "roles_of"]
 
 
-def recognises(content: bytes) -> bool:
+def recognises(content: Content) -> bool:
     return content[4:8] == b"TFL3"
 
 
-def read(content: bytes) -> Network:
+def read(content: Content) -> Network:
     with reporting_damage():
         return NetworkReader(content).read()

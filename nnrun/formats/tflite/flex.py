@@ -6,10 +6,10 @@ from typing import Any
 
 from flatbuffers import flexbuffers
 
-from nnrun.formats.tflite.layer import LayerSource, Translation
+from nnrun.formats.tflite.emitter import TfliteEmitter, Translation
 from nnrun.formats.tflite.tensors import listed
+from nnrun.graph import Refusal
 from nnrun.ops import lists
-from nnrun.ops.base import Refusal
 
 # Field numbers in NodeDef, in an entry of its attribute map, and in AttrValue.
 _NODE_ATTRIBUTE, _ENTRY_KEY, _ENTRY_VALUE, _VALUE_BOOL = 5, 1, 2, 5
@@ -37,7 +37,7 @@ def _fields(message: bytes) -> Iterator[tuple[int, Any]]:
         yield number, stream.read(value) if wire_type == _DELIMITED else value
 
 
-def _flag(source: LayerSource, name: bytes) -> bool:
+def _flag(source: TfliteEmitter, name: bytes) -> bool:
     """A boolean attribute, which is false where it is left out."""
     options = bytes(listed(source.table.CustomOptionsAsNumpy()))
     try:
@@ -49,7 +49,7 @@ def _flag(source: LayerSource, name: bytes) -> bool:
         raise Refusal("its TensorFlow attributes are damaged") from None
 
 
-def _set_item(source: LayerSource) -> None:
+def _set_item(source: TfliteEmitter) -> None:
     items, index, item = source.inputs(3)
     if _flag(source, b"resize_if_index_out_of_bounds"):
         items = source.derive(lists.Grow(), items, index)

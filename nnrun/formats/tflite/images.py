@@ -5,10 +5,10 @@ from typing import Any
 import tflite
 
 from nnrun.formats import images
-from nnrun.formats.tflite.layer import LayerSource, Translation
-from nnrun.ops.base import Operator
+from nnrun.formats.images import Pooling
+from nnrun.formats.tflite.emitter import TfliteEmitter, Translation
+from nnrun.graph import Operator
 from nnrun.ops.convolution import Convolution, Depthwise, TransposedConvolution
-from nnrun.ops.pooling import Pool
 from nnrun.ops.windows import Windows
 
 
@@ -17,38 +17,37 @@ def _windows(options: Any, dilated: bool = False) -> Windows:
     return Windows((options.StrideH(), options.StrideW()), dilation, same=options.Padding() == tflite.Padding.SAME)
 
 
-def _convolution(source: LayerSource) -> Operator:
+def _convolution(source: TfliteEmitter) -> Operator:
     return Convolution(_windows(source.options("Conv2D"), dilated=True), source.activation("Conv2D"))
 
 
-def _depthwise(source: LayerSource) -> Operator:
+def _depthwise(source: TfliteEmitter) -> Operator:
     options = source.options("DepthwiseConv2D")
     return Depthwise(_windows(options, dilated=True), source.activation("DepthwiseConv2D"), options.DepthMultiplier())
 
 
-def _transposed_convolution(source: LayerSource) -> None:
+def _transposed_convolution(source: TfliteEmitter) -> None:
     shape, weights, x, bias = source.inputs(3, 4)
     operator = TransposedConvolution(_windows(source.options("TransposeConv")), source.activation("TransposeConv"))
     source.emit(operator, [x, weights, bias, shape])
 
 
-def _pool(function: str) -> Translation:
-    def translate(source: LayerSource) -> Operator | None:
+def _pool(pooling: Pooling) -> Translation:
+    def translate(source: TfliteEmitter) -> None:
         options = source.options("Pool2D")
-        pool = Pool(
-            function, (options.FilterHeight(), options.FilterWidth()), _windows(options), source.activation("Pool2D")
+        size = options.FilterHeight(), options.FilterWidth()
+        images.pool(
+            source, pooling, size, _windows(options), source.activation("Pool2D"), *source.inputs(1), *source.outputs(1)
         )
-        images.pool(source, pool, source.inputs(1)[0], source.outputs(1)[0])
-        return None
 
     return translate
 
 
 IMAGE_OPERATORS: dict[str, Translation] = {
-    "AVERAGE_POOL_2D": _pool("mean"),
+    "AVERAGE_POOL_2D": _pool(Pooling.MEAN),
     "CONV_2D": _convolution,
     "DEPTHWISE_CONV_2D": _depthwise,
-    "L2_POOL_2D": _pool("rms"),
-    "MAX_POOL_2D": _pool("max"),
+    "L2_POOL_2D": _pool(Pooling.ROOT_MEAN_SQUARE),
+    "MAX_POOL_2D": _pool(Pooling.MAX),
     "TRANSPOSE_CONV": _transposed_convolution,
 }

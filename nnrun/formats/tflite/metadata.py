@@ -15,7 +15,7 @@ from flatbuffers.table import Table
 
 from nnrun.formats.tflite.network import buffer_bytes
 from nnrun.formats.tflite.tensors import reporting_damage, text
-from nnrun.graph import Network, Operand
+from nnrun.graph import Format, Network, Operand
 
 _ROLES = {1: "description", 2: "labels", 3: "value labels", 4: "score calibration", 5: "vocabulary", 6: "index"}
 _COLOURS = {1: "RGB", 2: "grey"}
@@ -118,7 +118,7 @@ def _finite(values: Sequence[float]) -> tuple[float, ...]:
 
 def read_metadata(network: Network) -> Metadata:
     """A ModelError if it is damaged. Only what needs it reads it, so such a model still runs on arrays."""
-    if network.format != "tflite":
+    if network.format is not Format.TFLITE:
         return Metadata()
     with reporting_damage("The model's metadata"):
         model = tflite.Model.GetRootAs(network.content)

@@ -8,13 +8,28 @@ from flatbuffers.number_types import Int32Flags
 
 from nnrun import limits
 from nnrun.errors import ModelError
-from nnrun.formats.tflite.layer import LayerSource
+from nnrun.formats.tflite.emitter import TfliteEmitter
 from nnrun.formats.tflite.operators import translate
 from nnrun.formats.tflite.tensors import damaged, listed, read_tensor, text
 from nnrun.formats.variables import resource_variables
-from nnrun.graph import ABSENT, Array, Graph, Layer, Network, Operand, Operation, Signature, Variable
-from nnrun.ops.base import Refusal, Refused
-from nnrun.ops.state import AssignVariable, ReadVariable, handle_of
+from nnrun.graph import (
+    ABSENT,
+    Array,
+    Format,
+    Graph,
+    Layer,
+    Network,
+    Node,
+    Operand,
+    Operation,
+    Refusal,
+    Signature,
+    Unsupported,
+    Variable,
+)
+from nnrun.graph.network import Content
+from nnrun.ops.base import Refused
+from nnrun.ops.variables import AssignVariable, ReadVariable, handle_of
 
 SCHEMA_VERSION = 3
 _BUILTIN_CODE_SLOT = 10
@@ -37,7 +52,7 @@ def _operator_name(code: Any) -> str:
     return name
 
 
-def buffer_bytes(table: Any, content: bytes | bytearray) -> Array:
+def buffer_bytes(table: Any, content: Content | bytearray) -> Array:
     if table.DataLength():
         data: Array = table.DataAsNumpy()
         return data
@@ -52,7 +67,7 @@ def _empty(tensor: Operand) -> Operand:
 
 
 class NetworkReader:
-    def __init__(self, content: bytes) -> None:
+    def __init__(self, content: Content) -> None:
         self.content, self.model = content, tflite.Model.GetRootAs(content)
         if self.model.Version() != SCHEMA_VERSION:
             raise damaged(f"its schema version is {self.model.Version()}, not {SCHEMA_VERSION}")
@@ -70,6 +85,7 @@ class NetworkReader:
         graphs = tuple(subgraph.read() for subgraph in self.subgraphs)
         signatures = {text(x.SignatureKey()): self._signature(x) for x in _tables(self.model, "SignatureDefs")}
         return Network(
+            Format.TFLITE,
             self.content,
             graphs,
             tuple(tuple(subgraph.tensors) for subgraph in self.subgraphs),
@@ -99,13 +115,10 @@ class SubgraphReader:
     def __init__(self, network: NetworkReader, index: int, table: Any) -> None:
         self.network, self.index, self.table = network, index, table
         self.tensors: list[Operand] = []
-        self.unusable: dict[Operand, str] = {}
         self.stateful: dict[Operand, str] = {}
         for number, tensor in enumerate(_tables(table, "Tensors")):
-            operand, problem = read_tensor(tensor, network.buffers)
+            operand = read_tensor(tensor, network.buffers)
             self.tensors.append(operand)
-            if problem:
-                self.unusable[operand] = problem
             if tensor.IsVariable():
                 self.stateful[operand] = f"{index}:{number}:{operand.name}"
         self.inputs = self._listed_tensors(table.InputsAsNumpy())
@@ -156,7 +169,7 @@ class SubgraphReader:
             self.final[tensor] = ABSENT if tensor.size else _empty(tensor)
         return self.final.get(tensor, tensor)
 
-    def _layer(self, index: int, table: Any) -> list[Operation]:
+    def _layer(self, index: int, table: Any) -> list[Node]:
         if table.OpcodeIndex() >= len(self.network.codes):
             raise damaged(f"layer {index} of subgraph {self.index} has no operator code")
         code = self.network.codes[table.OpcodeIndex()]
@@ -167,14 +180,14 @@ class SubgraphReader:
             raise damaged(f"{layer} writes a tensor that is already written, or none")
         if self._sets_initial_state(layer):
             return []
-        source = LayerSource(table, layer, self)
+        source = TfliteEmitter(table, layer, self)
         try:
             translate(source, custom=_operator_number(code) == tflite.BuiltinOperator.CUSTOM)
         except Refusal as refusal:
             source.operations = [Operation(Refused(str(refusal)), (), outputs, layer)]
         for tensor in (*inputs, *outputs):
-            if tensor in self.unusable:
-                reason = f"its tensor {tensor.name!r} {self.unusable[tensor]}"
+            if isinstance(tensor.type, Unsupported):
+                reason = f"its tensor {tensor.name!r} {tensor.type.reason}"
                 source.operations = [Operation(Refused(reason), (), outputs, layer)]
         return [made for node in source.operations for made in self._with_inputs_defined(node)]
 
@@ -188,9 +201,9 @@ class SubgraphReader:
         self._variable(state, stored.data.astype(state.dtype))
         return True
 
-    def _with_inputs_defined(self, node: Operation) -> list[Operation]:
+    def _with_inputs_defined(self, node: Node) -> list[Node]:
         """The operation, after whatever fetches the state tensors that it reads."""
-        source = LayerSource(None, node.layer, self)
+        source = TfliteEmitter(None, node.layer, self)
         inputs = []
         for tensor in node.inputs:
             if tensor.data is None and tensor not in self.written:
@@ -202,7 +215,7 @@ class SubgraphReader:
                     raise damaged(f"{node.layer} reads the tensor {tensor.name!r} before anything writes it")
             inputs.append(tensor)
         self.written.update(node.outputs)
-        return [*source.operations, Operation(node.operator, tuple(inputs), node.outputs, node.layer)]
+        return [*source.operations, node.with_inputs(inputs)]
 
     def _variable(self, tensor: Operand, start: Array | None = None) -> Operand:
         """The handle of the variable that a state tensor stands for."""
@@ -217,7 +230,7 @@ class SubgraphReader:
     def _is_state(self, tensor: Operand) -> bool:
         return bool(tensor) and tensor.data is None and tensor not in self.written
 
-    def read_state(self, source: LayerSource, tensor: Operand, sequence: Operand, batch_axis: int) -> Operand:
+    def read_state(self, source: TfliteEmitter, tensor: Operand, sequence: Operand, batch_axis: int) -> Operand:
         if not self._is_state(tensor):
             return tensor
         stored_batch = sequence.shape[batch_axis] if sequence.rank > batch_axis else 0
@@ -225,7 +238,7 @@ class SubgraphReader:
             sequence, stored_batch = ABSENT, 1
         return source.derive(ReadVariable(batch_axis, stored_batch), self._variable(tensor), sequence, like=tensor)
 
-    def write_state(self, source: LayerSource, tensor: Operand, value: Operand) -> None:
+    def write_state(self, source: TfliteEmitter, tensor: Operand, value: Operand) -> None:
         self.final[tensor] = value
         if tensor in self.inputs:
             self.overwritten[tensor] = value

@@ -5,13 +5,15 @@ from collections.abc import Sequence
 import numpy as np
 import tflite
 
+from nnrun.expr import Function, functions
+from nnrun.expr.activations import Activation
 from nnrun.formats import compositions
 from nnrun.formats.emitter import REAL
 from nnrun.formats.tflite import control, flex, images, recurrent
-from nnrun.formats.tflite.layer import LayerSource, Translation
+from nnrun.formats.tflite.emitter import TfliteEmitter, Translation
 from nnrun.formats.tflite.tensors import listed
 from nnrun.formats.tflite.versions import VERSIONS
-from nnrun.graph import Operand, constant
+from nnrun.graph import Operand, Operator, Refusal, constant, require, tensor
 from nnrun.ops import (
     blocks,
     diagonals,
@@ -20,7 +22,7 @@ from nnrun.ops import (
     indexing,
     joins,
     matrix,
-    mirroring,
+    normalisation,
     padding,
     quantization,
     ranking,
@@ -29,20 +31,20 @@ from nnrun.ops import (
     scatter,
     searching,
     shapes,
-    state,
+    variables,
     views,
 )
-from nnrun.ops.base import Operator, Refusal, require
 from nnrun.ops.elementwise import Elementwise
 from nnrun.ops.integer_elementwise import ShiftedSum
+from nnrun.ops.reductions import Reduction
 
 
-def _arithmetic(function: str, kind: str) -> Translation:
+def _arithmetic(function: Function, kind: str) -> Translation:
     return lambda source: Elementwise(function, source.activation(kind))
 
 
-def _sum(function: str, kind: str) -> Translation:
-    def translate(source: LayerSource) -> Operator:
+def _sum(function: Function, kind: str) -> Translation:
+    def translate(source: TfliteEmitter) -> Operator:
         # Without any options, LiteRT takes the flag as off, though its default is on.
         is_allowed = source.table.BuiltinOptionsType() and source.options(kind).PotScaleInt16()
         by_shifts = is_allowed and ShiftedSum.shifts(source.inputs(2), source.outputs(1)[0])
@@ -51,8 +53,8 @@ def _sum(function: str, kind: str) -> Translation:
     return translate
 
 
-def _reduce(function: str) -> Translation:
-    return lambda source: reductions.Reduce(function, source.options("Reducer").KeepDims())
+def _reduce(reduction: Reduction) -> Translation:
+    return lambda source: reductions.Reduce(reduction, source.options("Reducer").KeepDims())
 
 
 def _resize(operator: type[resizing.Resize], kind: str) -> Translation:
@@ -63,26 +65,28 @@ def _reordered(operator: Operator, *order: int) -> Translation:
     return lambda source: source.emit(operator, [source.inputs(len(order))[slot] for slot in order])
 
 
-def _batch_matmul(source: LayerSource) -> Operator:
+def _batch_matmul(source: TfliteEmitter) -> Operator:
     options = source.options("BatchMatMul")
     return matrix.BatchMatmul(options.AdjX(), options.AdjY())
 
 
-def _concatenation(source: LayerSource) -> Operator:
-    require(source.activation("Concatenation") == "none", "it has a fused activation, which LiteRT refuses too")
+def _concatenation(source: TfliteEmitter) -> Operator:
+    require(
+        source.activation("Concatenation") is Activation.NONE, "it has a fused activation, which LiteRT refuses too"
+    )
     return joins.Concatenate(source.options("Concatenation").Axis())
 
 
-def _cumsum(source: LayerSource) -> Operator:
+def _cumsum(source: TfliteEmitter) -> Operator:
     options = source.options("Cumsum")
     return reductions.RunningSum(options.Exclusive(), options.Reverse())
 
 
-def _dequantize(source: LayerSource) -> Operator:
+def _dequantize(source: TfliteEmitter) -> Operator:
     return elementwise.Cast() if source.inputs(1)[0].dtype.kind == "f" else quantization.Dequantize()
 
 
-def _embedding_lookup(source: LayerSource) -> None:
+def _embedding_lookup(source: TfliteEmitter) -> None:
     (indices, table), (output,) = source.inputs(2), source.outputs(1)
     if output.dtype.kind != "f" or not table.quantization:
         source.emit(indexing.Gather(), [table, indices])
@@ -95,51 +99,51 @@ def _embedding_lookup(source: LayerSource) -> None:
         column = constant(np.reshape(numbers, (-1, *[1] * (table.rank - 1))), "float32")
         return source.derive(indexing.Gather(), column, indices) if encoding.per_channel else column
 
-    rows = source.derive(indexing.Gather(), table, indices, like=Operand(table.dtype, ()))
+    rows = source.derive(indexing.Gather(), table, indices, like=tensor(table.dtype))
     if table.dtype == np.uint8 and not any(encoding.zero_points):  # Old converters mean the same bits as int8.
-        rows = source.derive(elementwise.Cast(), rows, like=constant(0, "int8"))
+        rows = source.derive(elementwise.Cast(), rows, like=tensor(np.int8))
     rows = source.derive(elementwise.Cast(), rows, like=REAL)
     if any(encoding.zero_points):
-        rows = source.derive(Elementwise("subtract"), rows, for_rows(encoding.zero_points))
-    source.emit(Elementwise("multiply"), [rows, for_rows(encoding.scales)])
+        rows = source.derive(Elementwise(functions.subtract), rows, for_rows(encoding.zero_points))
+    source.emit(Elementwise(functions.multiply), [rows, for_rows(encoding.scales)])
 
 
-def _fake_quant(source: LayerSource) -> None:
+def _fake_quant(source: TfliteEmitter) -> None:
     (x,), options = source.inputs(1), source.options("FakeQuant")
     compositions.fake_quantization(source, x, options.Min(), options.Max(), options.NumBits(), options.NarrowRange())
 
 
-def _fully_connected(source: LayerSource) -> Operator:
+def _fully_connected(source: TfliteEmitter) -> Operator:
     options = source.options("FullyConnected")
     require(not options.WeightsFormat(), "its weights are in the shuffled format")
     # Like XNNPACK, a hybrid layer quantises its input asymmetrically whatever the file says. That is never coarser.
     return matrix.FullyConnected(source.activation("FullyConnected"), options.KeepNumDims())
 
 
-def _gather(source: LayerSource) -> Operator:
+def _gather(source: TfliteEmitter) -> Operator:
     options = source.options("Gather")
     return indexing.Gather(options.Axis(), options.BatchDims())
 
 
-def _l2_normalization(source: LayerSource) -> None:
-    require(source.activation("L2Norm") == "none", "it has a fused activation, which LiteRT refuses too")
+def _l2_normalization(source: TfliteEmitter) -> None:
+    require(source.activation("L2Norm") is Activation.NONE, "it has a fused activation, which LiteRT refuses too")
     compositions.l2_normalization(source, source.inputs(1)[0])
 
 
-def _leaky_relu(source: LayerSource) -> None:
+def _leaky_relu(source: TfliteEmitter) -> None:
     compositions.leaky_relu(source, source.inputs(1)[0], source.options("LeakyRelu").Alpha())
 
 
-def _local_response(source: LayerSource) -> Operator:
+def _local_response(source: TfliteEmitter) -> Operator:
     options = source.options("LocalResponseNormalization")
-    return reductions.LocalResponse(options.Radius(), options.Bias(), options.Alpha(), options.Beta())
+    return normalisation.LocalResponse(options.Radius(), options.Bias(), options.Alpha(), options.Beta())
 
 
-def _mirror_pad(source: LayerSource) -> Operator:
-    return mirroring.MirrorPad(repeats_edge=source.options("MirrorPad").Mode() == tflite.MirrorPadMode.SYMMETRIC)
+def _mirror_pad(source: TfliteEmitter) -> Operator:
+    return padding.MirrorPad(repeats_edge=source.options("MirrorPad").Mode() == tflite.MirrorPadMode.SYMMETRIC)
 
 
-def _reshape(source: LayerSource) -> None:
+def _reshape(source: TfliteEmitter) -> None:
     x, shape = source.inputs(1, 2)
     if not shape or shape.dtype.kind != "i" or (shape.rank != 1 and shape.data is not None):
         stored = listed(source.options("Reshape").NewShapeAsNumpy())
@@ -147,17 +151,17 @@ def _reshape(source: LayerSource) -> None:
     source.emit(views.Reshape(), [x, shape])
 
 
-def _reverse_sequence(source: LayerSource) -> Operator:
+def _reverse_sequence(source: TfliteEmitter) -> Operator:
     options = source.options("ReverseSequence")
     return indexing.ReversePrefixes(options.BatchDim(), options.SeqDim())
 
 
-def _select(source: LayerSource) -> None:
+def _select(source: TfliteEmitter) -> None:
     condition, *choices = source.inputs(3)
     source.emit(elementwise.Select(), [source.derive(views.AlignRows(), condition, choices[0]), *choices])
 
 
-def _strided_slice(source: LayerSource) -> Operator:
+def _strided_slice(source: TfliteEmitter) -> Operator:
     options = source.options("StridedSlice")
     return views.StridedSlice(
         open_begin=options.BeginMask(),
@@ -170,128 +174,128 @@ def _strided_slice(source: LayerSource) -> Operator:
 
 
 OPERATORS: dict[str, Translation] = images.IMAGE_OPERATORS | {
-    "ABS": Elementwise("absolute"),
-    "ADD": _sum("add", "Add"),
+    "ABS": Elementwise(functions.absolute),
+    "ADD": _sum(functions.add, "Add"),
     "ADD_N": lambda source: compositions.add_all(source, source.layer.inputs),
     "ARG_MAX": ranking.ArgExtreme(largest=True),
     "ARG_MIN": ranking.ArgExtreme(largest=False),
-    "ASSIGN_VARIABLE": state.AssignVariable(),
-    "ATAN2": Elementwise("atan2"),
+    "ASSIGN_VARIABLE": variables.AssignVariable(),
+    "ATAN2": Elementwise(functions.atan2),
     "BATCH_MATMUL": _batch_matmul,
     "BATCH_TO_SPACE_ND": blocks.BatchToSpace(),
     "BIDIRECTIONAL_SEQUENCE_LSTM": recurrent.bidirectional_lstm,
     "BIDIRECTIONAL_SEQUENCE_RNN": recurrent.bidirectional_rnn,
     "BITCAST": views.Bitcast(),
-    "BITWISE_XOR": Elementwise("bitwise_xor"),
+    "BITWISE_XOR": Elementwise(functions.bitwise_xor),
     "BROADCAST_ARGS": shapes.BroadcastShapes(),
     "BROADCAST_TO": views.BroadcastTo(),
-    "BUCKETIZE": lambda source: searching.Bucketize(listed(source.options("Bucketize").BoundariesAsNumpy())),
+    "BUCKETIZE": lambda source: searching.Bucketize(tuple(listed(source.options("Bucketize").BoundariesAsNumpy()))),
     "CALL_ONCE": control.call_once,
     "CAST": elementwise.Cast(),
-    "CEIL": Elementwise("ceil"),
-    "COMPLEX_ABS": Elementwise("magnitude"),
+    "CEIL": Elementwise(functions.ceil),
+    "COMPLEX_ABS": Elementwise(functions.magnitude),
     "CONCATENATION": _concatenation,
-    "COS": Elementwise("cos"),
+    "COS": Elementwise(functions.cos),
     "CUMSUM": _cumsum,
     "DENSIFY": elementwise.Cast(),  # Sparse tensors are expanded as they are read.
     "DEPTH_TO_SPACE": lambda source: blocks.DepthToSpace(source.options("DepthToSpace").BlockSize()),
     "DEQUANTIZE": _dequantize,
-    "DIV": _arithmetic("divide", "Div"),
+    "DIV": _arithmetic(functions.divide, "Div"),
     "DYNAMIC_UPDATE_SLICE": indexing.UpdateSlice(),
-    "ELU": Elementwise("elu"),
+    "ELU": Elementwise(functions.elu),
     "EMBEDDING_LOOKUP": _embedding_lookup,
-    "EQUAL": Elementwise("equal"),
-    "EXP": Elementwise("exp"),
+    "EQUAL": Elementwise(functions.equal),
+    "EXP": Elementwise(functions.exp),
     "EXPAND_DIMS": views.ExpandDims(),
     "FAKE_QUANT": _fake_quant,
     "FILL": _reordered(views.BroadcastTo(), 1, 0),
-    "FLOOR": Elementwise("floor"),
-    "FLOOR_DIV": Elementwise("floor_divide"),
-    "FLOOR_MOD": Elementwise("floor_modulo"),
+    "FLOOR": Elementwise(functions.floor),
+    "FLOOR_DIV": Elementwise(functions.floor_divide),
+    "FLOOR_MOD": Elementwise(functions.floor_modulo),
     "FULLY_CONNECTED": _fully_connected,
     "GATHER": _gather,
     "GATHER_ND": indexing.GatherNd(),
-    "GELU": lambda source: Elementwise("gelu_tanh" if source.options("Gelu").Approximate() else "gelu"),
-    "GREATER": Elementwise("greater"),
-    "GREATER_EQUAL": Elementwise("greater_equal"),
-    "HARD_SWISH": Elementwise("hard_swish"),
+    "GELU": lambda source: Elementwise(functions.gelu_tanh if source.options("Gelu").Approximate() else functions.gelu),
+    "GREATER": Elementwise(functions.greater),
+    "GREATER_EQUAL": Elementwise(functions.greater_equal),
+    "HARD_SWISH": Elementwise(functions.hard_swish),
     "IF": control.conditional,
-    "IMAG": Elementwise("imaginary_part"),
+    "IMAG": Elementwise(functions.imaginary),
     "L2_NORMALIZATION": _l2_normalization,
     "LEAKY_RELU": _leaky_relu,
-    "LESS": Elementwise("less"),
-    "LESS_EQUAL": Elementwise("less_equal"),
+    "LESS": Elementwise(functions.less),
+    "LESS_EQUAL": Elementwise(functions.less_equal),
     "LOCAL_RESPONSE_NORMALIZATION": _local_response,
-    "LOG": Elementwise("log"),
-    "LOGICAL_AND": Elementwise("logical_and"),
-    "LOGICAL_NOT": Elementwise("logical_not"),
-    "LOGICAL_OR": Elementwise("logical_or"),
-    "LOGISTIC": Elementwise("logistic"),
+    "LOG": Elementwise(functions.log),
+    "LOGICAL_AND": Elementwise(functions.logical_and),
+    "LOGICAL_NOT": Elementwise(functions.logical_not),
+    "LOGICAL_OR": Elementwise(functions.logical_or),
+    "LOGISTIC": Elementwise(functions.logistic),
     "LOG_SOFTMAX": lambda source: compositions.log_softmax(source, source.inputs(1)[0]),
     "LSTM": recurrent.lstm,
     "MATRIX_DIAG": _reordered(diagonals.SetDiagonal(), 0),
     "MATRIX_SET_DIAG": _reordered(diagonals.SetDiagonal(), 1, 0),
-    "MAXIMUM": Elementwise("maximum"),
-    "MEAN": _reduce("mean"),
-    "MINIMUM": Elementwise("minimum"),
+    "MAXIMUM": Elementwise(functions.maximum),
+    "MEAN": _reduce(Reduction.MEAN),
+    "MINIMUM": Elementwise(functions.minimum),
     "MIRROR_PAD": _mirror_pad,
-    "MUL": _arithmetic("multiply", "Mul"),
-    "NEG": Elementwise("negate"),
-    "NOT_EQUAL": Elementwise("not_equal"),
+    "MUL": _arithmetic(functions.multiply, "Mul"),
+    "NEG": Elementwise(functions.negate),
+    "NOT_EQUAL": Elementwise(functions.not_equal),
     "ONE_HOT": lambda source: indexing.OneHot(source.options("OneHot").Axis()),
     "PACK": lambda source: joins.Pack(source.options("Pack").Axis()),
     "PAD": padding.Pad(),
     "PADV2": padding.Pad(),
-    "POW": Elementwise("power"),
-    "PRELU": Elementwise("prelu"),
+    "POW": Elementwise(functions.power),
+    "PRELU": Elementwise(functions.prelu),
     "QUANTIZE": quantization.Quantize(),
     "RANGE": shapes.Range(),
     "RANK": shapes.Rank(),
-    "READ_VARIABLE": state.ReadVariable(),
-    "REAL": Elementwise("real_part"),
-    "REDUCE_ALL": _reduce("all"),
-    "REDUCE_ANY": _reduce("any"),
-    "REDUCE_MAX": _reduce("max"),
-    "REDUCE_MIN": _reduce("min"),
-    "REDUCE_PROD": _reduce("product"),
-    "RELU": Elementwise("same", "relu"),
-    "RELU6": Elementwise("same", "relu6"),
-    "RELU_0_TO_1": Elementwise("same", "relu_0_to_1"),
-    "RELU_N1_TO_1": Elementwise("same", "relu_n1_to_1"),
+    "READ_VARIABLE": variables.ReadVariable(),
+    "REAL": Elementwise(functions.real),
+    "REDUCE_ALL": _reduce(Reduction.ALL),
+    "REDUCE_ANY": _reduce(Reduction.ANY),
+    "REDUCE_MAX": _reduce(Reduction.MAX),
+    "REDUCE_MIN": _reduce(Reduction.MIN),
+    "REDUCE_PROD": _reduce(Reduction.PRODUCT),
+    "RELU": Elementwise(functions.identity, Activation.RELU),
+    "RELU6": Elementwise(functions.identity, Activation.RELU6),
+    "RELU_0_TO_1": Elementwise(functions.identity, Activation.RELU_0_TO_1),
+    "RELU_N1_TO_1": Elementwise(functions.identity, Activation.RELU_N1_TO_1),
     "RESHAPE": _reshape,
     "RESIZE_BILINEAR": _resize(resizing.ResizeBilinear, "ResizeBilinear"),
     "RESIZE_NEAREST_NEIGHBOR": _resize(resizing.ResizeNearest, "ResizeNearestNeighbor"),
     "REVERSE_SEQUENCE": _reverse_sequence,
     "REVERSE_V2": views.Reverse(),
     "RFFT2D": fourier.RealFourier(),
-    "RIGHT_SHIFT": Elementwise("bitwise_shift"),
+    "RIGHT_SHIFT": Elementwise(functions.right_shift),
     "RNN": recurrent.rnn,
-    "ROUND": Elementwise("nearest_whole"),
-    "RSQRT": Elementwise("rsqrt"),
+    "ROUND": Elementwise(functions.round_to_even),
+    "RSQRT": Elementwise(functions.rsqrt),
     "SCATTER_ND": _reordered(scatter.Scatter(), 1, 0, 2),
     "SEGMENT_SUM": lambda source: compositions.segment_sum(source, *source.inputs(2)),
     "SELECT": _select,
     "SELECT_V2": elementwise.Select(),
     "SHAPE": shapes.ShapeOf(),
-    "SIGN": Elementwise("sign"),
-    "SIN": Elementwise("sin"),
+    "SIGN": Elementwise(functions.sign),
+    "SIN": Elementwise(functions.sin),
     "SLICE": views.Slice(),
-    "SOFTMAX": lambda source: reductions.Softmax(source.options("Softmax").Beta()),
+    "SOFTMAX": lambda source: normalisation.Softmax(source.options("Softmax").Beta()),
     "SPACE_TO_BATCH_ND": lambda source: compositions.space_to_batch(source, *source.inputs(3)),
     "SPACE_TO_DEPTH": lambda source: blocks.SpaceToDepth(source.options("SpaceToDepth").BlockSize()),
     "SPARSE_TO_DENSE": _reordered(scatter.SparseToDense(), 2, 0, 1, 3),
     "SPLIT": _reordered(views.Split(), 1, 0),
     "SPLIT_V": views.SplitSizes(),
-    "SQRT": Elementwise("sqrt"),
-    "SQUARE": Elementwise("square"),
-    "SQUARED_DIFFERENCE": Elementwise("squared_difference"),
-    "SQUEEZE": lambda source: views.Squeeze(listed(source.options("Squeeze").SqueezeDimsAsNumpy())),
+    "SQRT": Elementwise(functions.sqrt),
+    "SQUARE": Elementwise(functions.square),
+    "SQUARED_DIFFERENCE": Elementwise(functions.squared_difference),
+    "SQUEEZE": lambda source: views.Squeeze(tuple(listed(source.options("Squeeze").SqueezeDimsAsNumpy()))),
     "STABLEHLO_COMPOSITE": control.composite,
     "STRIDED_SLICE": _strided_slice,
-    "SUB": _sum("subtract", "Sub"),
-    "SUM": _reduce("sum"),
+    "SUB": _sum(functions.subtract, "Sub"),
+    "SUM": _reduce(Reduction.SUM),
     "SVDF": recurrent.svdf,
-    "TANH": Elementwise("tanh"),
+    "TANH": Elementwise(functions.tanh),
     "TILE": views.Tile(),
     "TOPK_V2": ranking.TopK(),
     "TRANSPOSE": views.Transpose(),
@@ -299,10 +303,10 @@ OPERATORS: dict[str, Translation] = images.IMAGE_OPERATORS | {
     "UNIDIRECTIONAL_SEQUENCE_RNN": recurrent.sequence_rnn,
     "UNIQUE": searching.Unique(),
     "UNPACK": lambda source: views.Unpack(source.options("Unpack").Axis()),
-    "UNSORTED_SEGMENT_MAX": scatter.Segments("maximum"),
-    "UNSORTED_SEGMENT_MIN": scatter.Segments("minimum"),
-    "UNSORTED_SEGMENT_PROD": scatter.Segments("multiply"),
-    "UNSORTED_SEGMENT_SUM": scatter.Segments("add"),
+    "UNSORTED_SEGMENT_MAX": scatter.Segments(Reduction.MAX),
+    "UNSORTED_SEGMENT_MIN": scatter.Segments(Reduction.MIN),
+    "UNSORTED_SEGMENT_PROD": scatter.Segments(Reduction.PRODUCT),
+    "UNSORTED_SEGMENT_SUM": scatter.Segments(Reduction.SUM),
     "VAR_HANDLE": control.variable_handle,
     "WHERE": searching.Where(),
     "WHILE": control.while_loop,
@@ -310,7 +314,7 @@ OPERATORS: dict[str, Translation] = images.IMAGE_OPERATORS | {
 }
 
 
-def translate(source: LayerSource, custom: bool) -> None:
+def translate(source: TfliteEmitter, custom: bool) -> None:
     translation = (flex.FLEX_OPERATORS if custom else OPERATORS).get(source.layer.name)
     if translation is None:
         raise Refusal(control.why_unknown(source.layer.name, custom))

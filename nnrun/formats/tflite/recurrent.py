@@ -7,39 +7,44 @@ import tflite
 
 from nnrun.formats import recurrent
 from nnrun.formats.recurrent import Direction, lstm_parts, sequence_layout
-from nnrun.formats.tflite.layer import LayerSource
-from nnrun.graph import ABSENT, Operand, constant
-from nnrun.ops.base import Refusal, operation, require, require_rank
+from nnrun.formats.tflite.emitter import TfliteEmitter
+from nnrun.graph import ABSENT, Operand, Refusal, constant, require
+from nnrun.ops.base import operation
+from nnrun.ops.checks import require_rank
 from nnrun.ops.integer_lstm import BasicIntegerLstm, IntegerLstm
 from nnrun.ops.joins import Concatenate
 from nnrun.ops.lstm import Gate, Lstm, LstmParts
 from nnrun.ops.matrix import FullyConnected
-from nnrun.ops.recurrent import Layout
+from nnrun.ops.recurrent import SequenceLayout
 from nnrun.ops.rnn import Rnn
 from nnrun.ops.views import StridedSlice
 
 
-def _lstm_operator(source: LayerSource, kind: str, layout: Layout) -> Lstm:
+def _lstm_operator(source: TfliteEmitter, kind: str, layout: SequenceLayout) -> Lstm:
     options = source.options(kind)
     return Lstm(
-        layout, source.activation(kind), options.CellClip(), options.ProjClip(), options.AsymmetricQuantizeInputs()
+        layout,
+        source.activation(kind),
+        options.CellClip(),
+        options.ProjClip(),
+        asymmetric=options.AsymmetricQuantizeInputs(),
     )
 
 
-def _rnn_operator(source: LayerSource, kind: str, layout: Layout) -> Rnn:
-    return Rnn(layout, source.activation(kind), source.options(kind).AsymmetricQuantizeInputs())
+def _rnn_operator(source: TfliteEmitter, kind: str, layout: SequenceLayout) -> Rnn:
+    return Rnn(layout, source.activation(kind), asymmetric=source.options(kind).AsymmetricQuantizeInputs())
 
 
-def _integer_lstm(source: LayerSource, operator: Lstm) -> IntegerLstm:
+def _integer_lstm(source: TfliteEmitter, operator: Lstm) -> IntegerLstm:
     intermediates = source.intermediates()
     require(len(intermediates) != 12, "it is the 8x8 to 8 integer LSTM, which nnrun does not have; use 8x8 to 16")
     gated = intermediates[4].quantization if len(intermediates) == 5 else None
     if not gated:
         raise Refusal("an integer LSTM needs five intermediate tensors, the last with a scale")
-    return IntegerLstm(operator, [x.scale if x.quantization else 1 for x in intermediates[:4]], gated)
+    return IntegerLstm.like(operator, [x.scale if x.quantization else 1 for x in intermediates[:4]], gated)
 
 
-def _full_lstm(source: LayerSource, kind: str, layout: Layout) -> None:
+def _full_lstm(source: TfliteEmitter, kind: str, layout: SequenceLayout) -> None:
     slots, operator = source.inputs(20, 24), _lstm_operator(source, kind, layout)
     state, last = source.state(slots[18:20], slots[0], layout.batch_axis)
     parts = lstm_parts(slots[0], slots[1:18], state, slots[20:])
@@ -51,21 +56,21 @@ def _full_lstm(source: LayerSource, kind: str, layout: Layout) -> None:
     source.update_state(slots[18:20], last)
 
 
-def sequence_lstm(source: LayerSource) -> None:
+def sequence_lstm(source: TfliteEmitter) -> None:
     kind = "UnidirectionalSequenceLSTM"
     _full_lstm(source, kind, sequence_layout(source.options(kind).TimeMajor()))
 
 
-def lstm(source: LayerSource) -> None:
+def lstm(source: TfliteEmitter) -> None:
     if source.options("LSTM").KernelType() != tflite.LSTMKernelType.BASIC:
-        _full_lstm(source, "LSTM", Layout.STEP)
+        _full_lstm(source, "LSTM", SequenceLayout.STEP)
     elif source.inputs(5)[0].dtype == np.uint8:
         _basic_integer_lstm(source)
     else:
         _basic_lstm(source)
 
 
-def _basic_integer_lstm(source: LayerSource) -> None:
+def _basic_integer_lstm(source: TfliteEmitter) -> None:
     (x, hidden, weights, bias, cell), (output, last_cell, joined, signals) = source.inputs(5), source.outputs(4)
     (previous, previous_cell), _ = source.state([hidden, cell], x, 0)
     # Unlike CONCATENATION, this joins the stored values whatever their scales.
@@ -74,7 +79,7 @@ def _basic_integer_lstm(source: LayerSource) -> None:
     source.update_state([hidden, cell], [output, last_cell])
 
 
-def _basic_lstm(source: LayerSource) -> None:
+def _basic_lstm(source: TfliteEmitter) -> None:
     """One matrix holds all weights: a block of rows for each gate, the input's columns first."""
     x, hidden, weights, bias, cell = source.inputs(5)
     require_rank(weights, 2, 2, "weights")
@@ -86,9 +91,9 @@ def _basic_lstm(source: LayerSource) -> None:
         return source.derive(StridedSlice(), tensor, constant(begin), constant(end), constant([1] * len(end)))
 
     gates = {}
-    for position, name in enumerate(("input", "candidate", "forget", "output")):
+    for position, kind in enumerate(BasicIntegerLstm.GATE_ORDER):
         top, bottom, depth = position * units, (position + 1) * units, columns - units
-        gates[name] = Gate(
+        gates[kind] = Gate(
             block(weights, [top, 0], [bottom, depth]),
             block(weights, [top, depth], [bottom, columns]),
             bias=block(bias, [top], [bottom]),
@@ -96,30 +101,30 @@ def _basic_lstm(source: LayerSource) -> None:
     output, last_cell, joined, signals = source.outputs(4)
     (previous, previous_cell), (last_hidden, _) = source.state([hidden, cell], x, 0)
     parts = LstmParts(x, previous, previous_cell, ABSENT, ABSENT, gates)
-    source.emit(Lstm(Layout.STEP), parts.flatten(), [output, last_hidden, last_cell])
+    source.emit(Lstm(SequenceLayout.STEP), parts.flatten(), [output, last_hidden, last_cell])
     source.update_state([hidden, cell], [last_hidden, last_cell])
     # The last two outputs are scratch space. They cost nothing unless something reads them.
     source.emit(Concatenate(1), [x, previous], [joined])
     source.emit(FullyConnected(), [joined, weights, bias], [signals])
 
 
-def _rnn(source: LayerSource, kind: str, layout: Layout) -> None:
+def _rnn(source: TfliteEmitter, kind: str, layout: SequenceLayout) -> None:
     *inputs, hidden = source.inputs(5)
     state, last = source.state([hidden], inputs[0], layout.batch_axis)
     source.emit(_rnn_operator(source, kind, layout), [*inputs, *state], [*source.outputs(1), *last])
     source.update_state([hidden], last)
 
 
-def rnn(source: LayerSource) -> None:
-    _rnn(source, "RNN", Layout.STEP)
+def rnn(source: TfliteEmitter) -> None:
+    _rnn(source, "RNN", SequenceLayout.STEP)
 
 
-def sequence_rnn(source: LayerSource) -> None:
+def sequence_rnn(source: TfliteEmitter) -> None:
     _rnn(source, "SequenceRNN", sequence_layout(source.options("SequenceRNN").TimeMajor()))
 
 
 def _bidirectional(
-    source: LayerSource, operator: Lstm | Rnn, merge: bool, auxiliary: Operand, *halves: Sequence[Sequence[Operand]]
+    source: TfliteEmitter, operator: Lstm | Rnn, merge: bool, auxiliary: Operand, *halves: Sequence[Sequence[Operand]]
 ) -> None:
     """Each half is its weights, its auxiliary weights and its state tensors."""
     x = source.layer.inputs[0]
@@ -131,7 +136,7 @@ def _bidirectional(
         source.update_state(state, direction.last_state)
 
 
-def bidirectional_lstm(source: LayerSource) -> None:
+def bidirectional_lstm(source: TfliteEmitter) -> None:
     kind, slots = "BidirectionalSequenceLSTM", source.inputs(48)
     options = source.options(kind)
     operator = _lstm_operator(source, kind, sequence_layout(options.TimeMajor()))
@@ -139,7 +144,7 @@ def bidirectional_lstm(source: LayerSource) -> None:
     _bidirectional(source, operator, options.MergeOutputs(), slots[39], forward, backward)
 
 
-def bidirectional_rnn(source: LayerSource) -> None:
+def bidirectional_rnn(source: TfliteEmitter) -> None:
     kind, slots = "BidirectionalSequenceRNN", source.inputs(12)
     options = source.options(kind)
     operator = _rnn_operator(source, kind, sequence_layout(options.TimeMajor()))
@@ -147,7 +152,7 @@ def bidirectional_rnn(source: LayerSource) -> None:
     _bidirectional(source, operator, options.MergeOutputs(), slots[9], forward, backward)
 
 
-def svdf(source: LayerSource) -> None:
+def svdf(source: TfliteEmitter) -> None:
     *inputs, memory = source.inputs(5)
     state, last = source.state([memory], inputs[0], 0)
     rank, activation = source.options("SVDF").Rank(), source.activation("SVDF")

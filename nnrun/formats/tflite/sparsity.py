@@ -10,15 +10,14 @@ from typing import Any
 import numpy as np
 import tflite
 
-from nnrun.graph import Array, Shape
-from nnrun.ops.base import MOST_ELEMENTS, require
+from nnrun.graph import Array, Shape, require
 
 _VECTORS = {1: tflite.Int32Vector, 2: tflite.Uint16Vector, 3: tflite.Uint8Vector}
 
 
 def stored_positions(sparsity: Any, shape: Shape) -> Array:
     """Offsets into the flattened tensor. A refusal goes on from "its tensor"."""
-    require(0 < math.prod(shape) <= MOST_ELEMENTS, "is sparse, and empty or too large to expand")
+    require(math.prod(shape), "is sparse, and empty")
     levels = [sparsity.DimMetadata(index) for index in range(sparsity.DimMetadataLength())]
     positions = np.zeros(1, np.int64)
     for level, (extent, stride) in zip(levels, _layout(sparsity, levels, shape), strict=True):

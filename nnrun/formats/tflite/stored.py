@@ -9,9 +9,10 @@ import tflite
 from nnrun.formats.tflite import sparsity
 from nnrun.formats.tflite.network import buffer_bytes
 from nnrun.formats.tflite.tensors import listed, reporting_damage
-from nnrun.graph import Array, Network, Operand, Quantization
+from nnrun.graph import Array, Format, Network, Operand, Quantization
+from nnrun.graph.network import Content
 
-Place = tuple[int, int]  # A subgraph, and a tensor's number in it.
+TensorKey = tuple[int, int]  # A subgraph, and a tensor's number in it.
 
 
 @dataclass(frozen=True)
@@ -22,7 +23,7 @@ class Stored:
 
 
 def stored_tensor(network: Network, subgraph: int, number: int) -> Stored:
-    if network.format != "tflite":
+    if network.format is not Format.TFLITE:
         return Stored()
     with reporting_damage("The model"):
         tensor = tflite.Model.GetRootAs(network.content).Subgraphs(subgraph).Tensors(number)
@@ -41,8 +42,15 @@ def stored_details(network: Network) -> dict[Operand, Stored]:
     }
 
 
-def with_constants(content: bytes, values: Mapping[Place, Array]) -> bytearray:
-    """The file with other values in these tensors, which it must store densely and in their own type."""
+def is_stored_plainly(network: Network, subgraph: int, number: int) -> bool:
+    """Whether the file holds a constant densely and in its own type."""
+    quantization = network.tensors[subgraph][number].quantization
+    is_packed = stored_tensor(network, subgraph, number).sparsity or (quantization and quantization.packed_bits)
+    return network.format is Format.TFLITE and not is_packed
+
+
+def with_constants(content: Content, values: Mapping[TensorKey, Array]) -> bytearray:
+    """The file with other values in these tensors, which it must store plainly."""
     edited = bytearray(content)
     model = tflite.Model.GetRootAs(edited)
     for (subgraph, number), value in values.items():

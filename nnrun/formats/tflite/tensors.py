@@ -13,19 +13,31 @@ from flatbuffers.number_types import Uint32Flags
 from nnrun import limits
 from nnrun.errors import ModelError
 from nnrun.formats.tflite.sparsity import stored_positions
-from nnrun.graph import Array, Operand, Quantization, Shape, format_shape
-from nnrun.ops.base import ANY_TYPE, Refusal, require
-from nnrun.ops.lists import LIST
+from nnrun.graph import (
+    Array,
+    DType,
+    Operand,
+    Quantization,
+    Refusal,
+    Resource,
+    Shape,
+    Tensor,
+    TensorList,
+    Type,
+    Unsupported,
+    format_shape,
+    require,
+)
+from nnrun.graph.types import ANY_ELEMENT
 from nnrun.ops.quantization import checked_quantization
-from nnrun.ops.state import HANDLE
 
 TYPE_NAMES = {code: name.lower() for name, code in vars(tflite.TensorType).items() if name.isupper()}
 # These came after the bindings did.
 TYPE_NAMES |= {19: "int2", 20: "uint4", 21: "float8_e4m3fn", 22: "float8_e5m2"}
 _QUANTIZATION_KINDS = {1: "custom", 2: "blockwise", 3: "multi-axis"}
 _EXTERNAL_BUFFER_SLOT = 24
-DTYPES = {name: np.dtype(name) for name in ANY_TYPE} | {"resource": HANDLE, "variant": LIST, "int4": np.dtype(np.int8)}
-UNREADABLE = np.dtype(object)
+_DTYPES = {name: np.dtype(name) for name in ANY_ELEMENT} | {"int4": np.dtype(np.int8)}
+_HANDLES: dict[str, Type] = {"resource": Resource(), "variant": TensorList()}
 
 
 def damaged(what: str) -> ModelError:
@@ -54,8 +66,7 @@ def listed(vector: Any) -> list[Any]:
     return [] if isinstance(vector, int) else vector.tolist()
 
 
-def read_tensor(tensor: Any, buffers: list[Array]) -> tuple[Operand, str]:
-    """The operand, and why nnrun cannot use it, if it cannot."""
+def read_tensor(tensor: Any, buffers: list[Array]) -> Operand:
     name, shape = text(tensor.Name()), tuple(listed(tensor.ShapeAsNumpy()))
     if min(shape, default=0) < 0:
         raise damaged(f"tensor {name!r} has the shape {format_shape(shape)}")
@@ -65,14 +76,18 @@ def read_tensor(tensor: Any, buffers: list[Array]) -> tuple[Operand, str]:
         raise damaged(f"tensor {name!r} refers to a buffer that does not exist")
     signature = listed(tensor.ShapeSignatureAsNumpy())
     open_axes = tuple(axis for axis, n in enumerate(signature) if n < 0 and len(signature) == len(shape))
+    type_name = TYPE_NAMES.get(tensor.Type(), f"number {tensor.Type()}")
+    if type_name in _HANDLES:
+        if len(buffers[tensor.Buffer()]):
+            raise damaged(f"tensor {name!r} is a {type_name}, yet has a value")
+        return Operand(_HANDLES[type_name], name=name)
     try:
-        type_name = TYPE_NAMES.get(tensor.Type(), f"number {tensor.Type()}")
-        require(type_name in DTYPES, f"has the type {type_name}, which nnrun does not support")
+        require(type_name in _DTYPES, f"has the type {type_name}, which nnrun does not support")
         require(
             not tensor._tab.GetSlot(_EXTERNAL_BUFFER_SLOT, 0, Uint32Flags),
             "is in an external buffer, which nnrun does not read",
         )
-        dtype, stored = DTYPES[type_name], buffers[tensor.Buffer()]
+        dtype, stored = _DTYPES[type_name], buffers[tensor.Buffer()]
         if type_name == "int4":
             require(len(stored), "is int4, which nnrun takes only for weights")
             stored = _unpack_nibbles(stored)
@@ -82,8 +97,8 @@ def read_tensor(tensor: Any, buffers: list[Array]) -> tuple[Operand, str]:
             data = _decode(stored, dtype, shape, name) if len(stored) else None
         quantization = _quantization(tensor.Quantization(), dtype, shape, 4 * (type_name == "int4"))
     except Refusal as problem:
-        return Operand(UNREADABLE, shape, name=name, open_axes=open_axes), str(problem)
-    return Operand(dtype, shape, quantization, data, name, open_axes), ""
+        return Operand(Unsupported(type_name, str(problem), shape, open_axes), name=name)
+    return Operand(Tensor(dtype, shape, quantization, open_axes), data, name)
 
 
 def _unpack_nibbles(packed: Array) -> Array:
@@ -91,22 +106,22 @@ def _unpack_nibbles(packed: Array) -> Array:
     return (np.stack([packed << 4, packed], -1).view(np.int8) >> 4).ravel().view(np.uint8)
 
 
-def _decode(stored: Array, dtype: np.dtype[Any], shape: Shape, name: str) -> Array:
+def _decode(stored: Array, dtype: DType, shape: Shape, name: str) -> Array:
     needed = math.prod(shape) * dtype.itemsize
-    if len(stored) < needed or dtype.names:
+    if len(stored) < needed:
         raise damaged(f"tensor {name!r} has {len(stored)} bytes, which is no {dtype}{format_shape(shape)}")
     elements = stored[:needed] != 0 if dtype.kind == "b" else stored[:needed].view(dtype)
     return np.require(elements, requirements="A").reshape(shape)
 
 
-def _expand(stored: Array, dtype: np.dtype[Any], shape: Shape, name: str, positions: Array) -> Array:
+def _expand(stored: Array, dtype: DType, shape: Shape, name: str, positions: Array) -> Array:
     elements = _decode(stored, dtype, positions.shape, name)
     dense = np.zeros(shape, dtype)
     dense.reshape(-1)[positions] = elements
     return dense
 
 
-def _quantization(table: Any, dtype: np.dtype[Any], shape: Shape, packed_bits: int) -> Quantization | None:
+def _quantization(table: Any, dtype: DType, shape: Shape, packed_bits: int) -> Quantization | None:
     if not table or dtype.kind not in "iu":
         return None
     kind = _QUANTIZATION_KINDS.get(table.DetailsType(), "unknown")

@@ -4,7 +4,8 @@ import dataclasses
 from collections.abc import Sequence
 
 from nnrun.graph import Network
-from nnrun.support.report import Report, Survey
+from nnrun.support.report import Report
+from nnrun.support.survey import Survey
 from nnrun.support.targets import catalogue
 from nnrun.support.targets.engine import judge
 from nnrun.support.targets.subject import subjects

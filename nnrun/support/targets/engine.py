@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from nnrun.support.targets.rules import Table
+from nnrun.support.targets.rules import RuleTable
 from nnrun.support.targets.subject import Subject
 from nnrun.support.verdicts import LayerVerdict, Verdict
 
@@ -16,13 +16,13 @@ TAKEN = ("yes", "corrected")
 class Stage:
     """A component that a layer must get past."""
 
-    table: Table
+    table: RuleTable
     preamble: str = ""  # Leads its reasons, where a target has several stages.
     receives: Callable[[Subject], Subject | None] = lambda layer: layer  # None for a layer that never reaches it.
 
 
 @dataclass(frozen=True)
-class Target:
+class Device:
     stages: Sequence[Stage]
     falls_back: bool = False  # Whether TFLite's own kernels run the layers that it refuses.
     most_partitions: int | None = None  # That it takes unless configured otherwise.
@@ -34,7 +34,7 @@ def worst(verdicts: Iterable[Verdict]) -> Verdict:
     return max(verdicts, key=_BEST_FIRST.index, default="yes")
 
 
-def judge(target: Target, layer: Subject) -> LayerVerdict:
+def judge(target: Device, layer: Subject) -> LayerVerdict:
     found = _judge_at(target, layer, target.api)
     if found.verdict != "no":
         release = target.stages[0].table.releases.get(layer.name, {}).get(layer.version)
@@ -45,13 +45,13 @@ def judge(target: Target, layer: Subject) -> LayerVerdict:
     return found
 
 
-def _judge_at(target: Target, layer: Subject, api: int) -> LayerVerdict:
+def _judge_at(target: Device, layer: Subject, api: int) -> LayerVerdict:
     """The first of the gravest objections."""
     objections = _objections(target, dataclasses.replace(layer, api=api))
     return max(objections, key=lambda found: _BEST_FIRST.index(found.verdict), default=LayerVerdict("yes"))
 
 
-def _objections(target: Target, layer: Subject) -> Iterator[LayerVerdict]:
+def _objections(target: Device, layer: Subject) -> Iterator[LayerVerdict]:
     for stage in target.stages:
         if received := stage.receives(layer):
             table = stage.table

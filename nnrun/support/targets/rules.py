@@ -3,18 +3,20 @@
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 
+from nnrun.expr.activations import Activation
+from nnrun.formats.roles import Role
 from nnrun.graph import Operand, correct_dimensions, format_shape
+from nnrun.graph.operation import Wanted
 from nnrun.support.targets.subject import Subject, type_name
 from nnrun.support.verdicts import LayerVerdict, Verdict
 
 Check = Callable[[Subject], LayerVerdict | None]
-Condition = Callable[[Subject], object]
+Predicate = Callable[[Subject], object]
 Row = tuple[str, *tuple[Check, ...]]  # Some operators' names, and their checks.
-OUTPUT = -1  # In place of an input's slot.
 
 
 @dataclass(frozen=True)
-class Table:
+class RuleTable:
     """One component's rules. Its reasons speak of the layer as "it"."""
 
     source: str
@@ -37,16 +39,16 @@ def always(_: Subject) -> bool:
     return True
 
 
-def refuse(condition: Condition, reason: str, remedy: str | None = None) -> Check:
+def refuse(condition: Predicate, reason: str, remedy: str | None = None) -> Check:
     return lambda layer: LayerVerdict("no", reason, remedy) if condition(layer) else None
 
 
-def doubt(condition: Condition, reason: str) -> Check:
+def doubt(condition: Predicate, reason: str) -> Check:
     """For a case that the sources, as far as they were read, do not settle."""
     return lambda layer: LayerVerdict("unknown", reason) if condition(layer) else None
 
 
-def when(condition: Condition, check: Check) -> Check:
+def when(condition: Predicate, check: Check) -> Check:
     return lambda layer: check(layer) if condition(layer) else None
 
 
@@ -68,20 +70,38 @@ def versions(newest: int, oldest: int = 1) -> Check:
     return check
 
 
-def types(names: str, slot: int = 0, role: str = "input", otherwise: Verdict = "no") -> Check:
-    """`names` is such as "float32 int8@30", where int8 is taken from API level 30."""
+def having(kind: type[Wanted], attribute: Callable[[Wanted], object]) -> Predicate:
+    """A condition on the operator that the layer became in nnrun."""
+    return lambda layer: (operator := layer.operator(kind)) is not None and attribute(operator)
+
+
+def _types(names: str, pick: Callable[[Subject], Iterable[Operand]], noun: str, otherwise: Verdict) -> Check:
     first_levels = {name: int(api or 0) for name, _, api in (word.partition("@") for word in names.split())}
 
     def check(layer: Subject) -> LayerVerdict | None:
-        x = layer.output if slot == OUTPUT else layer.input(slot)
         taken = [name for name, api in first_levels.items() if api <= layer.api]
-        if not x or type_name(x) in taken:
-            return None
-        rule = "only these are taken" if otherwise == "no" else "only these are known to be taken"
-        what = "output" if slot == OUTPUT else role
-        return LayerVerdict(otherwise, f"it has {type_name(x)} {what}, and {rule}: {', '.join(taken) or 'none'}")
+        for x in pick(layer):
+            if x and type_name(x) not in taken:
+                rule = "only these are taken" if otherwise == "no" else "only these are known to be taken"
+                return LayerVerdict(
+                    otherwise, f"it has {type_name(x)} {noun}, and {rule}: {', '.join(taken) or 'none'}"
+                )
+        return None
 
     return check
+
+
+def types(names: str, otherwise: Verdict = "no") -> Check:
+    """Of the data. `names` is such as "float32 int8@30", where int8 is taken from API level 30."""
+    return _types(names, lambda layer: [layer.data], "input", otherwise)
+
+
+def output_types(names: str, otherwise: Verdict = "no") -> Check:
+    return _types(names, lambda layer: [layer.output], "output", otherwise)
+
+
+def types_of(noun: str, names: str, *roles: Role) -> Check:
+    return _types(names, lambda layer: layer.listed(*roles), noun, "no")
 
 
 def rank(most: int, otherwise: Verdict = "no") -> Check:
@@ -106,7 +126,7 @@ def rank(most: int, otherwise: Verdict = "no") -> Check:
 
 def equal_batches(layer: Subject) -> LayerVerdict | None:
     """For a matrix product that cannot broadcast."""
-    left, right = layer.input(0).shape, layer.input(1).shape
+    left, right = layer.data.shape, layer.weights.shape
     if left[:-2] == right[:-2]:
         return None
     reason = f"the batch axes of {format_shape(left)} and {format_shape(right)} differ, and are not broadcast"
@@ -114,31 +134,29 @@ def equal_batches(layer: Subject) -> LayerVerdict | None:
     return LayerVerdict("corrected" if fits else "no", reason, "give both sides of a product the same batch axes")
 
 
-def constant(role: str, *slots: int, remedy: str | None = None, otherwise: Verdict = "no") -> Check:
+def constant(noun: str, *roles: Role, remedy: str | None = None, otherwise: Verdict = "no") -> Check:
     def check(layer: Subject) -> LayerVerdict | None:
-        if all(layer.input(slot).data is not None for slot in slots):
+        if all(x.data is not None for x in layer.listed(*roles)):
             return None
         rule = "must be constant" if otherwise == "no" else "are known to be taken only as constants"
-        return LayerVerdict(otherwise, f"the values of its {role} are computed at run time, but {rule}", remedy)
+        return LayerVerdict(otherwise, f"the values of its {noun} are computed at run time, but {rule}", remedy)
 
     return check
 
 
 def activations(names: str, otherwise: Verdict = "no") -> Check:
+    taken = list(map(Activation, names.split()))
+
     def check(layer: Subject) -> LayerVerdict | None:
-        name = layer.activation
-        if name in names.split():
+        if layer.activation in taken:
             return None
         rule = "taken" if otherwise == "no" else "known to be taken"
         return LayerVerdict(
-            otherwise, f"its activation is {name}, and only these are {rule}: {', '.join(names.split())}"
+            otherwise,
+            f"its activation is {layer.activation.value}, and only these are {rule}: {', '.join(names.split())}",
         )
 
     return check
-
-
-def per_channel(x: Operand) -> bool:
-    return x.quantization is not None and x.quantization.per_channel
 
 
 def differ_in_scale(operands: Iterable[Operand]) -> bool:

@@ -1,34 +1,70 @@
 """A layer as rules see it."""
 
-import dataclasses
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
+from nnrun import formats
+from nnrun.expr.activations import Activation
+from nnrun.formats.roles import Role
 from nnrun.formats.tflite.stored import Stored, stored_details
-from nnrun.graph import ABSENT, Graph, Layer, Network, Operand
-from nnrun.ops.control import Control
-from nnrun.support.report import Survey
+from nnrun.graph import ABSENT, Layer, Network, Operand, Operator
+from nnrun.graph.operation import Wanted
+from nnrun.ops.control import nested_operations
+from nnrun.ops.convolution import Convolution
+from nnrun.ops.elementwise import Elementwise
+from nnrun.ops.integer_elementwise import IntegerArithmetic
+from nnrun.ops.matrix import FullyConnected
+from nnrun.ops.pooling import Pool
+from nnrun.ops.recurrent import Recurrent
+from nnrun.support.survey import Survey
+
+_WITH_ACTIVATION = Elementwise, IntegerArithmetic, FullyConnected, Convolution, Pool, Recurrent
+
+
+class Argument(NamedTuple):
+    role: Role
+    operand: Operand
+    stored: Stored
 
 
 @dataclass(frozen=True)
 class Subject:
-    """Operands are in the file's order and have their real shapes, but only the file's own constants hold data."""
+    """Operands have their real shapes, but only the file's own constants hold data."""
 
     name: str
     version: int
-    inputs: tuple[Operand, ...]
+    arguments: tuple[Argument, ...]  # All that the file lists, even as absent.
     outputs: tuple[Operand, ...]
-    stored: tuple[Stored, ...]  # For each input.
-    operators: tuple[Any, ...]  # Those that it became in nnrun.
+    operators: tuple[Operator, ...]  # Those that it became in nnrun.
     refusal: str | None  # nnrun's own.
     stores_output_shapes: bool
     in_first_entry_point: bool
     dim_correction: bool
     api: int = 0  # The Android API level, where that matters.
 
-    def input(self, slot: int) -> Operand:
-        return self.inputs[slot] if slot < len(self.inputs) else ABSENT
+    @property
+    def inputs(self) -> list[Operand]:
+        return [argument.operand for argument in self.arguments]
+
+    def listed(self, *roles: Role) -> list[Operand]:
+        """Even those that are absent."""
+        return [argument.operand for argument in self.arguments if argument.role in roles]
+
+    def first(self, *roles: Role) -> Operand:
+        return next(filter(None, self.listed(*roles)), ABSENT)
+
+    @property
+    def data(self) -> Operand:
+        return self.first(Role.DATA)
+
+    @property
+    def weights(self) -> Operand:
+        return self.first(Role.WEIGHTS)
+
+    @property
+    def bias(self) -> Operand:
+        return self.first(Role.BIAS)
 
     @property
     def output(self) -> Operand:
@@ -39,25 +75,28 @@ class Subject:
         return [x for x in (*self.inputs, *self.outputs) if x]
 
     @property
-    def activation(self) -> str:
-        named = (getattr(operator, "activation", "none") for operator in self.operators)
-        return next((name for name in named if name != "none"), "none")
+    def activation(self) -> Activation:
+        fused = (operator.activation for operator in self.operators if isinstance(operator, _WITH_ACTIVATION))
+        return next((activation for activation in fused if activation is not Activation.NONE), Activation.NONE)
 
-    def option(self, name: str, default: Any = None) -> Any:
-        """An attribute, by the name that nnrun's operator has for it."""
-        return next((getattr(operator, name) for operator in self.operators if hasattr(operator, name)), default)
+    def operator(self, kind: type[Wanted]) -> Wanted | None:
+        """None if nnrun has refused the layer."""
+        return next((operator for operator in self.operators if isinstance(operator, kind)), None)
+
+    def with_inputs(self, change: Callable[[Operand], Operand]) -> "Subject":
+        return replace(self, arguments=tuple(x._replace(operand=change(x.operand)) for x in self.arguments))
 
 
 def type_name(x: Operand) -> str:
     if x.quantization and x.quantization.packed_bits:
         return f"int{x.quantization.packed_bits}"
-    return "opaque" if x.dtype.names or x.dtype.hasobject else x.dtype.name
+    return x.dtype.name if x.is_tensor else "opaque"
 
 
 def subjects(network: Network, survey: Survey, dim_correction: bool) -> dict[Layer, Subject]:
     details = stored_details(network)
-    reached = {node.layer.subgraph for graph in _called(network.graphs[0], set()) for node in graph.operations}
-    operators: dict[Layer, list[Any]] = {}
+    reached = {node.layer.subgraph for node in nested_operations(network.graphs[:1])}
+    operators: dict[Layer, list[Operator]] = {}
     for graph in network.graphs:
         for node in graph.operations:
             operators.setdefault(node.layer, []).append(node.operator)
@@ -66,16 +105,18 @@ def subjects(network: Network, survey: Survey, dim_correction: bool) -> dict[Lay
         resolved = survey.operand(x)
         if resolved.dynamic:
             # Where the file states a fixed shape, the converter knew more than planning does.
-            return dataclasses.replace(x, dynamic=bool(x.open_axes))
-        return x if resolved.shape == x.shape else dataclasses.replace(x, shape=resolved.shape)
+            return replace(x, dynamic=bool(x.open_axes))
+        return x if resolved.shape == x.shape else replace(x, type=x.type.with_shape(resolved.shape))
+
+    def argument(role: Role, x: Operand) -> Argument:
+        return Argument(role, shaped(x), details.get(x, Stored()))
 
     return {
         layer: Subject(
             layer.name,
             layer.version,
-            tuple(map(shaped, layer.inputs)),
+            tuple(map(argument, formats.roles_of(network, layer), layer.inputs)),
             tuple(map(shaped, layer.outputs)),
-            tuple(details.get(x, Stored()) for x in layer.inputs),
             tuple(operators.get(layer, ())),
             survey.refusals.get(layer),
             all(shaped(x).shape == x.shape for x in layer.outputs),
@@ -84,12 +125,3 @@ def subjects(network: Network, survey: Survey, dim_correction: bool) -> dict[Lay
         )
         for layer in network.layers
     }
-
-
-def _called(graph: Graph, seen: set[Graph]) -> Iterator[Graph]:
-    if graph not in seen:
-        seen.add(graph)
-        yield graph
-        for node in graph.operations:
-            for callee in node.operator.graphs if isinstance(node.operator, Control) else ():
-                yield from _called(callee, seen)

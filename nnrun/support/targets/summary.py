@@ -4,13 +4,13 @@ from collections import Counter
 from collections.abc import Mapping
 
 from nnrun.graph import Graph, Layer, Network, Operand
-from nnrun.support.targets.engine import TAKEN, Target, worst
+from nnrun.support.targets.engine import TAKEN, Device, worst
 from nnrun.support.verdicts import LayerVerdict, TargetReport
 
 Verdicts = Mapping[Layer, LayerVerdict]
 
 
-def summarise(target: Target, network: Network, verdicts: Verdicts) -> TargetReport:
+def summarise(target: Device, network: Network, verdicts: Verdicts) -> TargetReport:
     counts = Counter(found.verdict for found in verdicts.values())
     sides = [taken for graph in network.graphs for taken in _partitions(graph, verdicts)]
     partitions, others, since = sides.count(True), sides.count(False), _since(target, verdicts)
@@ -59,7 +59,7 @@ def _partitions(graph: Graph, verdicts: Verdicts) -> list[bool]:
     return list(turns.values())
 
 
-def _since(target: Target, verdicts: Verdicts) -> str | None:
+def _since(target: Device, verdicts: Verdicts) -> str | None:
     """The latest among the layers, if that would see every layer taken."""
     if any(found.verdict not in TAKEN and not (target.api and found.since) for found in verdicts.values()):
         return None

@@ -1,1 +1,1 @@
-"""From a kernel's name to an address that can be called: compiled once, then loaded from the cache."""
+"""From a kernel to an address that can be called: compiled once, then loaded from the cache."""

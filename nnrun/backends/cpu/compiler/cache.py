@@ -12,11 +12,12 @@ from typing import NamedTuple
 import llvmlite
 import platformdirs
 
-from nnrun.backends.cpu import cpu
-from nnrun.backends.cpu.abi import CHECK_BOUNDS, Kernel
+from nnrun.backends.cpu.abi import Kernel
+from nnrun.backends.cpu.target import Target
 from nnrun.errors import InputError, RunError
 
 _DIGEST_BYTES = 32
+_SOURCE_FOLDERS = "expr", "backends/cpu/kernels", "backends/cpu/compiler"
 _refused: dict[Path, OSError] = {}  # The entries that could not be stored, and why.
 
 
@@ -54,9 +55,9 @@ def _unwritable(error: OSError) -> InputError:
 
 
 @functools.cache
-def _toolchain() -> bytes:
-    """A digest of everything besides the kernel's name that decides its code."""
-    native, host = Path(__file__).parent.parent, cpu.host()
+def _toolchain(target: Target) -> bytes:
+    """A digest of everything besides the kernel itself that decides its code."""
+    package = Path(__file__).parents[3]
     numba = importlib.util.find_spec("numba")  # Importing it would cost more than a whole warm start.
     lacking = RunError(
         "The native backend needs the source files of nnrun and numba, and this program lacks them. "
@@ -64,20 +65,20 @@ def _toolchain() -> bytes:
     )
     if not numba or not numba.origin:
         raise lacking
-    sources = [*native.glob("kernels/*.py"), *native.glob("compiler/*end.py"), native / "abi.py", native / "cpu.py"]
-    facts = (llvmlite.__version__, host.triple, host.name, host.feature_string, CHECK_BOUNDS)
-    digest = hashlib.sha256(repr(facts).encode())
+    sources = [path for folder in _SOURCE_FOLDERS for path in (package / folder).glob("*.py")]
+    digest = hashlib.sha256(repr((llvmlite.__version__, target)).encode())
     try:
-        for path in [*sorted(sources), Path(numba.origin).with_name("_version.py")]:
+        for path in [*sorted(sources), package / "backends/cpu/abi.py", Path(numba.origin).with_name("_version.py")]:
             digest.update(path.read_bytes())
     except OSError:
         raise lacking from None
     return digest.digest()
 
 
-def symbol_of(kernel: Kernel) -> str:
+def symbol_of(kernel: Kernel, target: Target) -> str:
     """The name of the kernel's entry point, and of its file."""
-    return f"{kernel.name.replace('.', '_')}_{hashlib.sha256(_toolchain() + repr(kernel).encode()).hexdigest()[:32]}"
+    digest = hashlib.sha256(_toolchain(target) + repr(kernel).encode()).hexdigest()
+    return f"{kernel.code.name.replace('.', '_')}_{digest[:32]}"
 
 
 def _is_private(status: os.stat_result) -> bool:

@@ -8,40 +8,44 @@ from collections.abc import Sequence
 
 import llvmlite.binding as llvm
 
-from nnrun.backends.cpu import cpu
 from nnrun.backends.cpu.abi import Kernel
 from nnrun.backends.cpu.compiler import cache
+from nnrun.backends.cpu.compiler.machine import target_machine
+from nnrun.backends.cpu.target import Target
 from nnrun.errors import RunError
 
 _addresses: dict[Kernel, int] = {}
 _locks: dict[int, threading.Lock] = {}  # By process: a fork may inherit a lock that is held.
 
 
-def addresses_of(kernels: Sequence[Kernel]) -> list[int]:
+def addresses_of(kernels: Sequence[Kernel], target: Target) -> list[int]:
+    if target != Target.host():
+        raise RunError(f"Kernels for the CPU {target.cpu} cannot run in this process.")
     try:
         return [_addresses[kernel] for kernel in kernels]
     except KeyError:
         with _locks.setdefault(os.getpid(), threading.Lock()):
-            _provide({cache.symbol_of(kernel): kernel for kernel in dict.fromkeys(kernels) if kernel not in _addresses})
+            _provide([kernel for kernel in dict.fromkeys(kernels) if kernel not in _addresses], target)
     return [_addresses[kernel] for kernel in kernels]
 
 
-def _provide(kernels: dict[str, Kernel]) -> None:
+def _provide(kernels: Sequence[Kernel], target: Target) -> None:
+    engine = _engine(target)  # Before any time goes into compiling.
     missing = {}
-    _engine()  # Before any time goes into compiling.
-    for symbol, kernel in kernels.items():
+    for kernel in kernels:
+        symbol = cache.symbol_of(kernel, target)
         if compiled := cache.fetch(symbol):
-            _addresses[kernel] = _link(symbol, compiled)
+            _addresses[kernel] = _link(engine, symbol, compiled)
         else:
             missing[symbol] = kernel
     if missing:
-        from nnrun.backends.cpu.compiler.pool import POOL  # A warm start needs no processes.
+        from nnrun.backends.cpu.compiler.processes import COMPILERS  # A warm start needs no processes.
 
         _show_progress(0, len(missing))
-        for done, (symbol, compiled) in enumerate(POOL.compile(missing), 1):
+        for done, (symbol, compiled) in enumerate(COMPILERS.compile(missing, target), 1):
             _show_progress(done, len(missing))
             cache.store(symbol, compiled)
-            _addresses[missing[symbol]] = _link(symbol, compiled)
+            _addresses[missing[symbol]] = _link(engine, symbol, compiled)
 
 
 def _show_progress(done: int, total: int) -> None:
@@ -51,7 +55,7 @@ def _show_progress(done: int, total: int) -> None:
 
 
 @functools.cache
-def _engine() -> llvm.ExecutionEngine:
+def _engine(target: Target) -> llvm.ExecutionEngine:
     try:
         llvm.check_jit_execution()
     except OSError:
@@ -59,11 +63,10 @@ def _engine() -> llvm.ExecutionEngine:
             "This system forbids executable memory, as SELinux and systemd's MemoryDenyWriteExecute can, so compiled "
             "kernels cannot run. Allow it, or choose the reference backend."
         ) from None
-    return llvm.create_mcjit_compiler(llvm.parse_assembly(""), cpu.host().target_machine())
+    return llvm.create_mcjit_compiler(llvm.parse_assembly(""), target_machine(target))
 
 
-def _link(symbol: str, compiled: cache.Compiled) -> int:
-    engine = _engine()
+def _link(engine: llvm.ExecutionEngine, symbol: str, compiled: cache.Compiled) -> int:
     for name in compiled.outside_symbols:
         if not llvm.address_of_symbol(name):  # LLVM would load it silently and crash on the call.
             raise RunError(f"The kernel {symbol} needs the symbol {name}, which this process lacks.")

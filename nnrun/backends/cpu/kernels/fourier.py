@@ -1,7 +1,6 @@
 """The fast Fourier transform."""
 
-from nnrun.backends.cpu.kernels.language import exact
-from nnrun.backends.cpu.kernels.strided import Strided
+from nnrun.backends.cpu.kernels.language import Strided, exact
 
 
 @exact

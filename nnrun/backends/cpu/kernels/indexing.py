@@ -1,18 +1,21 @@
-"""Kernels that follow indices. `in_range` runs before any that come from data are followed."""
+"""Kernels that follow indices. `within` runs before any that come from data are followed."""
 
-from typing import Any
-
-from nnrun.backends.cpu.kernels import scalar
-from nnrun.backends.cpu.kernels.language import exact
-from nnrun.backends.cpu.kernels.strided import Strided
+from nnrun.backends.cpu.kernels.language import Routine, Strided, exact, scalar, template
+from nnrun.expr import Function
 
 
-@exact
-def in_range(values: Strided, extent: int) -> bool:
-    valid = True
-    for i in range(len(values)):
-        valid &= (values[i] >= 0) & (values[i] < extent)
-    return valid
+@template
+def within(inside: bool) -> Routine[..., bool]:
+    """Whether all values lie inside the range, or all outside it."""
+
+    @exact
+    def kernel(values: Strided, low: int, high: int) -> bool:
+        valid = True
+        for i in range(len(values)):
+            valid &= ((values[i] >= low) & (values[i] <= high)) == inside
+        return valid
+
+    return kernel
 
 
 @exact
@@ -24,8 +27,9 @@ def gather(table: Strided, indices: Strided, out: Strided) -> None:
                 target[inner] = source[inner]
 
 
-def scatter(function: str) -> Any:
-    combine = getattr(scalar, function)
+@template
+def scatter(function: Function) -> Routine[..., None]:
+    combine = scalar(function)
 
     @exact
     def kernel(values: Strided, offsets: Strided, out: Strided) -> None:
@@ -51,19 +55,3 @@ def reverse_prefixes(x: Strided, lengths: Strided, out: Strided) -> None:
 def put(table: Strided, index: Strided, row: Strided) -> None:
     for i in range(len(row)):
         table[index[0], i] = row[i]
-
-
-@exact
-def none_zero(values: Strided) -> bool:
-    valid = True
-    for i in range(len(values)):
-        valid &= values[i] != 0
-    return valid
-
-
-@exact
-def at_least(values: Strided, least: int) -> bool:
-    valid = True
-    for i in range(len(values)):
-        valid &= values[i] >= least
-    return valid

@@ -1,155 +1,163 @@
-"""What kernels need beyond numba's Python: stack arrays, bit casts and a few LLVM built-ins."""
+"""What kernels are written in, beyond numba's Python. `compiler.builtins` implements it."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Generic, NamedTuple, ParamSpec, TypeVar
 
-import llvmlite.binding as llvm
-import numba
-from llvmlite import ir
-from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic, overload
+from nnrun.expr import Function
 
-from nnrun.backends.cpu import cpu
-from nnrun.backends.cpu.kernels import strided
-
-CPU = cpu.host()
-DEFERRED = "deferred."
-Decorator = Callable[[Callable[..., Any]], Any]
+Strided = Any  # An array whose type, rank and innermost stride the compiler takes from the call.
+Words = Any  # A pointer to int64.
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result", covariant=True)
 
 
-def _jit(*fastmath: str) -> Decorator:
-    decorator: Decorator = numba.njit(
-        error_model="numpy", fastmath=set(fastmath) or False, no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False
-    )
-    return decorator
+class _Definition(Generic[Arguments, Result]):
+    """A function in the place of its own name, so that it is pickled and printed by that."""
+
+    def __init__(self, function: Callable[Arguments, Result]) -> None:
+        self.__module__ = function.__module__
+        self.function = function
+        self.name = f"{function.__module__.rpartition('.')[2]}.{function.__name__}"
+
+    def __repr__(self) -> str:
+        return self.name
+
+    def __reduce__(self) -> str:
+        return self.function.__qualname__
 
 
-# Full fastmath would assume that NaN and infinity never occur. All three are inlined into their callers.
-exact = _jit()
-fused = _jit("contract")  # A product and a sum may round once.
-reordered = _jit("contract", "reassoc")  # A sum may be split over lanes. Keep it away from tiles.
+class Routine(_Definition[Arguments, Result]):
+    """A kernel, or a function that is inlined into kernels."""
+
+    def __init__(self, function: Callable[Arguments, Result], liberties: tuple[str, ...]) -> None:
+        super().__init__(function)
+        self.liberties = liberties  # LLVM's fast-math flags. The full set would assume that NaN never occurs.
+
+    def __call__(self, *arguments: Arguments.args, **keywords: Arguments.kwargs) -> Result:
+        raise TypeError(f"Only kernels call {self}.")
 
 
-def call_builtin(builder: Any, name: str, result: ir.Type, *args: Any) -> Any:
-    """Call one of LLVM's intrinsics. numba also generates code, which is never run and may be for a lesser CPU.
-    So it sees an ordinary function, which the compiler's front end gives its true name."""
-    kind, name = ir.FunctionType(result, [arg.type for arg in args]), DEFERRED + name
-    llvm.add_symbol(name, 1)
-    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), args)
+def exact(function: Callable[Arguments, Result]) -> Routine[Arguments, Result]:
+    return Routine(function, ())
 
 
-@intrinsic(prefer_literal=True)
-def local_array(_: Any, like: Any, rows: Any, columns: Any) -> Any:
-    """A matrix on the stack, typed like another array. Under loops of constant length, it becomes registers."""
-    array = strided.StridedType(like.dtype, 2)
-
-    def generate(context: Any, builder: Any, call: Any, args: Any) -> Any:
-        height, width = rows.literal_value, columns.literal_value
-        data = cgutils.alloca_once(builder, ir.ArrayType(context.get_data_type(array.dtype), height * width))
-        data.align = 64
-        word = cgutils.intp_t
-        return strided.make(context, builder, array, data, [word(height), word(width)], [word(width), word(1)])
-
-    return array(like, rows, columns), generate
+def fused(function: Callable[Arguments, Result]) -> Routine[Arguments, Result]:
+    """A product and a sum may round once."""
+    return Routine(function, ("contract",))
 
 
-def _bit_cast(source: types.Type, result: types.Type) -> Any:
-    def define(_: Any, value: Any) -> Any:
-        return result(source), lambda context, builder, call, args: builder.bitcast(
-            args[0], context.get_value_type(result)
-        )
-
-    return intrinsic(define)
+def reordered(function: Callable[Arguments, Result]) -> Routine[Arguments, Result]:
+    """A sum may also be split over lanes. Keep it away from tiles."""
+    return Routine(function, ("contract", "reassoc"))
 
 
-bits_of = _bit_cast(types.float32, types.int32)
-float_from_bits = _bit_cast(types.int32, types.float32)
+class Template(_Definition[Arguments, Routine[..., object]]):
+    """Makes a kernel from settings that are compiled in."""
+
+    def __call__(self, *settings: Arguments.args, **named: Arguments.kwargs) -> "Instance":
+        assert not named, "Settings go by position."
+        return Instance(self, settings)
 
 
-def float_builtin(name: str) -> Any:
-    """One of LLVM's float32 functions of one argument."""
+class Instance(NamedTuple):
+    template: Template[...]
+    settings: tuple[object, ...]
 
-    def define(_: Any, value: Any) -> Any:
-        def generate(context: Any, builder: Any, call: Any, args: Any) -> Any:
-            return call_builtin(builder, f"llvm.{name}.f32", ir.FloatType(), *args)
+    @property
+    def name(self) -> str:
+        return self.template.name
 
-        return types.float32(types.float32), generate
+    def routine(self) -> Routine[..., object]:
+        return self.template.function(*self.settings)
 
-    return intrinsic(define)
-
-
-@intrinsic
-def convert(_: Any, value: Any, like: Any) -> Any:
-    """`value` in the type of `like`. numba widens all integer arithmetic to 64 bits; this undoes that."""
-
-    def generate(context: Any, builder: Any, call: Any, args: Any) -> Any:
-        return context.cast(builder, args[0], value, like)
-
-    return like(value, like), generate
+    def __str__(self) -> str:
+        return f"{self.name}({', '.join(map(str, self.settings))})"
 
 
-def polynomial(*coefficients: float) -> Any:
-    """A float32 polynomial by Horner's rule. The constant comes first."""
-
-    def define(_: Any, x: Any) -> Any:
-        def generate(context: Any, builder: Any, call: Any, args: Any) -> Any:
-            total, *others = (ir.FloatType()(coefficient) for coefficient in reversed(coefficients))
-            for coefficient in others:
-                total = call_builtin(builder, "llvm.fmuladd.f32", ir.FloatType(), total, args[0], coefficient)
-            return total
-
-        return types.float32(types.float32), generate
-
-    return intrinsic(define)
+def template(function: Callable[Arguments, Routine[..., object]]) -> Template[Arguments]:
+    return Template(function)
 
 
-@intrinsic
-def prefetch(_: Any, array: Any, offset: Any) -> Any:
-    """Start fetching a vector's element into the second-level cache. The offset may lie outside it."""
-
-    def generate(context: Any, builder: Any, call: Any, args: Any) -> None:
-        address = builder.gep(strided.locate(context, builder, array, args[0], [])[0], [args[1]])
-        read, second_level, data = map(ir.IntType(32), (0, 2, 1))
-        call_builtin(
-            builder,
-            "llvm.prefetch.p0",
-            ir.VoidType(),
-            builder.bitcast(address, cgutils.voidptr_t),
-            read,
-            second_level,
-            data,
-        )
-
-    return types.none(array, types.int64), generate
-
-
-def by_kind(floats: Any, integers: Any) -> Any:
-    """A function that is one or the other, by the type of its first argument."""
-
-    def function(*arguments: Any) -> Any:
-        raise NotImplementedError("Only kernels call this.")
-
-    @overload(function, jit_options={"error_model": "numpy", "_nrt": False}, strict=False)
-    def choose(*kinds: Any) -> Any:
-        return (floats if isinstance(kinds[0], types.Float) else integers).py_func
-
+def scalar(function: Function) -> Callable[..., Any]:
+    """A function of `expr`, for use on numbers. All its arguments are converted to the first one's type."""
     return function
 
 
-def int32_instruction(name: str) -> Any:
-    """LLVM cannot narrow numba's 64-bit shifts when the count is not a constant."""
-
-    def define(_: Any, a: Any, b: Any) -> Any:
-        return types.int32(types.int32, types.int32), lambda context, builder, call, args: getattr(builder, name)(*args)
-
-    return intrinsic(define)
+class Builtin(_Definition[Arguments, Any]):
+    def __call__(self, *arguments: Arguments.args, **keywords: Arguments.kwargs) -> Any:
+        raise TypeError(f"Only kernels call {self}.")
 
 
-@intrinsic
-def clamp_by_builtins(_: Any, x: Any, low: Any, high: Any) -> Any:
-    def generate(context: Any, builder: Any, call: Any, args: Any) -> Any:
-        raised = call_builtin(builder, f"llvm.maximum.f{x.bitwidth}", args[0].type, *args[:2])
-        return call_builtin(builder, f"llvm.minimum.f{x.bitwidth}", args[0].type, raised, args[2])
+@Builtin
+def local_array(like: Strided, rows: int, columns: int) -> None:
+    """A matrix on the stack, typed like another array. Under loops of constant length, it becomes registers."""
 
-    return x(x, x, x), generate
+
+@Builtin
+def convert(value: Any, like: Any) -> None:
+    """`value` in the type of `like`. numba widens all integer arithmetic to 64 bits; this undoes that."""
+
+
+@Builtin
+def prefetch(vector: Strided, offset: int) -> None:
+    """Start fetching an element into the second-level cache. The offset may lie outside the vector."""
+
+
+@Builtin
+def load_register(target: Strided, source: Strided, first: int) -> None:
+    """Copy 16 bytes at once. NEON multiplies by any lane of a register, so four steps then share one load."""
+
+
+@Builtin
+def call_step(words: Words, position: int) -> None:
+    """Run a step's kernel, and give the distance that it returns."""
+
+
+@Builtin
+def flush_denormals() -> None:
+    """From now on, in this thread. Gives the floating-point mode as it was."""
+
+
+@Builtin
+def set_float_mode(mode: int) -> None:
+    """To what `flush_denormals` gave."""
+
+
+@Builtin
+def read_clock() -> None:
+    """The CPU's own count of time."""
+
+
+@Builtin
+def words_at(address: int) -> None:
+    """The address as a pointer."""
+
+
+@Builtin
+def address_of(words: Words) -> None:
+    """The pointer as an integer."""
+
+
+@Builtin
+def load_acquire(address: int) -> None:
+    """A word, with all that was written before another thread released it."""
+
+
+@Builtin
+def store_release(address: int, value: int) -> None:
+    """The counterpart of `load_acquire`."""
+
+
+@Builtin
+def compare_and_swap(address: int, expected: int, value: int) -> None:
+    """Gives whether the word was the expected one, and so has changed."""
+
+
+@Builtin
+def pause() -> None:
+    """Tell the core that this thread is spinning."""
+
+
+@Builtin
+def yield_core() -> None:
+    """Let the system run another thread."""

@@ -7,12 +7,19 @@ narrower. Sums have the type of `out`. The bounds may be None.
 
 from typing import Any
 
-from nnrun.backends.cpu.cpu import PANEL
-from nnrun.backends.cpu.dots import Dot
-from nnrun.backends.cpu.kernels import dots
-from nnrun.backends.cpu.kernels.language import CPU, exact, fused, local_array, prefetch
-from nnrun.backends.cpu.kernels.scalar import bounded
-from nnrun.backends.cpu.kernels.strided import Strided
+from nnrun.backends.cpu.kernels.dots import PANEL, Dot, accumulator
+from nnrun.backends.cpu.kernels.language import (
+    Routine,
+    Strided,
+    Words,
+    exact,
+    fused,
+    load_register,
+    local_array,
+    prefetch,
+    template,
+)
+from nnrun.backends.cpu.kernels.scalars import bounded
 
 MOST_SUMS = 24  # Panel rows in a tile. `lowering.tiles` chooses the shapes.
 
@@ -31,11 +38,12 @@ def _store(sums: Strided, out: Strided, first: int, count: int, columns: int, lo
             out[first + j] = edge[j]
 
 
-def many_rows(dot: Dot, tall: int, short: int, width: int, columns: int) -> Any:
+@template
+def many_rows(dot: Dot, tall: int, short: int, width: int, columns: int, prefetches: bool) -> Routine[..., None]:
     """Tiles of `tall` rows and then of `short`, by `width` panels. The last in each direction may overlap
     the one before, so there must be enough rows and panels for one tile. Only `columns` of a panel are computed."""
-    accumulate, group = getattr(dots, dot.instruction)(dot.group, columns), dot.group
-    reads_lanes, is_arm = dot.reads_lanes, CPU.is_arm
+    accumulate, group = accumulator(dot, columns), dot.group
+    reads_lanes = dot.reads_lanes
 
     @fused
     def tile(
@@ -59,13 +67,13 @@ def many_rows(dot: Dot, tall: int, short: int, width: int, columns: int) -> Any:
             for block in range(depth // 4):
                 registers = local_array(x, MOST_SUMS, 16)
                 for r in range(height):
-                    dots.load_register(registers[r], x[min(row + r, len(x) - 1)], block * 4 * group)
+                    load_register(registers[r], x[min(row + r, len(x) - 1)], block * 4 * group)
                 for lane in range(4):
                     for r in range(height):
                         for p in range(width):
                             accumulate(sums[r * width + p], registers[r], lane, panels[panel + p], block * 4 + lane)
         for k in range(depth & -4 if reads_lanes else 0, depth):
-            if not is_arm:  # Measured on x86 only.
+            if prefetches:
                 prefetch(panels[panel], (x.shape[1] * width + k * group) * PANEL)
             for r in range(height):
                 # The bound never binds. It hides the rows' spacing, or LLVM would derive each address on every pass.
@@ -93,19 +101,20 @@ def many_rows(dot: Dot, tall: int, short: int, width: int, columns: int) -> Any:
     return kernel
 
 
-def one_row(dot: Dot, width: int, phases: int) -> Any:
+@template
+def one_row(dot: Dot, width: int, phases: int) -> Routine[..., None]:
     """Takes `width` panels at a time, of at least as many. The last set may overlap the one before. Each
     panel has `phases` sums, which take turns along the depth.
 
-    The kernel flips its first argument, and walks the panels in alternate directions. In a loop, each
+    The kernel flips `turn`, and so walks the panels in alternate directions. In a loop, each
     pass then starts on the weights that are still in the cache.
     """
-    accumulate, group = getattr(dots, dot.instruction)(dot.group, PANEL), dot.group
+    accumulate, group = accumulator(dot, PANEL), dot.group
 
     @fused
-    def kernel(step: Any, x: Strided, panels: Strided, addend: Strided, out: Strided, low: Any, high: Any) -> None:
+    def kernel(turn: Words, x: Strided, panels: Strided, addend: Strided, out: Strided, low: Any, high: Any) -> None:
         depth, sets = len(x) // group, (len(panels) + width - 1) // width
-        backwards = step[1] = step[1] ^ 1
+        backwards = turn[0] = turn[0] ^ 1
         for index in range(sets):
             panel = min((sets - 1 - index if backwards else index) * width, len(panels) - width)
             sums = local_array(out, MOST_SUMS, PANEL)
@@ -132,7 +141,8 @@ def one_row(dot: Dot, width: int, phases: int) -> Any:
     return kernel
 
 
-def pack(group: int) -> Any:
+@template
+def pack(group: int) -> Routine[..., None]:
     """Packs a matrix of [columns, depth] that is known only at run time."""
 
     @exact

@@ -5,11 +5,8 @@ from typing import Any
 
 from numpy import float32, float64, int32, int64
 
-from nnrun.backends.cpu.kernels import scalar
-from nnrun.backends.cpu.kernels.language import bits_of, exact, float_from_bits
-from nnrun.backends.cpu.kernels.rounding import rescale, round_away, shift_right
-from nnrun.backends.cpu.kernels.scalar import clamp, divide, in_order
-from nnrun.backends.cpu.kernels.strided import Strided
+from nnrun.backends.cpu.kernels.language import Routine, Strided, exact, template
+from nnrun.backends.cpu.kernels.scalars import clamp, from_sort_key, maximum, minimum, round_away, sort_key
 
 
 @exact
@@ -22,11 +19,11 @@ def look_up(table: Strided, x: Strided, out: Strided) -> None:
 
 @exact
 def softmax(powers: Strided, x: Strided, out: Strided, exponent_step: Any) -> None:
-    """As `ops.reductions.IntegerSoftmax`. With `exponent_step` it gives the logarithms."""
+    """As `ops.normalisation.IntegerSoftmax`. With `exponent_step` it gives the logarithms."""
     for row in range(len(x)):
         peak = x[row, 0]
         for i in range(x.shape[1]):
-            peak = scalar.maximum(peak, x[row, i])
+            peak = maximum(peak, x[row, i])
         total = 0.0
         for i in range(x.shape[1]):
             total += powers[int64(peak) - int64(x[row, i])]
@@ -42,15 +39,16 @@ def softmax(powers: Strided, x: Strided, out: Strided, exponent_step: Any) -> No
 
 @exact
 def _extremes(x: Strided) -> tuple[Any, Any]:
-    """Of a row and zero. NaN sorts beyond one end or the other."""
+    """Of a row and zero."""
     low = high = int32(0)
     for i in range(len(x)):
-        key = in_order(bits_of(x[i]))
-        low, high = scalar.minimum(low, key), scalar.maximum(high, key)
-    return float_from_bits(in_order(low)), float_from_bits(in_order(high))
+        key = sort_key(x[i])
+        low, high = minimum(low, key), maximum(high, key)
+    return from_sort_key(low), from_sort_key(high)
 
 
-def quantize_rows(asymmetric: bool) -> Any:
+@template
+def quantize_rows(asymmetric: bool) -> Routine[..., None]:
     """As `ops.products.quantize_rows`. `shift` is added to the integers and to their zero points."""
     least = float32(-128 if asymmetric else -127)
 
@@ -65,7 +63,7 @@ def quantize_rows(asymmetric: bool) -> Any:
                 scale = float32(step)
                 inverse = float32(1) / scale
             else:
-                span = float32(127) if low == high else scalar.maximum(-low, high)
+                span = float32(127) if low == high else maximum(-low, high)
                 zero_point, scale, inverse = float32(0), span / float32(127), float32(127) / span
             # An infinity has no step to round to, so its row's products are NaN.
             scales[row], zero_points[row] = scale + (scale - scale), int32(zero_point) + shift
@@ -73,41 +71,3 @@ def quantize_rows(asymmetric: bool) -> Any:
                 out[row, i] = round_away(zero_point + x[row, i] * inverse, least, float32(127)) + shift
 
     return kernel
-
-
-@exact
-def _times(a: int, b: int) -> int:
-    return (a * b + 2**30) >> 31
-
-
-@exact
-def _inverse_root(x: int) -> tuple[Any, Any]:
-    """As `ops.fixed_point.inverse_root`: a multiplier, and a shift to the right."""
-    if x <= 1:
-        return int32(2**31 - 1), int32(0)
-    shift = 11
-    while x >= 2**29:
-        x, shift = x >> 2, shift + 1
-    while x < 2**27:
-        x, shift = x << 2, shift - 1
-    half, estimate = ((x >> 1) + 1) >> 1, 2**28
-    for _ in range(5):
-        cube = clamp(_times(_times(estimate, estimate), estimate) << 6, -(2**31), 2**31 - 1)
-        estimate = clamp((_times(3 << 27, estimate) - _times(half, cube)) << 3, -(2**31), 2**31 - 1)
-    return int32(_times(estimate, 1518500250) << max(-shift, 0)), int32(max(shift, 0))  # 2**30.5
-
-
-@exact
-def normalise(x: Strided, weights: Strided, bias: Strided, out: Strided, least_variance: int) -> None:
-    """As `ops.fixed_point.Integers.normalise`."""
-    count = x.shape[1]
-    for row in range(len(x)):
-        total = squares = int64(0)
-        for i in range(count):
-            total, squares = total + x[row, i], squares + x[row, i] * x[row, i]
-        mean = divide(total * 1024, count)
-        variance = divide(squares * (2**20 // count) - mean * mean, 2**20)
-        multiplier, shift = _inverse_root(variance if variance >= 1 else least_variance)
-        for i in range(count):
-            normal = rescale(int32(1024 * x[row, i] - mean), multiplier, int32(0), shift)
-            out[row, i] = shift_right(int32(normal * weights[i] + bias[i]), int32(10))

@@ -1,14 +1,12 @@
 """Kernels that find elements by their order of size."""
 
-from typing import Any
-
-from nnrun.backends.cpu.kernels import scalar
-from nnrun.backends.cpu.kernels.language import exact
-from nnrun.backends.cpu.kernels.strided import Strided
+from nnrun.backends.cpu.kernels.language import Routine, Strided, exact, scalar, template
+from nnrun.expr import Function
 
 
-def first_extreme(comparison: str) -> Any:
-    beats = getattr(scalar, comparison)
+@template
+def first_extreme(comparison: Function) -> Routine[..., None]:
+    beats = scalar(comparison)
 
     @exact
     def kernel(x: Strided, out: Strided) -> None:

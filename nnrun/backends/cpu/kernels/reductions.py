@@ -1,13 +1,13 @@
 """Kernels that combine the elements of rows or of columns."""
 
+from collections.abc import Callable
 from typing import Any
 
-from numba import float32, int32
+from numpy import float32, int32
 
-from nnrun.backends.cpu.kernels import scalar
-from nnrun.backends.cpu.kernels.language import bits_of, convert, exact, float_from_bits, reordered
-from nnrun.backends.cpu.kernels.strided import Strided
-from nnrun.backends.cpu.kernels.transcendental import exp
+from nnrun.backends.cpu.kernels.language import Routine, Strided, convert, exact, reordered, scalar, template
+from nnrun.backends.cpu.kernels.scalars import divide, exp, from_sort_key, maximum, sort_key
+from nnrun.expr import Function, functions
 
 
 @reordered
@@ -15,11 +15,12 @@ def _sum(total: Any, x: Any) -> Any:
     return total + x
 
 
-def _combiner(function: str) -> Any:
-    return _sum if function == "add" else getattr(scalar, function)
+def _combiner(function: Function) -> Callable[..., Any]:
+    return _sum if function is functions.add else scalar(function)
 
 
-def along_rows(function: str) -> Any:
+@template
+def along_rows(function: Function) -> Routine[..., None]:
     combine = _combiner(function)
 
     @exact
@@ -28,12 +29,13 @@ def along_rows(function: str) -> Any:
             total = start
             for i in range(x.shape[1]):
                 total = convert(combine(total, x[row, i]), start)
-            out[row] = total if divisor is None else scalar.divide(total, divisor)
+            out[row] = total if divisor is None else divide(total, divisor)
 
     return kernel
 
 
-def along_columns(function: str) -> Any:
+@template
+def along_columns(function: Function) -> Routine[..., None]:
     combine = _combiner(function)
 
     @exact
@@ -47,7 +49,7 @@ def along_columns(function: str) -> Any:
                     totals[column] = combine(totals[column], x[outer, row, column])
             if divisor is not None:
                 for column in range(len(totals)):
-                    totals[column] /= divisor
+                    totals[column] = divide(totals[column], divisor)
 
     return kernel
 
@@ -65,11 +67,10 @@ def running_sum(x: Strided, out: Strided) -> None:
 def softmax(x: Strided, out: Strided, beta: float) -> None:
     rows, width = x.shape
     for row in range(rows):
-        # A maximum of integers vectorises without giving up NaN, which reaches the result through the sum.
-        largest = int32(-(2**31))
+        largest = int32(-(2**31))  # A NaN that is not the largest reaches the result through the sum.
         for i in range(width):
-            largest = scalar.maximum(largest, scalar.in_order(bits_of(x[row, i])))
-        peak, total = float_from_bits(scalar.in_order(largest)), float32(0)
+            largest = maximum(largest, sort_key(x[row, i]))
+        peak, total = from_sort_key(largest), float32(0)
         for i in range(width):
             power = exp((x[row, i] - peak) * beta)
             out[row, i] = power

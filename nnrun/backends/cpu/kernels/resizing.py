@@ -2,8 +2,7 @@
 
 from typing import Any
 
-from nnrun.backends.cpu.kernels.language import exact
-from nnrun.backends.cpu.kernels.strided import Strided
+from nnrun.backends.cpu.kernels.language import Strided, exact
 
 
 @exact

@@ -2,20 +2,20 @@
 
 from typing import Any
 
-from nnrun.backends.cpu.kernels.language import convert, fused, local_array
-from nnrun.backends.cpu.kernels.scalar import bounded, maximum
-from nnrun.backends.cpu.kernels.strided import Strided
+from nnrun.backends.cpu.kernels.language import Routine, Strided, convert, fused, local_array, template
+from nnrun.backends.cpu.kernels.scalars import bounded, maximum
 
 MOST_PIXELS, MOST_CHANNELS = 4, 32
 
 
-def slide(function: str, pixels: int, channels: int) -> Any:
+@template
+def slide(takes_maximum: bool, pixels: int, channels: int) -> Routine[..., None]:
     """out[p, c] = clamp(start[c] combined with x[origins[p] + taps[t] + c] * weights[t, c], for every t).
 
-    `function` is "add" or "maximum", and the weights may be None. A tile is `pixels` by `channels`. The
+    They are combined by their sum or their maximum, and the weights may be None.
+    A tile is `pixels` by `channels`. The
     last in each direction may overlap the one before, so there must be enough of both for one.
     """
-    takes_maximum = function == "maximum"
 
     @fused
     def kernel(

@@ -1,29 +1,25 @@
-"""Picks kernels for a specialised graph and packs its weights. Nothing is compiled here.
+"""Picks the CPU's kernels for each operator, and packs its weights. Nothing is compiled here."""
 
-Each operator family's module registers its rules when it is imported.
-"""
-
+from nnrun.backends.cpu.builder import CpuBuilder
 from nnrun.backends.cpu.lowering import (
-    control,
     convolution,
     depthwise,
-    elementwise,
     fourier,
-    integer_lstm,
-    integers,
+    indexing,
     lstm,
     matrix,
-    movement,
-    padding,
-    positions,
     ranking,
     reductions,
     resizing,
     rnn,
-    state,
+    tables,
     windows,
 )
-from nnrun.backends.cpu.lowering.builder import Clock, Context
-from nnrun.backends.cpu.lowering.driver import lower
+from nnrun.backends.cpu.lowering.fourier import REFUSALS
+from nnrun.graph import Dispatch
+from nnrun.schedule.lowering import SHARED_RULES
 
-__all__ = ["Clock", "Context", "lower"]
+__all__ = ["REFUSALS", "RULES"]
+
+_FAMILIES = convolution, depthwise, fourier, indexing, lstm, matrix, ranking, reductions, resizing, rnn, tables, windows
+RULES = Dispatch[CpuBuilder, None](SHARED_RULES.handlers, *(family.RULES.handlers for family in _FAMILIES))

@@ -1,100 +1,104 @@
 """Depthwise convolutions, on the window kernel."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-from nnrun.backends.cpu.formula import Term, Value, clamp, compute
-from nnrun.backends.cpu.lowering.builder import Builder, lowers
-from nnrun.backends.cpu.lowering.elementwise import finish_activation
-from nnrun.backends.cpu.lowering.linear import quantize_rows, requantized
-from nnrun.backends.cpu.lowering.windows import Slider, filled, padded_image
-from nnrun.backends.cpu.view import View
-from nnrun.graph import Operation
+from nnrun.backends.cpu.builder import CpuBuilder
+from nnrun.backends.cpu.lowering.linear import Epilogue, quantize_rows
+from nnrun.backends.cpu.lowering.windows import Slider, padded_image
+from nnrun.backends.cpu.weights import Stage, T
+from nnrun.expr import Expr, Load, cast
+from nnrun.graph import Dispatch, DType, Operation
 from nnrun.ops.convolution import Depthwise
-from nnrun.ops.elementwise import stored_range
-from nnrun.ops.products import Arithmetic, output_factors, weight_scales
+from nnrun.ops.products import Arithmetic, weight_scales
+from nnrun.schedule.view import View
+
+RULES = Dispatch[CpuBuilder, None]()
+_MOST_TAPS_IN_INT32 = 2**14  # Of bytes.
 
 
-def _converted(xp: Any, tensors: Sequence[Any], dtype: str, zero_point: int = 0, reinterpret: bool = False) -> Any:
+class _Rows(NamedTuple):
     """Dense, in another type, less a zero point, and with all axes but the last as one."""
-    x = xp.reshape(tensors[0], (-1, tensors[0].shape[-1] if tensors[0].ndim else 1))
-    if isinstance(x, np.ndarray):
-        return (x.view(np.int8) if reinterpret else x).astype(dtype, "C") - np.dtype(dtype).type(zero_point)
-    converted = xp.empty(x.shape, dtype)
-    compute(xp, (converted, Term("same", x.as_type(np.int8) if reinterpret else x, dtype=dtype) - zero_point))
-    return converted
+
+    dtype: DType
+    zero_point: int = 0
+    reinterpret: bool = False
+
+    def __call__(self, stage: Stage[T], tensors: Sequence[T]) -> T:
+        (tensor,) = tensors
+        x = stage.reshape(tensor, (-1, tensor.shape[-1] if tensor.ndim else 1))
+        stored = Load(x.view(np.int8) if self.reinterpret else x)
+        return stage.convert(cast(stored, self.dtype) - self.dtype.type(self.zero_point), x)
 
 
-class _Layer:
-    def __init__(self, builder: Builder, node: Operation) -> None:
-        self.builder, self.node = builder, node
+class _Depthwise:
+    def __init__(self, builder: CpuBuilder, node: Operation[Depthwise]) -> None:
+        self.builder = builder
+        self.windows = node.operator.windows
         self.x, self.weights, self.bias = node.inputs
-        self.out, self.channels = builder.output(node.output), node.output.shape[3]
+        self.out = builder.output(node.output)
+        self.channels = node.output.shape[3]
         self.rows = builder.rows(self.out, self.channels)
-        self.bounds = stored_range(node.operator.activation, node.output)
+        self.spread_shape = (*self.x.shape, self.channels // self.x.shape[3])
+        self.epilogue = Epilogue.of(self.x, self.weights, node.output, node.operator.activation)
 
-    def _per_output(self, image: View) -> View:
+    def _per_output(self, image: View) -> Expr:
         """Each channel, once for every output that it feeds."""
-        return image[..., None].broadcast_to((*self.x.shape, self.channels // self.x.shape[3]))
+        return Load(image[..., None].broadcast_to(self.spread_shape))
 
-    def _slider(self, image: Value, zero: np.generic) -> Slider:
-        windows, size = self.node.operator.windows, self.weights.shape[1:3]
-        shape = self._per_output(self.builder.view(self.x)).shape
-        return Slider(
-            self.builder, windows, size, padded_image(self.builder, windows, size, image, shape, zero), self.out.shape
-        )
+    def _slider(self, image: Expr) -> Slider:
+        size = self.weights.shape[1:3]
+        padded = padded_image(self.builder, self.windows, size, image, self.spread_shape, image.dtype.type(0))
+        return Slider(self.builder, self.windows, size, padded, self.out.shape)
 
-    def _filters(self, *conversion: Any) -> View:
-        return self.builder.prepared(_converted, [self.weights], *conversion)
+    def _filters(self, dtype: DTypeLike, zero_point: int = 0, reinterpret: bool = False) -> View:
+        return self.builder.prepared(_Rows(np.dtype(dtype), zero_point, reinterpret), [self.weights])
 
-    def _bias(self, dtype: str) -> View:
+    def _zeros(self, dtype: DTypeLike) -> View:
+        return self.builder.constant(np.zeros(self.channels, dtype))
+
+    def _start(self, dtype: DTypeLike) -> View:
         if not self.bias:
-            return filled(self.channels, np.dtype(dtype).type(0))
-        return self.builder.reshape(self.builder.prepared(_converted, [self.bias], dtype), (self.channels,))
+            return self._zeros(dtype)
+        return self.builder.reshape(self.builder.prepared(_Rows(np.dtype(dtype)), [self.bias]), (self.channels,))
 
     def in_floats(self) -> None:
-        slider = self._slider(self._per_output(self.builder.view(self.x)), np.float32(0))
-        slider.run_all("add", self._filters("float32"), self._bias("float32"), self.rows, self.bounds)
+        slider = self._slider(self._per_output(self.builder.view(self.x)))
+        slider.run(self._filters(np.float32), self._start(np.float32), self.rows, self.epilogue.bounds)
+        self.epilogue.finish_in_place(self.builder, self.out)
 
     def in_integers(self) -> None:
-        x, weights, out = self.x, self.weights, self.node.output
-        slider = self._slider(
-            Term("same", self._per_output(self.builder.view(x)), dtype=np.int16) - x.zero_point, np.int16(0)
-        )
-        start = self._bias("int32" if x.dtype.itemsize == 1 and len(slider.taps) < 2**14 else "int64")
-        for block, sums in slider.sums(self._filters("int16", weights.zero_point), start):
-            compute(
-                self.builder, (self.rows[block], requantized(sums, output_factors(x, weights, out), out, self.bounds))
-            )
+        stored = cast(self._per_output(self.builder.view(self.x)), np.int16)
+        slider = self._slider(stored - np.int16(self.x.zero_point))
+        is_narrow = self.x.dtype.itemsize == 1 and len(slider.taps) < _MOST_TAPS_IN_INT32
+        start = self._start(np.int32 if is_narrow else np.int64)
+        for block, sums in slider.sums(self._filters(np.int16, self.weights.zero_point), start):
+            self.builder.compute((self.rows[block], self.epilogue(sums)))
 
     def as_hybrid(self) -> None:
-        builder, x = self.builder, self.x
-        steps, sums = (
-            builder.empty((x.shape[0], x.size // x.shape[0]), np.int16),
-            builder.empty(self.out.shape, np.int32),
-        )
-        scales, zero_points = quantize_rows(builder, builder.rows(builder.view(x), steps.shape[1]), steps, True, 0)
-        centred = Term(
-            "subtract", self._per_output(builder.reshape(steps, x.shape)), zero_points[..., None, None, None]
-        )
-        filters, start = self._filters("int16", 0, True), filled(self.channels, np.int32(0))
-        self._slider(centred, np.int16(0)).run_all("add", filters, start, builder.rows(sums, self.channels))
-        factors = Term("multiply", scales[..., None, None], View.of(weight_scales(self.weights)))
-        compute(
-            builder,
-            (self.out, clamp(Term("same", sums, dtype=np.float32) * factors + self._bias("float32"), *self.bounds)),
-        )
+        builder = self.builder
+        images = builder.rows(builder.view(self.x), self.x.size // self.x.shape[0])
+        steps = builder.empty(images.shape, np.int16)
+        scales, zero_points = quantize_rows(builder, images, steps, asymmetric=True, shift=0)
+        zero_point = cast(Load(zero_points[..., None, None, None]), np.int16)
+        slider = self._slider(self._per_output(builder.reshape(steps, self.x.shape)) - zero_point)
+        sums = builder.empty(self.out.shape, np.int32)
+        slider.run(self._filters(np.int16, reinterpret=True), self._zeros(np.int32), builder.rows(sums, self.channels))
+        factors = Load(scales[..., None, None]) * Load(weight_scales(self.weights))
+        real = cast(Load(sums), np.float32) * factors + Load(self._start(np.float32))
+        builder.compute((self.out, self.epilogue(real)))
 
 
-@lowers(Depthwise)
-def depthwise(builder: Builder, node: Operation) -> None:
-    layer = _Layer(builder, node)
-    forms = {
-        Arithmetic.FLOAT: layer.in_floats,
-        Arithmetic.INTEGER: layer.in_integers,
-        Arithmetic.HYBRID: layer.as_hybrid,
-    }
-    forms[Arithmetic.of(layer.x, layer.weights)]()
-    finish_activation(builder, node.operator.activation, layer.out)
+@RULES.handles(Depthwise)
+def _depthwise(builder: CpuBuilder, node: Operation[Depthwise]) -> None:
+    layer = _Depthwise(builder, node)
+    match Arithmetic.of(layer.x, layer.weights):
+        case Arithmetic.FLOAT:
+            layer.in_floats()
+        case Arithmetic.INTEGER:
+            layer.in_integers()
+        case Arithmetic.HYBRID:
+            layer.as_hybrid()

@@ -2,21 +2,33 @@
 
 import numpy as np
 
-from nnrun.backends.cpu.lowering.builder import Builder, NoKernelError, lowers
-from nnrun.backends.cpu.view import View
-from nnrun.graph import Operation
-from nnrun.ops.base import integers
+from nnrun.backends.cpu.builder import CpuBuilder
+from nnrun.backends.cpu.kernels import fourier
+from nnrun.backends.cpu.target import Target
+from nnrun.graph import Dispatch, Operation
+from nnrun.ops.checks import integers
 from nnrun.ops.fourier import RealFourier
+from nnrun.schedule.view import View
+
+RULES = Dispatch[CpuBuilder, None]()
+REFUSALS = Dispatch[Target, str | None]()
 
 
-@lowers(RealFourier)
-def real_fourier(builder: Builder, node: Operation) -> None:
+@REFUSALS.handles(RealFourier)
+def _refusal(target: Target, node: Operation[RealFourier]) -> str | None:
+    is_radix_two = all(length.bit_count() == 1 for length in integers(node.inputs[1]))
+    return None if is_radix_two else "its lengths are not powers of two"
+
+
+@RULES.handles(RealFourier)
+def _real_fourier(builder: CpuBuilder, node: Operation[RealFourier]) -> None:
     height, width = integers(node.inputs[1])
-    if (height * width).bit_count() > 1:
-        raise NoKernelError("its lengths are not powers of two")
-    x, out = builder.view(node.inputs[0])[..., :height, :width], builder.output(node.output)
-    planes, rows, bins = out.size // (height * out.shape[-1]), x.shape[-2], out.shape[-1]
-    x, out = builder.reshape(x, (planes * rows, x.shape[-1])), builder.reshape(out, (planes, height, bins))
+    x = builder.view(node.inputs[0])[..., :height, :width]
+    rows = x.shape[-2]
+    bins = node.output.shape[-1]
+    planes = node.output.size // (height * bins)
+    x = builder.reshape(x, (planes * rows, x.shape[-1]))
+    out = builder.reshape(builder.output(node.output), (planes, height, bins))
     if rows == height == 1:  # As in a short-time transform, which has a plane for each frame.
         _transform(builder, x, out[:, 0], width)
         return
@@ -26,11 +38,14 @@ def real_fourier(builder: Builder, node: Operation) -> None:
         _transform(builder, spectra[plane].transpose((1, 0)), out[plane].transpose((1, 0)), height)
 
 
-def _transform(builder: Builder, x: View, out: View, length: int) -> None:
-    order, roots = np.zeros(1, np.int32), np.ones(1, complex)
+def _transform(builder: CpuBuilder, x: View, out: View, length: int) -> None:
+    order = np.zeros(1, np.int32)
+    roots = np.ones(1, complex)
     while (half := len(order)) < length:
         order = np.concatenate([2 * order, 2 * order + 1])
         roots = np.concatenate([roots, np.exp(-1j * np.pi * np.arange(half) / half)])
     # In double precision, as in LiteRT: quiet bins would otherwise drown in the rounding of loud ones.
     work = builder.empty((length,), np.complex128)
-    builder.call("fourier.transform", x=x, out=out, work=work, order=View.of(order), roots=View.of(roots))
+    builder.call(
+        fourier.transform, x=x, out=out, work=work, order=builder.constant(order), roots=builder.constant(roots)
+    )

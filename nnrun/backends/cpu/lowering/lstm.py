@@ -1,88 +1,107 @@
-"""The LSTM as a loop of two steps: the recurrent product, and a formula for the gates and the cell."""
+"""The LSTMs, as a loop of the recurrent product and formulas. The equations are the operators' own."""
 
-import numpy as np
+import functools
+from collections.abc import Iterable, Sequence
 
-from nnrun.backends.cpu import cpu
-from nnrun.backends.cpu.formula import Term, Value, add, clamp, compute, multiply, subtract
-from nnrun.backends.cpu.lowering.builder import Builder, lowers
-from nnrun.backends.cpu.lowering.elementwise import activate
-from nnrun.backends.cpu.lowering.linear import UNBOUNDED, real_linear
-from nnrun.backends.cpu.lowering.recurrent import finish_lstm, products_of, start_state, time_steps
-from nnrun.backends.cpu.lowering.reductions import mean_of_rows
-from nnrun.backends.cpu.lowering.tiles import round_up
-from nnrun.backends.cpu.view import View
-from nnrun.graph import Operation
-from nnrun.ops.lstm import NORM_EPSILON, Lstm, LstmParts
+from nnrun.backends.cpu.builder import CpuBuilder
+from nnrun.backends.cpu.lowering.linear import Epilogue, FloatLinear, HybridLinear, IntegerLinear, real_linear
+from nnrun.backends.cpu.lowering.recurrent import KernelEvaluator, finish, real_products, start_state, time_steps
+from nnrun.expr import Expr, Load
+from nnrun.graph import Dispatch, Operand, Operation
+from nnrun.ops.integer_lstm import BasicIntegerLstm, IntegerLstm
+from nnrun.ops.lstm import GateKind, Gates, Lstm, LstmParts
+from nnrun.schedule.arena import round_up
+from nnrun.schedule.view import View
+
+RULES = Dispatch[CpuBuilder, None]()
 
 
-@lowers(Lstm)
-def lstm(builder: Builder, node: Operation) -> None:
-    operator, parts = node.operator, LstmParts.of(node)
-    steps, batch, _ = operator.extents(parts.x)
-    units, outputs, gates = parts.units, parts.output_size, list(parts.gates.values())
+def _by_gate(signals: View, kinds: Iterable[GateKind], units: int, span: int = 0) -> dict[GateKind, Expr]:
+    return {kind: Load(signals[:, i * units : i * units + (span or units)]) for i, kind in enumerate(kinds)}
+
+
+def _update(builder: CpuBuilder, lstm: Lstm, parts: LstmParts, gates: Gates, cell: View, gated: View) -> None:
+    # Two short chains of dependent instructions overlap better than one long one.
+    builder.compute((cell, lstm.next_cell(parts, gates, Load(cell))))
+    builder.compute((gated, lstm.gated_output(KernelEvaluator(builder), parts, gates, Load(cell))))
+
+
+@RULES.handles(Lstm)
+def _lstm(builder: CpuBuilder, node: Operation[Lstm]) -> None:
+    lstm = node.operator
+    parts = LstmParts.of(node)
+    steps, batch, _ = lstm.extents(parts.x)
+    units = parts.units
+    outputs = parts.output_size
     # Where no vector of weights bounds it, the formula runs over whole registers. Nothing reads the surplus.
-    plain = not (parts.diagonal or parts.forget.peephole or parts.forget.norm)
-    span = round_up(units, cpu.host().lanes) if plain else units
+    has_vectors = parts.diagonal or parts.forget.peephole or parts.forget.norm
+    span = units if has_vectors else round_up(units, builder.target.lanes)
 
-    asymmetric = operator.asymmetric
-    from_input = real_linear(builder, [gate.weights for gate in gates], parts.early_biases, steps * batch, asymmetric)
-    recurrent_weights = [gate.recurrent_weights for gate in gates]
-    from_hidden = None if parts.diagonal else real_linear(builder, recurrent_weights, [], batch, asymmetric)
-    projection = (
-        real_linear(builder, [parts.projection], [parts.projection_bias], batch, asymmetric)
-        if parts.projection
-        else None
+    def linear(weights: Sequence[Operand], biases: Sequence[Operand], rows: int) -> FloatLinear | HybridLinear:
+        return real_linear(builder, weights, biases, rows, lstm.asymmetric)
+
+    from_input = linear([gate.weights for gate in parts.gates.values()], parts.early_biases, steps * batch)
+    from_hidden = (
+        None if parts.diagonal else linear([gate.recurrent_weights for gate in parts.gates.values()], [], batch)
     )
+    projection = linear([parts.projection], [parts.projection_bias], batch) if parts.projection else None
     history = start_state(builder, parts.hidden, steps + 1, batch, outputs, 0 if projection else span)
     cell = start_state(builder, parts.cell, 1, batch, units, span)[0]
 
-    x = operator.to_time_major(builder.view(parts.x))
-    for share, signals, hidden, next_hidden in time_steps(builder, x, products_of(from_input), history):
+    for step in time_steps(builder, node, functools.partial(real_products, from_input), history):
+        rows = len(step.hidden)
+        signals = step.from_input
         if from_hidden:
-            summed = builder.empty((len(hidden), from_hidden.width + span - units))
-            from_hidden.apply(hidden[:, :outputs], summed[:, : from_hidden.width], addend=signals)
-            signals = summed
-        by_gate = {name: signals[:, i * units : i * units + span] for i, name in enumerate(parts.gates)}
-        gated = builder.empty((len(hidden), span)) if projection else next_hidden
-        _update_cell(builder, operator, parts, by_gate, hidden, cell[share], gated)
+            signals = builder.empty((rows, from_hidden.width + span - units))
+            from_hidden.apply(step.hidden[:, :outputs], signals[:, : from_hidden.width], addend=step.from_input)
+        sums = _by_gate(signals, parts.gates, units, span)
+        gates = lstm.gates(KernelEvaluator(builder), parts, sums, Load(step.hidden))
+        gated = builder.empty((rows, span)) if projection else step.next_hidden
+        _update(builder, lstm, parts, gates, cell[step.share], gated)
         if projection:
-            limit = operator.projection_clip
-            projection.apply(gated[:, :units], next_hidden, bounds=(-limit, limit) if limit else UNBOUNDED)
-
-    finish_lstm(builder, node, history[..., :outputs], cell[:, :units])
+            projection.apply(gated[:, :units], step.next_hidden, Epilogue(lstm.projection_bounds))
+    finish(builder, node, history[..., :outputs], cell[:, :units])
 
 
-def _update_cell(
-    builder: Builder, operator: Lstm, parts: LstmParts, signals: dict[str, View], hidden: View, cell: View, gated: View
-) -> None:
-    def signal(name: str, seen_cell: Value) -> Value:
-        gate = parts.gates[name]
-        total: Value = signals[name]
-        if parts.diagonal:
-            total = add(total, multiply(builder.view(gate.recurrent_weights), hidden))
-        if gate.peephole:
-            total = add(total, multiply(builder.view(gate.peephole), seen_cell))
-        if gate.norm:
-            total = add(
-                multiply(_normalised(builder, total, cell.shape), builder.view(gate.norm)), builder.view(gate.bias)
-            )
-        return total
+@RULES.handles(IntegerLstm)
+def _integer_lstm(builder: CpuBuilder, node: Operation[IntegerLstm]) -> None:
+    lstm = node.operator
+    parts = LstmParts.of(node)
+    steps, batch, _ = lstm.extents(parts.x)
 
-    keep = Term("logistic", signal("forget", cell))
-    admit = Term("logistic", signal("input", cell)) if "input" in signals else subtract(np.float32(1), keep)
-    candidate = activate(operator.activation, signal("candidate", cell))
-    updated: Value = add(multiply(keep, cell), multiply(admit, candidate))
-    if operator.cell_clip:
-        updated = clamp(updated, -operator.cell_clip, operator.cell_clip)
-    # Two short chains of dependent instructions overlap better than one long one.
-    compute(builder, (cell, updated))
-    compute(builder, (gated, multiply(Term("logistic", signal("output", cell)), activate(operator.activation, cell))))
+    def linear(weights: Sequence[Operand], biases: Sequence[Operand], rows: int, zero_point: int) -> IntegerLinear:
+        return IntegerLinear(builder, weights, biases, rows, parts.x.dtype, zero_point)
+
+    weights = [gate.weights for gate in parts.gates.values()]
+    recurrent_weights = [gate.recurrent_weights for gate in parts.gates.values()]
+    from_input = linear(weights, parts.early_biases, steps * batch, parts.x.zero_point)
+    from_hidden = linear(recurrent_weights, [], batch, parts.hidden.zero_point)
+    projection = None
+    if parts.projection:
+        projection = linear([parts.projection], [parts.projection_bias], batch, lstm.gated_zero_point(parts))
+    history = start_state(builder, parts.hidden, steps + 1, batch, parts.output_size)
+    cell = start_state(builder, parts.cell, 1, batch, parts.units)[0]
+
+    for step in time_steps(builder, node, lambda rows: builder.materialise(from_input.sums(rows)), history):
+        both = step.from_input, builder.materialise(from_hidden.sums(step.hidden))
+        gates = lstm.integer_gates(
+            KernelEvaluator(builder), parts, *(_by_gate(x, parts.gates, parts.units) for x in both)
+        )
+        own_cell = cell[step.share]
+        gated = builder.empty(own_cell.shape, parts.x.dtype) if projection else step.next_hidden
+        _update(builder, lstm, parts, gates, own_cell, gated)
+        if projection:
+            builder.compute((step.next_hidden, lstm.projected(parts, projection.sums(gated))))
+    finish(builder, node, history, cell)
 
 
-def _normalised(builder: Builder, x: Value, shape: tuple[int, ...]) -> Term:
-    """Each row less its mean, over its standard deviation."""
-    centred, squares = builder.empty(shape), builder.empty(shape)
-    compute(builder, (centred, x))
-    deviation = subtract(centred, mean_of_rows(builder, centred))
-    compute(builder, (centred, deviation), (squares, multiply(deviation, deviation)))
-    return multiply(centred, Term("rsqrt", add(mean_of_rows(builder, squares), np.float32(NORM_EPSILON))))
+@RULES.handles(BasicIntegerLstm)
+def _basic_integer_lstm(builder: CpuBuilder, node: Operation[BasicIntegerLstm]) -> None:
+    lstm = node.operator
+    x, weights, bias, cell = node.inputs
+    *state, signals = map(builder.output, node.outputs)
+    linear = IntegerLinear(builder, [weights], [bias], x.shape[0], x.dtype, lstm.ZERO_POINT)
+    builder.compute((signals, lstm.signals(node, linear.sums(builder.with_dense_rows(builder.view(x))))))
+    by_gate = _by_gate(signals, lstm.GATE_ORDER, cell.shape[1])
+    next_state = lstm.next_state(KernelEvaluator(builder), by_gate, Load(builder.view(cell)))
+    builder.compute(*zip(state, next_state, strict=True))

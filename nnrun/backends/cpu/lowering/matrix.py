@@ -2,56 +2,58 @@
 
 import numpy as np
 
-from nnrun.backends.cpu import dots
-from nnrun.backends.cpu.formula import compute
-from nnrun.backends.cpu.lowering import tiles
-from nnrun.backends.cpu.lowering.builder import Builder, lowers
-from nnrun.backends.cpu.lowering.elementwise import finish_activation
-from nnrun.backends.cpu.lowering.linear import IntegerLinear, Layer, dense_layer
-from nnrun.graph import ABSENT, Operand, Operation, correct_dimensions
+from nnrun.backends.cpu import parallelism
+from nnrun.backends.cpu.builder import CpuBuilder
+from nnrun.backends.cpu.lowering import dots, tiles
+from nnrun.backends.cpu.lowering.linear import Epilogue, IntegerLinear, linear_for
+from nnrun.backends.cpu.weights import Panels
+from nnrun.expr.activations import Activation
+from nnrun.graph import ABSENT, Dispatch, Node, Operand, Operation, correct_dimensions
 from nnrun.ops.matrix import BatchMatmul, FullyConnected, swap_last_axes
+from nnrun.schedule.view import View
+
+RULES = Dispatch[CpuBuilder, None]()
 
 
-@lowers(FullyConnected)
-def fully_connected(builder: Builder, node: Operation) -> None:
-    operator, (x, weights, bias) = node.operator, node.inputs
-    layer = dense_layer(
-        builder, x, weights, bias, node.output, x.size // weights.shape[1], operator.activation, operator.asymmetric
-    )
-    rows = builder.rows(builder.view(x), weights.shape[1])
-    out = builder.rows(builder.output(node.output), weights.shape[0])
-    layer(rows, out)
-    finish_activation(builder, operator.activation, out)
+@RULES.handles(FullyConnected)
+def _fully_connected(builder: CpuBuilder, node: Operation[FullyConnected]) -> None:
+    x, weights, bias = node.inputs
+    units, depth = weights.shape
+    linear = linear_for(builder, x, weights, bias, x.size // depth, node.operator.asymmetric)
+    epilogue = Epilogue.of(x, weights, node.output, node.operator.activation)
+    linear.apply(builder.rows(builder.view(x), depth), builder.rows(builder.output(node.output), units), epilogue)
 
 
-@lowers(BatchMatmul)
-def batch_matmul(builder: Builder, node: Operation) -> None:
-    operator, (left, right) = node.operator, node.inputs
-    x, y, out = builder.view(left), builder.view(right), builder.output(node.output)
+@RULES.handles(BatchMatmul)
+def _batch_matmul(builder: CpuBuilder, node: Operation[BatchMatmul]) -> None:
+    left, right = node.inputs
+    x, y = map(builder.view, node.inputs)
+    out = builder.output(node.output)
     if not left.size:
         builder.copy(out, out.dtype.type(node.output.zero_point))
         return
-    x = builder.with_dense_rows(swap_last_axes(x) if operator.adjoint_left else x)
-    y = y if operator.adjoint_right else swap_last_axes(y)
+    x = builder.with_dense_rows(swap_last_axes(x) if node.operator.adjoint_left else x)
+    y = y if node.operator.adjoint_right else swap_last_axes(y)
     if builder.context.dim_correction:
         x, y, out = (builder.reshape(view, correct_dimensions(view.shape, 2)) for view in (x, y, out))
     if y.ndim == 2:  # All batches share one matrix, so their rows form one product.
-        x, out = builder.rows(x, x.shape[-1]), builder.rows(out, out.shape[-1])
+        x, out = (builder.rows(view, view.shape[-1]) for view in (x, out))
     batches = out.shape[:-2]
     x, y = (view.broadcast_to(batches + view.shape[-2:]) for view in (x, y))
-    for share in builder.shares(batches[0] if batches else 1, out.size * x.shape[-1] / 16):
+    quantization = None if out.dtype == np.int32 else right.quantization  # A raw product ignores zero points.
+    cycles = out.size * x.shape[-1] / parallelism.FLOAT_MULTIPLY_ADDS
+    for share in builder.shares(batches[0] if batches else 1, cycles):
         with builder.each(out[share].shape[:-2]) as index:
-            weights = builder.operand_for(y[share][index], right, right.quantization)
-            _product(builder, node, weights, x.shape[-2])(x[share][index], out[share][index])
+            weights = builder.operand_for(y[share][index], right, quantization)
+            _product(builder, node, x[share][index], weights, out[share][index])
 
 
-def _product(builder: Builder, node: Operation, weights: Operand, height: int) -> Layer:
-    left, out = node.inputs[0], node.output
-    if out.dtype != np.int32:
-        return dense_layer(builder, left, weights, ABSENT, out, height, "none", asymmetric=True)
-    raw = builder.operand_for(builder.view(weights), weights, None)
+def _product(builder: CpuBuilder, node: Node, rows: View, weights: Operand, out: View) -> None:
+    left = node.inputs[0]
     if left.dtype == np.int32:
-        panels = builder.prepared(tiles.pack, [raw], 1)
-        return lambda rows, target: tiles.multiply(builder, dots.PORTABLE, rows, panels, target)
-    linear = IntegerLinear(builder, [raw], [], height, left.dtype, 0)
-    return lambda rows, target: compute(builder, (target, linear.sums(rows)))
+        tiles.multiply(builder, dots.PORTABLE, rows, builder.prepared(Panels(), [weights]), out)
+    elif out.dtype == np.int32:
+        IntegerLinear(builder, [weights], [], len(rows), left.dtype, 0).apply(rows, out)
+    else:
+        epilogue = Epilogue.of(left, weights, node.output, Activation.NONE)
+        linear_for(builder, left, weights, ABSENT, len(rows)).apply(rows, out, epilogue)

@@ -1,24 +1,28 @@
 """Operators that find elements by their order of size."""
 
-from nnrun.backends.cpu.lowering.builder import Builder, lowers
-from nnrun.graph import Operation
+from nnrun.backends.cpu.builder import CpuBuilder
+from nnrun.backends.cpu.kernels import ranking
+from nnrun.expr import functions
+from nnrun.graph import Dispatch, Operation
 from nnrun.ops.ranking import ArgExtreme, TopK
 
+RULES = Dispatch[CpuBuilder, None]()
 
-@lowers(ArgExtreme)
-def arg_extreme(builder: Builder, node: Operation) -> None:
-    x, axis = builder.view(node.inputs[0]), node.operator.axis(node)
+
+@RULES.handles(ArgExtreme)
+def _arg_extreme(builder: CpuBuilder, node: Operation[ArgExtreme]) -> None:
+    x = builder.view(node.inputs[0])
+    axis = node.operator.axis(node)
     others = [other for other in range(x.ndim) if other != axis]
     builder.call(
-        "ranking.first_extreme",
-        "greater" if node.operator.largest else "less",
+        ranking.first_extreme(functions.greater if node.operator.largest else functions.less),
         x=builder.reshape(x.transpose([*others, axis]), (-1, x.shape[axis])),
         out=builder.reshape(builder.output(node.output), (-1,)),
     )
 
 
-@lowers(TopK)
-def top_k(builder: Builder, node: Operation) -> None:
+@RULES.handles(TopK)
+def _top_k(builder: CpuBuilder, node: Operation[TopK]) -> None:
     views = builder.view(node.inputs[0]), *map(builder.output, node.outputs)
     x, values, indices = (builder.rows(view, view.shape[-1]) for view in views)
-    builder.call("ranking.top_k", x=x, values=values, indices=indices)
+    builder.call(ranking.top_k, x=x, values=values, indices=indices)

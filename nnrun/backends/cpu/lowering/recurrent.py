@@ -1,54 +1,87 @@
-"""The state and the time loop that the recurrent layers share."""
+"""What the recurrent layers share: their state, their time loop, and the kernels behind a cell's equations."""
 
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
-from nnrun.backends.cpu.lowering.builder import Builder
+from nnrun.backends.cpu import parallelism
+from nnrun.backends.cpu.builder import CpuBuilder
 from nnrun.backends.cpu.lowering.linear import FloatLinear, HybridLinear
-from nnrun.backends.cpu.lowering.tiles import BLOCK_MULTIPLE, round_up
-from nnrun.backends.cpu.view import View
-from nnrun.graph import Operand, Operation
+from nnrun.backends.cpu.lowering.tables import look_up
+from nnrun.backends.cpu.lowering.tiles import BLOCK_MULTIPLE
+from nnrun.expr import Expr, Load
+from nnrun.graph import Array, Operand, Operation
+from nnrun.ops.recurrent import Recurrent
+from nnrun.schedule.arena import round_up
+from nnrun.schedule.view import View
 
 # The input's product is taken for this many rows at once: enough to pay for fetching its weights,
 # few enough that the results are still in the cache when their steps come.
 ROWS_AHEAD = 2 * BLOCK_MULTIPLE
+ROWS_IN_SHARE = 2
+GATES = 4  # For an estimate of the work.
 
 
-def start_state(builder: Builder, state: Operand, steps: int, batch: int, width: int, span: int = 0) -> View:
+class KernelEvaluator:
+    """The `RowEvaluator` that adds steps."""
+
+    def __init__(self, builder: CpuBuilder) -> None:
+        self._builder = builder
+
+    def read(self, operand: Operand) -> Expr:
+        return Load(self._builder.view(operand))
+
+    def store(self, x: Expr) -> Expr:
+        return Load(self._builder.materialise(x))
+
+    def sum_rows(self, x: Expr) -> Expr:
+        return Load(self._builder.row_sums(self._builder.materialise(x), x.dtype)[:, None])
+
+    def look_up(self, table: Array, x: Expr) -> Expr:
+        return Load(look_up(self._builder, table, self._builder.materialise(x)))
+
+
+class TimeStep(NamedTuple):
+    share: slice  # Of the batch.
+    from_input: View
+    hidden: View
+    next_hidden: View
+
+
+def start_state(builder: CpuBuilder, state: Operand, steps: int, batch: int, width: int, span: int = 0) -> View:
     """Room for a state at several steps, in rows of `span` or `width`. The first holds its initial value."""
     history = builder.empty((steps, batch, span or width), state.dtype)
     builder.copy(history[0, :, :width], builder.reshape(builder.view(state), (batch, width)))
     return history
 
 
-def products_of(linear: FloatLinear | HybridLinear) -> Callable[[View], View]:
-    def products(rows: View) -> View:
-        out = linear.builder.empty((len(rows), linear.width))
-        linear.apply(rows, out)
-        return out
-
-    return products
+def real_products(linear: FloatLinear | HybridLinear, rows: View) -> View:
+    out = linear.builder.empty((len(rows), linear.width))
+    linear.apply(rows, out)
+    return out
 
 
 def time_steps(
-    builder: Builder, x: View, products: Callable[[View], View], history: View
-) -> Iterator[tuple[slice, View, View, View]]:
-    """Loop over time-major `x`. Threads take shares of the batch, and need not meet between steps.
-
-    Yields the share, a step's input products, and its rows of `history`: before and after.
-    """
+    builder: CpuBuilder, node: Operation[Recurrent], products: Callable[[View], View], history: View
+) -> Iterator[TimeStep]:
+    """Loops over the layer's input. Threads take shares of the batch, and need not meet between steps."""
+    x = node.operator.layout.to_time_major(builder.view(node.inputs[0]))
     steps, batch, depth = x.shape
     width = history.shape[2]
-    for share in builder.shares(batch, steps * batch * (depth + width) * width / 4, 2) if batch else ():
-        own, own_history = x[:, share], history[:, share]
+    cycles = steps * batch * (depth + width) * GATES * width / parallelism.FLOAT_MULTIPLY_ADDS
+    for share in builder.shares(batch, cycles, ROWS_IN_SHARE) if batch else ():
+        own = x[:, share]
+        before = history[:-1, share]
+        after = history[1:, share]
         rows = own.shape[1]
         for block, length in builder.blocks(steps, round_up(ROWS_AHEAD, rows) // rows):
             ahead = builder.reshape(products(builder.rows(own[block], depth)), (length, rows, -1))
             with builder.repeat(length) as step:
-                yield share, ahead[step], own_history[:-1][block][step], own_history[1:][block][step]
+                yield TimeStep(share, ahead[step], before[block][step], after[block][step])
 
 
-def finish_lstm(builder: Builder, node: Operation, history: View, cell: View) -> None:
-    sequence, last_hidden, last_cell = node.outputs
-    builder.views[sequence] = node.operator.from_time_major(history[1:])
-    builder.views[last_hidden] = builder.reshape(history[-1], last_hidden.shape)
-    builder.views[last_cell] = builder.reshape(cell, last_cell.shape)
+def finish(builder: CpuBuilder, node: Operation[Recurrent], history: View, *further_state: View) -> None:
+    """Gives the outputs their views."""
+    sequence, *last_state = node.outputs
+    builder.views[sequence] = node.operator.layout.from_time_major(history[1:])
+    for output, state in zip(last_state, (history[-1], *further_state), strict=True):
+        builder.views[output] = builder.reshape(state, output.shape)

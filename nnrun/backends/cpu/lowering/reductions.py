@@ -5,81 +5,87 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from nnrun.backends.cpu.formula import compute
-from nnrun.backends.cpu.lowering.builder import Builder, lowers
-from nnrun.backends.cpu.lowering.integers import Terms
-from nnrun.backends.cpu.view import View
-from nnrun.graph import Operation
-from nnrun.ops.reductions import COMBINERS, IntegerSoftmax, IntegerSum, Reduce, RunningSum, Softmax
+from nnrun.backends.cpu import parallelism
+from nnrun.backends.cpu.builder import CpuBuilder
+from nnrun.backends.cpu.kernels import quantized, reductions
+from nnrun.expr import Load
+from nnrun.graph import Dispatch, Node, Operation
+from nnrun.ops.normalisation import IntegerSoftmax, Softmax
+from nnrun.ops.reductions import IntegerSum, Reduce, Reduction, RunningSum
+from nnrun.schedule.view import View
+
+RULES = Dispatch[CpuBuilder, None]()
 
 
-def mean_of_rows(builder: Builder, x: View) -> View:
-    """A column of the means of a matrix's rows."""
-    out = builder.empty((len(x),))
-    builder.call("reductions.along_rows", "add", x=x, out=out, start=np.float32(0), divisor=np.float32(x.shape[1]))
-    return out[:, None]
-
-
-def _reduce(builder: Builder, node: Operation, out: View, start: np.generic, divisor: np.generic | None) -> None:
-    x, axes = builder.view(node.inputs[0]), node.operator.axes(node)
+def _fold(
+    builder: CpuBuilder, node: Operation[Reduce], out: View, start: np.generic, divisor: np.generic | None
+) -> None:
+    x = builder.view(node.inputs[0])
+    axes = node.operator.reduced_axes(node)
     kept = [axis for axis in range(x.ndim) if axis not in axes]
     # Kept axes behind the last reduced one stay innermost, to be vectorised, if the output can hold the totals.
     inner = [axis for axis in kept if axis > max(axes, default=-1) and start.dtype == out.dtype]
+    outer = [axis for axis in kept if axis not in inner]
     width = math.prod(x.shape[axis] for axis in inner)
-    shape = out.size // width, node.operator.count(node), width
-    x = builder.reshape(x.transpose([*kept[: len(kept) - len(inner)], *axes, *inner]), shape)
-    out, function = builder.reshape(out, (shape[0], width)), COMBINERS[node.operator.function]
-    for share in builder.shares(len(x), x.size / 4):
-        rows, totals = (x[share, :, 0], out[share, 0]) if width == 1 else (x[share], out[share])
-        kernel = "reductions.along_rows" if width == 1 else "reductions.along_columns"
-        builder.call(kernel, function, x=rows, out=totals, start=start, divisor=divisor)
+    height = out.size // width
+    x = builder.reshape(x.transpose([*outer, *axes, *inner]), (height, node.operator.count(node), width))
+    out = builder.reshape(out, (height, width))
+    if width == 1:
+        x = x[..., 0]
+        out = out[..., 0]
+    kernel = (reductions.along_rows if width == 1 else reductions.along_columns)(node.operator.reduction.combine)
+    for share in builder.shares(height, x.size / parallelism.REDUCED_ELEMENTS):
+        builder.call(kernel, x=x[share], out=out[share], start=start, divisor=divisor)
 
 
-@lowers(Reduce)
-def reduce(builder: Builder, node: Operation) -> None:
-    operator, out = node.operator, builder.output(node.output)
-    if operator.function != "mean":
-        _reduce(builder, node, out, operator.identity(out.dtype), None)
-    elif out.dtype.kind == "f":
-        _reduce(builder, node, out, np.float32(0), np.float32(operator.count(node)))
-    else:  # The mean fits the type even where the sum does not.
-        _reduce(builder, node, out, np.int64(0), np.int64(operator.count(node)))
+@RULES.handles(Reduce)
+def _reduce(builder: CpuBuilder, node: Operation[Reduce]) -> None:
+    reduction = node.operator.reduction
+    out = builder.output(node.output)
+    if reduction is Reduction.MEAN:
+        total = np.float32 if out.dtype.kind == "f" else np.int64  # A mean fits its type even where the sum does not.
+        _fold(builder, node, out, total(0), total(node.operator.count(node)))
+    else:
+        _fold(builder, node, out, reduction.identity(out.dtype), None)
 
 
-@lowers(IntegerSum)
-def integer_sum(builder: Builder, node: Operation) -> None:
+@RULES.handles(IntegerSum)
+def _integer_sum(builder: CpuBuilder, node: Operation[IntegerSum]) -> None:
     totals = builder.empty(node.output.shape, np.int32)
-    _reduce(builder, node, totals, np.int32(0), None)
-    compute(builder, (builder.output(node.output), node.operator.scaled(node, Terms(builder, totals.shape), totals)))
+    _fold(builder, node, totals, np.int32(0), None)
+    builder.compute((builder.output(node.output), node.operator.scaled(node, Load(totals))))
 
 
-@lowers(RunningSum)
-def running_sum(builder: Builder, node: Operation) -> None:
-    operator, views = node.operator, (builder.view(node.inputs[0]), builder.output(node.output))
+@RULES.handles(RunningSum)
+def _running_sum(builder: CpuBuilder, node: Operation[RunningSum]) -> None:
+    operator = node.operator
+    views = builder.view(node.inputs[0]), builder.output(node.output)
     x, out = (builder.reshape(view, operator.folded_shape(node))[:, :: operator.step] for view in views)
     if operator.exclusive:
         builder.copy(out[:, 0], out.dtype.type(0))
-        x, out = x[:, :-1], out[:, 1:]
-    builder.call("reductions.running_sum", x=x, out=out)
+        x = x[:, :-1]
+        out = out[:, 1:]
+    builder.call(reductions.running_sum, x=x, out=out)
 
 
-def _shares_of_rows(builder: Builder, node: Operation) -> Iterator[tuple[View, View]]:
+def _shares_of_rows(builder: CpuBuilder, node: Node) -> Iterator[tuple[View, View]]:
     width = node.output.shape[-1]
-    x, out = builder.rows(builder.view(node.inputs[0]), width), builder.rows(builder.output(node.output), width)
-    for share in builder.shares(len(x), x.size):
+    x = builder.rows(builder.view(node.inputs[0]), width)
+    out = builder.rows(builder.output(node.output), width)
+    for share in builder.shares(len(x), x.size / parallelism.SOFTMAX_ELEMENTS):
         yield x[share], out[share]
 
 
-@lowers(Softmax)
-def softmax(builder: Builder, node: Operation) -> None:
+@RULES.handles(Softmax)
+def _softmax(builder: CpuBuilder, node: Operation[Softmax]) -> None:
     for x, out in _shares_of_rows(builder, node):
-        builder.call("reductions.softmax", x=x, out=out, beta=np.float32(node.operator.beta))
+        builder.call(reductions.softmax, x=x, out=out, beta=np.float32(node.operator.beta))
 
 
-@lowers(IntegerSoftmax)
-def integer_softmax(builder: Builder, node: Operation) -> None:
-    operator = node.operator
-    powers = View.of(operator.powers(node))
-    step = np.float64(operator.exponent_step(node)) if operator.logarithm else None
+@RULES.handles(IntegerSoftmax)
+def _integer_softmax(builder: CpuBuilder, node: Operation[IntegerSoftmax]) -> None:
+    softmax = node.operator
+    powers = builder.constant(softmax.powers(node))
+    step = np.float64(softmax.exponent_step(node)) if softmax.logarithm else None
     for x, out in _shares_of_rows(builder, node):
-        builder.call("quantized.softmax", powers=powers, x=x, out=out, exponent_step=step)
+        builder.call(quantized.softmax, powers=powers, x=x, out=out, exponent_step=step)

@@ -2,21 +2,23 @@
 
 import numpy as np
 
-from nnrun.backends.cpu.lowering.builder import Builder, lowers
-from nnrun.backends.cpu.view import View
-from nnrun.graph import Operation
+from nnrun.backends.cpu.builder import CpuBuilder
+from nnrun.backends.cpu.kernels import indexing, resizing
+from nnrun.graph import Dispatch, Operation
 from nnrun.ops.resizing import ResizeBilinear, ResizeNearest
 
+RULES = Dispatch[CpuBuilder, None]()
 
-@lowers(ResizeBilinear)
-def bilinear(builder: Builder, node: Operation) -> None:
-    x, out = builder.with_dense_rows(builder.view(node.inputs[0])), builder.output(node.output)
-    (rows, row_weights), (columns, column_weights) = (
-        map(View.of, node.operator.neighbours(node, axis)) for axis in (1, 2)
-    )
+
+@RULES.handles(ResizeBilinear)
+def _bilinear(builder: CpuBuilder, node: Operation[ResizeBilinear]) -> None:
+    x = builder.with_dense_rows(builder.view(node.inputs[0]))
+    out = builder.output(node.output)
+    rows, row_weights = map(builder.constant, node.operator.neighbours(node, 1))
+    columns, column_weights = map(builder.constant, node.operator.neighbours(node, 2))
     with builder.repeat(len(x)) as image:
         builder.call(
-            "resizing.bilinear",
+            resizing.bilinear,
             x=x[image],
             rows=rows,
             row_weights=row_weights,
@@ -27,13 +29,14 @@ def bilinear(builder: Builder, node: Operation) -> None:
         )
 
 
-@lowers(ResizeNearest)
-def nearest(builder: Builder, node: Operation) -> None:
+@RULES.handles(ResizeNearest)
+def _nearest(builder: CpuBuilder, node: Operation[ResizeNearest]) -> None:
     x = builder.view(node.inputs[0]).as_bits()
-    (batch, height, width, depth), (_, new_height, new_width, _) = x.shape, node.output.shape
-    rows, columns = (View.of(node.operator.sources(node, axis)) for axis in (1, 2))
+    batch, height, width, depth = x.shape
+    _, new_height, new_width, _ = node.output.shape
+    rows, columns = (builder.constant(node.operator.sources(node, axis)) for axis in (1, 2))
     table = builder.reshape(x, (batch * height, width, depth))
     widened = builder.empty((batch * height, new_width, depth), x.dtype)
-    builder.call("indexing.gather", table=table, indices=columns, out=widened)
+    builder.call(indexing.gather, table=table, indices=columns, out=widened)
     out = builder.reshape(builder.output(node.output), (batch, new_height, -1)).as_bits()
-    builder.call("indexing.gather", table=builder.reshape(widened, (batch, height, -1)), indices=rows, out=out)
+    builder.call(indexing.gather, table=builder.reshape(widened, (batch, height, -1)), indices=rows, out=out)

@@ -1,23 +1,25 @@
 """The plain recurrent layer."""
 
-from nnrun.backends.cpu.formula import compute
-from nnrun.backends.cpu.lowering.builder import Builder, lowers
-from nnrun.backends.cpu.lowering.elementwise import activate
-from nnrun.backends.cpu.lowering.linear import real_linear
-from nnrun.backends.cpu.lowering.recurrent import products_of, start_state, time_steps
-from nnrun.graph import Operation
+import functools
+
+from nnrun.backends.cpu.builder import CpuBuilder
+from nnrun.backends.cpu.lowering.linear import Epilogue, real_linear
+from nnrun.backends.cpu.lowering.recurrent import finish, real_products, start_state, time_steps
+from nnrun.graph import Dispatch, Operation
 from nnrun.ops.rnn import Rnn
 
+RULES = Dispatch[CpuBuilder, None]()
 
-@lowers(Rnn)
-def rnn(builder: Builder, node: Operation) -> None:
-    operator, (x, weights, recurrent_weights, bias, state) = node.operator, node.inputs
-    (steps, batch, _), units = operator.extents(x), bias.size
-    from_input = real_linear(builder, [weights], [bias], steps * batch, operator.asymmetric)
-    from_hidden = real_linear(builder, [recurrent_weights], [], batch, operator.asymmetric)
-    history, sequence = start_state(builder, state, steps + 1, batch, units), operator.to_time_major(builder.view(x))
-    for _, signals, hidden, after in time_steps(builder, sequence, products_of(from_input), history):
-        from_hidden.apply(hidden, after, addend=signals)
-        compute(builder, (after, activate(operator.activation, after)))
-    builder.views[node.outputs[0]] = operator.from_time_major(history[1:])
-    builder.views[node.outputs[1]] = builder.reshape(history[steps], state.shape)
+
+@RULES.handles(Rnn)
+def _rnn(builder: CpuBuilder, node: Operation[Rnn]) -> None:
+    rnn = node.operator
+    x, weights, recurrent_weights, bias, state = node.inputs
+    steps, batch, _ = rnn.extents(x)
+    from_input = real_linear(builder, [weights], [bias], steps * batch, rnn.asymmetric)
+    from_hidden = real_linear(builder, [recurrent_weights], [], batch, rnn.asymmetric)
+    history = start_state(builder, state, steps + 1, batch, bias.size)
+    epilogue = Epilogue.of(x, recurrent_weights, node.output, rnn.activation)
+    for step in time_steps(builder, node, functools.partial(real_products, from_input), history):
+        from_hidden.apply(step.hidden, step.next_hidden, epilogue, addend=step.from_input)
+    finish(builder, node, history)

@@ -1,105 +1,109 @@
 """Slides a window over each channel on its own. Pools are no more than that."""
 
+import math
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
-from nnrun.backends.cpu import cpu
-from nnrun.backends.cpu.formula import Term, Value, clamp, compute
-from nnrun.backends.cpu.lowering.builder import Builder, lowers
-from nnrun.backends.cpu.lowering.padding import framed
-from nnrun.backends.cpu.lowering.tiles import row_blocks
-from nnrun.backends.cpu.view import View
-from nnrun.graph import Operation, Shape
-from nnrun.ops.elementwise import clamp_range, stored_range
+from nnrun.backends.cpu import parallelism
+from nnrun.backends.cpu.builder import CpuBuilder
+from nnrun.backends.cpu.kernels.windows import MOST_CHANNELS, MOST_PIXELS, slide
+from nnrun.backends.cpu.lowering.tiles import NO_CLAMP, Clamp, row_blocks
+from nnrun.expr import Expr, Load, clamp, conversions, functions
+from nnrun.graph import Array, Dispatch, Operation, Shape
 from nnrun.ops.pooling import Pool
+from nnrun.ops.quantization import stored_range
+from nnrun.ops.reductions import Reduction
 from nnrun.ops.windows import Windows
+from nnrun.schedule.lowering.movement import framed
+from nnrun.schedule.view import Position, View
+
+RULES = Dispatch[CpuBuilder, None]()
+_SUMS_IN_CACHE = 16  # Blocks of sums are this many times smaller than a product's, since the image passes through too.
+_MOST_TAPS_IN_INT32 = 2**15
 
 
-def padded_image(builder: Builder, windows: Windows, size: Shape, x: Value, shape: Shape, fill: np.generic) -> View:
+def padded_image(builder: CpuBuilder, windows: Windows, size: Shape, x: Expr, shape: Shape, fill: np.generic) -> View:
     """A dense image of `fill`'s type. `x` is of `shape`, or has its channels as two axes."""
-    image = (*shape[:3], int(np.prod(shape[3:])))
-    padding = windows.padding(image, size)
-    if isinstance(x, View) and x.dtype == fill.dtype and not np.any(padding):
-        return builder.dense(builder.reshape(x, image))
-    whole, inside = framed(builder, image, ((0, 0), *padding, (0, 0)), fill)
-    compute(builder, (builder.reshape(inside, shape), x))
+    image = (*shape[:3], math.prod(shape[3:]))
+    rows, columns = windows.padding(image, size)
+    if x.dtype == fill.dtype and not any(rows + columns) and isinstance(x, Load) and isinstance(x.source, View):
+        return builder.dense(builder.reshape(x.source, image))
+    whole, inside = framed(builder, image, ((0, 0), rows, columns, (0, 0)), fill)
+    builder.compute((builder.reshape(inside, shape), x))
     return whole
 
 
 class Slider:
     """The windows of a padded image, as tables of where each begins and where its taps lie."""
 
-    def __init__(self, builder: Builder, windows: Windows, size: Shape, image: View, out: Shape) -> None:
-        self.builder, self.channels = builder, image.shape[3]
-        self.x = builder.reshape(image, (-1,))
+    def __init__(self, builder: CpuBuilder, windows: Windows, size: Shape, image: View, out: Shape) -> None:
+        self._builder = builder
+        self._channels = image.shape[3]
+        self._x = builder.reshape(image, (-1,))
         shape, strides = windows.layout(out[1:3], size, image.shape, image.strides)
-        self.origins, self.taps = (View.of(_offsets(shape[axes], strides[axes])) for axes in (slice(3), slice(3, 5)))
-
-    @property
-    def pixel_work(self) -> float:
-        return len(self.taps) * self.channels / 8
-
-    def run_all(
-        self, function: str, weights: View | None, start: View, out: View, bounds: tuple[Any, Any] = (None, None)
-    ) -> None:
-        for share in self.builder.shares(len(out), len(out) * self.pixel_work, 4):
-            self.run(function, share, weights, start, out[share], bounds)
+        self._origins = builder.constant(_offsets(shape[:3], strides[:3]))
+        self.taps = builder.constant(_offsets(shape[3:5], strides[3:5]))
+        self._pixel_cycles = len(self.taps) * self._channels / parallelism.WINDOW_TAPS
 
     def run(
-        self,
-        function: str,
-        pixels: Any,
-        weights: View | None,
-        start: View,
-        out: View,
-        bounds: tuple[Any, Any] = (None, None),
+        self, weights: View | None, start: View, out: View, bounds: Clamp = NO_CLAMP, takes_maximum: bool = False
     ) -> None:
-        widest = min(self.channels, 2 * cpu.host().lanes * (1 if len(out) >= 4 else 2), 32)
-        tile = 4 if len(out) >= 4 else 1, 1 << widest.bit_length() - 1
-        operands: dict[str, Any] = {
-            "x": self.x,
-            "origins": self.origins[pixels],
-            "taps": self.taps,
-            "weights": weights,
-            "start": start,
-        }
-        self.builder.call("windows.slide", function, *tile, **operands, out=out, low=bounds[0], high=bounds[1])
+        """`out` has a row for each pixel."""
+        for share in self._builder.shares(len(out), len(out) * self._pixel_cycles, MOST_PIXELS):
+            self._run(self._origins[share], weights, start, out[share], bounds, takes_maximum)
 
-    def sums(self, weights: View | None, start: View) -> Iterator[tuple[Any, View]]:
+    def sums(self, weights: View | None, start: View) -> Iterator[tuple[Position, Expr]]:
         """Yields blocks of pixels, each with its sums in `start`'s type."""
-        for block in row_blocks(self.builder, len(self.origins), 16 * start.itemsize * self.channels, self.pixel_work):
-            sums = self.builder.empty((len(self.origins[block]), self.channels), start.dtype)
-            self.run("add", block, weights, start, sums)
-            yield block, sums
+        pixel_bytes = _SUMS_IN_CACHE * start.itemsize * self._channels
+        for block in row_blocks(self._builder, len(self._origins), pixel_bytes, self._pixel_cycles):
+            origins = self._origins[block]
+            sums = self._builder.empty((len(origins), self._channels), start.dtype)
+            self._run(origins, weights, start, sums, NO_CLAMP, takes_maximum=False)
+            yield block, Load(sums)
+
+    def _run(
+        self, origins: View, weights: View | None, start: View, out: View, bounds: Clamp, takes_maximum: bool
+    ) -> None:
+        pixels, registers = (MOST_PIXELS, 2) if len(out) >= MOST_PIXELS else (1, 4)
+        widest = min(self._channels, registers * self._builder.target.lanes, MOST_CHANNELS)
+        kernel = slide(takes_maximum, pixels, 2 ** (widest.bit_length() - 1))
+        low, high = bounds
+        self._builder.call(
+            kernel,
+            x=self._x,
+            origins=origins,
+            taps=self.taps,
+            weights=weights,
+            start=start,
+            out=out,
+            low=low,
+            high=high,
+        )
 
 
-def _offsets(shape: Shape, strides: Shape) -> Any:
+def _offsets(shape: Shape, strides: Shape) -> Array:
     return np.tensordot(strides, np.indices(shape, np.int64), 1).ravel()
 
 
-def filled(count: int, value: np.generic) -> View:
-    return View.of(np.full(count, value))
-
-
-@lowers(Pool)
-def pool(builder: Builder, node: Operation) -> None:
-    operator, x, out = node.operator, builder.view(node.inputs[0]), builder.output(node.output)
-    fill = clamp_range("none", x.dtype)[0] if operator.function == "max" else x.dtype.type(0)
-    slider = Slider(
-        builder,
-        operator.windows,
-        operator.size,
-        padded_image(builder, operator.windows, operator.size, x, x.shape, fill),
-        out.shape,
-    )
-    rows, bounds = builder.rows(out, slider.channels), stored_range(operator.activation, node.output)
-    if operator.function == "max":
-        slider.run_all("maximum", None, filled(slider.channels, fill), rows, tuple(map(x.dtype.type, bounds)))
+@RULES.handles(Pool)
+def _pool(builder: CpuBuilder, node: Operation[Pool]) -> None:
+    pool = node.operator
+    x = builder.view(node.inputs[0])
+    out = builder.output(node.output)
+    channels = out.shape[3]
+    fill = pool.reduction.identity(x.dtype)
+    image = padded_image(builder, pool.windows, pool.size, Load(x), x.shape, fill)
+    slider = Slider(builder, pool.windows, pool.size, image, out.shape)
+    rows = builder.rows(out, channels)
+    bounds = stored_range(pool.activation, node.output)
+    if pool.reduction is Reduction.MAX:
+        slider.run(None, builder.constant(np.full(channels, fill)), rows, bounds, takes_maximum=True)
         return
-    total = np.float32 if x.dtype.kind == "f" else np.int32 if operator.size[0] * operator.size[1] < 2**15 else np.int64
-    counts = View.of(np.broadcast_to(operator.pixels(node), (*out.shape[:3], 1)).reshape(-1, 1).astype(total))
-    for block, sums in slider.sums(None, filled(slider.channels, total(0))):
-        mean = Term("divide" if x.dtype.kind == "f" else "rounded_quotient", sums, counts[block])
-        compute(builder, (rows[block], clamp(mean, *bounds)))
+    is_real = x.dtype.kind == "f"
+    total = x.dtype if is_real else np.dtype(np.int32 if len(slider.taps) < _MOST_TAPS_IN_INT32 else np.int64)
+    counts = builder.constant(np.broadcast_to(pool.pixels(node), (*out.shape[:3], 1)).reshape(-1, 1).astype(total))
+    low, high = (bound.astype(total) for bound in bounds)
+    for block, sums in slider.sums(None, builder.constant(np.zeros(channels, total))):
+        mean = (functions.divide if is_real else conversions.rounded_quotient)(sums, Load(counts[block]))
+        builder.compute((rows[block], clamp(mean, low, high)))

@@ -2,29 +2,30 @@
 
 from collections.abc import Sequence
 
+from nnrun.formats.roles import Role
+from nnrun.ops.indexing import Gather
 from nnrun.support.targets.rules import (
-    OUTPUT,
     Check,
     Row,
-    Table,
+    RuleTable,
     activations,
     always,
     by_operator,
     constant,
     doubt,
     equal_batches,
+    having,
+    output_types,
     rank,
     refuse,
     types,
+    types_of,
     when,
 )
-from nnrun.support.targets.subject import Subject
 from nnrun.support.targets.tables.common import (
     COMPARISONS,
     CONVOLUTIONS,
     LOGIC,
-    LSTM_CELL,
-    LSTM_WEIGHTS,
     LSTMS,
     NOT_HYBRID,
     POOLS,
@@ -35,6 +36,7 @@ from nnrun.support.targets.tables.common import (
     diagonal_lstm,
     grouped,
     missing,
+    mixes_types,
     per_channel_weights,
     quantized,
     scalar_data,
@@ -82,48 +84,40 @@ INPUT_TYPES = (
 )
 
 
-def _fixed(role: str, *slots: int) -> Check:
-    return constant(role, *slots, otherwise="unknown")
+def _fixed(noun: str, *roles: Role) -> Check:
+    return constant(noun, *roles, otherwise="unknown")
 
 
-def _mixed_types(layer: Subject) -> bool:
-    return layer.input(0).dtype != layer.input(1).dtype
-
+_LSTM_WEIGHTS = Role.WEIGHTS, Role.RECURRENT_WEIGHTS, Role.PEEPHOLES, Role.PROJECTION, Role.BIAS
 
 EVERY_BACKEND: Sequence[Row] = (
     (f"FULLY_CONNECTED BATCH_MATMUL {CONVOLUTIONS} LSTM", NOT_HYBRID, SAME_TYPE),
-    ("FULLY_CONNECTED BATCH_MATMUL", refuse(_mixed_types, "its two factors differ in type")),
-    (f"FULLY_CONNECTED {CONVOLUTIONS}", types("float32 float16 int32", 2, "bias")),
-    (f"FULLY_CONNECTED {CONVOLUTIONS}", types(WORDS, 1, "weights")),
-    ("FULLY_CONNECTED", refuse(lambda layer: layer.input(2).rank != 1, "its bias is not a vector")),
+    ("FULLY_CONNECTED BATCH_MATMUL", refuse(mixes_types, "its two factors differ in type")),
+    (f"FULLY_CONNECTED {CONVOLUTIONS}", types_of("bias", "float32 float16 int32", Role.BIAS)),
+    (f"FULLY_CONNECTED {CONVOLUTIONS}", types_of("weights", WORDS, Role.WEIGHTS)),
+    ("FULLY_CONNECTED", refuse(lambda layer: layer.bias.rank != 1, "its bias is not a vector")),
     ("FULLY_CONNECTED BATCH_MATMUL", doubt(per_channel_weights, "weights with a scale per channel are not documented")),
     (f"FULLY_CONNECTED {CONVOLUTIONS} {POOLS} CONCATENATION", activations(f"{RELU_FORMS} logistic tanh")),
     (LSTMS, refuse(basic_lstm, "it is the basic kernel, where the full one is taken")),
     (LSTMS, refuse(diagonal_lstm, "its recurrent weights are vectors, where matrices are taken")),
-    (LSTMS, _fixed("weights and biases", *range(1, 18)), activations("relu relu6 tanh logistic", "unknown")),
-    (
-        "LSTM",
-        refuse(
-            lambda layer: layer.input(0).dtype != layer.input(LSTM_WEIGHTS).dtype,
-            "its input and weights differ in type",
-        ),
-    ),
-    ("UNIDIRECTIONAL_SEQUENCE_LSTM", types("float32 int8", LSTM_WEIGHTS, "weights")),
-    ("UNIDIRECTIONAL_SEQUENCE_LSTM", when(takes("int8"), types("int16", LSTM_CELL, "cell state"))),
+    (LSTMS, _fixed("weights and biases", *_LSTM_WEIGHTS), activations("relu relu6 tanh logistic", "unknown")),
+    ("LSTM", refuse(mixes_types, "its input and weights differ in type")),
+    ("UNIDIRECTIONAL_SEQUENCE_LSTM", types_of("weights", "float32 int8", Role.WEIGHTS)),
+    ("UNIDIRECTIONAL_SEQUENCE_LSTM", when(takes("int8"), types_of("cell state", "int16", Role.CELL_STATE))),
     ("CONV_2D", doubt(grouped, "grouped convolution is not documented")),
     ("DEQUANTIZE", doubt(takes("float16"), "float16 weights are not documented for every backend")),
-    ("SPLIT", _fixed("axis", 0)),
-    ("FILL", types(f"{FLOATS} int32", OUTPUT), _fixed("shape and value", 0, 1)),
+    ("SPLIT", _fixed("axis", Role.AXES)),
+    ("FILL", output_types(f"{FLOATS} int32"), _fixed("shape and value", Role.SIZES, Role.FILL)),
     (
         "RESHAPE EXPAND_DIMS TRANSPOSE PAD PADV2 MIRROR_PAD SLICE STRIDED_SLICE SPLIT_V MEAN SUM REDUCE_MAX REDUCE_MIN "
         "REDUCE_PROD ARG_MAX ARG_MIN",
-        _fixed("axes, bounds or shape", 1, 2, 3),
+        _fixed("axes, bounds or shape", Role.AXES, Role.SIZES, Role.FILL),
     ),
     ("STRIDED_SLICE", doubt(adds_axes, "its masks for new axes and ellipses are not documented")),
     (
         "GATHER",
-        types("int32", 1, "indices"),
-        doubt(lambda layer: layer.option("batch_dims"), "batch axes are not documented"),
+        types_of("indices", "int32", Role.INDICES),
+        doubt(having(Gather, lambda gather: gather.batch_dims), "batch axes are not documented"),
     ),
     (
         "AVERAGE_POOL_3D BATCH_TO_SPACE_ND BROADCAST_TO CEIL CONV_3D DEPTH_TO_SPACE FLOOR_DIV GATHER_ND GELU "
@@ -136,7 +130,7 @@ ACCELERATED: Sequence[Row] = (
     ("FULLY_CONNECTED", when(quantized, activations(RELU_FORMS))),
     ("BATCH_MATMUL", equal_batches),
     ("UNIDIRECTIONAL_SEQUENCE_LSTM", NOT_HYBRID),
-    ("SPLIT", types(ANY, 1)),
+    ("SPLIT", types(ANY)),
     ("RELU RELU6 RELU_N1_TO_1 ELU HARD_SWISH", doubt(takes("int16"), "int16 is not documented for each activation")),
 )
 ALWAYS = (
@@ -147,12 +141,12 @@ ALWAYS = (
 )
 
 
-def _table(column: int, rows: Sequence[Row], *more: Check) -> Table:
+def _table(column: int, rows: Sequence[Row], *more: Check) -> RuleTable:
     input_types = [(names, types(columns[column])) for names, *columns in INPUT_TYPES]
     operators = by_operator(*input_types, *rows, *EVERY_BACKEND)
-    return Table(SOURCE, operators, missing("Arm NN's delegate does not have the operator"), (*ALWAYS, *more))
+    return RuleTable(SOURCE, operators, missing("Arm NN's delegate does not have the operator"), (*ALWAYS, *more))
 
 
-REFERENCE = _table(0, [("SPLIT", types(WORDS, 1))])
+REFERENCE = _table(0, [("SPLIT", types(WORDS))])
 NEON = _table(1, ACCELERATED, rank(4, "unknown"))
 CL = _table(2, ACCELERATED, rank(4, "unknown"))

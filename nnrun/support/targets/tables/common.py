@@ -4,7 +4,10 @@ import itertools
 import math
 from collections.abc import Mapping
 
-from nnrun.support.targets.rules import Check, Condition, always, differ_in_scale, per_channel, refuse
+from nnrun.expr.activations import Activation
+from nnrun.formats.roles import Role
+from nnrun.ops.views import StridedSlice
+from nnrun.support.targets.rules import Check, Predicate, always, differ_in_scale, refuse, types_of
 from nnrun.support.targets.subject import Subject, type_name
 from nnrun.support.verdicts import LayerVerdict
 
@@ -22,11 +25,6 @@ LOGIC = "LOGICAL_AND LOGICAL_OR LOGICAL_NOT"
 REDUCTIONS = "MEAN SUM REDUCE_MAX REDUCE_MIN REDUCE_PROD REDUCE_ANY REDUCE_ALL"
 RELU_FORMS = "none relu relu_n1_to_1 relu6"
 
-# An LSTM's slots. All but the last are NNAPI's as well as TFLite's.
-LSTM_INPUT_GATE, LSTM_WEIGHTS, LSTM_RECURRENT_WEIGHTS, LSTM_PEEPHOLE, LSTM_PROJECTION, LSTM_CELL = 1, 2, 6, 10, 16, 19
-LSTM_STATE = (18, 19)
-LSTM_NORM = 21
-
 # The scale and the zero point that kernels assume of an output, by its type.
 Scales = Mapping[str, tuple[float, int]]
 PROBABILITIES: Scales = {"int8": (2**-8, -128), "uint8": (2**-8, 0), "int16": (2**-15, 0)}
@@ -35,25 +33,25 @@ LOGARITHMS: Scales = {"int8": (2**-4, 127), "uint8": (2**-4, 255)}
 FULL_INT16: Scales = {"int16": (2**-16, -(2**15))}
 
 
-def takes(*names: str) -> Condition:
-    return lambda layer: type_name(layer.input(0)) in names
+def takes(*names: str) -> Predicate:
+    return lambda layer: type_name(layer.data) in names
 
 
-def plain(*names: str) -> Condition:
+def plain(*names: str) -> Predicate:
     """Integers of these types that have no scale."""
-    return lambda layer: type_name(layer.input(0)) in names and not layer.input(0).quantization
+    return lambda layer: type_name(layer.data) in names and not layer.data.quantization
 
 
 def int4_weights(layer: Subject) -> bool:
-    return type_name(layer.input(1)) == "int4"
+    return type_name(layer.weights) == "int4"
 
 
 def activated(layer: Subject) -> bool:
-    return layer.activation != "none"
+    return layer.activation is not Activation.NONE
 
 
 def axes_apart(layer: Subject) -> bool:
-    x, axes = layer.input(0), layer.input(1).data
+    x, axes = layer.data, layer.first(Role.AXES).data
     ordered = sorted(axis % max(x.rank, 1) for axis in axes.ravel().tolist()) if axes is not None else []
     return any(later - axis > 1 for axis, later in itertools.pairwise(ordered))
 
@@ -65,24 +63,28 @@ def too_fine_to_compare(layer: Subject) -> bool:
 
 def overflows_int16_table(layer: Subject) -> bool:
     """LOGISTIC and TANH multiply a stored value by 3 * 4096 * scale, in 32 bits."""
-    return type_name(layer.input(0)) == "int16" and layer.input(0).scale * 3 * 4096 > 2**16
+    return type_name(layer.data) == "int16" and layer.data.scale * 3 * 4096 > 2**16
 
 
 def hybrid(layer: Subject) -> bool:
-    weights = layer.input(LSTM_WEIGHTS if layer.name.endswith("LSTM") else 1)
-    return layer.input(0).dtype.kind == "f" and weights.dtype.kind in "iu" and weights.dtype.itemsize == 1
+    weights = layer.weights
+    return layer.data.dtype.kind == "f" and weights.dtype.kind in "iu" and weights.dtype.itemsize == 1
 
 
 def quantized(layer: Subject) -> bool:
-    return layer.input(0).is_quantized
+    return layer.data.is_quantized
 
 
 def per_channel_weights(layer: Subject) -> bool:
-    return per_channel(layer.input(1))
+    return layer.weights.is_per_channel
+
+
+def mixes_types(layer: Subject) -> bool:
+    return layer.data.dtype != layer.weights.dtype
 
 
 def changes_type(layer: Subject) -> bool:
-    return layer.output.dtype != layer.input(0).dtype
+    return layer.output.dtype != layer.data.dtype
 
 
 def rescales(layer: Subject) -> bool:
@@ -94,23 +96,24 @@ def broadcasts(layer: Subject) -> bool:
 
 
 def grouped(layer: Subject) -> bool:
-    return layer.input(0).shape[-1:] != layer.input(1).shape[-1:]
+    return layer.data.shape[-1:] != layer.weights.shape[-1:]
 
 
 def basic_lstm(layer: Subject) -> bool:
-    return len(layer.inputs) == 5
+    return layer.name == "LSTM" and not layer.listed(Role.RECURRENT_WEIGHTS)
 
 
 def diagonal_lstm(layer: Subject) -> bool:
-    return bool(weights := layer.input(LSTM_RECURRENT_WEIGHTS)) and weights.rank == 1
+    return bool(weights := layer.first(Role.RECURRENT_WEIGHTS)) and weights.rank == 1
 
 
 def state_is_no_variable(layer: Subject) -> bool:
-    return not all(stored.variable for stored in layer.stored[LSTM_STATE[0] : LSTM_STATE[1] + 1])
+    state = [x.stored for x in layer.arguments if x.role in (Role.HIDDEN_STATE, Role.CELL_STATE)]
+    return not basic_lstm(layer) and not all(stored.variable for stored in state)
 
 
 def sparse(layer: Subject) -> bool:
-    return any(stored.sparsity for stored in layer.stored)
+    return any(x.stored.sparsity for x in layer.arguments)
 
 
 def shape_varies(layer: Subject) -> bool:
@@ -118,22 +121,24 @@ def shape_varies(layer: Subject) -> bool:
 
 
 def scalar_data(layer: Subject) -> bool:
-    return any(x and not x.rank for x in (layer.input(layer.name == "SPLIT"), layer.output))
+    return any(x and not x.rank for x in (layer.first(Role.CONDITION, Role.DATA), layer.output))
 
 
 def adds_axes(layer: Subject) -> bool:
     """Whether a STRIDED_SLICE uses the options that came after its first versions."""
-    return any(map(layer.option, ("new_axis", "ellipsis", "end_is_length")))
+    cut = layer.operator(StridedSlice)
+    return cut is not None and bool(cut.new_axis or cut.ellipsis or cut.end_is_length)
 
 
 def widens_float16_weights(layer: Subject) -> bool:
-    return layer.name == "DEQUANTIZE" and type_name(layer.input(0)) == "float16" and layer.input(0).data is not None
+    return layer.name == "DEQUANTIZE" and type_name(layer.data) == "float16" and layer.data.data is not None
 
 
 NOT_HYBRID = refuse(hybrid, "it is hybrid, with float input and quantised weights", NO_HYBRID)
 SAME_TYPE = refuse(changes_type, "its output is not of its input's type")
 SAME_SCALE = refuse(rescales, "its operands differ in scale or zero point")
 NOT_INT4 = refuse(int4_weights, "it has int4 weights")
+INT32_POSITIONS = types_of("indices, axes or sizes", "int32", Role.INDICES, Role.AXES, Role.SIZES)
 NEEDS_SCALE = "its integers have no scale, and the kernel needs one"
 ADJACENT_AXES = refuse(axes_apart, "it reverses axes that are not adjacent")
 COMPARABLE = refuse(too_fine_to_compare, "its scale is under 1/256, so values that differ compare as equal")

@@ -6,18 +6,19 @@ nnrun's own checks follow LiteRT's kernels, so these rules hold only what LiteRT
 
 import math
 
+from nnrun.formats.roles import Role
 from nnrun.formats.tflite.versions import VERSIONS
-from nnrun.ops.recurrent import Layout
+from nnrun.ops.lstm import Lstm
+from nnrun.ops.recurrent import SequenceLayout
 from nnrun.support.targets.rules import (
-    OUTPUT,
     Check,
-    Table,
+    RuleTable,
     activations,
     always,
     by_operator,
     constant,
     doubt,
-    per_channel,
+    output_types,
     rank,
     refuse,
     types,
@@ -30,10 +31,9 @@ from nnrun.support.targets.tables.common import (
     COMPARABLE,
     COMPARISONS,
     CONVOLUTIONS,
+    INT32_POSITIONS,
     LOGARITHMS,
     LOGIC,
-    LSTM_PEEPHOLE,
-    LSTM_PROJECTION,
     LSTMS,
     NEEDS_SCALE,
     NOT_INT4,
@@ -74,43 +74,39 @@ RESCALES = "its operands differ in scale or zero point, which XNNPACK refuses an
 UNSCALED = refuse(quantized, "it is quantised, and the kernel works on the stored integers or not at all")
 
 
-def _types(names: str, slot: int = 0) -> Check:
+def _types(names: str) -> Check:
     """Every operator has been tried in the types of ANY. Whether it takes another can depend on XNNPACK."""
-    tried, untried = types(names, slot), types(names, slot, otherwise="unknown")
-
-    def check(layer: Subject) -> LayerVerdict | None:
-        x = layer.output if slot == OUTPUT else layer.input(slot)
-        return (tried if type_name(x) in ANY.split() else untried)(layer)
-
-    return check
+    tried = when(lambda layer: type_name(layer.data) in ANY.split(), types(names))
+    untried = types(names, otherwise="unknown")
+    return lambda layer: tried(layer) or untried(layer)
 
 
-def _int32(*slots: int) -> tuple[Check, ...]:
-    return tuple(types("int32", slot, "indices, axes or sizes") for slot in slots)
+def _output_types(names: str) -> Check:
+    tried = when(lambda layer: type_name(layer.output) in ANY.split(), output_types(names))
+    untried = output_types(names, otherwise="unknown")
+    return lambda layer: tried(layer) or untried(layer)
 
 
 def _lacks_bias(layer: Subject) -> bool:
     """Only the int16 depthwise kernel does without, and only if the file does not list it."""
-    return not layer.input(2) and (layer.name, type_name(layer.input(0)), len(layer.inputs)) != (
-        "DEPTHWISE_CONV_2D",
-        "int16",
-        2,
-    )
+    may_lack = layer.name == "DEPTHWISE_CONV_2D" and type_name(layer.data) == "int16" and not layer.listed(Role.BIAS)
+    return not layer.bias and not may_lack
 
 
 def _narrow_peepholes(layer: Subject) -> bool:
-    projection = layer.input(LSTM_PROJECTION)
+    projection = layer.first(Role.PROJECTION)
     narrows = projection.rank == 2 and projection.shape[0] < projection.shape[1]
-    return quantized(layer) and bool(layer.input(LSTM_PEEPHOLE)) and narrows
+    return quantized(layer) and bool(layer.first(Role.PEEPHOLES)) and narrows
 
 
 def _merges_batch_major(layer: Subject) -> bool:
-    is_batch_major = layer.option("layout") is Layout.BATCH_MAJOR
-    return is_batch_major and len(layer.outputs) == 1 and layer.input(0).shape[:1] > (1,)
+    lstm = layer.operator(Lstm)
+    is_batch_major = lstm is not None and lstm.layout is SequenceLayout.BATCH_MAJOR
+    return is_batch_major and len(layer.outputs) == 1 and layer.data.shape[:1] > (1,)
 
 
 def _softmax_output(layer: Subject) -> LayerVerdict | None:
-    x, out = type_name(layer.input(0)), type_name(layer.output)
+    x, out = type_name(layer.data), type_name(layer.output)
     if out != x:
         return None if out == "int16" else SAME_TYPE(layer)
     if x == "uint8":  # Its kernel reads the output's scale, but not its zero point.
@@ -120,15 +116,15 @@ def _softmax_output(layer: Subject) -> LayerVerdict | None:
 
 def _scales_on_missing_axis(layer: Subject) -> bool:
     return any(
-        per_channel(x) and stored.quantization and not 0 <= stored.quantization.axis < x.rank
-        for x, stored in zip(layer.inputs, layer.stored, strict=True)
+        x.is_per_channel and stored.quantization and not 0 <= stored.quantization.axis < x.rank
+        for _, x, stored in layer.arguments
     )
 
 
 def _int16_by_shifts(layer: Subject) -> bool:
     return (
         quantized(layer)
-        and layer.input(0).dtype == "int16"
+        and layer.data.dtype == "int16"
         and all(math.log2(x.scale).is_integer() for x in layer.operands)
     )
 
@@ -145,7 +141,7 @@ _KERNELS = by_operator(
     # Types.
     (f"FULLY_CONNECTED {CONVOLUTIONS} {POOLS} QUANTIZE RESIZE_BILINEAR", _types(QUANTIZED)),
     ("SOFTMAX LOGISTIC TANH RELU RELU6 LEAKY_RELU GELU", _types(QUANTIZED)),
-    ("TRANSPOSE_CONV", _types(QUANTIZED, 2)),
+    ("TRANSPOSE_CONV", _types(QUANTIZED)),
     ("BATCH_MATMUL EXP LOG RSQRT SQRT", _types("float32 int8 int16")),
     ("L2_NORMALIZATION LOG_SOFTMAX PRELU RELU_0_TO_1 RELU_N1_TO_1 HARD_SWISH LSTM", _types(BYTES)),
     ("ELU", _types("float32 int8")),
@@ -156,7 +152,7 @@ _KERNELS = by_operator(
     ("L2_POOL_2D LOCAL_RESPONSE_NORMALIZATION", _types("float32")),
     ("ADD SUB MUL MAXIMUM MINIMUM MEAN SUM REDUCE_MAX REDUCE_MIN REDUCE_PROD", _types(NUMBERS)),
     (f"{ORDERINGS} PACK SPLIT_V TOPK_V2 UNIQUE MATRIX_DIAG MATRIX_SET_DIAG BITCAST", _types(NUMBERS)),
-    ("SPLIT", _types(NUMBERS, 1)),
+    ("SPLIT", _types(NUMBERS)),
     ("DIV RESIZE_NEAREST_NEIGHBOR", _types(f"{QUANTIZED} int32")),
     ("ABS FLOOR_DIV", _types("float32 int8 int16 int32")),
     ("NEG FLOOR_MOD", _types("float32 int8 int16 int32 int64")),
@@ -167,26 +163,24 @@ _KERNELS = by_operator(
     ("BITWISE_XOR RIGHT_SHIFT", _types("int8 uint8 int16 int32")),
     ("ARG_MAX ARG_MIN", _types(f"{BYTES} int32 bool")),
     ("DEPTH_TO_SPACE SPACE_TO_DEPTH", _types(f"{BYTES} int32 int64")),
-    ("SPARSE_TO_DENSE", _types(f"{BYTES} int32 int64", OUTPUT)),
-    ("ONE_HOT SCATTER_ND", _types(f"{BYTES} int32 int64 bool", OUTPUT)),
+    ("SPARSE_TO_DENSE", _output_types(f"{BYTES} int32 int64")),
+    ("ONE_HOT SCATTER_ND", _output_types(f"{BYTES} int32 int64 bool")),
     ("WHERE", _types(f"{BYTES} int32 int64 bool")),
     ("REVERSE_SEQUENCE", _types("float32 uint8 int16 int32 int64")),
     ("UNPACK", _types(f"{QUANTIZED} int32 bool")),
     ("RESHAPE SQUEEZE EXPAND_DIMS SHAPE RANK CAST", _types(f"{ANY} float16")),
     ("EQUAL NOT_EQUAL CONCATENATION GATHER GATHER_ND SLICE STRIDED_SLICE TRANSPOSE REVERSE_V2 TILE", _types(ANY)),
     ("PAD PADV2 MIRROR_PAD BROADCAST_TO BATCH_TO_SPACE_ND SPACE_TO_BATCH_ND DYNAMIC_UPDATE_SLICE", _types(ANY)),
-    ("SELECT SELECT_V2 FILL EMBEDDING_LOOKUP", _types(ANY, OUTPUT)),
+    ("SELECT SELECT_V2 FILL EMBEDDING_LOOKUP", _output_types(ANY)),
     (f"{LOGIC} REDUCE_ANY REDUCE_ALL", _types("bool")),
     ("DEQUANTIZE", _types("float16 int8 uint8 int16")),
     ("DENSIFY", _types("float32 float16 int8"), refuse(lambda layer: not sparse(layer), "its input is not sparse")),
     ("COMPLEX_ABS REAL IMAG", _types("complex64")),
     ("WHILE IF CALL_ONCE VAR_HANDLE READ_VARIABLE ASSIGN_VARIABLE",),
     # Indices.
-    (f"{REDUCTIONS} CUMSUM RESHAPE REVERSE_V2 TRANSPOSE TOPK_V2 RFFT2D SEGMENT_SUM", *_int32(1)),
-    ("RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR", *_int32(1)),
-    (f"STRIDED_SLICE BATCH_TO_SPACE_ND SPACE_TO_BATCH_ND {UNSORTED_SEGMENTS}", *_int32(1, 2)),
-    ("TRANSPOSE_CONV EMBEDDING_LOOKUP", *_int32(0)),
-    ("SCATTER_ND", *_int32(0, 2)),
+    (f"{REDUCTIONS} CUMSUM RESHAPE REVERSE_V2 TRANSPOSE TOPK_V2 RFFT2D SEGMENT_SUM", INT32_POSITIONS),
+    ("RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR TRANSPOSE_CONV EMBEDDING_LOOKUP SCATTER_ND", INT32_POSITIONS),
+    (f"STRIDED_SLICE BATCH_TO_SPACE_ND SPACE_TO_BATCH_ND {UNSORTED_SEGMENTS}", INT32_POSITIONS),
     ("REVERSE_V2", ADJACENT_AXES),
     # Scales.
     (f"ADD MUL {COMPARISONS} SQUARED_DIFFERENCE ABS", refuse(plain("int8", "uint8"), NEEDS_SCALE)),
@@ -215,10 +209,10 @@ _KERNELS = by_operator(
     ("L2_NORMALIZATION", output_scale(UNIT_RANGE)),
     ("LOG_SOFTMAX", output_scale(LOGARITHMS)),
     ("SOFTMAX", _softmax_output),
-    ("QUANTIZE", when(takes("int16"), types("int8 int16 int32", OUTPUT))),
+    ("QUANTIZE", when(takes("int16"), output_types("int8 int16 int32"))),
     (
         "DEQUANTIZE",
-        when(takes("int16"), refuse(lambda layer: per_channel(layer.input(0)), "it has a scale per channel")),
+        when(takes("int16"), refuse(lambda layer: layer.data.is_per_channel, "it has a scale per channel")),
     ),
     # Layers.
     (f"ADD SUB MUL DIV {CONVOLUTIONS} TRANSPOSE_CONV {POOLS} L2_POOL_2D", activations(RELU_FORMS)),
@@ -226,14 +220,14 @@ _KERNELS = by_operator(
         "FULLY_CONNECTED",
         when(lambda layer: not hybrid(layer), activations(RELU_FORMS)),
         when(takes("int8", "int16"), SAME_TYPE),
-        when(takes("uint8"), types("uint8 int16", OUTPUT)),
+        when(takes("uint8"), output_types("uint8 int16")),
     ),
     (f"FULLY_CONNECTED {CONVOLUTIONS}", when(takes("uint8"), NOT_INT4)),
     ("BATCH_MATMUL TRANSPOSE_CONV", NOT_INT4),
     (
         "BATCH_MATMUL",
         when(quantized, refuse(per_channel_weights, "its right operand has a scale per channel, where one is read")),
-        when(hybrid, constant("weights", 1)),
+        when(hybrid, constant("weights", Role.WEIGHTS)),
         rank(5),
     ),
     (CONVOLUTIONS, refuse(_lacks_bias, "it has no bias", "give each convolution a bias, if only of zeros")),
@@ -267,7 +261,7 @@ _KERNELS = by_operator(
     ("DIV MAXIMUM MINIMUM SELECT_V2", when(broadcasts, rank(5, "unknown"))),
 )
 
-TABLE = Table(
+TABLE = RuleTable(
     "LiteRT: google-ai-edge/LiteRT f6745779, tflite/core/kernels/register.cc, tflite/kernels and "
     "tflite/converter/tools/versioning/runtime_version.cc",
     {name: (versions(max(known), min(known)), *_KERNELS.get(name, [UNREAD])) for name, known in VERSIONS.items()}

@@ -1,27 +1,30 @@
-"""What NNAPI accepts, by NNAPI's names and operand order.
+"""What NNAPI accepts, by NNAPI's names.
 
 Feature levels 1 to 5 are API levels 27 to 31. Levels 6 and 7 have no API level of their own: they count from 33,
 whose source has them.
 """
 
 import dataclasses
+import math
 
+from nnrun.formats.roles import Role
+from nnrun.ops.convolution import Convolution
 from nnrun.support.targets.rules import (
-    OUTPUT,
     Check,
-    Condition,
-    Table,
+    RuleTable,
     activations,
     always,
     before,
     by_operator,
     doubt,
     equal_batches,
-    per_channel,
+    having,
+    output_types,
     rank,
     refuse,
     since,
     types,
+    types_of,
     when,
 )
 from nnrun.support.targets.subject import Subject
@@ -38,6 +41,7 @@ from nnrun.support.targets.tables.common import (
     SAME_TYPE,
     diagonal_lstm,
     grouped,
+    mixes_types,
     per_channel_weights,
     quantized,
     rescales,
@@ -52,22 +56,14 @@ RECURRENT_ACTIVATIONS = activations("none relu relu6 tanh logistic")
 
 
 def _scales_up(layer: Subject) -> bool:
-    return quantized(layer) and layer.output.scale <= layer.input(0).scale * layer.input(1).scale
+    return quantized(layer) and layer.output.scale <= math.prod(x.scale for x in layer.listed(Role.DATA, Role.WEIGHTS))
 
 
 def _odd_bias(layer: Subject) -> bool:
-    bias, product = layer.input(2), layer.input(0).scale * layer.input(1).scale
+    bias, product = layer.bias, layer.data.scale * layer.weights.scale
     if not bias or not quantized(layer) or per_channel_weights(layer):
         return False
     return bool(bias.zero_point) or abs(bias.scale - product) > 1e-6 * product
-
-
-def _dilated(layer: Subject) -> bool:
-    return (windows := layer.option("windows")) is not None and tuple(windows.dilation) != (1, 1)
-
-
-def _inputs_beyond(count: int) -> Condition:
-    return lambda layer: len(layer.inputs) > count
 
 
 def _output_scale(scale: float) -> Check:
@@ -75,7 +71,7 @@ def _output_scale(scale: float) -> Check:
     return refuse(lambda layer: layer.output.is_quantized and layer.output.scale != scale, reason)
 
 
-TABLE = Table(
+TABLE = RuleTable(
     "NNAPI of Android 13: LineageOS/android_packages_modules_NeuralNetworks 99d8a8b1, common/types/operations/src",
     by_operator(
         (
@@ -83,13 +79,13 @@ TABLE = Table(
             types(NUMBERS),
             NOT_HYBRID,
             refuse(per_channel_weights, "its weights have a scale per channel, where one is taken", PER_TENSOR),
-            refuse(lambda layer: layer.input(0).dtype != layer.input(1).dtype, "its input and weights differ in type"),
+            refuse(mixes_types, "its input and weights differ in type"),
             SAME_TYPE,
-            types("float32 float16 int32", 2, "bias"),
-            refuse(lambda layer: layer.input(2).rank != 1, "its bias is not a vector"),
+            types_of("bias", "float32 float16 int32", Role.BIAS),
+            refuse(lambda layer: layer.bias.rank != 1, "its bias is not a vector"),
             refuse(_odd_bias, "its bias does not have zero point 0 and the product of the input's and weights' scales"),
-            refuse(lambda layer: layer.input(0).rank < 2, "its input has fewer than 2 axes"),
-            before(29, refuse(lambda layer: not layer.input(0).size, "its batch is empty")),
+            refuse(lambda layer: layer.data.rank < 2, "its input has fewer than 2 axes"),
+            before(29, refuse(lambda layer: not layer.data.size, "its batch is empty")),
             FUSED,
         ),
         (
@@ -117,7 +113,12 @@ TABLE = Table(
         ),
         (CONVOLUTIONS, types(NUMBERS), NOT_HYBRID, FUSED),
         (CONVOLUTIONS, before(29, refuse(per_channel_weights, "its weights have a scale per channel"))),
-        (CONVOLUTIONS, before(29, refuse(_dilated, "it is dilated"))),
+        (
+            CONVOLUTIONS,
+            before(
+                29, refuse(having(Convolution, lambda operator: operator.windows.dilation != (1, 1)), "it is dilated")
+            ),
+        ),
         ("CONV_2D", when(grouped, since(29))),
         (POOLS, types(NUMBERS), FUSED),
         ("L2_POOL_2D", types(FLOATS), FUSED),
@@ -126,12 +127,12 @@ TABLE = Table(
         ("LOGISTIC SOFTMAX", _output_scale(1 / 256)),
         (
             "SOFTMAX",
-            before(29, refuse(lambda layer: layer.input(0).rank in (1, 3), "its input has neither 2 nor 4 axes")),
+            before(29, refuse(lambda layer: layer.data.rank in (1, 3), "its input has neither 2 nor 4 axes")),
         ),
         ("CONCATENATION", before(29, SAME_SCALE)),
         ("RESHAPE", types(f"{NUMBERS} int32@33")),
         ("MEAN PAD SQUEEZE STRIDED_SLICE TRANSPOSE", since(28), types(NUMBERS)),
-        ("PAD", before(29, refuse(lambda layer: layer.input(0).zero_point, "its zero point is not 0"))),
+        ("PAD", before(29, refuse(lambda layer: layer.data.zero_point, "its zero point is not 0"))),
         ("MEAN", doubt(rescales, "its output has another scale than its input, which drivers need not take")),
         ("FLOOR", types(FLOATS)),
         ("EXP LOG SIN SQRT POW LOG_SOFTMAX REDUCE_SUM REDUCE_PROD", since(29), types(FLOATS)),
@@ -140,19 +141,19 @@ TABLE = Table(
         ("NEG", since(29), types(f"{FLOATS} int32")),
         ("PRELU PAD_V2 REDUCE_MAX REDUCE_MIN", since(29), types(NUMBERS)),
         ("ARGMAX ARGMIN EXPAND_DIMS GATHER MAXIMUM MINIMUM SLICE SPLIT TILE", since(29), types(f"{NUMBERS} int32")),
-        ("SELECT", since(29), types(f"{NUMBERS} int32", 1, "values")),
+        ("SELECT", since(29), types_of("values", f"{NUMBERS} int32", Role.DATA)),
         (COMPARISONS, since(29), types(f"{NUMBERS} int32 bool")),
         (f"{LOGIC} REDUCE_ANY REDUCE_ALL", since(29), types("bool")),
         (
             "CAST",
             since(29),
             types(f"{FLOATS} int32 uint8", otherwise="unknown"),
-            types(f"{FLOATS} int32 uint8", OUTPUT, otherwise="unknown"),
+            output_types(f"{FLOATS} int32 uint8", otherwise="unknown"),
         ),
-        ("QUANTIZE", since(29), types(FLOATS), types("uint8 int8@30", OUTPUT)),
-        ("DEQUANTIZE", types("uint8 int8@29"), types(FLOATS, OUTPUT)),
+        ("QUANTIZE", since(29), types(FLOATS), output_types("uint8 int8@30")),
+        ("DEQUANTIZE", types("uint8 int8@29"), output_types(FLOATS)),
         ("ELU", since(30), types(FLOATS)),
-        ("FILL", since(30), types(f"{FLOATS} int32", OUTPUT)),
+        ("FILL", since(30), output_types(f"{FLOATS} int32")),
         ("PACK MIRROR_PAD REVERSE", since(33), types(f"{NUMBERS} int32")),
         (
             "ADD SUB MUL DIV FULLY_CONNECTED BATCH_MATMUL RELU RELU1 RELU6 LOGISTIC TANH SOFTMAX CONCATENATION RESHAPE "
@@ -166,8 +167,8 @@ TABLE = Table(
 
 # A model file can also use the operands that later levels added, and the delegate does not.
 _LATER_FORMS = by_operator(
-    ("LSTM", before(29, refuse(_inputs_beyond(23), "it has the inputs for layer norm"))),
-    ("SOFTMAX", before(29, refuse(_inputs_beyond(2), "it has an input for the axis"))),
+    ("LSTM", before(29, refuse(lambda layer: layer.listed(Role.NORMS), "it has the inputs for layer norm"))),
+    ("SOFTMAX", before(29, refuse(lambda layer: layer.listed(Role.AXES), "it has an input for the axis"))),
     (
         f"{CONVOLUTIONS} {POOLS} L2_POOL_2D",
         before(29, refuse(lambda layer: any(x.dtype == bool for x in layer.inputs), "it has an input for the layout")),
@@ -180,8 +181,8 @@ _LATER_FORMS = by_operator(
         "BIDIRECTIONAL_SEQUENCE_LSTM BIDIRECTIONAL_SEQUENCE_RNN",
         before(30, refuse(lambda layer: len(layer.outputs) > 2, "it has outputs for its state")),
     ),
-    ("BATCH_MATMUL", refuse(lambda layer: len(layer.inputs) != 4, "it lacks the two adjoint flags")),
-    ("FULLY_CONNECTED", refuse(lambda layer: not layer.input(2), "it has no bias")),
+    ("BATCH_MATMUL", refuse(lambda layer: not layer.listed(Role.OTHER), "it lacks the two adjoint flags")),
+    ("FULLY_CONNECTED", refuse(lambda layer: not layer.bias, "it has no bias")),
     (
         "DEQUANTIZE",
         before(
@@ -189,7 +190,7 @@ _LATER_FORMS = by_operator(
             when(
                 takes("int8"),
                 doubt(
-                    lambda layer: not per_channel(layer.input(0)),
+                    lambda layer: not layer.data.is_per_channel,
                     "its int8 input is taken only if its type is the symmetric one",
                 ),
             ),

@@ -1,17 +1,19 @@
 """What TensorFlow Lite Micro's reference kernels run. It ignores operator versions, and never resizes a tensor."""
 
+from nnrun.formats.roles import Role
+from nnrun.ops.convolution import Depthwise
 from nnrun.support.targets.rules import (
-    OUTPUT,
-    Table,
+    RuleTable,
     activations,
     always,
     by_operator,
     constant,
     doubt,
-    per_channel,
+    output_types,
     rank,
     refuse,
     types,
+    types_of,
     when,
 )
 from nnrun.support.targets.subject import Subject, type_name
@@ -22,12 +24,9 @@ from nnrun.support.targets.tables.common import (
     CONVOLUTIONS,
     FIX_BATCH,
     FULL_INT16,
+    INT32_POSITIONS,
     LOGARITHMS,
     LOGIC,
-    LSTM_INPUT_GATE,
-    LSTM_NORM,
-    LSTM_PEEPHOLE,
-    LSTM_PROJECTION,
     NEEDS_SCALE,
     NO_HYBRID,
     NOT_HYBRID,
@@ -48,6 +47,7 @@ from nnrun.support.targets.tables.common import (
     hybrid,
     int4_weights,
     missing,
+    mixes_types,
     output_scale,
     overflows_int16_table,
     per_channel_weights,
@@ -71,47 +71,49 @@ REQUANTIZATIONS = {
 
 
 def _lacks_requantization(layer: Subject) -> bool:
-    return type_name(layer.output) not in REQUANTIZATIONS.get(type_name(layer.input(0)), ())
+    return type_name(layer.output) not in REQUANTIZATIONS.get(type_name(layer.data), ())
 
 
 def _has_optional_parts(layer: Subject) -> bool:
-    return not layer.input(LSTM_INPUT_GATE) or any(map(layer.input, (LSTM_PEEPHOLE, LSTM_PROJECTION, LSTM_NORM)))
+    return not all(layer.listed(Role.WEIGHTS)) or any(layer.listed(Role.PEEPHOLES, Role.PROJECTION, Role.NORMS))
 
 
 def _negative_axis(layer: Subject) -> bool:
-    return (axes := layer.input(1).data) is not None and axes.dtype.kind == "i" and bool((axes < 0).any())
+    return (axes := layer.first(Role.AXES).data) is not None and axes.dtype.kind == "i" and bool((axes < 0).any())
 
 
 def _misstates_multiplier(layer: Subject) -> bool:
-    stated, (x, weights) = layer.option("stated_multiplier"), map(layer.input, (0, 1))
-    return stated is not None and x.rank == weights.rank == 4 and stated * x.shape[3] != weights.shape[3]
+    depthwise = layer.operator(Depthwise)
+    if depthwise is None or depthwise.stated_multiplier is None or not layer.data.rank == layer.weights.rank == 4:
+        return False
+    return depthwise.stated_multiplier * layer.data.shape[3] != layer.weights.shape[3]
 
 
 def _int4_per_channel(layer: Subject) -> bool:
     return int4_weights(layer) and per_channel_weights(layer)
 
 
-TABLE = Table(
+TABLE = RuleTable(
     "TensorFlow Lite Micro: tensorflow/tflite-micro 90b983c2, tensorflow/lite/micro",
     by_operator(
         (f"FULLY_CONNECTED BATCH_MATMUL {CONVOLUTIONS}", NOT_HYBRID, types(QUANTIZED), SAME_TYPE),
-        (f"FULLY_CONNECTED {CONVOLUTIONS}", when(takes("int8"), types("int8 int4", 1, "weights"))),
-        (f"FULLY_CONNECTED {CONVOLUTIONS}", when(takes("int16"), types("int8", 1, "weights"))),
+        (f"FULLY_CONNECTED {CONVOLUTIONS}", when(takes("int8"), types_of("weights", "int8 int4", Role.WEIGHTS))),
+        (f"FULLY_CONNECTED {CONVOLUTIONS}", when(takes("int16"), types_of("weights", "int8", Role.WEIGHTS))),
         (f"FULLY_CONNECTED {CONVOLUTIONS} TRANSPOSE_CONV ADD SUB MUL DIV {POOLS} L2_POOL_2D", activations(RELU_FORMS)),
         ("BATCH_MATMUL TRANSPOSE_CONV", NOT_INT4),
         (
             "DEPTHWISE_CONV_2D",
-            refuse(lambda layer: len(layer.inputs) > 2 and not layer.input(2), "its bias is listed, but absent"),
+            refuse(lambda layer: layer.listed(Role.BIAS) and not layer.bias, "its bias is listed, but absent"),
             refuse(_misstates_multiplier, "its depth multiplier does not match its channels"),
         ),
         (
             "FULLY_CONNECTED",
             refuse(_int4_per_channel, "its int4 weights have a scale per channel"),
-            refuse(lambda layer: layer.input(1).zero_point, "its weights have a zero point other than 0"),
+            refuse(lambda layer: layer.weights.zero_point, "its weights have a zero point other than 0"),
         ),
         (
             "BATCH_MATMUL",
-            refuse(lambda layer: layer.input(0).dtype != layer.input(1).dtype, "its two factors differ in type"),
+            refuse(mixes_types, "its two factors differ in type"),
             refuse(per_channel_weights, "its right operand has a scale per channel, where one is read"),
             rank(5),
         ),
@@ -119,7 +121,7 @@ TABLE = Table(
             "UNIDIRECTIONAL_SEQUENCE_LSTM",
             refuse(hybrid, "it is hybrid: it loads, but reads its 8-bit weights as floats", NO_HYBRID),
             types(QUANTIZED),
-            refuse(lambda layer: len(layer.inputs) != 24, "it does not have 24 inputs"),
+            refuse(lambda layer: not layer.listed(Role.NORMS), "it does not list the inputs for layer norm"),
             refuse(_has_optional_parts, "it has CIFG, peepholes, a projection or layer norm"),
             refuse(diagonal_lstm, "its recurrent weights are vectors, where matrices are taken"),
             activations("tanh logistic"),
@@ -128,8 +130,8 @@ TABLE = Table(
         ),
         (
             "TRANSPOSE_CONV",
-            types(QUANTIZED, 2),
-            refuse(lambda layer: layer.input(2).dtype.kind != layer.input(1).dtype.kind, "it is hybrid", NO_HYBRID),
+            types(QUANTIZED),
+            refuse(lambda layer: layer.data.dtype.kind != layer.weights.dtype.kind, "it is hybrid", NO_HYBRID),
         ),
         ("ADD SUB MUL SQUARED_DIFFERENCE SPLIT_V UNPACK PAD PADV2", types(NUMBERS)),
         ("DIV", types("float32 int8 int32")),
@@ -150,7 +152,7 @@ TABLE = Table(
         (
             "CAST",
             types(f"{NUMBERS} uint32 bool"),
-            types(f"{NUMBERS} uint32 bool", OUTPUT),
+            output_types(f"{NUMBERS} uint32 bool"),
         ),
         ("QUANTIZE", refuse(_lacks_requantization, "there is no conversion between its two types")),
         ("DEQUANTIZE", refuse(takes("float16"), "it widens float16 weights", NO_HYBRID), types("int8 uint8 int16")),
@@ -175,36 +177,34 @@ TABLE = Table(
         ("LOG_SOFTMAX", output_scale(LOGARITHMS)),
         (
             "SOFTMAX",
-            when(changes_type, types("int16", OUTPUT)),
+            when(changes_type, output_types("int16")),
             lambda layer: output_scale(FULL_INT16 if changes_type(layer) else PROBABILITIES)(layer),
         ),
         (
             "DEQUANTIZE",
-            refuse(
-                lambda layer: per_channel(layer.input(0)), "it has a scale per channel, where one is read", NO_HYBRID
-            ),
+            refuse(lambda layer: layer.data.is_per_channel, "it has a scale per channel, where one is read", NO_HYBRID),
         ),
         ("L2_NORMALIZATION", rank(4)),
         ("PRELU", when(takes("float32"), rank(4))),
-        ("SHAPE", types("int32", OUTPUT)),
+        ("SHAPE", output_types("int32")),
         ("TRANSPOSE", refuse(_negative_axis, "its permutation has a negative axis")),
         (
             "STRIDED_SLICE",
-            refuse(lambda layer: layer.input(1).size < layer.input(0).rank, "it has fewer bounds than axes"),
+            refuse(lambda layer: layer.first(Role.SIZES).size < layer.data.rank, "it has fewer bounds than axes"),
         ),
         ("ADD_N CUMSUM", types("float32 int8"), doubt(takes("int8"), "it is inexact in int8")),
         ("BATCH_TO_SPACE_ND SPACE_TO_BATCH_ND GATHER_ND", types("float32 int8")),
-        ("EMBEDDING_LOOKUP", types("float32 int8", OUTPUT), types("int32", 0, "indices")),
+        ("EMBEDDING_LOOKUP", output_types("float32 int8"), types_of("indices", "int32", Role.INDICES)),
         ("RESIZE_NEAREST_NEIGHBOR", types(QUANTIZED)),
         ("DYNAMIC_UPDATE_SLICE", types(NUMBERS)),
-        ("BROADCAST_TO", constant("shape", 1, remedy=FIX_BATCH), rank(5)),
+        ("BROADCAST_TO", constant("shape", Role.SIZES, remedy=FIX_BATCH), rank(5)),
         ("SVDF", NOT_HYBRID, types("float32", otherwise="unknown"), activations(RELU_FORMS, "unknown")),
         (
             "REVERSE_V2",
             types(f"{NUMBERS} uint8 int64 bool"),
             ADJACENT_AXES,
         ),
-        ("STRIDED_SLICE", types(f"{NUMBERS} bool"), rank(4), constant("bounds", 1, 2, 3, remedy=FIX_BATCH)),
+        ("STRIDED_SLICE", types(f"{NUMBERS} bool"), rank(4), constant("bounds", Role.SIZES, remedy=FIX_BATCH)),
         ("STRIDED_SLICE", doubt(adds_axes, "it has masks that the kernel ignores")),
         (
             "SLICE",
@@ -214,18 +214,21 @@ TABLE = Table(
                 UNROLL,
             ),
         ),
-        ("SPLIT", types(NUMBERS, 1), constant("axis", 0)),
-        ("SPLIT_V", constant("axis", 2)),
-        ("SELECT_V2", types(QUANTIZED, 1, "values")),
-        ("FILL", constant("shape", 0, remedy=FIX_BATCH), types("float32 int8 int32", OUTPUT)),
-        ("EXPAND_DIMS TRANSPOSE PAD PADV2 RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR", constant("axes or sizes", 1)),
+        ("SPLIT", types(NUMBERS), constant("axis", Role.AXES)),
+        ("SPLIT_V", constant("axis", Role.AXES)),
+        ("SELECT_V2", types_of("values", QUANTIZED, Role.DATA)),
+        ("FILL", constant("shape", Role.SIZES, remedy=FIX_BATCH), output_types("float32 int8 int32")),
+        (
+            "EXPAND_DIMS TRANSPOSE PAD PADV2 RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR",
+            constant("axes or sizes", Role.AXES, Role.SIZES),
+        ),
         (
             "GATHER GATHER_ND MEAN SUM REDUCE_MAX REDUCE_MIN REDUCE_ALL ARG_MAX ARG_MIN REVERSE_V2 CUMSUM "
             "EXPAND_DIMS PAD PADV2 RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR STRIDED_SLICE TRANSPOSE "
             "BATCH_TO_SPACE_ND SPACE_TO_BATCH_ND",
-            types("int32", 1, "indices, axes or sizes"),
+            INT32_POSITIONS,
         ),
-        ("ARG_MAX ARG_MIN", types("int32", OUTPUT)),
+        ("ARG_MAX ARG_MIN", output_types("int32")),
         ("TRANSPOSE SLICE PAD PADV2", rank(5)),
         (
             f"ADD SUB MUL DIV MAXIMUM MINIMUM SQUARED_DIFFERENCE SELECT_V2 FLOOR_DIV FLOOR_MOD PRELU "

@@ -1,0 +1,47 @@
+"""The CPU's side of the backend interface."""
+
+from dataclasses import dataclass
+
+from nnrun.backends.cpu.builder import CpuBuilder
+from nnrun.backends.cpu.lowering import REFUSALS, RULES
+from nnrun.backends.cpu.program import CpuProgram
+from nnrun.backends.cpu.target import Target
+from nnrun.backends.interface import Backend, Program
+from nnrun.graph import Graph, Node
+from nnrun.passes.optimise import optimise
+from nnrun.passes.specialise import Specialised
+from nnrun.schedule.arena import Arena
+from nnrun.schedule.builder import needs_no_work
+from nnrun.schedule.context import Context
+from nnrun.schedule.steps import Schedule
+
+
+@dataclass(frozen=True)
+class CpuBackend:
+    target: Target
+    fallback: Backend
+
+    @property
+    def name(self) -> str:
+        return "native"
+
+    def optimise(self, model: Specialised, samples: int) -> Graph | None:
+        return optimise(model, samples)
+
+    def refusal(self, node: Node) -> str | None:
+        if node.is_dynamic:
+            return "its shapes depend on data, or change from one iteration to the next"
+        if any(x.data is None and not x.is_tensor for x in (*node.inputs, *node.outputs)):
+            return "it works on a value that is no tensor"
+        if needs_no_work(node):
+            return None
+        if not RULES.find(node.operator):
+            return "it has no kernel"
+        limit = REFUSALS.find(node.operator)
+        return limit(self.target, node) if limit else None
+
+    def lower(self, graph: Graph, context: Context) -> Schedule:
+        return CpuBuilder(context, RULES, self.target).schedule(graph)
+
+    def compile(self, schedule: Schedule, arena: Arena) -> Program:
+        return CpuProgram(schedule, arena, self.target, self.fallback)

@@ -1,0 +1,92 @@
+"""The few operations that differ between architectures.
+
+Kernels call them by name, so their own IR suits every CPU. The target's definitions are linked in and inlined.
+"""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from llvmlite import ir
+
+from nnrun.backends.cpu.compiler.basics import DOUBLE, FLOAT, INT, VOID, WORD, call_external
+from nnrun.backends.cpu.target import Target
+
+_FLUSH_TO_ZERO_ON_ARM = 1 << 24  # In FPCR.
+_FLUSH_TO_ZERO_ON_X86 = 0x8040  # MXCSR's FTZ and DAZ.
+_FULL_BARRIER = 15
+
+
+@dataclass(frozen=True)
+class Hook:
+    symbol: str
+    result: ir.Type
+    parameters: tuple[ir.Type, ...]
+    define: Callable[..., ir.Value | None]  # From the target, a builder and the arguments.
+
+    def __call__(self, builder: ir.IRBuilder, *arguments: ir.Value) -> ir.Value:
+        return call_external(builder, self.symbol, self.result, *arguments)
+
+
+def _clamp(target: Target, builder: ir.IRBuilder, x: ir.Value, low: ir.Value, high: ir.Value) -> ir.Value:
+    """Each form keeps NaN, and is two instructions on its own architecture but more on the other."""
+    if target.is_arm:
+        raised = call_external(builder, f"llvm.maximum.{x.type.intrinsic_name}", x.type, x, low)
+        return call_external(builder, f"llvm.minimum.{x.type.intrinsic_name}", x.type, raised, high)
+    raised = builder.select(builder.fcmp_ordered("<", x, low), low, x)
+    return builder.select(builder.fcmp_ordered(">", raised, high), high, raised)
+
+
+def _set_float_mode(target: Target, builder: ir.IRBuilder, mode: ir.Value) -> None:
+    if target.is_arm:
+        call_external(builder, "llvm.aarch64.set.fpcr", VOID, mode)
+    else:
+        slot = builder.alloca(INT)
+        builder.store(builder.trunc(mode, INT), slot)
+        call_external(builder, "llvm.x86.sse.ldmxcsr", VOID, slot)
+
+
+def _flush_denormals(target: Target, builder: ir.IRBuilder) -> ir.Value:
+    if target.is_arm:
+        mode = call_external(builder, "llvm.aarch64.get.fpcr", WORD)
+    else:
+        slot = builder.alloca(INT)
+        call_external(builder, "llvm.x86.sse.stmxcsr", VOID, slot)
+        mode = builder.zext(builder.load(slot), WORD)
+    flags = _FLUSH_TO_ZERO_ON_ARM if target.is_arm else _FLUSH_TO_ZERO_ON_X86
+    _set_float_mode(target, builder, builder.or_(mode, WORD(flags)))
+    return mode
+
+
+def _pause(target: Target, builder: ir.IRBuilder) -> None:
+    if target.is_arm:
+        call_external(builder, "llvm.aarch64.isb", VOID, INT(_FULL_BARRIER))
+    else:
+        call_external(builder, "llvm.x86.sse2.pause", VOID)
+
+
+def _yield_core(target: Target, builder: ir.IRBuilder) -> None:
+    call_external(builder, "SwitchToThread" if "windows" in target.triple else "sched_yield", INT)
+
+
+CLAMP_FLOAT = Hook("nnrun.clamp.f32", FLOAT, (FLOAT,) * 3, _clamp)
+CLAMP_DOUBLE = Hook("nnrun.clamp.f64", DOUBLE, (DOUBLE,) * 3, _clamp)
+FLUSH_DENORMALS = Hook("nnrun.flush_denormals", WORD, (), _flush_denormals)
+SET_FLOAT_MODE = Hook("nnrun.set_float_mode", VOID, (WORD,), _set_float_mode)
+PAUSE = Hook("nnrun.pause", VOID, (), _pause)
+YIELD_CORE = Hook("nnrun.yield_core", VOID, (), _yield_core)
+HOOKS = CLAMP_FLOAT, CLAMP_DOUBLE, FLUSH_DENORMALS, SET_FLOAT_MODE, PAUSE, YIELD_CORE
+
+
+@functools.cache
+def definitions(target: Target) -> str:
+    module = ir.Module()
+    for hook in HOOKS:
+        function = ir.Function(module, ir.FunctionType(hook.result, hook.parameters), hook.symbol)
+        builder = ir.IRBuilder(function.append_basic_block())
+        result = hook.define(target, builder, *function.args)
+        if result is None:
+            builder.ret_void()
+        else:
+            builder.ret(result)
+    return str(module)

@@ -1,0 +1,64 @@
+"""Pieces of LLVM IR that every kind of kernel is built from."""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import llvmlite.binding as llvm
+from llvmlite import ir
+
+from nnrun.backends.cpu.abi import ANY_STRIDE
+
+BIT, BYTE, HALF, INT, WORD = map(ir.IntType, (1, 8, 16, 32, 64))
+FLOAT, DOUBLE, VOID = ir.FloatType(), ir.DoubleType(), ir.VoidType()
+STEP = WORD.as_pointer()
+DEFERRED = "deferred."
+
+
+def call_external(builder: ir.IRBuilder, name: str, result: ir.Type, *arguments: ir.Value) -> ir.Value:
+    """Call a function that the module only declares."""
+    kind = ir.FunctionType(result, [argument.type for argument in arguments])
+    return builder.call(builder.module.globals.get(name) or ir.Function(builder.module, kind, name), arguments)
+
+
+def call_deferred(builder: ir.IRBuilder, name: str, result: ir.Type, *arguments: ir.Value) -> ir.Value:
+    """Call an intrinsic that only some CPUs have, from a routine. numba also generates code, which is never run and
+    may be for another CPU. So it sees an ordinary function, which is given its true name afterwards."""
+    llvm.add_symbol(DEFERRED + name, 1)
+    return call_external(builder, DEFERRED + name, result, *arguments)
+
+
+@contextlib.contextmanager
+def counting(builder: ir.IRBuilder, count: ir.Value) -> Iterator[ir.Value]:
+    """A loop around the code that is built meanwhile. Yields its index."""
+    before = builder.block
+    test, body, after = (builder.append_basic_block() for _ in range(3))
+    builder.branch(test)
+    builder.position_at_end(test)
+    index = builder.phi(WORD)
+    index.add_incoming(WORD(0), before)
+    builder.cbranch(builder.icmp_signed("<", index, count), body, after)
+    builder.position_at_end(body)
+    yield index
+    index.add_incoming(builder.add(index, WORD(1), flags=["nsw"]), builder.block)
+    builder.branch(test)
+    builder.position_at_end(after)
+
+
+class Window(NamedTuple):
+    """A view at run time."""
+
+    data: ir.Value
+    shape: Sequence[ir.Value]
+    strides: Sequence[ir.Value]
+
+    def at(self, builder: ir.IRBuilder, indices: Sequence[ir.Value], inner_stride: int, checked: bool) -> "Window":
+        """Indexed on its first axes. With `checked`, an index outside the shape traps."""
+        strides = list(self.strides) if inner_stride == ANY_STRIDE else [*self.strides[:-1], WORD(inner_stride)]
+        address = self.data
+        for index, extent, stride in zip(indices, self.shape, strides, strict=False):
+            if checked:
+                with builder.if_then(builder.icmp_unsigned(">=", index, extent), likely=False):
+                    call_external(builder, "llvm.trap", VOID)
+            address = builder.gep(address, [builder.mul(index, stride, flags=["nsw"])], inbounds=True)
+        return Window(address, self.shape[len(indices) :], strides[len(indices) :])

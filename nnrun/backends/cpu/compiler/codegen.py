@@ -1,0 +1,61 @@
+"""From a kernel to optimised LLVM IR for any target. numba must be imported with NUMBA_OPT=0: it only translates."""
+
+from collections.abc import Sequence
+
+import llvmlite.binding as llvm
+
+from nnrun.backends.cpu.abi import Kernel, MapKernel
+from nnrun.backends.cpu.compiler import architecture
+from nnrun.backends.cpu.compiler.entry import BODY
+from nnrun.backends.cpu.compiler.machine import target_machine
+from nnrun.backends.cpu.compiler.maps import translate_map
+from nnrun.backends.cpu.compiler.routines import translate_routine
+from nnrun.backends.cpu.kernels.language import Instance
+from nnrun.backends.cpu.target import Target
+
+
+def optimised_module(kernel: Kernel, symbol: str, target: Target) -> llvm.ModuleRef:
+    """Its only public function is the kernel's entry point."""
+    code = kernel.code
+    if isinstance(code, MapKernel):
+        texts = translate_map(code, kernel.parameters, symbol, target.check_bounds)
+    else:
+        routine = code.routine() if isinstance(code, Instance) else code
+        texts = translate_routine(routine, kernel.parameters, symbol, target.check_bounds)
+    machine = target_machine(target)
+    module = _linked([*texts, architecture.definitions(target)], symbol, machine)
+    _optimise(module, machine)
+    return module
+
+
+def _linked(texts: Sequence[str], symbol: str, machine: llvm.TargetMachine) -> llvm.ModuleRef:
+    module, *others = map(llvm.parse_assembly, texts)
+    for part in module, *others:
+        part.triple = machine.triple
+        part.data_layout = str(machine.target_data)
+    for other in others:
+        module.link_in(other)
+    for variable in module.global_variables:
+        if not variable.is_declaration:
+            variable.linkage = "internal"
+    for defined in module.functions:
+        if not defined.is_declaration and defined.name != symbol:
+            defined.linkage = "internal"
+            if defined.name != BODY:
+                defined.add_function_attribute("alwaysinline")
+    return module
+
+
+def _optimise(module: llvm.ModuleRef, machine: llvm.TargetMachine) -> None:
+    """Vectorise first and unroll afterwards.
+
+    LLVM's own order unrolls a tile's short loops into scalars, which it then fails to put together
+    again on NEON. In this order each becomes vector instructions, and the tile's sums registers.
+    """
+    for vectorising in (True, False):
+        options = llvm.create_pipeline_tuning_options(speed_level=3)
+        options.loop_vectorization = options.loop_interleaving = vectorising
+        options.loop_unrolling = not vectorising
+        options.slp_vectorization = False
+        passes = llvm.create_pass_builder(machine, options)
+        passes.getModulePassManager().run(module, passes)

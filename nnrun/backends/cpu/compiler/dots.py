@@ -1,0 +1,77 @@
+"""The integer dot products, which are the only vector IR written by hand.
+
+LLVM does not find these instructions from loops: its own int8 products ran at a fifth of LiteRT's speed.
+Each takes vectors of sums, of inputs and of weights' bytes, and gives the new sums.
+"""
+
+import functools
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+
+from nnrun.backends.cpu.compiler import strided
+from nnrun.backends.cpu.compiler.basics import BIT, BYTE, HALF, INT, WORD, call_deferred
+from nnrun.backends.cpu.kernels.dots import PANEL, Instruction, VectorStep
+
+
+def _pmaddwd(builder: ir.IRBuilder, sums: ir.Value, inputs: ir.Value, weights: ir.Value) -> ir.Value:
+    halves = ir.VectorType(HALF, weights.type.count)
+    name = "avx512.pmaddw.d.512" if sums.type.count == 16 else "avx2.pmadd.wd"
+    factors = builder.bitcast(inputs, halves), builder.sext(weights, halves)
+    return builder.add(sums, call_deferred(builder, f"llvm.x86.{name}", sums.type, *factors))
+
+
+def _pmaddubsw(builder: ir.IRBuilder, sums: ir.Value, inputs: ir.Value, weights: ir.Value) -> ir.Value:
+    """It takes unsigned by signed bytes, so the input's signs move to the weights. Then no pair saturates."""
+    halves = ir.VectorType(HALF, 16)
+    inputs = builder.bitcast(inputs, weights.type)
+    magnitudes = call_deferred(builder, "llvm.abs.v32i8", inputs.type, inputs, BIT(0))
+    signed = call_deferred(builder, "llvm.x86.avx2.psign.b", weights.type, weights, inputs)
+    pairs = call_deferred(builder, "llvm.x86.avx2.pmadd.ub.sw", halves, magnitudes, signed)
+    return builder.add(sums, call_deferred(builder, "llvm.x86.avx2.pmadd.wd", sums.type, pairs, halves([1] * 16)))
+
+
+def _vpdpbusd(builder: ir.IRBuilder, sums: ir.Value, inputs: ir.Value, weights: ir.Value) -> ir.Value:
+    """Its first factor is unsigned."""
+    name = f"llvm.x86.avx512.vpdpbusd.{sums.type.count * INT.width}"
+    return call_deferred(builder, name, sums.type, sums, builder.bitcast(inputs, weights.type), weights)
+
+
+def _sdot(builder: ir.IRBuilder, sums: ir.Value, inputs: ir.Value, weights: ir.Value) -> ir.Value:
+    """Only its last factor can be a lane of a register."""
+    name = "llvm.aarch64.neon.sdot.v4i32.v16i8"
+    return call_deferred(builder, name, sums.type, sums, weights, builder.bitcast(inputs, weights.type))
+
+
+_INSTRUCTIONS = {
+    Instruction.PMADDWD: _pmaddwd,
+    Instruction.PMADDUBSW: _pmaddubsw,
+    Instruction.VPDPBUSD: _vpdpbusd,
+    Instruction.SDOT: _sdot,
+}
+
+
+def vector_step(step: VectorStep, sums_type: Any, x_type: Any, _i: Any, panel_type: Any, _k: Any) -> Any:
+    """A group of inputs is always 32 bits, which go to every lane."""
+    group = step.dot.group
+    lanes = step.dot.lanes
+    integers = ir.VectorType(INT, lanes)
+    weight_bytes = ir.VectorType(BYTE, lanes * group)
+
+    def generate(
+        context: Any, builder: ir.IRBuilder, sums: ir.Value, x: ir.Value, i: ir.Value, panel: ir.Value, k: ir.Value
+    ) -> None:
+        span = functools.partial(strided.span, context, builder)
+        first_input = builder.load(span(x_type, x, builder.mul(i, WORD(group)), group, INT), align=1)
+        in_first_lane = builder.insert_element(integers(None), first_input, INT(0))
+        inputs = builder.shuffle_vector(in_first_lane, in_first_lane, integers([0] * lanes))
+        first_weight = builder.mul(k, WORD(group * PANEL))
+        for column in range(0, step.columns, lanes):
+            start = builder.add(first_weight, WORD(column * group))
+            weights = builder.load(span(panel_type, panel, start, lanes * group, weight_bytes), align=1)
+            place = span(sums_type, sums, WORD(column), lanes, integers)
+            total = _INSTRUCTIONS[step.dot.instruction](builder, builder.load(place, align=4), inputs, weights)
+            builder.store(total, place, align=4)
+
+    return types.none(sums_type, x_type, types.int64, panel_type, types.int64), generate

@@ -1,0 +1,24 @@
+"""When dividing a step among threads pays. Work is estimated in cycles."""
+
+# Only a large step is worth waking other threads for. Once one has spread its results over their caches,
+# smaller steps gain from following it.
+CYCLES_TO_START_SHARING = 24_000
+CYCLES_TO_KEEP_SHARING = 2_000
+
+# What one core does in a cycle.
+FLOAT_MULTIPLY_ADDS = 16
+INTEGER_MULTIPLY_ADDS = 32
+FORMULA_OPERATIONS = 16
+WINDOW_TAPS = 8
+REDUCED_ELEMENTS = 4
+SOFTMAX_ELEMENTS = 1
+
+
+def divide(extent: int, unit: int, cycles: float, threads: int, is_sharing: bool) -> list[slice]:
+    """A share of an axis for each thread, cut at multiples of `unit`. Empty if sharing would not pay."""
+    units = extent // unit
+    count = min(threads, units)
+    if count < 2 or cycles < (CYCLES_TO_KEEP_SHARING if is_sharing else CYCLES_TO_START_SHARING):
+        return []
+    starts = [units * task // count * unit for task in range(count)]
+    return list(map(slice, starts, [*starts[1:], extent]))

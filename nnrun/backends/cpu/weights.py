@@ -1,0 +1,128 @@
+"""Brings weights into the form that kernels read. Each preparation is written once, for constants and for inputs."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol, TypeVar
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from nnrun import mapping
+from nnrun.backends.cpu.kernels.dots import PANEL
+from nnrun.expr import Expr, Load, evaluate
+from nnrun.graph import Array, DType, Shape
+from nnrun.ops.arranging import ArrayArranger
+from nnrun.schedule.arena import aligned_zeros, round_up
+from nnrun.schedule.view import View
+
+T = TypeVar("T", Array, View)
+_PANELS_AT_ONCE = 16  # A large matrix is packed a piece at a time, so that it is not held twice.
+_LARGE_BYTES = 1 << 22
+
+
+class Stage(Protocol[T]):
+    """Where a preparation runs: now, on arrays, or in the program, on views."""
+
+    def empty(self, shape: Shape, dtype: DTypeLike, /) -> T: ...
+
+    def copy(self, target: T, source: T | np.generic, /) -> None: ...
+
+    def reshape(self, x: T, shape: Sequence[int], /) -> T: ...
+
+    def dense(self, x: T, /) -> T: ...
+
+    def convert(self, x: Expr, like: T, /) -> T:
+        """An expression of `like`, as a dense tensor."""
+
+    def row_sums(self, matrix: T, dtype: DTypeLike, /) -> T: ...
+
+    def pack(self, matrix: T, panels: T, group: int, /) -> None: ...
+
+
+class Preparation(Protocol):
+    """It is hashable, since it is part of the key under which its result is kept."""
+
+    def __call__(self, stage: Stage[T], tensors: Sequence[T], /) -> T: ...
+
+    def __hash__(self) -> int: ...
+
+
+class LoadTime(ArrayArranger):
+    def empty(self, shape: Shape, dtype: DTypeLike, /) -> Array:
+        return aligned_zeros(shape, dtype)
+
+    def copy(self, target: Array, source: Array | np.generic, /) -> None:
+        np.copyto(target, source)
+
+    def dense(self, x: Array, /) -> Array:
+        return np.ascontiguousarray(x)
+
+    def convert(self, x: Expr, like: Array, /) -> Array:
+        return np.ascontiguousarray(evaluate(x))
+
+    def row_sums(self, matrix: Array, dtype: DTypeLike, /) -> Array:
+        return matrix.sum(-1, dtype)
+
+    def pack(self, matrix: Array, panels: Array, group: int, /) -> None:
+        depth = panels.shape[1] // PANEL
+        for first in range(0, len(panels), _PANELS_AT_ONCE):
+            target = panels[first : first + _PANELS_AT_ONCE]
+            rows = matrix[first * PANEL :][: len(target) * PANEL]
+            padded = np.zeros((len(target) * PANEL, depth), matrix.dtype)
+            padded[: len(rows), : rows.shape[1]] = rows
+            target[...] = padded.reshape(len(target), PANEL, depth // group, group).swapaxes(1, 2).reshape(target.shape)
+            if matrix.nbytes > _LARGE_BYTES:
+                mapping.release(matrix)
+
+
+def stack(stage: Stage[T], parts: Sequence[T], multiple: int = 1) -> T:
+    """The parts joined on axis 0, with zeros up to a multiple."""
+    length = sum(map(len, parts))
+    if len(parts) == 1 and length % multiple == 0:
+        return parts[0]
+    stacked = stage.empty((round_up(length, multiple), *parts[0].shape[1:]), parts[0].dtype)
+    start = 0
+    for part in parts:
+        stage.copy(stacked[start : start + len(part)], part)
+        start += len(part)
+    stage.copy(stacked[length:], stacked.dtype.type(0))
+    return stacked
+
+
+def stack_vectors(stage: Stage[T], vectors: Sequence[T]) -> T:
+    """As one row that is as wide as whole panels."""
+    return stage.dense(stack(stage, [stage.reshape(vector, (-1,)) for vector in vectors], PANEL))
+
+
+def signed(stage: Stage[T], matrix: T, reinterpret: bool) -> T:
+    """uint8 weights lose 128, unless their bits are meant as int8."""
+    if matrix.dtype != np.uint8:
+        return matrix
+    return matrix.view(np.int8) if reinterpret else stage.convert(Load(matrix.view(np.int8)) ^ -128, matrix)
+
+
+def sum_type(matrix: Array | View) -> DType:
+    return np.dtype(np.int32 if matrix.itemsize == 1 else np.int64)
+
+
+class Panels(NamedTuple):
+    """Matrices of [columns, depth], side by side, as `kernels.matmul` wants them."""
+
+    group: int = 1
+    reinterpret: bool = False
+
+    def __call__(self, stage: Stage[T], matrices: Sequence[T]) -> T:
+        matrix = signed(stage, stack(stage, matrices), self.reinterpret)
+        columns, depth = matrix.shape
+        panels = stage.empty((round_up(columns, PANEL) // PANEL, round_up(depth, self.group) * PANEL), matrix.dtype)
+        stage.pack(matrix, panels, self.group)
+        return panels
+
+
+class ColumnSums(NamedTuple):
+    """Of the integer weights in `Panels`."""
+
+    reinterpret: bool
+
+    def __call__(self, stage: Stage[T], matrices: Sequence[T]) -> T:
+        matrix = signed(stage, stack(stage, matrices), self.reinterpret)
+        return stack_vectors(stage, [stage.row_sums(matrix, sum_type(matrix))])

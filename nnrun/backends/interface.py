@@ -1,0 +1,91 @@
+"""What every backend provides, from a graph to something that runs."""
+
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from typing import Any, Protocol, TypeVar, TypeVarTuple
+
+import numpy as np
+
+from nnrun.graph import Array, Graph, Location, Node
+from nnrun.ops.state import State
+from nnrun.passes.specialise import Specialised
+from nnrun.schedule.arena import Arena, aligned_zeros
+from nnrun.schedule.buffers import HostValue
+from nnrun.schedule.context import Context
+from nnrun.schedule.steps import Place, Schedule
+
+Kept = TypeVar("Kept")
+Arguments = TypeVarTuple("Arguments")
+
+
+class Executable(Protocol):
+    """A schedule in one caller's memory. Write `inputs`, call `run`, read `outputs`.
+
+    An array stays where it is, unless its place is a HostValue: then it is replaced in the list.
+    """
+
+    inputs: list[Array]
+    outputs: list[Array]
+
+    def run(self) -> None: ...
+
+    def ticks(self) -> Mapping[Location, int]:
+        """If it was lowered for a profile, the time that each layer has taken, in any unit."""
+
+
+class Workspace:
+    """What the executables of one caller share: the state, an arena, and whatever a backend keeps besides."""
+
+    def __init__(self, state: State) -> None:
+        self.state = state
+        self.arena = aligned_zeros((0,), np.uint8)
+        self._kept: dict[Hashable, Any] = {}
+
+    def reserve(self, size: int) -> Array:
+        """The arena, or a larger one. Earlier executables keep theirs."""
+        if size > len(self.arena):
+            self.arena = aligned_zeros((size,), np.uint8)
+        return self.arena
+
+    def keep(self, make: Callable[[*Arguments], Kept], *arguments: *Arguments) -> Kept:
+        """`make(*arguments)`, made once."""
+        key = make, *arguments
+        if key not in self._kept:
+            self._kept[key] = make(*arguments)
+        return self._kept[key]
+
+
+class Program(Protocol):
+    """A compiled schedule. It is immutable, so sessions share it."""
+
+    def load(self, workspace: Workspace) -> Executable: ...
+
+
+class Backend(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def fallback(self) -> "Backend | None":
+        """None if it refuses nothing."""
+
+    def optimise(self, model: Specialised, samples: int) -> Graph | None:
+        """The graph that it wants to run. With `samples`, one for that many calls at once, or None if it has none."""
+
+    def refusal(self, node: Node) -> str | None:
+        """Why it cannot run an operation, apart from the operations inside that."""
+
+    def lower(self, graph: Graph, context: Context) -> Schedule:
+        """Of a graph whose refused operations are in partitions. Nothing is compiled yet."""
+
+    def compile(self, schedule: Schedule, arena: Arena) -> Program: ...
+
+
+def arrays_at(places: Iterable[Place], arena: Arena, memory: Array) -> list[Array]:
+    """A schedule's inputs or outputs. Until it has a value, a HostValue has the shape that the file declares."""
+
+    def array_at(place: Place) -> Array:
+        if isinstance(place, HostValue):
+            return np.zeros(place.type.shape, place.type.dtype)
+        return place.array.copy() if place.is_constant else place.within(memory, arena.offsets[place.buffer.number])
+
+    return list(map(array_at, places))

@@ -1,0 +1,72 @@
+"""Between floats and integers."""
+
+import numpy as np
+
+from nnrun.expr.expression import Expr, Literal, Primitive, bitcast, cast, clamp, function, select
+from nnrun.graph import DType
+from nnrun.graph.types import FLOAT, INTEGER, integer_range
+
+_SIGN_BIT = -(2**31)
+# Just under a half, so that a sum's own rounding cannot carry the float before a tie across.
+_ALMOST_HALF_BITS = 0x3EFFFFFF
+
+
+def saturating_cast(x: Expr, dtype: DType) -> Expr:
+    """A float that an integer type cannot hold saturates. NaN becomes the largest integer, as in LiteRT."""
+    if x.dtype.kind not in "fc" or dtype.kind not in "iu":
+        return cast(x, dtype)
+    if x.dtype != np.float64:
+        x = cast(x, np.float32)
+    lowest, highest = integer_range(dtype)
+    beyond = highest + 1  # Unlike `highest`, it is exact as a float.
+    largest_below = np.nextafter(x.dtype.type(beyond), x.dtype.type(0))
+    return select(x < beyond, cast(clamp(x, lowest, float(largest_below)), dtype), Literal(highest, dtype))
+
+
+@function(FLOAT)
+def round_away(x: Expr, low: Expr, high: Expr) -> Expr:
+    """The nearest int32 within whole bounds, with ties away from zero. NaN gives zero."""
+    x = select(x.equals(x), clamp(x, low, high), 0)
+    half = bitcast(bitcast(x, np.int32) & _SIGN_BIT | _ALMOST_HALF_BITS, np.float32)
+    return cast(x + half, np.int32)
+
+
+@function(INTEGER)
+def rounded_quotient(a: Expr, b: Expr) -> Expr:
+    """With ties away from zero. `b` is positive."""
+    return select(a > 0, a + (b >> 1), a - (b >> 1)) / b
+
+
+@function(FLOAT)
+def quantize(x: Expr, scale: Expr, zero_point: Expr, low: Expr, high: Expr) -> Expr:
+    """The bounds count steps from the zero point."""
+    return round_away(x / scale, low, high) + zero_point
+
+
+@function(INTEGER)
+def dequantize(stored: Expr, scale: Expr, zero_point: Expr) -> Expr:
+    return cast(cast(stored, np.int32) - zero_point, np.float32) * scale
+
+
+@function(INTEGER)
+def requantize(sums: Expr, factor: Expr, zero_point: Expr, low: Expr, high: Expr) -> Expr:
+    """Scales in floating point and rounds to even, alike on every CPU. The bounds count steps from the zero point."""
+    steps = clamp(cast(sums, factor.dtype) * factor, low, high)
+    return cast(Primitive.ROUND_TO_EVEN(steps), np.int32) + zero_point
+
+
+@function(INTEGER)
+def sortable(bits: Expr) -> Expr:
+    """Turns a float32's bits into an integer that sorts as the float does, and back."""
+    return bits ^ ((bits >> 31) & ~_SIGN_BIT)
+
+
+@function(FLOAT)
+def sort_key(x: Expr) -> Expr:
+    """A maximum of these vectorises without giving up NaN, which sorts beyond one end or the other."""
+    return sortable(bitcast(x, np.int32))
+
+
+@function(INTEGER)
+def from_sort_key(key: Expr) -> Expr:
+    return bitcast(sortable(key), np.float32)

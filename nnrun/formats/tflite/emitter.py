@@ -1,0 +1,75 @@
+"""What the translation of one TFLite operator can ask for."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol
+
+import tflite
+
+from nnrun.expr.activations import Activation
+from nnrun.formats.emitter import Emitter
+from nnrun.formats.tflite.tensors import listed
+from nnrun.graph import Graph, Layer, Operand, Operator, Refusal
+
+ACTIVATIONS = {
+    0: Activation.NONE,
+    1: Activation.RELU,
+    2: Activation.RELU_N1_TO_1,
+    3: Activation.RELU6,
+    4: Activation.TANH,
+    5: Activation.SIGN_BIT,
+    6: Activation.LOGISTIC,
+}
+_EMPTY_TABLE = bytes([4, 0, 4, 0, 4, 0, 0, 0])  # A vtable of no fields, then a table that points at it.
+
+
+class Scope(Protocol):
+    """The subgraph that a layer stands in."""
+
+    def tensor(self, number: int) -> Operand: ...
+    def subgraph(self, index: int) -> Graph: ...
+    def read_state(self, source: "TfliteEmitter", tensor: Operand, sequence: Operand, batch_axis: int) -> Operand: ...
+    def write_state(self, source: "TfliteEmitter", tensor: Operand, value: Operand) -> None: ...
+
+
+class TfliteEmitter(Emitter):
+    def __init__(self, table: Any, layer: Layer, scope: Scope) -> None:
+        super().__init__(layer)
+        self.table, self.scope = table, scope
+
+    def intermediates(self) -> list[Operand]:
+        return [self.scope.tensor(number) for number in listed(self.table.IntermediatesAsNumpy())]
+
+    def options(self, kind: str) -> Any:
+        """The options table, or the schema's defaults where the file has none."""
+        name = f"{kind}Options"
+        options = getattr(tflite, name)()
+        if self.table.BuiltinOptionsType() == getattr(tflite.BuiltinOptions, name, None):
+            stored = self.table.BuiltinOptions()
+        elif self.table.BuiltinOptions2Type() == getattr(tflite.BuiltinOptions2, name, None):
+            stored = self.table.BuiltinOptions2()
+        else:
+            stored = None
+        options.Init(*((stored.Bytes, stored.Pos) if stored else (_EMPTY_TABLE, 4)))
+        return options
+
+    def activation(self, kind: str) -> Activation:
+        code = self.options(kind).FusedActivationFunction()
+        if code not in ACTIVATIONS:
+            raise Refusal(f"its activation, number {code}, is not supported")
+        return ACTIVATIONS[code]
+
+    def state(
+        self, tensors: Sequence[Operand], sequence: Operand, batch_axis: int
+    ) -> tuple[list[Operand], list[Operand]]:
+        """The present values of state tensors, and operands for their next ones."""
+        present = [self.scope.read_state(self, tensor, sequence, batch_axis) for tensor in tensors]
+        return present, [value.with_shape(()) for value in present]
+
+    def update_state(self, tensors: Sequence[Operand], values: Sequence[Operand]) -> None:
+        for tensor, value in zip(tensors, values, strict=True):
+            self.scope.write_state(self, tensor, value)
+
+
+# An operator that takes the layer's operands as they stand, a function that makes one from the
+# layer's options, or a function that emits the operations itself.
+Translation = Operator | Callable[[TfliteEmitter], Operator | None]

@@ -1,0 +1,89 @@
+"""The terms in which rearrangements are written: NumPy's indexing, transposing, reshaping and broadcasting.
+
+On arrays that is the reference, on arrays without storage it derives shapes, on a schedule's views it costs no
+instruction, and on `Labelled` it shows where each axis goes.
+"""
+
+from collections.abc import Iterable, Sequence
+from types import EllipsisType
+from typing import Protocol, Self, TypeVar
+
+import numpy as np
+
+from nnrun.graph import Array, Shape
+
+Index = int | slice | EllipsisType | None
+
+
+class Arrangeable(Protocol):
+    @property
+    def shape(self) -> Shape: ...
+
+    @property
+    def ndim(self) -> int: ...
+
+    def transpose(self, axes: Sequence[int], /) -> Self: ...
+
+    def __getitem__(self, index: tuple[Index, ...], /) -> Self: ...
+
+
+X = TypeVar("X", bound=Arrangeable)
+
+
+class Arranger(Protocol[X]):
+    """What may take a copy, and so is no method of the tensor."""
+
+    def reshape(self, x: X, shape: Sequence[int], /) -> X: ...
+
+    def broadcast_to(self, x: X, shape: Sequence[int], /) -> X: ...
+
+
+class ArrayArranger:
+    def reshape(self, x: Array, shape: Sequence[int], /) -> Array:
+        return x.reshape(shape)
+
+    def broadcast_to(self, x: Array, shape: Sequence[int], /) -> Array:
+        return np.broadcast_to(x, shape)
+
+
+def along(axis: int, index: Index) -> tuple[Index, ...]:
+    return (*[slice(None)] * axis, index)
+
+
+class Labelled:
+    """Stands for a tensor. An axis keeps its label while it is taken whole, in a way that holds for any extent."""
+
+    def __init__(self, shape: Iterable[int], labels: Iterable[int | None]) -> None:
+        self.shape = tuple(shape)
+        self.ndim = len(self.shape)
+        self.labels = tuple(labels)
+
+    def transpose(self, axes: Sequence[int], /) -> Self:
+        return type(self)([self.shape[axis] for axis in axes], [self.labels[axis] for axis in axes])
+
+    def __getitem__(self, index: tuple[Index, ...], /) -> Self:
+        parts = list(index) if ... in index else [*index, ...]
+        gap = parts.index(...)
+        named = sum(part not in (None, ...) for part in parts)
+        parts[gap : gap + 1] = [slice(None)] * (self.ndim - named)
+        shape = []
+        labels = []
+        axes = zip(self.shape, self.labels, strict=True)
+        for part in parts:
+            extent, label = (1, None) if part is None else next(axes)
+            if part is None:
+                part = slice(None)
+            if isinstance(part, slice):
+                is_whole = not part.start and part.stop is None and part.step in (None, 1)
+                shape.append(len(range(extent)[part]))
+                labels.append(label if is_whole else None)
+        return type(self)(shape, labels)
+
+
+class LabelArranger:
+    """A new shape is made of numbers, so no label survives it."""
+
+    def reshape(self, x: Labelled, shape: Sequence[int], /) -> Labelled:
+        return Labelled(shape, [None] * len(shape))
+
+    broadcast_to = reshape

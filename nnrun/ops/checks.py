@@ -1,0 +1,69 @@
+"""The checks that operators make of their operands. Each refuses in words that go on from the layer's name."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from nnrun import limits
+from nnrun.graph import Operand, Refusal, Shape, format_shape
+from nnrun.graph.types import Elements
+
+
+def require_within_limits(shape: Shape, role: str) -> None:
+    if excess := limits.excess(shape):
+        raise Refusal(f"its {role} {excess}")
+
+
+def require_type(operand: Operand, elements: Elements, role: str = "input") -> None:
+    if operand and operand.type.name not in elements:
+        raise Refusal(f"its {role} is {operand.type.name}; nnrun takes {', '.join(elements)} there")
+
+
+def require_same_type(first: Operand, *others: Operand) -> None:
+    for other in others:
+        if other and (other.dtype != first.dtype or type(other.type) is not type(first.type)):
+            raise Refusal(f"it mixes {first.type.name} and {other.type.name}")
+
+
+def require_shape(operand: Operand, shape: Shape, role: str) -> None:
+    if operand and operand.shape != shape:
+        raise Refusal(f"the shape of its {role} is {format_shape(operand.shape)}, but must be {format_shape(shape)}")
+
+
+def require_rank(operand: Operand, least: int, most: int, role: str = "input") -> None:
+    if not least <= operand.rank <= most:
+        wanted = least if least == most else f"{least} to {most}"
+        raise Refusal(f"the rank of its {role} {format_shape(operand.shape)} is {operand.rank}, but must be {wanted}")
+
+
+def integers(operand: Operand) -> list[int]:
+    """A constant's elements, in one list."""
+    return operand.value.ravel().tolist()
+
+
+def integer(operand: Operand, role: str) -> int:
+    if operand.size != 1:
+        raise Refusal(f"its {role} has {operand.size} elements, not one")
+    return integers(operand)[0]
+
+
+def axis_of(axis: int, rank: int) -> int:
+    if not -rank <= axis < rank:
+        raise Refusal(f"its axis {axis} does not exist in a tensor of rank {rank}")
+    return axis % rank
+
+
+def checked_shape(extents: Sequence[int]) -> Shape:
+    """A shape made of an operand's values."""
+    if min(extents, default=0) < 0:
+        raise Refusal(f"it calls for a tensor of the impossible shape {format_shape(extents)}")
+    require_within_limits(tuple(extents), "output")
+    return tuple(extents)
+
+
+def broadcast(shapes: Iterable[Shape]) -> Shape:
+    distinct = list(dict.fromkeys(shapes))
+    try:
+        return distinct[0] if len(distinct) == 1 else np.broadcast_shapes(*distinct)
+    except ValueError:
+        raise Refusal(f"the shapes {' and '.join(map(format_shape, distinct))} do not broadcast") from None

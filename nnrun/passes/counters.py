@@ -1,0 +1,90 @@
+"""What is known of integers that only count: their sums, a loop's counters, and how often it runs."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from nnrun.expr import functions
+from nnrun.graph import Graph, Operand, applies
+from nnrun.graph.types import integer_range
+from nnrun.ops.checks import integers
+from nnrun.ops.elementwise import Elementwise
+from nnrun.ops.joins import Join
+from nnrun.passes.rewriter import Rewriter
+
+_LONGEST_VECTOR = 8
+# For "counter OP bound": which way the counter must move, and whether the bound itself still passes.
+_COMPARISONS = {
+    functions.less: (1, False),
+    functions.less_equal: (1, True),
+    functions.greater: (-1, False),
+    functions.greater_equal: (-1, True),
+}
+
+
+class Offset(NamedTuple):
+    """A run-time number, or None for zero, plus a constant."""
+
+    base: Operand | None
+    constant: int
+
+
+class Counter(NamedTuple):
+    start: int
+    step: int
+
+    def after(self, iterations: int) -> int:
+        return self.start + self.step * iterations
+
+
+def offsets(rewriter: Rewriter, vector: Operand) -> list[Offset]:
+    """What is known of each element of a short vector of integers. Empty if that is nothing."""
+    if vector.dynamic or vector.dtype.kind != "i" or vector.size > _LONGEST_VECTOR:
+        return []
+    if vector.data is not None:
+        return [Offset(None, number) for number in integers(vector)]
+    node = rewriter.producers.get(vector)
+    if node and node.operator.keeps_order and node.inputs[0].dtype == vector.dtype:
+        return offsets(rewriter, node.inputs[0])
+    if applies(node, Join) and vector.rank == 1:
+        parts = [element for part in node.inputs for element in offsets(rewriter, part)]
+        return parts if len(parts) == vector.size else []
+    if vector.size != 1:
+        return []
+    if node and node.operator == Elementwise(functions.add):
+        for addend, other in node.inputs, node.inputs[::-1]:
+            if addend.data is not None:
+                return [Offset(base, number + addend.data.item()) for base, number in offsets(rewriter, other)]
+    return [Offset(vector, 0)]
+
+
+def find_counters(rewriter: Rewriter, body: Graph, initial: Sequence[Operand]) -> dict[Operand, Counter]:
+    counters = {}
+    for parameter, result, start in zip(body.inputs, body.outputs, initial, strict=True):
+        if start.data is not None and start.size == 1:
+            for base, step in offsets(rewriter, result):
+                if base is parameter and step:
+                    counters[parameter] = Counter(start.data.item(), step)
+    return counters
+
+
+def count_iterations(rewriter: Rewriter, flag: Operand, counters: Mapping[Operand, Counter]) -> int | None:
+    """How often the condition holds, if counters alone decide that."""
+    node = rewriter.producers.get(flag)
+    if not applies(node, Elementwise):
+        return 0 if flag.data is not None and not flag.data.any() else None
+    if node.operator.function is functions.logical_and:
+        left, right = (count_iterations(rewriter, operand, counters) for operand in node.inputs)
+        return None if left is None or right is None else min(left, right)
+    if node.operator.function not in _COMPARISONS:
+        return None
+    direction, inclusive = _COMPARISONS[node.operator.function]
+    for (counter, bound), sign in (node.inputs, direction), (node.inputs[::-1], -direction):
+        if counter in counters and bound.data is not None and counters[counter].step * sign > 0:
+            start, step = counters[counter]
+            distance = (bound.data.item() - start) * sign + inclusive
+            return max(-(-distance // abs(step)), 0)
+    return None
+
+
+def stay_in_range(counters: Mapping[Operand, Counter], iterations: int) -> bool:
+    return all(abs(counter.after(iterations)) <= integer_range(x.dtype)[1] for x, counter in counters.items())

@@ -1,0 +1,108 @@
+"""What is known of a graph at given input shapes, whatever backend runs it."""
+
+import functools
+from collections.abc import Sequence
+
+from nnrun import limits
+from nnrun.errors import InputError, RunError, UnsupportedError, explains_memory
+from nnrun.graph import Graph, Network, Operand, Resource, Shape, TensorList, Unsupported, format_shape
+from nnrun.passes.dead_code import remove_dead_code
+from nnrun.passes.independence import rows_are_independent
+from nnrun.passes.rewriter import FoldedWeights
+from nnrun.passes.specialise import Specialised, specialise
+from nnrun.runtime import clipping, lengths
+
+SHAPES_KEPT = 256
+SPECIALISED_KEPT = 2  # Several questions about the same shapes come in a row. These hold their folded constants.
+Shapes = tuple[Shape, ...]
+
+
+class Analysis:
+    """Immutable, so any number of threads may share it."""
+
+    def __init__(self, network: Network, graph: Graph) -> None:
+        self.network = network
+        self.graph = graph
+        self.stored_shapes = tuple(operand.shape for operand in graph.inputs)
+        self._weights = FoldedWeights(network)
+        self.specialise = functools.lru_cache(SPECIALISED_KEPT)(self._specialise)
+        self.call_bytes = functools.lru_cache(SHAPES_KEPT)(self._call_bytes)
+        self.extents = functools.lru_cache(SHAPES_KEPT)(self._extents)
+        self.can_pad = functools.lru_cache(SHAPES_KEPT)(self._can_pad)
+        self.can_split = functools.lru_cache(SHAPES_KEPT)(self._can_split)
+
+    @functools.cached_property
+    def quantized_inside(self) -> clipping.Ranges:
+        return clipping.quantized_inside(self.graph)
+
+    @functools.cached_property
+    @explains_memory
+    def example(self) -> lengths.Example:
+        return lengths.find_example(self.network, self.graph, self._at)
+
+    def _at(self, shapes: Shapes | None) -> Specialised:
+        """None for shapes that are all unknown."""
+        if shapes is None:
+            return specialise(self.network, self._weights, self.graph, [x.as_dynamic() for x in self.graph.inputs])
+        return self.specialise(shapes)
+
+    def _inputs(self, shapes: Shapes) -> list[Operand]:
+        for like, shape in zip(self.graph.inputs, shapes, strict=True):
+            if excess := limits.excess(shape):
+                raise InputError(f"The input {like.name!r} {excess}.")
+        return list(map(Operand.with_shape, self.graph.inputs, shapes))
+
+    @explains_memory
+    def _specialise(self, shapes: Shapes) -> Specialised:
+        return specialise(self.network, self._weights, self.graph, self._inputs(shapes))
+
+    def unusable_ends(self) -> list[Operand]:
+        """The inputs and outputs that no array can stand for, and for which no layer is refused."""
+        inputs = self.graph.inputs
+        outputs = self.graph.outputs
+        handles = [x for x in (*inputs, *outputs) if isinstance(x.type, TensorList | Resource)]
+        return handles + [x for x in inputs if isinstance(x.type, Unsupported) and x in outputs]
+
+    def checked(self, shapes: Shapes) -> Specialised:
+        """As `specialise`, but a refusal is an error."""
+        for tensor in self.unusable_ends():
+            raise UnsupportedError(f"The model's input or output {tensor.name!r} is not a tensor of numbers.")
+        model = self.specialise(shapes)
+        for layer, reason in model.refusals.items():
+            if self.specialise(self.example.shapes).refusals.keys() <= self.example.misfits:
+                given = ", ".join(map(format_shape, shapes))
+                raise RunError(f"The model cannot run on inputs of shape {given}: in {layer}, {reason}.")
+            others = f" and {len(model.refusals) - 1} more" if len(model.refusals) > 1 else ""
+            raise UnsupportedError(f"Cannot run {layer}{others}: {reason}. `nnrun validate` reports on every layer.")
+        return model
+
+    def _call_bytes(self, shapes: Shapes) -> int | None:
+        """About what one call holds at once: inputs, outputs and the largest layer. None if it is refused."""
+        model = self.specialise(shapes)
+        graph = model.graph
+        if model.refusals:
+            return None
+        if any(x.dynamic for x in graph.outputs):  # Nothing bounds them.
+            return limits.MOST_ARENA_BYTES
+
+        def held(operands: Sequence[Operand]) -> int:
+            return sum(x.size * x.dtype.itemsize for x in operands if x.data is None)
+
+        layers = [held((*node.inputs, *node.outputs)) for node in graph.operations]
+        layers += [held(node.inputs) for node in model.visited]  # Those in loops and branches too.
+        return held((*graph.inputs, *graph.outputs)) + max(layers, default=0)
+
+    def _extents(self, shapes: Shapes) -> set[int]:
+        """The size of every axis that a layer meets."""
+        return {extent for node in self.specialise(shapes).visited for x in node.inputs for extent in x.shape}
+
+    def _can_pad(self, shapes: Shapes) -> bool:
+        """Whether spare rows on axis 0 provably leave the others' results alone."""
+        return rows_are_independent(remove_dead_code(self.checked(shapes).graph), shapes[0][0])
+
+    @explains_memory
+    def _can_split(self, row_shapes: Shapes) -> bool:
+        """Whether any number of rows of these shapes, on an open axis 0, provably give what each gives alone."""
+        from nnrun.passes.splitting import splits_by_rows  # Most runs never split a batch.
+
+        return splits_by_rows(self.network, self._weights, self.graph, self._inputs(row_shapes))

@@ -1,0 +1,142 @@
+"""The state of one lowering: where each operand lives."""
+
+import math
+from collections.abc import Sequence
+from typing import Self
+
+from numpy.typing import DTypeLike
+
+from nnrun.expr import Expr, Load, numpy_renderer
+from nnrun.expr.formula import trace_with_sources
+from nnrun.graph import Dispatch, Graph, Layer, Location, Node, Operand, Quantization, Shape, Tensor
+from nnrun.ops.checks import broadcast
+from nnrun.ops.conditions import Condition
+from nnrun.ops.effects import Effect
+from nnrun.schedule.buffers import HostValue
+from nnrun.schedule.context import Context
+from nnrun.schedule.steps import Check, Place, Schedule, Tick
+from nnrun.schedule.view import View, dense_strides
+from nnrun.schedule.writer import ScheduleWriter
+
+
+def stays_on_host(operand: Operand) -> bool:
+    return operand.dynamic or not operand.is_tensor
+
+
+class Builder(ScheduleWriter):
+    """A rule adds an operation's steps, and gives each of its outputs a view."""
+
+    def __init__(self, context: Context, rules: Dispatch[Self, None]) -> None:
+        super().__init__()
+        self.context = context
+        self.views: dict[Operand, View] = {}
+        self._rules: Dispatch[Self, None] = rules
+        self._host_values: dict[Operand, HostValue] = {}
+
+    def schedule(self, graph: Graph) -> Schedule:
+        inputs = [self.new_place(operand) for operand in graph.inputs]
+        self._tick(None)
+        self.lower(graph)
+        outputs = [self.place(x) if stays_on_host(x) else self.dense(self.view(x)) for x in graph.outputs]
+        return self.finish(inputs, outputs)
+
+    def lower(self: Self, graph: Graph) -> None:
+        for node in graph.operations:
+            before = len(self.steps)
+            if needs_no_work(node):
+                for operand in node.outputs:
+                    self.output(operand)
+            else:
+                rule = self._rules.find(node.operator)
+                assert rule, "Partitioning leaves only what has a rule."
+                rule(self, node)
+            if len(self.steps) > before:
+                self._tick(node.layer.location)
+
+    def _tick(self, location: Location | None) -> None:
+        if self.context.profile:
+            self.steps.append(Tick(location))
+
+    # Operands.
+
+    def view(self, operand: Operand) -> View:
+        view = self.views.get(operand)
+        if view is None:
+            view = self.views[operand] = self.constant(operand.value)
+        return view
+
+    def output(self, operand: Operand) -> View:
+        view = self.views[operand] = self.empty(operand.shape, operand.dtype)
+        return view
+
+    def place(self, operand: Operand) -> Place:
+        if not stays_on_host(operand):
+            return self.view(operand)
+        return self._host_values.setdefault(operand, HostValue(len(self._host_values), operand.type))
+
+    def new_place(self, operand: Operand) -> Place:
+        return self.place(operand) if stays_on_host(operand) else self.output(operand)
+
+    def load(self, operand: Operand) -> Expr:
+        """For an expression. A single constant travels as a scalar."""
+        return Load(operand.value.flat[0] if operand.data is not None and operand.size == 1 else self.view(operand))
+
+    def operand_for(self, view: View, whole: Operand, quantization: Quantization | None) -> Operand:
+        """An operand that stands for a part of another."""
+        operand = Operand(Tensor(view.dtype, view.shape, quantization), view.array if view.is_constant else None)
+        if view.is_constant:
+            key = whole, view.offset, view.shape, view.strides, quantization
+            operand = self.context.weights.parts.setdefault(key, operand)
+        self.views[operand] = view
+        return operand
+
+    # Tensors. Each of these adds a step only if it must.
+
+    def check(self, layer: Layer, condition: Condition, values: View) -> None:
+        self.steps.append(Check(layer.location, condition, self.reshape(values, (values.size,)), values.shape))
+
+    def materialise(self, x: Expr) -> View:
+        """A view of an expression's values. Those of constants are worked out now."""
+        if isinstance(x, Load) and isinstance(x.source, View):
+            return x.source
+        formula, sources = trace_with_sources(x)
+        if all(source.is_constant for source in sources if isinstance(source, View)):
+            arrays = [source.array if isinstance(source, View) else source for source in sources]
+            return self.constant(numpy_renderer.run(formula, arrays))
+        view = self.empty(broadcast([source.shape for source in sources if source.shape]), x.dtype)
+        self.compute((view, x))
+        return view
+
+    def zeros(self, shape: Shape, dtype: DTypeLike) -> View:
+        view = self.empty(shape, dtype)
+        self.copy(view, view.dtype.type(0))
+        return view
+
+    def clone(self, view: View) -> View:
+        cloned = self.empty(view.shape, view.dtype)
+        self.copy(cloned, view)
+        return cloned
+
+    def dense(self, view: View) -> View:
+        return view if view.is_dense else self.clone(view)
+
+    def with_dense_rows(self, view: View) -> View:
+        return view if view.has_dense_rows else self.clone(view)
+
+    def reshape(self, view: View, shape: Sequence[int], /) -> View:
+        if -1 in shape:
+            shape = [view.size // -math.prod(shape) if extent == -1 else extent for extent in shape]
+        shape = tuple(shape)
+        return view.reshaped(shape) or self.clone(view).restrided(shape, dense_strides(shape))
+
+    def broadcast_to(self, view: View, shape: Sequence[int], /) -> View:
+        return view.broadcast_to(shape)
+
+    def rows(self, view: View, width: int) -> View:
+        """The view as a matrix whose rows are each dense."""
+        return self.with_dense_rows(self.reshape(view, (-1, width)))
+
+
+def needs_no_work(node: Node) -> bool:
+    """Whether it only makes empty tensors."""
+    return not isinstance(node.operator, Effect) and all(0 in x.shape and not stays_on_host(x) for x in node.outputs)

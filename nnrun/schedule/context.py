@@ -1,0 +1,25 @@
+"""What lowering is given besides the graph."""
+
+import weakref
+from collections.abc import Hashable, Mapping, MutableMapping
+from dataclasses import dataclass, field
+
+from nnrun.graph import Array, Operand, Variable
+
+
+@dataclass(frozen=True)
+class WeightStore:
+    """Weights in the form that kernels want, shared by a model's schedules. They go when the last of those does."""
+
+    arrays: MutableMapping[Hashable, Array] = field(default_factory=weakref.WeakValueDictionary)
+    # The same part of the same weights is the same operand in every schedule, and so is prepared once.
+    parts: MutableMapping[Hashable, Operand] = field(default_factory=weakref.WeakValueDictionary)
+
+
+@dataclass(frozen=True)
+class Context:
+    variables: Mapping[str, Variable]
+    weights: WeightStore = field(default_factory=WeightStore)
+    threads: int = 1
+    dim_correction: bool = True
+    profile: bool = False

@@ -1,0 +1,44 @@
+"""Pointwise operations become formulas, and a fused chain becomes one."""
+
+from collections.abc import Sequence
+
+from nnrun.expr import Load, cast
+from nnrun.graph import Dispatch, Node, Operation
+from nnrun.ops.arranging import along
+from nnrun.ops.base import Pointwise
+from nnrun.ops.elementwise import Fused
+from nnrun.ops.indexing import OneHot
+from nnrun.schedule.builder import Builder
+
+RULES = Dispatch[Builder, None]()
+
+
+@RULES.handles(Fused)
+def _fused(builder: Builder, node: Operation[Fused]) -> None:
+    _compute(builder, node, node.operator.members)
+
+
+@RULES.handles(Pointwise)
+def _checked(builder: Builder, node: Operation[Pointwise]) -> None:
+    for slot, condition in node.operator.conditions(node).items():
+        builder.check(node.layer, condition, builder.view(node.inputs[slot]))
+    _compute(builder, node, [node])
+
+
+def _compute(builder: Builder, node: Node, members: Sequence[Operation[Pointwise]]) -> None:
+    known = {operand: builder.load(operand) for operand in node.inputs}
+    for member in members:
+        result = member.operator.expression(member, *map(known.__getitem__, member.inputs))
+        known[member.output] = cast(result, member.output.dtype)
+    builder.compute(*[(builder.output(operand), known[operand]) for operand in node.outputs])
+
+
+@RULES.handles(OneHot)
+def _one_hot(builder: Builder, node: Operation[OneHot]) -> None:
+    indices, _, on, off = map(builder.view, node.inputs)
+    operands = (
+        indices[along(node.operator.axis % node.output.rank, None)],
+        builder.reshape(on, ()),
+        builder.reshape(off, ()),
+    )
+    builder.compute((builder.output(node.output), node.operator.expression(node, *map(Load, operands))))

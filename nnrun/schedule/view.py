@@ -1,0 +1,206 @@
+"""Tensors as lowering sees them: strided windows on buffers."""
+
+import functools
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from types import EllipsisType
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from nnrun.graph import Array, DType, Shape, format_shape
+from nnrun.ops.arranging import Index
+from nnrun.schedule.buffers import Buffer, Constant
+
+_BITS = {size: np.dtype(f"i{size}") for size in (1, 2, 4, 8)}
+
+
+def bits_type(dtype: DType) -> DType:
+    """For moving elements without reading them, so that types of one size share a kernel."""
+    return _BITS[dtype.itemsize]
+
+
+@functools.lru_cache(1024)
+def dense_strides(shape: Shape) -> Shape:
+    strides = [1] * len(shape)
+    for axis in range(len(shape) - 1, 0, -1):
+        strides[axis - 1] = strides[axis] * shape[axis]
+    return tuple(strides)
+
+
+@dataclass(frozen=True, slots=True)
+class LoopIndex:
+    """An index that starts at `start` and grows by `step` in each iteration of a counted loop."""
+
+    loop: int
+    start: int | slice
+    step: int
+
+
+Position = int | slice | LoopIndex  # On one axis.
+
+
+@dataclass(frozen=True, slots=True)
+class View:
+    """Indexes and transposes as a NumPy array does. Strides and the offset count elements."""
+
+    buffer: Buffer
+    dtype: DType
+    shape: Shape
+    strides: Shape
+    offset: int = 0
+    loop_strides: tuple[tuple[int, int], ...] = ()  # For each loop that moves the view, how far in an iteration.
+
+    def __str__(self) -> str:
+        offset = "".join([f"+{self.offset}" * bool(self.offset), *(f"{n:+}*i{loop}" for loop, n in self.loop_strides)])
+        strides = "" if self.is_dense else f" by {format_shape(self.strides)}"
+        return f"b{self.buffer.number}{offset} {self.dtype}{format_shape(self.shape)}{strides}"
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __bool__(self) -> bool:
+        return True
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def itemsize(self) -> int:
+        return self.dtype.itemsize
+
+    @property
+    def is_constant(self) -> bool:
+        return isinstance(self.buffer, Constant) and not self.loop_strides
+
+    @property
+    def array(self) -> Array:
+        """The elements of a constant."""
+        assert isinstance(self.buffer, Constant)
+        return self.within(self.buffer.array)
+
+    def within(self, memory: Array, start: int = 0) -> Array:
+        """The view as an array, if its buffer lies in this memory from byte `start`."""
+        start = start + self.offset * self.itemsize if self.size else 0
+        return np.ndarray(self.shape, self.dtype, memory, start, [stride * self.itemsize for stride in self.strides])
+
+    def restrided(self, shape: Iterable[int], strides: Iterable[int]) -> "View":
+        return View(self.buffer, self.dtype, tuple(shape), tuple(strides), self.offset, self.loop_strides)
+
+    def view(self, dtype: DTypeLike) -> "View":
+        """The same bits as another type of the same size."""
+        return View(self.buffer, np.dtype(dtype), self.shape, self.strides, self.offset, self.loop_strides)
+
+    def as_bits(self) -> "View":
+        return self.view(bits_type(self.dtype))
+
+    def transpose(self, axes: Sequence[int], /) -> "View":
+        return self.restrided([self.shape[axis] for axis in axes], [self.strides[axis] for axis in axes])
+
+    def __getitem__(self, index: Index | LoopIndex | tuple[Index | LoopIndex, ...], /) -> "View":
+        entries = index if isinstance(index, tuple) else (index,)
+        shape: list[int] = []
+        strides: list[int] = []
+        offset = self.offset
+        loop_strides = self.loop_strides
+        axis = 0
+        for entry in entries:
+            if entry is None:
+                shape.append(1)
+                strides.append(0)
+                continue
+            if isinstance(entry, EllipsisType):
+                end = axis + self.ndim - sum(other is not None and other is not ... for other in entries)
+                shape += self.shape[axis:end]
+                strides += self.strides[axis:end]
+                axis = end
+                continue
+            indices = range(self.shape[axis])
+            stride = self.strides[axis]
+            axis += 1
+            if isinstance(entry, LoopIndex):
+                loop_strides += ((entry.loop, entry.step * stride),) if stride else ()
+                entry = entry.start
+            if isinstance(entry, slice):
+                picked = indices[entry]
+                shape.append(len(picked))
+                strides.append(stride * picked.step if len(picked) > 1 else stride)
+                offset += picked.start * stride if picked else 0
+            else:
+                offset += indices[entry] * stride
+        shape += self.shape[axis:]
+        strides += self.strides[axis:]
+        return View(self.buffer, self.dtype, tuple(shape), tuple(strides), offset, loop_strides)
+
+    def broadcast_to(self, shape: Sequence[int]) -> "View":
+        if shape == self.shape:
+            return self
+        kept = [0 if extent == 1 else stride for extent, stride in zip(self.shape, self.strides, strict=True)]
+        return self.restrided(shape, [0] * (len(shape) - len(kept)) + kept)
+
+    def reshaped(self, shape: Shape) -> "View | None":
+        """The same elements in another shape, or None if that takes a copy."""
+        if shape == self.shape:
+            return self
+        if self.is_dense or not self.size:
+            return self.restrided(shape, dense_strides(shape))
+        runs, (run_strides,) = coalesce(self.shape, [self.strides])
+        strides: list[int] = []
+        left = stride = 1
+        for extent in reversed(shape):
+            if left == 1 and extent > 1:
+                left = runs.pop()
+                stride = run_strides.pop()
+            if left % extent:
+                return None
+            strides.append(stride)
+            left //= extent
+            stride *= extent
+        return self.restrided(shape, reversed(strides))
+
+    @property
+    def is_dense(self) -> bool:
+        dense = dense_strides(self.shape)
+        if self.strides == dense:
+            return True
+        return all(
+            n == 1 or stride == wanted for n, stride, wanted in zip(self.shape, self.strides, dense, strict=True)
+        )
+
+    @property
+    def has_dense_rows(self) -> bool:
+        return self.shape[-1] == 1 or self.strides[-1] == 1
+
+
+def constant_view(number: int, array: Array) -> View:
+    """Its buffer is the memory that the array spans, so nothing is copied."""
+    if array.flags.c_contiguous:
+        return View(Constant(number, array), array.dtype, array.shape, dense_strides(array.shape))
+    strides = tuple([stride // array.itemsize for stride in array.strides])
+    reaches = [(extent - 1) * stride for extent, stride in zip(array.shape, strides, strict=True)]
+    ascending = array[tuple(slice(None, None, -1 if stride < 0 else 1) for stride in strides)]
+    span = np.lib.stride_tricks.as_strided(ascending, (sum(map(abs, reaches)) + 1,), (array.itemsize,), writeable=False)
+    return View(Constant(number, span), array.dtype, array.shape, strides, -sum(min(reach, 0) for reach in reaches))
+
+
+def coalesce(shape: Shape, strides: Sequence[Shape]) -> tuple[list[int], list[list[int]]]:
+    """Drop the axes of extent 1, and merge the neighbours that every one of `strides` walks as one."""
+    extents: list[int] = []
+    merged: list[list[int]] = [[] for _ in strides]
+    for axis, extent in enumerate(shape):
+        if extent == 1:
+            continue
+        if extents and all(new[-1] == old[axis] * extent for new, old in zip(merged, strides, strict=True)):
+            extent *= extents.pop()
+            for new in merged:
+                new.pop()
+        extents.append(extent)
+        for new, old in zip(merged, strides, strict=True):
+            new.append(old[axis])
+    return extents, merged

@@ -1,0 +1,76 @@
+"""Takes the decisions that running a model would, but compiles nothing."""
+
+from nnrun.backends.partition import Fallback
+from nnrun.errors import UnsupportedError
+from nnrun.graph import Layer, Network, Node, Operand
+from nnrun.runtime import entry
+from nnrun.runtime.engine import Engine
+from nnrun.runtime.settings import Settings
+from nnrun.support import precision
+from nnrun.support.report import LayerReport
+
+
+class Survey:
+    """What planning every entry point finds, at its stored shapes or at others that run."""
+
+    def __init__(self, network: Network, dim_correction: bool = True) -> None:
+        self.refusals: dict[Layer, str] = {}
+        self.misfits: set[Layer] = set()  # Refused only at the lengths that were tried.
+        self.objections: list[str] = []  # To the model as a whole.
+        self.fallbacks: dict[Layer, Fallback] = {}
+        self.resolved: dict[Operand, Operand] = {}
+        self.visited: dict[Layer, list[Node]] = {}
+        self._settings = Settings(dim_correction=dim_correction)
+        for signature in entry.entry_points(network).values():
+            engine = Engine(network, entry.graph_of(network, signature), self._settings)
+            try:
+                self._plan(engine)
+            except UnsupportedError as error:  # It is past a limit.
+                self.objections.append(str(error))
+
+    def _plan(self, engine: Engine) -> None:
+        analysis = engine.analysis
+        model = analysis.specialise(analysis.example.shapes)
+        self.refusals |= model.refusals
+        self.misfits |= analysis.example.misfits
+        self.resolved |= model.resolved
+        for node in model.visited:
+            self.visited.setdefault(node.layer, []).append(node)
+        for end in analysis.unusable_ends():
+            reason = f"model's input or output {end.name!r} is not a tensor of numbers"
+            self.objections.append(f"The {reason}.")
+            for layer in engine.network.layers:
+                if end in (*layer.inputs, *layer.outputs):
+                    self.refusals.setdefault(layer, f"the {reason}")
+        self.fallbacks |= engine.lower(model)[1]
+
+    def operand(self, tensor: Operand) -> Operand:
+        return self.resolved.get(tensor, tensor)
+
+    def _reason(self, layer: Layer) -> str | None:
+        if layer in self.misfits:
+            return f"it needs other lengths on the open axes: at the stored ones, {self.refusals[layer]}"
+        if layer in self.refusals:
+            return self.refusals[layer]
+        if layer not in self.visited and not self.objections:
+            return "it never runs"
+        return self.fallbacks[layer].reason if layer in self.fallbacks else None
+
+    def report(self, layer: Layer) -> LayerReport:
+        supported = layer not in self.refusals or layer in self.misfits
+        backend = self.fallbacks[layer].backend if layer in self.fallbacks else self._settings.backend
+        variants = (node.operator.variant(node) for node in self.visited.get(layer, ()) if layer not in self.refusals)
+        return LayerReport(
+            layer.subgraph,
+            layer.index,
+            layer.name,
+            layer.version,
+            tuple(str(self.operand(tensor)) for tensor in layer.inputs),
+            tuple(str(self.operand(tensor)) for tensor in layer.outputs),
+            precision.label(layer),
+            precision.scales(layer),
+            next(filter(None, variants), ""),
+            supported,
+            backend if supported else None,
+            self._reason(layer),
+        )

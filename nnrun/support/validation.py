@@ -1,0 +1,27 @@
+"""`nnrun.validate`."""
+
+from collections.abc import Iterable
+
+from nnrun import formats
+from nnrun.support import recurrence
+from nnrun.support.report import Report
+from nnrun.support.survey import Survey
+
+
+def validate(source: formats.ModelSource, targets: Iterable[str] = (), dim_correction: bool = True) -> Report:
+    """Report on every layer of a model, given as a path or as bytes, for nnrun and for targets such as "nnapi:29"."""
+    names = [targets] if isinstance(targets, str) else list(targets)
+    network = formats.read(source)
+    survey = Survey(network, dim_correction)
+    layers = tuple(map(survey.report, network.layers))
+    notes = recurrence.describe(network, [layer for layer in network.layers if layer in survey.visited])
+    notes += tuple(dict.fromkeys(survey.objections))
+    if survey.misfits:
+        notes += ("No length was found at which it runs, so later layers are checked without their shapes.",)
+    supported = not survey.objections and all(layer.supported for layer in layers)
+    report = Report(formats.name_of(source), supported, layers, notes)
+    if not names:
+        return report
+    from nnrun.support.targets import with_targets  # Most calls do without the rule tables.
+
+    return with_targets(report, names, network, survey, dim_correction)
