@@ -92,15 +92,15 @@ class _Program:
             for number, line in statements
         ]
 
+    @np.errstate(all="ignore")  # Infinity and NaN are results like any other.
     def run(self, sources: Sequence[Loadable]) -> Array:
         values: dict[int, Loadable] = dict(self._scalars)
         for line, position in self._inputs:
             values[line] = sources[position]
-        with np.errstate(all="ignore"):  # Infinity and NaN are results like any other.
-            for line, implementation, operands, spent in self._instructions:
-                values[line] = implementation(*map(values.__getitem__, operands))
-                for operand in spent:
-                    del values[operand]
+        for line, implementation, operands, spent in self._instructions:
+            values[line] = implementation(*map(values.__getitem__, operands))
+            for operand in spent:
+                del values[operand]
         return np.asarray(values[self._result])
 
 

@@ -1,5 +1,6 @@
 """Between real numbers and stored integers, and the operators that cross that line."""
 
+import functools
 import math
 from collections.abc import Sequence
 
@@ -25,9 +26,13 @@ def round_away(x: Array) -> Array:
 
 def _parameters(like: Operand) -> tuple[Array, Array]:
     """The scales and zero points, shaped to broadcast against the operand."""
-    quantization = like.quantization
-    assert quantization
-    shape = (-1, *[1] * (like.rank - 1 - quantization.axis)) if quantization.per_channel else ()
+    assert like.quantization
+    return _as_arrays(like.quantization, like.rank)
+
+
+@functools.lru_cache(256)  # Inputs and outputs need them on every call.
+def _as_arrays(quantization: Quantization, rank: int) -> tuple[Array, Array]:
+    shape = (-1, *[1] * (rank - 1 - quantization.axis)) if quantization.per_channel else ()
     scales = np.array(quantization.scales, np.float32)
     zero_points = np.array(quantization.zero_points, np.int32)
     return scales.reshape(shape), zero_points.reshape(shape)

@@ -42,7 +42,7 @@ class Parameter(NamedTuple):
 
 
 class MapKernel(NamedTuple):
-    """Two loops around a formula. Its parameters are the formula's inputs and targets, by position."""
+    """Loops around a formula. Its parameters are the formula's inputs and targets, by position."""
 
     formula: Formula
     targets: tuple[int, ...]

@@ -16,7 +16,6 @@ from nnrun.backends.cpu.weights import LoadTime, Preparation
 from nnrun.expr import Expr, Load, functions
 from nnrun.expr.formula import Statement
 from nnrun.graph import Array, Dispatch, Operand, Shape
-from nnrun.ops.arranging import along
 from nnrun.schedule.builder import Builder
 from nnrun.schedule.context import Context
 from nnrun.schedule.steps import Map, Parallel
@@ -52,16 +51,16 @@ class CpuBuilder(Builder):
         self.steps.append(Parallel(tuple(tasks)))
 
     def add_map(self, step: Map) -> None:
-        """The kernel walks the last two axes, and the program any others."""
+        """The kernel walks the last two axes at most, and the program any others."""
         strides = tuple([x.strides for x in step.arguments if isinstance(x, View)])
         shape, layouts = _loop_nest(step.shape, strides)
         remaining = iter(layouts)
         step = step.with_views(lambda view: view.restrided(shape, next(remaining)))
-        axis, unit = (0, 1) if shape[0] > 1 else (1, MAP_SHARE_ELEMENTS)
+        unit = MAP_SHARE_ELEMENTS if len(shape) == 1 else 1
         operations = 2 + sum([isinstance(line, Statement) for line in step.formula.lines])  # A load and a store too.
-        for share in self.shares(shape[axis], math.prod(shape) * operations / parallelism.FORMULA_OPERATIONS, unit):
-            part = step if share is WHOLE else step.with_views(operator.itemgetter(along(axis, share)))
-            if len(shape) == 2:
+        for share in self.shares(shape[0], math.prod(shape) * operations / parallelism.FORMULA_OPERATIONS, unit):
+            part = step if share is WHOLE else step.with_views(operator.itemgetter(share))
+            if len(shape) <= 2:
                 self.steps.append(part)
             else:
                 with self.each(part.shape[:-2]) as index:
@@ -109,10 +108,10 @@ class CpuBuilder(Builder):
 
 @functools.lru_cache(1024)
 def _loop_nest(shape: Shape, strides: tuple[Shape, ...]) -> tuple[Shape, list[Shape]]:
-    """The same elements on as few axes as possible, but at least two. Longer axes lie further in."""
+    """The same elements on as few axes as possible, but at least one. Longer axes lie further in."""
     extents, merged = coalesce(shape, strides)
     if len(extents) < 2:
-        return (1, *(extents or [1])), [(0, *(own or [1])) for own in merged]
+        return tuple(extents or [1]), [tuple(own or [1]) for own in merged]
     *outer, inner = range(len(extents))
     outer.sort(key=extents.__getitem__)
     order = [*outer, inner]

@@ -30,18 +30,18 @@ def call_deferred(builder: ir.IRBuilder, name: str, result: ir.Type, *arguments:
 
 @contextlib.contextmanager
 def counting(builder: ir.IRBuilder, count: ir.Value) -> Iterator[ir.Value]:
-    """A loop around the code that is built meanwhile. Yields its index."""
+    """A loop of one iteration or more around the code that is built meanwhile. Yields its index."""
     before = builder.block
-    test, body, after = (builder.append_basic_block() for _ in range(3))
-    builder.branch(test)
-    builder.position_at_end(test)
+    body = builder.append_basic_block()
+    builder.branch(body)
+    builder.position_at_end(body)
     index = builder.phi(WORD)
     index.add_incoming(WORD(0), before)
-    builder.cbranch(builder.icmp_signed("<", index, count), body, after)
-    builder.position_at_end(body)
     yield index
-    index.add_incoming(builder.add(index, WORD(1), flags=["nsw"]), builder.block)
-    builder.branch(test)
+    following = builder.add(index, WORD(1), flags=["nsw"])
+    index.add_incoming(following, builder.block)
+    after = builder.append_basic_block()
+    builder.cbranch(builder.icmp_signed("!=", following, count), body, after)
     builder.position_at_end(after)
 
 

@@ -1,5 +1,6 @@
 """Writes the kernel of a Map, which needs no numba."""
 
+import contextlib
 from collections.abc import Sequence
 
 from llvmlite import ir
@@ -11,7 +12,7 @@ from nnrun.backends.cpu.compiler.entry import Unpacked, define_entry
 
 
 def translate_map(code: MapKernel, parameters: Sequence[Parameter], symbol: str, checked: bool) -> list[str]:
-    """Modules of LLVM IR, as text. Views have two axes."""
+    """Modules of LLVM IR, as text. Views are not empty."""
 
     def build(builder: ir.IRBuilder, unpacked: Unpacked) -> ir.Value:
         windows = {}
@@ -22,11 +23,11 @@ def translate_map(code: MapKernel, parameters: Sequence[Parameter], symbol: str,
                 windows[position] = argument._replace(data=builder.bitcast(argument.data, pointer))
             else:
                 scalars[position] = renderer.load(builder, argument, parameter.dtype)
-        rows, columns = windows[code.targets[0]].shape
-        with counting(builder, rows) as row, counting(builder, columns) as column:
+        with contextlib.ExitStack() as loops:
+            index = [loops.enter_context(counting(builder, extent)) for extent in windows[code.targets[0]].shape]
 
             def address(position: int) -> ir.Value:
-                return windows[position].at(builder, [row, column], parameters[position].inner_stride, checked).data
+                return windows[position].at(builder, index, parameters[position].inner_stride, checked).data
 
             def read(position: int) -> ir.Value:
                 if position in scalars:
