@@ -81,7 +81,7 @@ def assert_agrees(model, *, oracle=None, calls=None, fallback=False, steps=0, **
         assert_same_results(results["native"], results["reference"], "native against reference")
 
 
-def assert_stops(model, inputs, reason):
+def assert_run_error(model, inputs, reason):
     """Running on these inputs must raise the same error in both backends."""
     for backend in BACKENDS:
         with pytest.raises(nnrun.RunError, match=reason):

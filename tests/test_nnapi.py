@@ -46,9 +46,9 @@ def by_definition(weights, frames, code):
             for gate in ("input", "forget", "cell", "output")
             if f"{gate}_bias" in weights
         }
-        keep = sigmoid(signal["forget"])
-        admit = sigmoid(signal["input"]) if "input" in signal else 1 - keep
-        cell = (keep * cell + admit * activate(signal["cell"])).clip(-0.3, 0.3)
+        forget_gate = sigmoid(signal["forget"])
+        input_gate = sigmoid(signal["input"]) if "input" in signal else 1 - forget_gate
+        cell = (forget_gate * cell + input_gate * activate(signal["cell"])).clip(-0.3, 0.3)
         hidden = ((sigmoid(signal["output"]) * activate(cell)) @ weights["projection"].T).clip(-0.1, 0.1)
         yield hidden
 

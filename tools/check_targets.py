@@ -29,7 +29,8 @@ from tools.runtimes import Calls
 
 CALLS = 4
 # As shares of an output's largest value. They part wrong values from another way of rounding.
-FLOAT_TOLERANCE, ROUGH_TOLERANCE = 1e-3, 0.04
+FLOAT_TOLERANCE = 1e-3
+ROUGH_TOLERANCE = 0.04
 STEPS = 2
 DEEP = 10  # Layers.
 
@@ -57,7 +58,8 @@ def _draw(tensor: Mapping[str, Any], rng: np.random.Generator, attempt: int, cal
 
     The first call's quantised values lie close together, where rounding decides a comparison.
     """
-    dtype, shape = np.dtype(tensor["dtype"]), tensor["shape"]
+    dtype = np.dtype(tensor["dtype"])
+    shape = tensor["shape"]
     if dtype.kind in "fc":
         return np.asarray(rng.uniform(-8, 8, shape) * rng.choice([0.1, 1], shape), dtype)
     if len(tensor["quantization_parameters"]["scales"]) and dtype.itemsize <= 2:
@@ -71,7 +73,8 @@ def _draw(tensor: Mapping[str, Any], rng: np.random.Generator, attempt: int, cal
 
 def _case(label: str, content: bytes, fixed: Sequence[Array | None] = ()) -> Case:
     for attempt in range(3):
-        interpreter, rng = nnrun.Interpreter(model_content=content, backend="reference"), np.random.default_rng(0)
+        interpreter = nnrun.Interpreter(model_content=content, backend="reference")
+        rng = np.random.default_rng(0)
         calls = [
             [_draw(tensor, rng, attempt, call) for tensor in interpreter.get_input_details()] for call in range(CALLS)
         ]
@@ -115,7 +118,9 @@ def _problem(case: Case, found: Calls | str) -> str:
             )
         if right.shape != got.shape:
             return f"output {position} has {got.size // CALLS} values, not {right.size // CALLS}"
-        right, errors = np.abs(right[np.isfinite(right)]), np.abs(got[np.isfinite(right)] - right[np.isfinite(right)])
+        finite = np.isfinite(right)
+        errors = np.abs(got[finite] - right[finite])
+        right = np.abs(right[finite])
         allowed = right.max(initial=0) * (ROUGH_TOLERANCE if is_rough else FLOAT_TOLERANCE)
         allowed = max(allowed, STEPS) if like.is_quantized else allowed * (like.dtype.kind in "fc")
         # In a deep quantised network, a tie that rounds the other way moves a few outputs far.

@@ -80,7 +80,8 @@ def _scale(tensor: Tensor, factor: float, zero_point: int | None = None) -> None
 
 def _usual_output(layer: Operation) -> None:
     for out in (x for x in layer.outputs if x.quantization):
-        least, steps = np.iinfo(out.dtype).min, 256 ** np.dtype(out.dtype).itemsize
+        least = np.iinfo(out.dtype).min
+        steps = 256 ** np.dtype(out.dtype).itemsize
         if layer.operator in FIXED_RANGES:
             low, high = (-1, 1) if out.dtype == "int16" else FIXED_RANGES[layer.operator]
             out.quantization = Quantization((high - low) / steps, least - low * steps // (high - low))
@@ -123,12 +124,14 @@ def _second_input(draft: Draft) -> None:
 
 def _output_type(dtype: str) -> Change:
     def change(draft: Draft) -> None:
-        out, layer = draft.layer.outputs[0], draft.layer
+        out = draft.layer.outputs[0]
+        layer = draft.layer
         if layer.operator in ("CAST", "SHAPE", "ARG_MAX", "ARG_MIN"):
             out.dtype = dtype
             layer.options = {key: dtype if key.endswith("_type") else x for key, x in layer.options.items()}
         elif out.quantization and dtype in SAMPLES and SAMPLES[dtype].quantization:
-            out.dtype, out.quantization = dtype, SAMPLES[dtype].quantization
+            out.dtype = dtype
+            out.quantization = SAMPLES[dtype].quantization
             _usual_output(layer)
 
     return change
@@ -136,7 +139,8 @@ def _output_type(dtype: str) -> Change:
 
 def _full_int16(draft: Draft) -> None:
     if (out := draft.layer.outputs[0]).quantization:
-        out.dtype, out.quantization = "int16", Quantization(2**-16, -(2**15))
+        out.dtype = "int16"
+        out.quantization = Quantization(2**-16, -(2**15))
 
 
 def _wide_indices(draft: Draft) -> None:
@@ -155,7 +159,8 @@ def _indices_at_run_time(draft: Draft) -> None:
 
 def _weights(dtype: str | None, per_channel: bool) -> Change:
     def change(draft: Draft) -> None:
-        layer, axis = draft.layer, {"DEPTHWISE_CONV_2D": 3, "BATCH_MATMUL": 2}.get(draft.layer.operator, 0)
+        layer = draft.layer
+        axis = {"DEPTHWISE_CONV_2D": 3, "BATCH_MATMUL": 2}.get(draft.layer.operator, 0)
         old = layer.inputs[1]
         if not old or not old.quantization:
             return

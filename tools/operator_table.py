@@ -74,7 +74,8 @@ def _row(operator: str) -> str:
 
 
 def page() -> str:
-    rows, flex = map(_row, sorted(OPERATORS)), (f"- {name}" for name in sorted(FLEX_OPERATORS))
+    rows = map(_row, sorted(OPERATORS))
+    flex = (f"- {name}" for name in sorted(FLEX_OPERATORS))
     nnapi = textwrap.fill(", ".join(sorted(NNAPI_OPERATIONS)), 120)
     return _PAGE.format(count=len(OPERATORS), rows="\n".join(rows), flex="\n".join(flex), nnapi=nnapi)
 

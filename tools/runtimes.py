@@ -42,7 +42,8 @@ def _tflm() -> Callable[[bytes, Calls], Calls]:
 
     def run(content: bytes, calls: Calls) -> Calls:
         size = len(content) + sum(values.nbytes for values in calls[0])
-        model, results = Interpreter.from_bytes(content, arena_size=min(size << 10, LARGEST_ARENA)), []
+        model = Interpreter.from_bytes(content, arena_size=min(size << 10, LARGEST_ARENA))
+        results = []
         for inputs in calls:
             for index, values in enumerate(inputs):
                 model.set_input(values, index)

@@ -13,7 +13,7 @@ from nnrun.schedule.buffers import HostValue
 from nnrun.schedule.context import Context
 from nnrun.schedule.steps import Place, Schedule
 
-Kept = TypeVar("Kept")
+Shared = TypeVar("Shared")
 Arguments = TypeVarTuple("Arguments")
 
 
@@ -33,12 +33,12 @@ class Executable(Protocol):
 
 
 class Workspace:
-    """What the executables of one caller share: the state, an arena, and whatever a backend keeps besides."""
+    """What the executables of one caller share: the state, an arena, and whatever else a backend needs."""
 
     def __init__(self, state: State) -> None:
         self.state = state
         self.arena = aligned_zeros((0,), np.uint8)
-        self._kept: dict[Hashable, Any] = {}
+        self._shared: dict[Hashable, Any] = {}
 
     def reserve(self, size: int) -> Array:
         """The arena, or a larger one. Earlier executables keep theirs."""
@@ -46,12 +46,12 @@ class Workspace:
             self.arena = aligned_zeros((size,), np.uint8)
         return self.arena
 
-    def keep(self, make: Callable[[*Arguments], Kept], *arguments: *Arguments) -> Kept:
+    def shared(self, make: Callable[[*Arguments], Shared], *arguments: *Arguments) -> Shared:
         """`make(*arguments)`, made once."""
         key = make, *arguments
-        if key not in self._kept:
-            self._kept[key] = make(*arguments)
-        return self._kept[key]
+        if key not in self._shared:
+            self._shared[key] = make(*arguments)
+        return self._shared[key]
 
 
 class Program(Protocol):

@@ -39,7 +39,7 @@ class _Partitioner:
         needed = set(graph.outputs)
         operations: list[Node] = []
         for side, run in reversed(runs):
-            nodes = [self._handed_over(run, needed)] if side else list(map(self._kept, run))
+            nodes = [self._handed_over(run, needed)] if side else list(map(self._taken, run))
             needed.update(operand for node in nodes for operand in node.inputs)
             operations += reversed(nodes)
         return graph.with_operations(reversed(operations))
@@ -50,7 +50,7 @@ class _Partitioner:
             return False
         return node.layer if self.context.profile else True
 
-    def _kept(self, node: Node) -> Node:
+    def _taken(self, node: Node) -> Node:
         return node.with_operator(node.operator.map_graphs(self.partition)) if applies(node, Control) else node
 
     def _handed_over(self, run: Sequence[Node], needed: Container[Operand]) -> Node:

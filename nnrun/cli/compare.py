@@ -41,7 +41,8 @@ def compare(
     """
     from nnrun.jobs import compare as job
 
-    model, baseline = nnrun.load(path, **settings), None
+    model = nnrun.load(path, **settings)
+    baseline = None
     if against == "reference":
         baseline = nnrun.Model(model.network, dataclasses.replace(model.settings, backend="reference"), model.signature)
     elif against != "litert":

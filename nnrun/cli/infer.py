@@ -21,7 +21,8 @@ from nnrun.jobs.expect import FLOAT_ATOL, FLOAT_RTOL, Expectation
 from nnrun.jobs.ranking import Ranking
 from nnrun.jobs.stream import keeps_resource_variables
 
-COUNT, TOLERANCE = click.IntRange(1), click.FloatRange(0)
+COUNT = click.IntRange(1)
+TOLERANCE = click.FloatRange(0)
 
 
 @click.command()

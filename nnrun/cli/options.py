@@ -109,7 +109,9 @@ def read_for_twin(
     model: nnrun.Model, twin: nnrun.Model, arguments: Sequence[str], options: data.ReadOptions
 ) -> dict[str, Array]:
     """The images and recordings that a twin declares it takes otherwise, by the names of the model's inputs."""
-    likes, twins, found = model.entry.inputs, twin.entry.inputs, {}
+    likes = model.entry.inputs
+    twins = twin.entry.inputs
+    found = {}
     for name, file in (split_name(argument, list(likes)) for argument in arguments):
         name = name or next(iter(likes))
         like = next(iter(twins.values())) if len(twins) == 1 else twins.get(name)
@@ -127,7 +129,8 @@ def read_inputs(model: nnrun.Model, arguments: Sequence[str], options: data.Read
         remark("No input given; using seeded random data.")
         warnings.simplefilter("ignore", nnrun.ClippingWarning)  # That random values are clipped says nothing.
         return model.random_inputs()
-    likes, given = model.entry.inputs, dict[str, Array]()
+    likes = model.entry.inputs
+    given = dict[str, Array]()
     for argument in arguments:
         name, file = split_name(argument, list(likes))
         name = name or (next(iter(likes)) if len(likes) == 1 else "")

@@ -26,11 +26,9 @@ class _Statistics:
     extremes: list[Any] = field(default_factory=list)
 
     def add(self, array: Array) -> None:
-        self.blocks, self.rows, self.size = (
-            self.blocks + 1,
-            self.rows + len(np.atleast_1d(array)),
-            self.size + array.size,
-        )
+        self.blocks = self.blocks + 1
+        self.rows = self.rows + len(np.atleast_1d(array))
+        self.size = self.size + array.size
         self.not_finite += array.size - int(np.isfinite(array).sum())
         if array.size and not self.not_finite:
             self.total += float(array.sum(dtype=float))

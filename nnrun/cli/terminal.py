@@ -12,7 +12,8 @@ from typing import Any, TypeVar
 
 import click
 
-CHECK_FAILED, BAD_CALL = 1, 2
+CHECK_FAILED = 1
+BAD_CALL = 2
 SIGNALLED = 128  # Plus the number of the signal, as shells have it.
 PATIENCE_SECONDS = 1
 Item = TypeVar("Item")

@@ -36,7 +36,8 @@ def validate(
     """
     if as_json and form not in (None, "json"):
         raise click.UsageError(f"Choose either --json or --format {form}.")
-    reports, unreadable = [], {}
+    reports = []
+    unreadable = {}
     for path in paths:
         try:
             reports.append(nnrun.validate(path, targets, dim_correction))

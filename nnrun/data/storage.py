@@ -67,7 +67,9 @@ class Spool:
 
     def append(self, block: Array) -> None:
         if self._is_empty:
-            self.dtype, self.shape, self._is_empty = block.dtype, block.shape, False
+            self.dtype = block.dtype
+            self.shape = block.shape
+            self._is_empty = False
         else:
             self.shape = (self.rows + (len(block) if block.ndim else 1), *self.shape[1:])
         self._file.write(np.ascontiguousarray(block).reshape(-1).view(np.uint8).data)

@@ -33,7 +33,8 @@ def _positions(source_name: str, column: str, header: Sequence[str], width: int)
     if named:
         return named
     if numbers := re.fullmatch(r"(\d{1,9})(?:-(\d{1,9}))?", column):
-        first, last = int(numbers[1]), int(numbers[2] or numbers[1])
+        first = int(numbers[1])
+        last = int(numbers[2] or numbers[1])
         if not 1 <= first <= last <= width:
             raise InputError(f"Cannot pick {column} from {source_name}, whose columns run from 1 to {width}.")
         return range(first - 1, last)

@@ -82,7 +82,10 @@ def erfc(x: Expr) -> Expr:
     return 1 - clamp(erf, -1, 1)
 
 
-_HALF_SIGN, _HALF_INFINITY, _HALF_NAN, _HALF_LEAST_NORMAL = 0x8000, 0x7C00, 0x7E00, 0x400
+_HALF_SIGN = 0x8000
+_HALF_INFINITY = 0x7C00
+_HALF_NAN = 0x7E00
+_HALF_LEAST_NORMAL = 0x400
 _SPARE_BITS = 13  # That float32's fraction has beyond float16's.
 _REBIAS = 127 - 15
 

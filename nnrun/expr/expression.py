@@ -16,7 +16,8 @@ from numpy.typing import DTypeLike
 from nnrun.graph import DType, Shape
 from nnrun.graph.types import FLOAT, Elements
 
-_BOOL, _FLOAT32 = np.dtype(bool), np.dtype(np.float32)
+_BOOL = np.dtype(bool)
+_FLOAT32 = np.dtype(np.float32)
 
 
 class Primitive(enum.Enum):

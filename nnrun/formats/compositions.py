@@ -68,7 +68,9 @@ def fake_quantization(emitter: Emitter, x: Operand, low: float, high: float, bit
     with np.errstate(all="ignore"):
         step = (np.float32(high) - np.float32(low)) / steps
         below_zero = np.clip(round_away(-np.float32(low) / step), 0, steps)
-        first, last, density = -below_zero * step, (steps - below_zero) * step, 1 / step
+        first = -below_zero * step
+        last = (steps - below_zero) * step
+        density = 1 / step
     x = _apply(emitter, functions.minimum, _apply(emitter, functions.maximum, emitter.real(x), first), last)
     x = _apply(emitter, functions.multiply, _apply(emitter, functions.subtract, x, first), density)
     x = _apply(
@@ -86,7 +88,8 @@ def segment_sum(emitter: Emitter, x: Operand, segments: Operand) -> None:
     """The highest segment number sets the length of the result."""
     highest = emitter.derive(Reduce(Reduction.MAX, keep_dims=False), segments, constant(0))
     require_type(segments, INDEX, "segment numbers")
-    one, zero = constant(1, segments.dtype), constant(0, segments.dtype)
+    one = constant(1, segments.dtype)
+    zero = constant(0, segments.dtype)
     count = _apply(emitter, functions.maximum, _apply(emitter, functions.add, highest, one), zero)
     emitter.emit(Segments(Reduction.SUM), [x, segments, count])
 

@@ -78,7 +78,8 @@ def bidirectional(
     time_axis = constant([1 - operator.layout.batch_axis])
     sequences = [outputs[0].with_shape(()) for _ in directions] if len(outputs) == 1 else list(outputs)
     for backward, direction in enumerate(directions):
-        weights, source = list(direction.weights), auxiliary if backward and auxiliary else x
+        weights = list(direction.weights)
+        source = auxiliary if backward and auxiliary else x
         if any(direction.auxiliary_weights):
             source = joined(x, auxiliary)
             weights[: len(direction.auxiliary_weights)] = map(joined, weights, direction.auxiliary_weights)

@@ -62,7 +62,9 @@ def bench(
 ) -> Benchmark:
     began = time.perf_counter()
     model = load(source, **settings)
-    load_seconds, given, session = time.perf_counter() - began, inputs(model), model.session()
+    load_seconds = time.perf_counter() - began
+    given = inputs(model)
+    session = model.session()
     began = time.perf_counter()
     session.run(given)
     first_call_seconds = time.perf_counter() - began
@@ -83,7 +85,8 @@ def bench(
             *([_time(x, seconds / ROUNDS) for x in (call, *peers.values())] for _ in range(ROUNDS)), strict=True
         )
     )
-    median, peer = float(np.median(ours)), None
+    median = float(np.median(ours))
+    peer = None
     if theirs:
         fastest, kernels = min(zip((float(np.median(times)) for times in theirs), ("XNNPACK", "built-in"), strict=True))
         peer = Peer(kernels, fastest, fastest / median)

@@ -48,9 +48,11 @@ def compare(
 
     The baseline gets the same real values, except for the `baseline_inputs`, which go by the model's names.
     """
-    ours, kernels = _trace(model, inputs), None if baseline else LITERT_KERNELS
+    ours = _trace(model, inputs)
+    kernels = None if baseline else LITERT_KERNELS
     if baseline is None:
-        theirs, baseline = _trace_litert(model, ours), model
+        theirs = _trace_litert(model, ours)
+        baseline = model
     else:
         names = _matching_inputs(model, baseline)
         real = {
@@ -58,7 +60,8 @@ def compare(
             for name, like in model.entry.inputs.items()
         }
         theirs = _trace(baseline, {names[name]: x for name, x in {**real, **(baseline_inputs or {})}.items()})
-    sizes, outputs = _sizes(baseline, theirs), set(model.entry.outputs.values())
+    sizes = _sizes(baseline, theirs)
+    outputs = set(model.entry.outputs.values())
     pairs = _matching_tensors(model, ours, baseline, theirs)
     for name, tensor in model.entry.outputs.items():
         if pairs.get(tensor) not in baseline.entry.outputs.values():
@@ -71,7 +74,8 @@ def compare(
     def measure(tensor: Operand) -> tuple[float, float]:
         """The largest difference, and the error."""
         twin = pairs[tensor]
-        value, right = _real(ours[tensor], tensor), _real(theirs[twin], twin)
+        value = _real(ours[tensor], tensor)
+        right = _real(theirs[twin], twin)
         difference = _difference(value, right)
         errors = [_relative(difference, sizes[twin]), float(bool(value.size) and np.isnan(value).all())]
         if tensor in outputs:
@@ -82,7 +86,8 @@ def compare(
         return float(np.abs(difference).max(initial=0)), max(errors)
 
     errors: dict[Operand, float] = {}
-    rows, growth = [], []
+    rows = []
+    growth = []
     for layer in _layers(model):
         before = max((errors.get(tensor, 0) for tensor in layer.inputs), default=0)
         for tensor in layer.outputs:
@@ -106,7 +111,8 @@ def _layers(model: Model) -> list[Layer]:
 
 def _trace(model: Model, inputs: Mapping[str, Any]) -> Tensors:
     """The stored values of the inputs, the outputs, and every tensor that a layer computes from them."""
-    graph, live = model.engine.graph, set(model.entry.inputs.values())
+    graph = model.engine.graph
+    live = set(model.entry.inputs.values())
     kept = dict.fromkeys((*graph.inputs, *graph.outputs))
     made = {tensor for node in graph.operations for tensor in node.outputs}
     for layer in _layers(model):
@@ -130,7 +136,8 @@ def _trace_litert(model: Model, ours: Tensors) -> Tensors:
 
 
 def _matching_inputs(model: Model, twin: Model) -> dict[str, str]:
-    ours, theirs = list(model.entry.inputs), list(twin.entry.inputs)
+    ours = list(model.entry.inputs)
+    theirs = list(twin.entry.inputs)
     if len(ours) == len(theirs) == 1:
         return {ours[0]: theirs[0]}
     if set(ours) != set(theirs):
@@ -146,11 +153,13 @@ def _matching_tensors(model: Model, ours: Tensors, twin: Model, theirs: Tensors)
 
     if model.network is twin.network:
         return {tensor: tensor for tensor in theirs if theirs[tensor].shape == ours[tensor].shape}
-    left, right = computed(model, ours), computed(twin, theirs)
+    left = computed(model, ours)
+    right = computed(twin, theirs)
     runs = difflib.SequenceMatcher(
         None, list(left.values()), list(right.values()), autojunk=False
     ).get_matching_blocks()
-    lefts, rights = list(left), list(right)
+    lefts = list(left)
+    rights = list(right)
     pairs = {lefts[i + k]: rights[j + k] for i, j, length in runs for k in range(length)}
     named = {(tensor.name, kind): tensor for tensor, kind in right.items() if tensor.name}
     pairs |= {tensor: named[tensor.name, kind] for tensor, kind in left.items() if (tensor.name, kind) in named}
@@ -170,7 +179,8 @@ def _matching_tensors(model: Model, ours: Tensors, twin: Model, theirs: Tensors)
 def _sizes(model: Model, values: Tensors) -> dict[Operand, float]:
     """What each tensor's error is measured against: its own RMS, or for a cancellation inside the model, its terms'."""
     sizes = {tensor: _size(_real(value, tensor)) for tensor, value in values.items()}
-    cancelled, outputs = set[Operand](), model.entry.outputs.values()
+    cancelled = set[Operand]()
+    outputs = model.entry.outputs.values()
     for layer in _layers(model):
         if layer.name not in SUMS and cancelled.isdisjoint(layer.inputs):
             continue

@@ -9,7 +9,8 @@ from nnrun import data
 from nnrun.errors import InputError
 from nnrun.graph import Array, correct_dimensions, format_shape
 
-FLOAT_ATOL, FLOAT_RTOL = 1e-5, 1e-4
+FLOAT_ATOL = 1e-5
+FLOAT_RTOL = 1e-4
 
 
 @dataclass
@@ -59,7 +60,8 @@ class Expectation:
                 raise InputError(f"The output {min(twice)!r} has two goldens.")
             goldens |= data.without_complex(found)
         self._tallies = {name: _Tally(np.atleast_1d(golden)) for name, golden in goldens.items()}
-        self._atol, self._rtol = atol, rtol
+        self._atol = atol
+        self._rtol = rtol
         self._lacking = [] if all(name for name, _ in files) else [name for name in names if name not in goldens]
 
     def append(self, block: Mapping[str, Array]) -> None:
@@ -74,7 +76,8 @@ class Expectation:
             golden = tally.golden[tally.rows : tally.rows + len(got)]
             if golden.shape == got.shape:
                 self._compare(tally, got, golden)
-            tally.rows, tally.row_shape = tally.rows + len(got), got.shape[1:]
+            tally.rows = tally.rows + len(got)
+            tally.row_shape = got.shape[1:]
 
     def _compare(self, tally: _Tally, got: Array, golden: Array) -> None:
         atol, rtol = (
@@ -82,7 +85,8 @@ class Expectation:
             for given, default in ((self._atol, FLOAT_ATOL), (self._rtol, FLOAT_RTOL))
         )
         unequal = got != golden  # In their own types, because a double cannot hold every int64.
-        got, golden = got.astype(float), golden.astype(float)
+        got = got.astype(float)
+        golden = golden.astype(float)
         wrong = ~np.isclose(got, golden, rtol, atol, equal_nan=True)
         if not atol and not rtol:
             wrong |= unequal & ~np.isnan(got)
@@ -92,10 +96,8 @@ class Expectation:
             index = np.unravel_index(np.where(wrong, excess, -np.inf).argmax(), got.shape)
             if not tally.wrong or excess[index] > tally.worst_excess:
                 position = format_shape((int(index[0]) + tally.rows, *map(int, index[1:])))
-                tally.worst_excess, tally.worst = (
-                    excess[index],
-                    f"at {position}: got {got[index]:.9g}, expected {golden[index]:.9g}",
-                )
+                tally.worst_excess = excess[index]
+                tally.worst = f"at {position}: got {got[index]:.9g}, expected {golden[index]:.9g}"
             tally.wrong += int(wrong.sum())
 
     def mismatches(self) -> list[str]:

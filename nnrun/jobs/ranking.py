@@ -30,8 +30,12 @@ class Ranking:
         locale: str | None = None,
         remark: Callable[[str], object] = str,
     ) -> None:
-        self._model, self._count, self._locale, self._remark = model, count, locale, remark
-        self._file, self._given = labels, data.read_labels(labels) if labels else []
+        self._model = model
+        self._count = count
+        self._locale = locale
+        self._remark = remark
+        self._file = labels
+        self._given = data.read_labels(labels) if labels else []
         metadata = readable_metadata(model, remark) if labels else model.metadata
         self._declared = {name: metadata.of(like) for name, like in model.entry.outputs.items()}
         self._labels = functools.cache(self._find_labels)
@@ -53,7 +57,8 @@ class Ranking:
         return {name: self._best(name, scores) for name, scores in rows.items()}
 
     def _best(self, name: str, scores: Array) -> list[list[Ranked]]:
-        labels, sigmoids = self._labels(name, scores.shape[1]), self._sigmoids(name, scores.shape[1])
+        labels = self._labels(name, scores.shape[1])
+        sigmoids = self._sigmoids(name, scores.shape[1])
         scores = sigmoids.apply(scores) if sigmoids else scores
         # NaN comes first, so that a broken row does not pass for a confident one.
         order = np.argsort(np.where(np.isnan(scores), -np.inf, -scores), kind="stable")[:, : self._count]
@@ -79,7 +84,8 @@ class Ranking:
         return labels if len(labels) == width else range(width)
 
     def _find_sigmoids(self, name: str, width: int) -> Sigmoids | None:
-        declared, like = self._declared[name].calibration, self._model.entry.outputs[name]
+        declared = self._declared[name].calibration
+        like = self._model.entry.outputs[name]
         if not declared or (self._model.raw and like.is_quantized):
             return None
         if any(x.role == "value labels" for tensor in self._declared.values() for x in tensor.files):

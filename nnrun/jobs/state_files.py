@@ -34,7 +34,8 @@ def read(path: str | os.PathLike[str], network: Network) -> Sections:
     try:
         with np.load(path, allow_pickle=False) as archive:
             about = json.loads(archive["about"].item())
-            version, fingerprint = about["version"], about["model_sha256"]
+            version = about["version"]
+            fingerprint = about["model_sha256"]
             for position, (section, name) in enumerate(about["arrays"] if version in (1, VERSION) else ()):
                 sections.setdefault(section, {})[name] = archive[f"arr_{position}"]
     except OSError as error:

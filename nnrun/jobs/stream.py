@@ -36,15 +36,20 @@ class Stream:
                 raise InputError(f"The {name} is a whole number of rows, 1 or more, not {rows!r}.")
         if hop and not window:
             raise InputError("A hop needs a window.")
-        self._model, self._session, self._asked = model, model.session(), dict(feed or {})
-        self._window, self._hop = window, hop or window or 1
+        self._model = model
+        self._session = model.session()
+        self._asked = dict(feed or {})
+        self._window = window
+        self._hop = hop or window or 1
         self._fed: dict[str, Array] = {}
         self._unused_rows: dict[str, Array] = {}  # Of each recording: those that the next window starts with.
         self._skip = 0  # Rows to pass over before the next window, when the hop is longer than the window.
 
     def reset(self) -> None:
         self._session.reset()
-        self._fed, self._unused_rows, self._skip = {}, {}, 0
+        self._fed = {}
+        self._unused_rows = {}
+        self._skip = 0
 
     def rows_waiting(self, name: str) -> int:
         """How many rows of earlier recordings the next window starts with. Negative for rows that it passes over."""
@@ -66,7 +71,9 @@ class Stream:
         return ((piece.outputs, piece.share) for piece in self.pieces(frames))
 
     def pieces(self, frames: Mapping[str, Any]) -> Iterator[samples.Piece]:
-        entry, analysis, frames = self._model.entry, self._model.engine.analysis, self._by_name([frames], {})
+        entry = self._model.entry
+        analysis = self._model.engine.analysis
+        frames = self._by_name([frames], {})
         state_names = [name for name in entry.inputs if name not in frames]
         arrays = binding.by_name(list(entry.inputs), [{**frames, **dict.fromkeys(state_names, 0)}], {})
         arrays = {name: arrays[name] for name in arrays if name in frames}
@@ -89,7 +96,8 @@ class Stream:
         calls = (
             samples.calls_in_block(analysis, tuple(map(shapes.__getitem__, entry.inputs))) if divided.count > 1 else 1
         )
-        clipping, done = Clipping(analysis.quantized_inside), 0
+        clipping = Clipping(analysis.quantized_inside)
+        done = 0
         for block, count, *_ in divided.blocks(entry.inputs, calls, clipping):
             results = [self._step(dict(zip(arrays, frame, strict=True)), sources) for frame in zip(*block, strict=True)]
             done += count
@@ -106,7 +114,9 @@ class Stream:
             )
         )
         for name, source in sources.items():
-            like, origin, value = entry.inputs[name], entry.outputs[source], stored[source]
+            like = entry.inputs[name]
+            origin = entry.outputs[source]
+            value = stored[source]
             if value.size != self._fed[name].size:
                 raise InputError(
                     f"The output {source!r} is {format_shape(value.shape)}, so it cannot feed {name!r}, "
@@ -118,7 +128,8 @@ class Stream:
         return self._session.deliver(list(stored.values()))
 
     def _cut(self, recordings: Mapping[str, Array], window: int) -> dict[str, Array]:
-        frames, skip = {}, self._skip
+        frames = {}
+        skip = self._skip
         for name, recording in recordings.items():
             rows = windows.as_rows(recording)
             if len(earlier := self._unused_rows.get(name, rows[:0])):
@@ -130,7 +141,8 @@ class Stream:
                 rows = np.concatenate([earlier, rows])
             frames[name] = windows.cut(rows[skip:], self._model.entry.inputs[name], window, self._hop)
             start = skip + len(frames[name]) * self._hop
-            self._unused_rows[name], self._skip = np.array(rows[start:]), max(start - len(rows), 0)
+            self._unused_rows[name] = np.array(rows[start:])
+            self._skip = max(start - len(rows), 0)
         return frames
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -153,7 +165,8 @@ class Stream:
         self.reset()
         for name, value in sections.get("variables", {}).items():
             self._session.state.assign(name, value)
-        self._fed, self._unused_rows = dict(sections.get("inputs", {})), dict(sections.get("rows", {}))
+        self._fed = dict(sections.get("inputs", {}))
+        self._unused_rows = dict(sections.get("rows", {}))
         self._skip = int(sections.get("counts", {}).get("skip", 0))
 
 

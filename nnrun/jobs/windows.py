@@ -14,7 +14,8 @@ def as_rows(recording: Array) -> Array:
 def cut(rows: Array, like: Operand, window: int, hop: int) -> Array:
     """[windows, *one sample's shape], without copying. Rows that do not fill a last window are left over."""
     count = max((len(rows) - window) // hop + 1, 0)
-    shape, strides = (count, window, *rows.shape[1:]), (hop * rows.strides[0], *rows.strides)
+    shape = (count, window, *rows.shape[1:])
+    strides = (hop * rows.strides[0], *rows.strides)
     windows = np.lib.stride_tricks.as_strided(rows, shape, strides, writeable=False)
     if rows.ndim == 2 and rows.shape[1] > 1 and (fitted := as_sequences(windows, like)) is not None:
         return fitted

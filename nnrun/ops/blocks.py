@@ -28,7 +28,8 @@ class DepthBlocks(Rearrange):
 class DepthToSpace(DepthBlocks):
     def arrange(self, node: Node, x: X, xp: Arranger[X]) -> Sequence[X]:
         require_rank(node.inputs[0], 4, 4)
-        (batch, height, width, channels), block = x.shape, self.block
+        batch, height, width, channels = x.shape
+        block = self.block
         depth, rest = divmod(channels, block**2)
         require(not rest, f"its {channels} channels do not fill blocks of {block} by {block}")
         blocks = xp.reshape(x, (batch, height, width, block, block, depth)).transpose(_SWAP_MIDDLE_AXES)
@@ -38,7 +39,8 @@ class DepthToSpace(DepthBlocks):
 class SpaceToDepth(DepthBlocks):
     def arrange(self, node: Node, x: X, xp: Arranger[X]) -> Sequence[X]:
         require_rank(node.inputs[0], 4, 4)
-        (batch, height, width, depth), block = x.shape, self.block
+        batch, height, width, depth = x.shape
+        block = self.block
         rows, columns = _whole_blocks((height, width), (block, block))
         blocks = xp.reshape(x, (batch, rows, block, columns, block, depth)).transpose(_SWAP_MIDDLE_AXES)
         return [xp.reshape(blocks, (batch, rows, columns, block * block * depth))]
@@ -54,7 +56,8 @@ class SpaceToBatch(BatchBlocks):
     input_names = "input block"
 
     def arrange(self, node: Node, x: X, xp: Arranger[X]) -> Sequence[X]:
-        block, (batch, *sides, depth) = _block(node), x.shape
+        block = _block(node)
+        batch, *sides, depth = x.shape
         counts = _whole_blocks(sides, block)
         blocks = xp.reshape(x, (batch, *itertools.chain(*zip(counts, block, strict=True)), depth))
         blocks = blocks.transpose(_block_axes_first(len(block)))
@@ -65,8 +68,10 @@ class BatchToSpace(BatchBlocks):
     input_names = "input block crops"
 
     def arrange(self, node: Node, x: X, xp: Arranger[X]) -> Sequence[X]:
-        block, (images, *counts, depth) = _block(node), x.shape
-        (batch,), order = _whole_blocks([images], [math.prod(block)]), _block_axes_first(len(block))
+        block = _block(node)
+        images, *counts, depth = x.shape
+        (batch,) = _whole_blocks([images], [math.prod(block)])
+        order = _block_axes_first(len(block))
         blocks = xp.reshape(x, (*block, batch, *counts, depth)).transpose(list(map(order.index, sorted(order))))
         sides = [count * size for count, size in zip(counts, block, strict=True)]
         require_shape(node.inputs[2], (len(block), 2), "crops")
@@ -78,7 +83,8 @@ class BatchToSpace(BatchBlocks):
 
 
 def _block(node: Node) -> list[int]:
-    x, block = node.inputs[0], integers(node.inputs[1])
+    x = node.inputs[0]
+    block = integers(node.inputs[1])
     require(
         len(block) == x.rank - 2 and min(block, default=0) > 0,
         f"its block {format_shape(block)} does not fit its input {format_shape(x.shape)}",

@@ -59,14 +59,16 @@ class Convolution(TensorOperator):
         return depth % weights[3] == 0 and weights[0] % (depth // weights[3]) == 0
 
     def shapes(self, node: Node) -> Sequence[Shape]:
-        x, channels = node.inputs[0].shape, self.channels(node)
+        x = node.inputs[0].shape
+        channels = self.channels(node)
         return [(x[0], *self.windows.counts(x, node.inputs[1].shape[1:3]), channels)]
 
     def axes(self, node: Node) -> Axes:
         return each_image(node)
 
     def correlate(self, node: Node, x: Array, weights: Array) -> Array:
-        windows, groups = self.windows.over(x, weights.shape[1:3]), x.shape[3] // weights.shape[3]
+        windows = self.windows.over(x, weights.shape[1:3])
+        groups = x.shape[3] // weights.shape[3]
         pairs = zip(np.split(windows, groups, -1), np.split(weights, groups), strict=True)
         return np.concatenate([np.tensordot(part, filters, ((3, 4, 5), (1, 2, 3))) for part, filters in pairs], -1)
 
@@ -124,7 +126,9 @@ class TransposedConvolution(Convolution):
         return depth == weights[3]
 
     def shapes(self, node: Node) -> Sequence[Shape]:
-        x, channels, shape = node.inputs[0].shape, self.channels(node), tuple(integers(node.inputs[3]))
+        x = node.inputs[0].shape
+        channels = self.channels(node)
+        shape = tuple(integers(node.inputs[3]))
         if len(shape) != 4 or (shape[0], shape[3]) != (x[0], channels) or min(shape[1:]) < 1:
             raise Refusal(f"its output shape {format_shape(shape)} does not fit its input and weights")
         self.canvas(node.with_outputs([node.output.with_shape(shape)]))
@@ -135,7 +139,9 @@ class TransposedConvolution(Convolution):
 
     def canvas(self, node: Node) -> tuple[Shape, tuple[slice, ...]]:
         """The shape of an image that holds every window, and where the output lies in it."""
-        x, size, out = node.inputs[0].shape, node.inputs[1].shape[1:3], node.output.shape
+        x = node.inputs[0].shape
+        size = node.inputs[1].shape[1:3]
+        out = node.output.shape
         starts = [before for before, _ in self.windows.padding(out, size)]
         reach = [max((x[1 + i] - 1) * self.windows.strides[i] + size[i], starts[i] + out[1 + i]) for i in range(2)]
         require_within_limits((out[0], *reach, out[3]), "padded output")
@@ -143,7 +149,8 @@ class TransposedConvolution(Convolution):
 
     def correlate(self, node: Node, x: Array, weights: Array) -> Array:
         shape, crop = self.canvas(node)
-        canvas, size = np.zeros(shape, np.result_type(x, weights)), weights.shape[1:3]
+        canvas = np.zeros(shape, np.result_type(x, weights))
+        size = weights.shape[1:3]
         windows = np.lib.stride_tricks.as_strided(
             canvas, *self.windows.layout(x.shape[1:3], size, shape, canvas.strides)
         )

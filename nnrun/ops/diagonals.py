@@ -28,7 +28,8 @@ class SetDiagonal(TensorOperator):
         return [shape]
 
     def evaluate(self, node: Node) -> Sequence[Array]:
-        (diagonal, matrices), like = node.inputs, node.output
+        diagonal, matrices = node.inputs
+        like = node.output
         out = matrices.value.copy() if matrices else np.full(like.shape, like.zero_point, like.dtype)
         steps = np.arange(diagonal.shape[-1])
         out[..., steps, steps] = diagonal.value

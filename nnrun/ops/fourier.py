@@ -22,7 +22,8 @@ class RealFourier(TensorOperator):
         require_type(node.output, COMPLEX, "output")
 
     def shapes(self, node: Node) -> Sequence[Shape]:
-        x, lengths = node.inputs[0], integers(node.inputs[1])
+        x = node.inputs[0]
+        lengths = integers(node.inputs[1])
         require(x.rank > 1, "its input has fewer than two axes")
         require(
             len(lengths) == 2 and min(lengths) > 0, f"its lengths {format_shape(lengths)} are not a height and a width"

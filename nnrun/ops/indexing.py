@@ -129,7 +129,8 @@ class ReversePrefixes(TensorOperator):
         return [batch, time, *(axis for axis in range(rank) if axis not in (batch, time))]
 
     def shapes(self, node: Node) -> Sequence[Shape]:
-        (x, lengths), (batch, time, *_) = node.inputs, self.order(node)
+        x, lengths = node.inputs
+        batch, time, *_ = self.order(node)
         require_shape(lengths, (x.shape[batch],), "lengths")
         if lengths.data is not None:
             indices_within(x.shape[time] + 1).verify(lengths.data)

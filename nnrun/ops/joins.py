@@ -27,7 +27,8 @@ class Concatenate(Join):
     def shapes(self, node: Node) -> Sequence[Shape]:
         first = node.inputs[0].shape
         axis = axis_of(self.axis, len(first))
-        before, after = first[:axis], first[axis + 1 :]
+        before = first[:axis]
+        after = first[axis + 1 :]
         for part in node.inputs:
             if (part.rank, part.shape[:axis], part.shape[axis + 1 :]) != (len(first), before, after):
                 raise Refusal(f"{format_shape(first)} and {format_shape(part.shape)} do not join on axis {axis}")

@@ -130,7 +130,8 @@ class Lstm(Recurrent):
         require_rank(parts.forget.weights, 2, 2, "weights")
         if parts.projection:
             require_rank(parts.projection, 2, 2, "projection")
-        units, outputs = parts.units, parts.output_size
+        units = parts.units
+        outputs = parts.output_size
         require(units and outputs and depth, "it has no units or no input features")
         require(outputs == units or not parts.diagonal, "diagonal recurrence needs as many outputs as units")
         wanted = ((units, depth), (units,) if parts.diagonal else (units, outputs), (units,), (units,), (units,))

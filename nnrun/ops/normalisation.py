@@ -37,7 +37,8 @@ class LocalResponse(TensorOperator):
 
     def evaluate(self, node: Node) -> Sequence[Array]:
         x = node.inputs[0].value
-        squares, energy = np.square(x), np.square(x)
+        squares = np.square(x)
+        energy = np.square(x)
         for distance in range(1, min(self.radius + 1, x.shape[-1])):
             energy[..., distance:] += squares[..., :-distance]
             energy[..., :-distance] += squares[..., distance:]

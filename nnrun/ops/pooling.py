@@ -45,7 +45,8 @@ class Pool(TensorOperator):
 
     def pixels(self, node: Node) -> Array:
         """How many of the image's pixels each window has, as [rows, columns, 1]."""
-        image, out = node.inputs[0].shape, node.output.shape
+        image = node.inputs[0].shape
+        out = node.output.shape
         sides = []
         for axis, (before, _) in enumerate(self.windows.padding(image, self.size)):
             starts = np.arange(out[1 + axis]) * self.windows.strides[axis] - before

@@ -68,13 +68,15 @@ def weight_scales(weights: Operand) -> Array:
 
 def quantize_rows(x: Array, asymmetric: bool) -> tuple[Array, Array]:
     """Each row in 8 bits of its own range, less its zero point; and the rows' scales."""
-    low, high = x.min(-1, keepdims=True, initial=0), x.max(-1, keepdims=True, initial=0)
+    low = x.min(-1, keepdims=True, initial=0)
+    high = x.max(-1, keepdims=True, initial=0)
     if not asymmetric:
         span = np.where(low == high, 127, np.maximum(-low, high))
         return round_away(x * (127 / span)).clip(-127, 127), span / 127
     step = np.where(low == high, 1, (high.astype(float) - low) / 255)
     zero_point = np.where(128 - low / step < 127 + high / step, -128 - low / step, 127 - high / step)
-    zero_point, step = round_away(zero_point).clip(-128, 127).astype(np.float32), step.astype(np.float32)
+    zero_point = round_away(zero_point).clip(-128, 127).astype(np.float32)
+    step = step.astype(np.float32)
     return round_away(zero_point + x * (1 / step)).clip(-128, 127) - zero_point, step
 
 

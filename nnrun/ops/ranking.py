@@ -30,7 +30,8 @@ class ArgExtreme(TensorOperator):
         return axis_of(integer(node.inputs[1], "axis"), node.inputs[0].rank)
 
     def shapes(self, node: Node) -> Sequence[Shape]:
-        shape, axis = node.inputs[0].shape, self.axis(node)
+        shape = node.inputs[0].shape
+        axis = self.axis(node)
         require(shape[axis], "its axis is empty")
         return [shape[:axis] + shape[axis + 1 :]]
 
@@ -57,7 +58,8 @@ class TopK(TensorOperator):
         require_type(node.outputs[1], (*INDEX, "int16"), "second output")
 
     def shapes(self, node: Node) -> Sequence[Shape]:
-        x, k = node.inputs[0], integer(node.inputs[1], "k")
+        x = node.inputs[0]
+        k = integer(node.inputs[1], "k")
         require(x.rank and 0 <= k <= x.shape[-1], f"it cannot take {k} elements from each row of {x}")
         require(x.shape[-1] - 1 <= np.iinfo(node.outputs[1].dtype).max, "its rows are too long for its type of index")
         return [(*x.shape[:-1], k)] * 2

@@ -23,6 +23,7 @@ class SwapWithLast(Rearrange):
     axis: int
 
     def arrange(self, node: Node, x: X, xp: Arranger[X]) -> Sequence[X]:
-        order, axis = list(range(x.ndim)), axis_of(self.axis, x.ndim)
+        order = list(range(x.ndim))
+        axis = axis_of(self.axis, x.ndim)
         order[axis], order[-1] = order[-1], order[axis]
         return [x.transpose(order)]

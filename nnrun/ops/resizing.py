@@ -27,7 +27,8 @@ class Resize(TensorOperator):
         require_type(node.inputs[1], INDEX, "size")
 
     def shapes(self, node: Node) -> Sequence[Shape]:
-        x, size = node.inputs[0], integers(node.inputs[1])
+        x = node.inputs[0]
+        size = integers(node.inputs[1])
         require_rank(x, 4, 4)
         require(len(size) == 2 and min(size) > 0, f"its size {format_shape(size)} is not a height and a width")
         require(min(x.shape[1:3]), "its input has no pixels")
@@ -38,7 +39,8 @@ class Resize(TensorOperator):
 
     def spans(self, node: Node, axis: int) -> tuple[int, int]:
         """The lengths in the input and in the output that correspond."""
-        old, new = node.inputs[0].shape[axis], node.output.shape[axis]
+        old = node.inputs[0].shape[axis]
+        new = node.output.shape[axis]
         return (old - 1, new - 1) if self.align_corners and new > 1 else (old, new)
 
     def centres(self, node: Node, axis: int) -> Array:
@@ -87,7 +89,9 @@ class ResizeBilinear(Resize):
         )
 
     def evaluate(self, node: Node) -> Sequence[Array]:
-        image, rows, columns = node.inputs[0].value, self.neighbours(node, 1), self.neighbours(node, 2)
+        image = node.inputs[0].value
+        rows = self.neighbours(node, 1)
+        columns = self.neighbours(node, 2)
         image = (image[:, :, columns.indices] * columns.weights[..., None]).sum(3)
         image = (image[:, rows.indices] * rows.weights[..., None, None]).sum(2)
         return [image if node.output.dtype.kind == "f" else round_away(image)]

@@ -55,7 +55,8 @@ class Scatter(TensorOperator):
         return [shape]
 
     def results(self, node: Node) -> tuple[Operand, ...]:
-        (out,), indices = super().results(node), node.inputs[1].data
+        (out,) = super().results(node)
+        indices = node.inputs[1].data
         if indices is not None:
             flat_offsets(indices[self._kept(indices)], out.shape[: self.indexed_axes(node)])
         return (out,)
@@ -65,14 +66,17 @@ class Scatter(TensorOperator):
 
     def layout(self, node: Node) -> tuple[Shape, Shape]:
         """The extents that are indexed, and the values as [position, element]."""
-        axes, shape = self.indexed_axes(node), node.output.shape
+        axes = self.indexed_axes(node)
+        shape = node.output.shape
         return shape[:axes], (node.inputs[1].size // axes, math.prod(shape[axes:]))
 
     def evaluate(self, node: Node) -> Sequence[Array]:
-        (values, indices), (extents, rows) = (operand.value for operand in node.inputs[:2]), self.layout(node)
+        values, indices = (operand.value for operand in node.inputs[:2])
+        extents, rows = self.layout(node)
         values = values.reshape(rows) if values.size == math.prod(rows) else np.broadcast_to(values, rows)
         kept = self._kept(indices.ravel())
-        values, offsets = values[kept], flat_offsets(indices.ravel()[kept], extents)
+        values = values[kept]
+        offsets = flat_offsets(indices.ravel()[kept], extents)
         out = np.full((math.prod(extents), rows[1]), self.background(node).value.item(), values.dtype)
         if reduction := self.combination(node):
             reduction.ufunc.at(out, offsets, values)

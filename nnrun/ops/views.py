@@ -125,7 +125,8 @@ class Split(Rearrange):
     output_count = None
 
     def arrange(self, node: Node, x: X, xp: Arranger[X]) -> Sequence[X]:
-        axis, parts = axis_of(integer(node.inputs[1], "axis"), x.ndim), len(node.outputs)
+        axis = axis_of(integer(node.inputs[1], "axis"), x.ndim)
+        parts = len(node.outputs)
         if not parts or x.shape[axis] % parts:
             raise Refusal(f"axis {axis} of {format_shape(x.shape)} does not split into {parts} equal parts")
         size = x.shape[axis] // parts
@@ -150,7 +151,8 @@ class SplitSizes(Rearrange):
     output_count = None
 
     def arrange(self, node: Node, x: X, xp: Arranger[X]) -> Sequence[X]:
-        axis, given = axis_of(integer(node.inputs[2], "axis"), x.ndim), integers(node.inputs[1])
+        axis = axis_of(integer(node.inputs[2], "axis"), x.ndim)
+        given = integers(node.inputs[1])
         sizes = [x.shape[axis] - sum(given) - 1 if size == -1 else size for size in given]
         if sum(sizes) != x.shape[axis] or min(sizes, default=0) < 0 or given.count(-1) > 1:
             raise Refusal(f"axis {axis} of {format_shape(x.shape)} does not split into {format_shape(given)}")
@@ -250,7 +252,9 @@ class Bitcast(TensorOperator):
         require_type(node.output, self.elements, "output")
 
     def shapes(self, node: Node) -> Sequence[Shape]:
-        shape, old, new = node.inputs[0].shape, node.inputs[0].dtype.itemsize, node.output.dtype.itemsize
+        shape = node.inputs[0].shape
+        old = node.inputs[0].dtype.itemsize
+        new = node.output.dtype.itemsize
         if old >= new:
             return [shape if old == new else (*shape, old // new)]
         require(shape[-1:] == (new // old,), f"the last axis of {node.inputs[0]} is not one {node.output.dtype}")

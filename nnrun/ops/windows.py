@@ -15,7 +15,7 @@ Margins = tuple[Pair, Pair]  # Before and after, for the height and then the wid
 class Windows:
     strides: Pair = (1, 1)
     dilation: Pair = (1, 1)
-    same: bool = False  # Whether to pad so that every stride has a window, with any odd row or column at the end.
+    same_padding: bool = False  # SAME gives every stride a window, and puts any odd row or column at the end.
     explicit: Margins = ((0, 0), (0, 0))  # Added before that.
 
     def check(self) -> None:
@@ -29,7 +29,7 @@ class Windows:
         reach = (size - 1) * self.dilation[axis] + 1
         extent += before + after
         last_start = (extent - 1) // stride * stride
-        more = max(last_start + reach - extent, 0) if self.same else 0
+        more = max(last_start + reach - extent, 0) if self.same_padding else 0
         return (before + more // 2, after + more - more // 2), (extent + more - reach) // stride + 1
 
     def padding(self, image: Shape, size: Shape) -> Margins:

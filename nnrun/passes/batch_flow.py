@@ -55,7 +55,8 @@ class Sizes:
 
 Kind = Unbatched | Batched | Sizes | None
 Kinds = Sequence[Kind]
-SHARED, BLANK = Unbatched.SHARED, Unbatched.BLANK
+SHARED = Unbatched.SHARED
+BLANK = Unbatched.BLANK
 # For the operators that make sizes, move the batch within an axis, or take blank lists. All others state their axes.
 _SPECIAL = Dispatch[Kinds, Kind]()
 

@@ -13,7 +13,8 @@ from nnrun.passes.counters import Offset, offsets
 from nnrun.passes.rewriter import Replacement, Rewriter, Rewrites
 
 REWRITES = Rewrites()
-_ZERO, _TO_THE_END = Offset(None, 0), Offset(None, -1)
+_ZERO = Offset(None, 0)
+_TO_THE_END = Offset(None, -1)
 
 
 def _is_fixed(node: Node) -> bool:

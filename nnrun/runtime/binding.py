@@ -51,7 +51,8 @@ def convert(name: str, array: Array, like: Operand, clipping: Clipping, first_ro
     if array.dtype.newbyteorder("=") == like.dtype:
         return array
     if like.is_quantized:
-        converted, changed = clipping.quantize(name, array, like), np.isnan(array)
+        converted = clipping.quantize(name, array, like)
+        changed = np.isnan(array)
     else:
         with np.errstate(all="ignore"):
             converted = array.astype(like.dtype)

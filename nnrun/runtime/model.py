@@ -41,7 +41,10 @@ class Model:
     """Immutable, and safe to run from any number of threads at once."""
 
     def __init__(self, network: Network, settings: Settings, signature: str | None = None, raw: bool = False) -> None:
-        self.network, self.settings, self.signature, self.raw = network, settings, signature, raw
+        self.network = network
+        self.settings = settings
+        self.signature = signature
+        self.raw = raw
         if signature is not None or len(network.signatures) < 2:
             analysis = self.engine.analysis
             if any(isinstance(node.operator, Refused) for graph in network.graphs for node in graph.operations):

@@ -13,7 +13,8 @@ from nnrun.graph import Array, Network, Operand, Shape
 
 class ModelFile:
     def __init__(self, network: Network) -> None:
-        self.original, self._latest = network, network
+        self.original = network
+        self._latest = network
         self.edits: dict[TensorKey, Array] = {}
         self._stored = functools.cache(functools.partial(stored_tensor, network))
         self._is_stale = False
@@ -21,7 +22,8 @@ class ModelFile:
     def latest(self) -> Network:
         """Readers derive constants from weights, so an edited file is read again."""
         if self._is_stale:
-            self._latest, self._is_stale = formats.read(with_constants(self.original.content, self.edits)), False
+            self._latest = formats.read(with_constants(self.original.content, self.edits))
+            self._is_stale = False
         return self._latest
 
     def edit(self, key: TensorKey, value: Array) -> None:
@@ -30,7 +32,8 @@ class ModelFile:
             raise InputError(
                 f"Tensor {number} is a constant that the file does not store plainly, so it cannot be set."
             )
-        self.edits[key], self._is_stale = value.copy(), True
+        self.edits[key] = value.copy()
+        self._is_stale = True
 
     def details(self, key: TensorKey, tensor: Operand, shape: Shape) -> dict[str, Any]:
         subgraph, number = key

@@ -19,7 +19,9 @@ Outputs = dict[str, Array]
 
 class SessionPool:
     def __init__(self, engine: Engine, signature: Signature, raw: bool) -> None:
-        self._engine, self._signature, self._raw = engine, signature, raw
+        self._engine = engine
+        self._signature = signature
+        self._raw = raw
         self._has_open_batch = bool(
             batches.open_rows(engine.analysis, batches.with_rows(engine.analysis.stored_shapes, 1))
         )
@@ -114,7 +116,8 @@ class SessionPool:
 
     @explains_memory
     def _run_block(self, block: Block) -> tuple[Outputs, int]:
-        session, calls = self._borrow(), len(block.arrays[0])
+        session = self._borrow()
+        calls = len(block.arrays[0])
         try:
             if self._engine.plan_for_samples(tuple(array.shape[1:] for array in block.arrays), calls):
                 with contextlib.suppress(RunError):  # One call at a time, below, finds which it was.

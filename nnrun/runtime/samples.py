@@ -56,7 +56,8 @@ class Samples:
     def blocks(self, likes: Mapping[str, Operand], calls: int, clipping: Clipping) -> Iterator[Block]:
         size = self.group * calls
         for start in range(0, self.count, size):
-            count, block = min(size, self.count - start), []
+            count = min(size, self.count - start)
+            block = []
             for (name, array), shape in zip(self.arrays.items(), self.shapes, strict=True):
                 rows = binding.convert(name, np.asarray(array[start : start + count]), likes[name], clipping, start)
                 if padding := -count % self.group:  # The last sample again, which is sure to be valid.
@@ -69,20 +70,26 @@ class Samples:
 
 def divide(arrays: Mapping[str, Array], likes: Mapping[str, Operand], dim_correction: bool) -> Samples:
     """An array with one more leading axis than its input, or that differs only in axis 0, holds many samples."""
-    divided, shapes, groups = {}, [], set()
+    divided = {}
+    shapes = []
+    groups = set()
     for name, array in arrays.items():
         wanted = likes[name].open_shape
         if (shape := binding.one_sample(array.shape, wanted, dim_correction)) is not None:
-            divided[name], group = array[None], 1
+            divided[name] = array[None]
+            group = 1
         elif (
             len(wanted) > 1
             and (wanted[0] or 1) > 1
             and array.ndim == len(wanted)
             and binding.fits(array.shape[1:], wanted[1:])
         ):
-            divided[name], shape, group = array, (likes[name].shape[0], *array.shape[1:]), likes[name].shape[0]
+            divided[name] = array
+            shape = (likes[name].shape[0], *array.shape[1:])
+            group = likes[name].shape[0]
         elif array.ndim and (shape := _each_sample(array.shape[1:], wanted, dim_correction)) is not None:
-            divided[name], group = array, 1
+            divided[name] = array
+            group = 1
         else:
             raise binding.misfit(name, array.shape, wanted)
         shapes.append(shape)

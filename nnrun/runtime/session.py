@@ -19,8 +19,11 @@ class Session:
     def __init__(
         self, engine: Engine, inputs: Mapping[str, Operand], outputs: Mapping[str, Operand], raw: bool
     ) -> None:
-        self._inputs, self._outputs, self._raw = inputs, outputs, raw
-        self._names, self._dim_correction = list(inputs), engine.settings.dim_correction
+        self._inputs = inputs
+        self._outputs = outputs
+        self._raw = raw
+        self._names = list(inputs)
+        self._dim_correction = engine.settings.dim_correction
         self.state = State(engine.network.variables)
         self.executor = Executor(engine, self.state)
 
@@ -45,7 +48,8 @@ class Session:
 
     def fit(self, arrays: Mapping[str, Array]) -> list[Array] | None:
         """The arrays in the inputs' shapes and types, if each is one sample."""
-        fitted, clipping = [], Clipping(self.executor.engine.analysis.quantized_inside)
+        fitted = []
+        clipping = Clipping(self.executor.engine.analysis.quantized_inside)
         for name, like in self._inputs.items():
             shape = self._shape_of(arrays[name], like)
             if shape is None:

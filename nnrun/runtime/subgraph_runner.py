@@ -25,15 +25,20 @@ class SubgraphRunner:
     """One subgraph, addressed by its tensors' numbers, with LiteRT's exact shapes and types."""
 
     def __init__(self, file: ModelFile, subgraph: int, settings: Settings, state: State, preserve: bool) -> None:
-        self._file, self._subgraph, self._settings, self._state = file, subgraph, settings, state
+        self._file = file
+        self._subgraph = subgraph
+        self._settings = settings
+        self._state = state
         self._preserve = preserve
         self._adopt(file.original)
         self._shapes = {self._numbers[tensor]: tensor.shape for tensor in self._graph.inputs}
         self._deallocate()
 
     def _adopt(self, network: Network) -> None:
-        self._network, subgraph = network, self._subgraph
-        self._graph, self._tensors = network.graphs[subgraph], list(network.tensors[subgraph])
+        self._network = network
+        subgraph = self._subgraph
+        self._graph = network.graphs[subgraph]
+        self._tensors = list(network.tensors[subgraph])
         self._numbers = {tensor: number for number, tensor in enumerate(self._tensors)}
         self._overwritten = network.overwritten if subgraph == 0 else {}
         named = [
@@ -122,7 +127,8 @@ class SubgraphRunner:
             self._inputs = dict(zip(self._shapes, executable.inputs, strict=True))
             for number, array in [(number, array.copy()) for number, array in earlier.items()]:
                 self._inputs[number][...] = array
-            self._executable, self._outputs = executable, executable.outputs
+            self._executable = executable
+            self._outputs = executable.outputs
         self._generation = self._state.generation
 
     def set_tensor(self, tensor_index: int, value: Any) -> None:

@@ -23,7 +23,8 @@ def inspect(source: formats.ModelSource) -> dict[str, Any]:
     try:
         metadata = read_metadata(network)
     except ModelError as error:
-        metadata, notes = Metadata(), [*notes, str(error)]
+        metadata = Metadata()
+        notes = [*notes, str(error)]
 
     def end(name: str, like: Operand) -> dict[str, Any]:
         declared = {key: value for key, value in dataclasses.asdict(metadata.of(like)).items() if value}

@@ -15,7 +15,7 @@ TABLE = random_weights(6, 3)
 
 
 def mix(total, x):
-    """Unlike a sum, this depends on the order of the trips."""
+    """Unlike a sum, this depends on the order of the iterations."""
     return add(mul(total, 0.5), x)
 
 
@@ -26,7 +26,7 @@ def transpose(x):
 @pytest.mark.parametrize("swapped", [False, True])
 @pytest.mark.parametrize("comparison", ["LESS", "LESS_EQUAL", "GREATER", "GREATER_EQUAL"])
 @pytest.mark.parametrize(("distance", "stride"), [(6, 1), (6, 3), (7, 3), (0, 1), (-1, 2), (-5, 2)])
-def test_trips_that_a_counter_decides(distance, stride, comparison, swapped):
+def test_iterations_that_a_counter_decides(distance, stride, comparison, swapped):
     direction = 1 if comparison.startswith("LESS") != swapped else -1
     start, bound, step = -2, direction * distance - 2, direction * stride
 
@@ -62,7 +62,7 @@ def test_conditions(case):
 
 
 @pytest.mark.parametrize("counted", [True, False], ids=["counted", "from_data"])
-@pytest.mark.parametrize("trips", [0, 1, 5])
+@pytest.mark.parametrize("iterations", [0, 1, 5])
 @cases(
     swapped=(lambda a, b, c: [b, a, c], lambda a, b, c: [b, a, c]),
     rotated=(lambda a, b, c: [b, c, a], lambda a, b, c: [b, c, a]),
@@ -75,21 +75,21 @@ def test_conditions(case):
     swapped_views=(lambda a, b, c: [transpose(b), op("REVERSE_V2", a, [0]), c], lambda a, b, c: [b.T, a[::-1], c]),
     swapped_by_casts=(lambda a, b, c: [as_float(b), as_float(a), as_float(c)], lambda a, b, c: [b, a, c]),
 )
-def test_carried_values_change_at_once(case, trips, counted):
+def test_carried_values_change_at_once(case, iterations, counted):
     """NumPy is the oracle, since LiteRT shares memory between a body's inputs and outputs."""
     body, step = case
-    limit, inputs = given(dtype="int32", low=trips, high=trips + 1), [given(3, 3) for _ in range(3)]
-    model = [*for_loop(trips if counted else limit, lambda i, *carried: body(*carried), *inputs), *inputs]
+    limit, inputs = given(dtype="int32", low=iterations, high=iterations + 1), [given(3, 3) for _ in range(3)]
+    model = [*for_loop(iterations if counted else limit, lambda i, *carried: body(*carried), *inputs), *inputs]
 
     def oracle(*inputs):
-        return [*functools.reduce(lambda carried, _: step(*carried), range(trips), inputs[-3:]), *inputs[-3:]]
+        return [*functools.reduce(lambda carried, _: step(*carried), range(iterations), inputs[-3:]), *inputs[-3:]]
 
     assert_agrees(model, oracle=oracle)
 
 
-def folding(row, x, shape=(3,), trips=4):
-    """Mixes `row(i, x)` of every trip. It reads no carried value, so it may move out of the loop."""
-    return for_loop(trips, lambda i, total, x: [mix(total, row(i, x)), x], given(*shape), x)[0]
+def folding(row, x, shape=(3,), iterations=4):
+    """Mixes `row(i, x)` of every iteration. It reads no carried value, so it may move out of the loop."""
+    return for_loop(iterations, lambda i, total, x: [mix(total, row(i, x)), x], given(*shape), x)[0]
 
 
 @cases(
@@ -104,19 +104,21 @@ def folding(row, x, shape=(3,), trips=4):
     row_as_a_matrix=folding(lambda i, x: gather(x, op("RESHAPE", i, [1])), given(4, 3), (1, 3)),
     embedding=folding(lambda i, x: gather(TABLE, gather(x, i)), given(4, 2, dtype="int32", low=0, high=6), (2, 3)),
     element_of_a_row=folding(lambda i, x: gather(gather(x, i), i), given(4, 4)),
-    scalar_against_as_many_as_trips=folding(lambda i, x: mul(as_float(i), x), given(4), (4,)),
+    scalar_against_as_many_as_iterations=folding(lambda i, x: mul(as_float(i), x), given(4), (4,)),
     row_against_a_matrix=folding(lambda i, x: mul(gather(x, i), x), given(4, 4), (4, 4)),
     product=folding(lambda i, x: op("FULLY_CONNECTED", gather(x, i), TABLE, None), given(4, 2, 3), (2, 6)),
     product_that_flattens=folding(lambda i, x: op("FULLY_CONNECTED", gather(x, i), TABLE, None), given(4, 6), (2, 6)),
-    weights_per_trip=folding(lambda i, x: op("FULLY_CONNECTED", TABLE, gather(x, i), None), given(4, 2, 3), (6, 2)),
+    weights_per_iteration=folding(
+        lambda i, x: op("FULLY_CONNECTED", TABLE, gather(x, i), None), given(4, 2, 3), (6, 2)
+    ),
     transposed_row=folding(lambda i, x: transpose(gather(x, i)), given(4, 3, 3), (3, 3)),
     select_by_rows=folding(lambda i, x: op("SELECT", less(gather(x, i), 0.0), x, add(x, x)), given(4, 4), (4, 4)),
     integer_division=folding(lambda i, x: as_float(op("FLOOR_DIV", x, add(i, 1))), given(3, dtype="int32", low=-9)),
-    one_trip=folding(lambda i, x: gather(x, i), given(1, 3), trips=1),
-    past_a_pause=folding(lambda i, x: gather(x, i), given(513, 3), trips=513),
+    one_iteration=folding(lambda i, x: gather(x, i), given(1, 3), iterations=1),
+    past_a_pause=folding(lambda i, x: gather(x, i), given(513, 3), iterations=513),
     row_as_a_result=for_loop(4, lambda i, _, x: [gather(x, i), x], given(3), given(4, 3))[0],
     unread_value_changes_shape=for_loop(4, lambda i, _, x: [gather(x, i), x], 0.0, given(4, 3))[0],
-    unread_value_after_no_trip=for_loop(0, lambda i, _, x: [gather(x, i), x], given(3), given(4, 3))[0],
+    unread_value_after_no_iteration=for_loop(0, lambda i, _, x: [gather(x, i), x], given(3), given(4, 3))[0],
 )
 def test_work_that_leaves_the_loop(case):
     assert_agrees(case)
@@ -161,13 +163,13 @@ def test_a_constant_buffer_is_blank_on_every_call():
     assert_agrees(for_loop(given(dtype="int32", low=1, high=5), body, np.zeros((4, 3), np.float32), given(3))[0])
 
 
-def test_trips_from_data():
-    x, trips = given(600, 3), given(dtype="int32")
-    model = for_loop(trips, lambda i, total, x: [mix(total, gather(x, i)), x], TABLE[0], x)[0]
+def test_iterations_from_data():
+    x, iterations = given(600, 3), given(dtype="int32")
+    model = for_loop(iterations, lambda i, total, x: [mix(total, gather(x, i)), x], TABLE[0], x)[0]
     assert_agrees(model, calls=[[noise(600, 3), np.array(n, np.int32)] for n in (3, 0, 600, -1, 256, 1)])
 
 
-def test_an_empty_sequence_takes_no_trip():
+def test_an_empty_sequence_takes_no_iteration():
     x = given(None, 3)
     model = for_loop(extent(x, 0), lambda i, total, x: [mix(total, gather(x, i)), x], TABLE[0], x)[0]
     assert_agrees(model, calls=[[noise(length, 3)] for length in (2, 0, 3)])
@@ -179,12 +181,14 @@ def test_a_body_that_never_runs_may_index_an_empty_sequence():
     assert_agrees(model, calls=[[noise(2, 3)], [noise(0, 3)]], oracle=lambda x: [TABLE[0] + len(x) * x[:1].sum(0)])
 
 
-def nested(inner_trips, outer_trips=3):
+def nested(inner_iterations, outer_iterations=3):
     def outer(i, total, x):
-        inner = for_loop(inner_trips(i), lambda j, total, row: [mix(total, gather(row, j)), row], total, gather(x, i))
+        inner = for_loop(
+            inner_iterations(i), lambda j, total, row: [mix(total, gather(row, j)), row], total, gather(x, i)
+        )
         return [inner[0], x]
 
-    return for_loop(outer_trips, outer, given(3), given(3, 4, 3))[0]
+    return for_loop(outer_iterations, outer, given(3), given(3, 4, 3))[0]
 
 
 def previous_row_if_any(i, total, x):
@@ -252,7 +256,7 @@ def skip_a_row(i, rows, x):
 @cases(
     growing=("WHILE", add(for_loop(3, lambda i, x: [doubled(x)], given(3))[0], 1.0)),
     growing_by_data=("WHILE", for_loop(given(dtype="int32", low=0, high=4), lambda i, x: [doubled(x)], given(3))),
-    broadcast_on_the_first_trip=("WHILE", for_loop(2, lambda i, x: [add(x, TABLE)], given(3))),
+    broadcast_on_the_first_iteration=("WHILE", for_loop(2, lambda i, x: [add(x, TABLE)], given(3))),
     row_skipped=("WHILE", for_loop(2, skip_a_row, given(6, 3), given(1, 3))[0]),
     branches_of_two_shapes=("IF", either(doubled, lambda x: add(x, x))),
 )
@@ -264,8 +268,8 @@ def test_changing_shapes_fall_back_visibly(case):
 
 @pytest.mark.parametrize("reserved", [0, 2, 9])
 def test_a_list_grows_if_its_attribute_says_so(reserved):
-    def body(trip, items, x):
-        grown = tensor_list("SetItem", items, trip, x, resize_if_index_out_of_bounds=True)
+    def body(iteration, items, x):
+        grown = tensor_list("SetItem", items, iteration, x, resize_if_index_out_of_bounds=True)
         return [grown, op("ADD", x, x)]
 
     items, _ = for_loop(4, body, tensor_list("Reserve", [3], reserved), given(3))

@@ -96,7 +96,7 @@ def assigned_first():
     unused_counter=stateful(unused_counter, v=np.int64(0)),
     containers=stateful(containers),
     in_a_loop=stateful(lambda: after(for_loop(3, lambda i, x: [x, accumulate(mul(x, as_float(i)))], given(3)))),
-    in_a_loop_of_no_trips=stateful(lambda: after(for_loop(0, lambda i, x: [x, accumulate(x)], given(3)))),
+    in_a_loop_of_no_iterations=stateful(lambda: after(for_loop(0, lambda i, x: [x, accumulate(x)], given(3)))),
     in_a_branch=stateful(in_a_branch),
     in_a_condition=stateful(in_a_condition),
     handle_as_loop_input=stateful(handle_as_loop_input),
@@ -110,7 +110,7 @@ def test_state_carries_until_it_is_reset(case):
     assert_same_results(run(interpreter, calls), run_litert(case, calls), "after a reset")
 
 
-def test_a_fused_layer_carries_state_from_trip_to_trip():
+def test_a_fused_layer_carries_state_from_iteration_to_iteration():
     """One call only, because LiteRT clears the state tensors of a loop's body between calls."""
     model = for_loop(3, lambda i, x: [step_lstm(x, lstm_weights(4, 4))], given(2, 4))
     assert_agrees(model, calls=[[noise(2, 4)]])

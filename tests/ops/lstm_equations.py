@@ -31,8 +31,8 @@ class LstmEquations:
 
     def _step(self, x):
         forget = _sigmoid(self._gate("forget", x))
-        admit = _sigmoid(self._gate("input", x)) if "input_to_input" in self.weights else 1 - forget
-        cell = forget * self.cell + admit * self.activate(self._gate("cell", x))
+        input_gate = _sigmoid(self._gate("input", x)) if "input_to_input" in self.weights else 1 - forget
+        cell = forget * self.cell + input_gate * self.activate(self._gate("cell", x))
         self.cell = np.clip(cell, -self.cell_limit, self.cell_limit)
         self.output = _sigmoid(self._gate("output", x)) * self.activate(self.cell)
         if "projection" in self.weights:

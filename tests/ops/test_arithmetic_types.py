@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.harness import assert_agrees, assert_stops, given
+from tests.harness import assert_agrees, assert_run_error, given
 from tools.builder import op
 
 EXTREMES = [0.9, -0.9, 127.5, 128, -129, 255.9, 300, 32768, -4e4, 2**31, -(2**31), 3e9, 2**63, -1e30, np.inf, -np.inf]
@@ -39,4 +39,4 @@ def test_plain_types(operator, dtype):
 def test_integer_powers():
     power = op("POW", given(41, low=-9, high=10, dtype="int32"), given(41, low=0, high=10, dtype="int32"))
     assert_agrees(power)
-    assert_stops(power, [np.full(41, 2, np.int32), np.arange(-1, 40, dtype=np.int32)], "negative power")
+    assert_run_error(power, [np.full(41, 2, np.int32), np.arange(-1, 40, dtype=np.int32)], "negative power")

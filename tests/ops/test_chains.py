@@ -80,10 +80,10 @@ def test_multi_head_attention():
 
 def test_unfused_lstm_step():
     sums = op("ADD", dense(given(3, 5), 28), dense(given(3, 7), 28, bias=False))
-    admit, forget, candidate, emit = multi_op("SPLIT", 1, sums, num_splits=4, outputs=4)
+    input_gate, forget, candidate, output_gate = multi_op("SPLIT", 1, sums, num_splits=4, outputs=4)
     kept = op("MUL", op("LOGISTIC", forget), given(3, 7))
-    cell = op("ADD", kept, op("MUL", op("LOGISTIC", admit), op("TANH", candidate)))
-    assert_agrees([op("MUL", op("LOGISTIC", emit), op("TANH", cell)), cell])
+    cell = op("ADD", kept, op("MUL", op("LOGISTIC", input_gate), op("TANH", candidate)))
+    assert_agrees([op("MUL", op("LOGISTIC", output_gate), op("TANH", cell)), cell])
 
 
 def test_lstm_between_views():

@@ -5,7 +5,7 @@ import pytest
 from ai_edge_litert.interpreter import Interpreter
 
 import nnrun
-from tests.harness import BACKENDS, assert_agrees, assert_same_results, assert_stops, cases, given, quantized, run
+from tests.harness import BACKENDS, assert_agrees, assert_run_error, assert_same_results, cases, given, quantized, run
 from tools.builder import Quantization, build, constant, op
 from tools.builder.images import convolution
 from tools.builder.layers import random_weights
@@ -31,7 +31,7 @@ def test_the_logarithm_of_a_negative_value_is_the_lowest():
 @pytest.mark.parametrize("dtype", ["int8", "int16"])
 def test_the_root_of_a_negative_value_is_an_error(operator, dtype):
     x = quantized(3, dtype=dtype, zero_point=0)
-    assert_stops(op(operator, x, quantization=x.quantization), [np.array([4, -1, 0], dtype)], "root of a negative")
+    assert_run_error(op(operator, x, quantization=x.quantization), [np.array([4, -1, 0], dtype)], "root of a negative")
 
 
 @pytest.mark.parametrize("operator", ["ADD", "SUB"])

@@ -48,7 +48,8 @@ class Network(NamedTuple):
 
 
 def _recurrent(name: str, form: str, layer: Recurrence) -> Network:
-    x, weights = placeholder(layer.batch, layer.steps, layer.depth), lstm_weights(layer.depth, layer.units)
+    x = placeholder(layer.batch, layer.steps, layer.depth)
+    weights = lstm_weights(layer.depth, layer.units)
     cell = lstm_cell(weights) if layer.operator == "LSTM" else gru_cell(layer.depth, layer.units)
     if form == "fused":
         return Network(name, build(sequence_lstm(x, weights)), layer.products, layer)
@@ -79,7 +80,8 @@ def _separable(x: Tensor) -> Tensor:
 
 def networks(more: Sequence[str] = ()) -> list[Network]:
     """`more` is the paths of other models to include."""
-    lstm, weights = Recurrence("LSTM", 1, 100, 64, 128), lstm_weights(64, 128)
+    lstm = Recurrence("LSTM", 1, 100, 64, 128)
+    weights = lstm_weights(64, 128)
     stored = placeholder(1, 100, 64, dtype="int8", quantization=BYTES)
     operands, options = integer_lstm_operands(stored, 1, weights)
     return [

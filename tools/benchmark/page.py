@@ -15,7 +15,8 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 def publish(section: str, text: str) -> None:
     """Print the text, and put it between the page's two markers of that name."""
     print(text)
-    page, marker = DOCS / "performance.md", f"<!-- {section} -->"
+    page = DOCS / "performance.md"
+    marker = f"<!-- {section} -->"
     page.write_text(
         re.sub(f"{marker}.*{marker}", lambda _: f"{marker}\n{text}\n{marker}", page.read_text(), flags=re.DOTALL)
     )

@@ -14,8 +14,10 @@ from nnrun.backends.cpu.target import Target
 from nnrun.schedule.arena import aligned_zeros
 from tools.benchmark.networks import Product
 
-LANES, SUMS = Target.host().lanes, 24 if Target.host().lanes != 8 else 12
-VECTOR, INDEX = ir.VectorType(ir.FloatType(), LANES), ir.IntType(64)
+LANES = Target.host().lanes
+SUMS = 24 if Target.host().lanes != 8 else 12
+VECTOR = ir.VectorType(ir.FloatType(), LANES)
+INDEX = ir.IntType(64)
 
 
 def _probe(streams: bool) -> Any:
@@ -29,10 +31,8 @@ def _probe(streams: bool) -> Any:
                 builder.module, ir.FunctionType(VECTOR, [VECTOR] * 3), f"llvm.fmuladd.v{LANES}f32"
             )
             places = [builder.gep(data, [INDEX(index)]) for index in range(SUMS)]
-            sums, factor = (
-                [cgutils.alloca_once_value(builder, builder.load(place)) for place in places],
-                builder.load(data),
-            )
+            sums = [cgutils.alloca_once_value(builder, builder.load(place)) for place in places]
+            factor = builder.load(data)
             with cgutils.for_range(builder, args[1]) as loop:
                 for place, total in zip(places, sums, strict=True):
                     term = (
@@ -62,10 +62,12 @@ def _best(run: Callable[[], None]) -> float:
 
 class Roofline:
     def __init__(self) -> None:
-        self._arithmetic, self._stream = _probe(streams=False), _probe(streams=True)
+        self._arithmetic = _probe(streams=False)
+        self._stream = _probe(streams=True)
 
     def _rate(self, probe: Any, floats: int, count: int) -> float:
-        buffer, passes = aligned_zeros((floats + SUMS * LANES,), np.float32), 50_000 // count + 1
+        buffer = aligned_zeros((floats + SUMS * LANES,), np.float32)
+        passes = 50_000 // count + 1
         buffer.fill(0)  # Untouched pages would all be one page of zeros.
         return passes * count * SUMS * LANES / _best(lambda: probe(buffer.ctypes.data, count, passes))
 
@@ -75,7 +77,8 @@ class Roofline:
 
     def least_seconds(self, products: Sequence[Product]) -> float:
         """Each product takes its multiply-adds at the peak rate, or a read of its weights, whichever is longer."""
-        peak, total = self.peak(), 0.0
+        peak = self.peak()
+        total = 0.0
         for rows, depth, columns, times in products:
             weights = depth * columns
             total += (

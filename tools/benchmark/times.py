@@ -12,7 +12,8 @@ from tools.benchmark import page, runners
 from tools.benchmark.networks import Network, networks
 from tools.benchmark.roofline import Roofline
 
-ROUNDS, ROUND_SECONDS = 30, 0.01
+ROUNDS = 30
+ROUND_SECONDS = 0.01
 
 
 class Result(NamedTuple):
@@ -28,7 +29,8 @@ class Result(NamedTuple):
 
 def _seconds(call: runners.Call) -> float:
     call()
-    count, began = 0, time.perf_counter()
+    count = 0
+    began = time.perf_counter()
     while (elapsed := time.perf_counter() - began) < ROUND_SECONDS:
         call()
         count += 1
@@ -65,7 +67,8 @@ def draw(results: Sequence[Result], title: str) -> None:
 
     shown = [result for result in results if result.litert < math.inf][::-1]
     chart = figure.Figure((7, 0.3 * len(shown) + 1), layout="constrained")
-    axes, ratios = chart.subplots(), [result.litert / result.nnrun for result in shown]
+    axes = chart.subplots()
+    ratios = [result.litert / result.nnrun for result in shown]
     bars = axes.barh(
         [result.name for result in shown], ratios, color=["#2a7ab0" if ratio >= 1 else "#c0504d" for ratio in ratios]
     )
@@ -78,7 +81,8 @@ def draw(results: Sequence[Result], title: str) -> None:
 
 
 def main() -> None:
-    roofline, host = Roofline(), Target.host()
+    roofline = Roofline()
+    host = Target.host()
     results = [race(network, roofline) for network in networks(sys.argv[1:])]
     header = "Model", "nnrun", "vs LiteRT", "vs ONNX Runtime", "Share of the limit", "Two threads vs one"
     machine = (

@@ -5,9 +5,14 @@ from flatbuffers import flexbuffers
 _TENSORFLOW_TYPES = {"float32": 1, "float64": 2, "int32": 3, "int64": 9, "bool": 10, "variant": 21}
 
 # Protocol buffer field numbers in NodeDef, in an entry of its attribute map, and in AttrValue.
-_NODE_NAME, _NODE_OP, _NODE_ATTRIBUTE = 1, 2, 5
-_ENTRY_KEY, _ENTRY_VALUE = 1, 2
-_VALUE_INTEGER, _VALUE_BOOL, _VALUE_TYPE = 3, 5, 6
+_NODE_NAME = 1
+_NODE_OP = 2
+_NODE_ATTRIBUTE = 5
+_ENTRY_KEY = 1
+_ENTRY_VALUE = 2
+_VALUE_INTEGER = 3
+_VALUE_BOOL = 5
+_VALUE_TYPE = 6
 
 
 def flex_options(operator: str, /, **attributes: int | str) -> bytes:

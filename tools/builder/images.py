@@ -40,7 +40,8 @@ def convolution(
         weights = quantized_weights(values, weight_type, 3 * depthwise if per_channel else None)
         bias = quantized_bias(random_weights(channels), x, weights)
     else:
-        weights, bias = store(values), store(random_weights(channels))
+        weights = store(values)
+        bias = store(random_weights(channels))
     options |= {"padding": padding, "stride_h": strides[0], "stride_w": strides[1], "quantization": x.quantization}
     if operator != "TRANSPOSE_CONV":
         return op(operator, x, weights, bias, dilation_h_factor=dilation[0], dilation_w_factor=dilation[1], **options)

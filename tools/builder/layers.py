@@ -106,7 +106,8 @@ def basic_lstm(
     x: Tensor, output_state: Tensor, cell_state: Tensor, *, store: Store = constant, seed: int = 0
 ) -> list[Tensor]:
     """The BASIC kernel's results: the output, the cell state and two temporaries."""
-    depth, units = _declared_shape(x)[-1], _declared_shape(cell_state)[-1]
+    depth = _declared_shape(x)[-1]
+    units = _declared_shape(cell_state)[-1]
     if depth is None or units is None:
         raise ValueError("A BASIC LSTM needs an input and a state whose last axes are not open.")
     rng = np.random.default_rng(seed)

@@ -46,13 +46,15 @@ def while_loop(condition: Callable[..., Results], body: Callable[..., Results], 
     return multi_op("WHILE", *carried, outputs=carried, **graphs)
 
 
-def for_loop(trips: Operand, body: Callable[..., Sequence[Operand | Operation]], *initial: Operand) -> list[Tensor]:
-    """`body` gets the trip's number and the carried values, and returns the next values."""
+def for_loop(
+    iterations: Operand, body: Callable[..., Sequence[Operand | Operation]], *initial: Operand
+) -> list[Tensor]:
+    """`body` gets the iteration's number and the carried values, and returns the next values."""
     return while_loop(
         lambda i, limit, *_: op("LESS", i, limit, dtype="bool"),
         lambda i, limit, *carried: [op("ADD", i, 1), limit, *body(i, *carried)],
         0,
-        trips,
+        iterations,
         *initial,
     )[2:]
 
@@ -61,7 +63,8 @@ def conditional(
     flag: Operand, if_true: Callable[..., Results], if_false: Callable[..., Results], *operands: Operand
 ) -> list[Tensor]:
     inputs = list(map(_tensor, operands))
-    first, second = subgraph(if_true, inputs), subgraph(if_false, inputs)
+    first = subgraph(if_true, inputs)
+    second = subgraph(if_false, inputs)
     outputs = [tensor for _, tensor in first.outputs]
     return multi_op("IF", flag, *inputs, outputs=outputs, then_subgraph_index=first, else_subgraph_index=second)
 
@@ -101,7 +104,8 @@ def write_row(buffer: Tensor, index: Operand, row: Tensor, rank: int) -> Tensor:
     """`buffer`, which has this rank, with one row replaced by slicing and concatenating."""
     size = op("CONCATENATION", op("RESHAPE", index, [1]), [-1] * (rank - 1))
     begin = op("CONCATENATION", op("RESHAPE", op("ADD", index, 1), [1]), [0] * (rank - 1))
-    head, tail = op("SLICE", buffer, [0] * rank, size), op("SLICE", buffer, begin, [-1] * rank)
+    head = op("SLICE", buffer, [0] * rank, size)
+    tail = op("SLICE", buffer, begin, [-1] * rank)
     return op("CONCATENATION", head, op("EXPAND_DIMS", row, 0), tail)
 
 
@@ -129,10 +133,10 @@ def lstm_cell(weights: Mapping[str, Array], activation: str = "TANH") -> Cell:
 
     def step(x: Tensor, hidden: Tensor, cell: Tensor, kernel: Tensor, recurrent: Tensor, bias: Tensor) -> list[Tensor]:
         signals = op("ADD", op("ADD", _product(x, kernel), _product(hidden, recurrent)), bias)
-        admit, keep, candidate, emit = _split(signals, 4)
-        kept = op("MUL", op("LOGISTIC", keep), cell)
-        cell = op("ADD", kept, op("MUL", op("LOGISTIC", admit), op(activation, candidate)))
-        return [op("MUL", op("LOGISTIC", emit), op(activation, cell)), cell]
+        input_gate, forget_gate, candidate, output_gate = _split(signals, 4)
+        kept = op("MUL", op("LOGISTIC", forget_gate), cell)
+        cell = op("ADD", kept, op("MUL", op("LOGISTIC", input_gate), op(activation, candidate)))
+        return [op("MUL", op("LOGISTIC", output_gate), op(activation, cell)), cell]
 
     slots = "input_to_{}", "recurrent_to_{}", "{}_bias"
     stacked = [np.concatenate([weights[slot.format(gate)] for gate in GATES]) for slot in slots]
@@ -144,7 +148,8 @@ def gru_cell(depth: int, units: int, seed: int = 0) -> Cell:
 
     def step(x: Tensor, hidden: Tensor, *weights: Tensor) -> list[Tensor]:
         kernel, bias, recurrent, recurrent_bias = weights
-        new, old = _split(_product(x, kernel, bias), 3), _split(_product(hidden, recurrent, recurrent_bias), 3)
+        new = _split(_product(x, kernel, bias), 3)
+        old = _split(_product(hidden, recurrent, recurrent_bias), 3)
         update, reset = (op("LOGISTIC", op("ADD", new[gate], old[gate])) for gate in (0, 1))
         candidate = op("TANH", op("ADD", new[2], op("MUL", reset, old[2])))
         return [op("ADD", op("MUL", update, hidden), op("MUL", op("SUB", 1.0, update), candidate))]
@@ -172,7 +177,9 @@ def keras_layer(
 ) -> list[Tensor]:
     """A loop over [batch, time, depth]. Returns the output, then the last states. `mask` is bool [batch, time]."""
     return_sequences = return_sequences and form != "last_step"
-    batch, steps, item_shape = extent(x, 0), extent(x, 1), [-1, cell.units]
+    batch = extent(x, 0)
+    steps = extent(x, 1)
+    item_shape = [-1, cell.units]
     rows = steps if return_sequences else 1
     zeros = op("FILL", op("PACK", batch, cell.units, values_count=2), 0.0)
 
@@ -192,14 +199,17 @@ def keras_layer(
         buffer = op("FILL", op("PACK", rows, batch, cell.units, values_count=3), 0.0)
     passed = [*map(constant, (0, 1, -1)), *map(store, cell.weights)] if form == "old_slices" else []
 
-    def condition(trip: Tensor, time: Tensor, limit: Tensor, *_: Tensor) -> Tensor:
-        return op("LOGICAL_AND", *(op("LESS", counter, limit, dtype="bool") for counter in (trip, time)))
+    def condition(iteration: Tensor, time: Tensor, limit: Tensor, *_: Tensor) -> Tensor:
+        return op("LOGICAL_AND", *(op("LESS", counter, limit, dtype="bool") for counter in (iteration, time)))
 
-    def body(trip: Tensor, time: Tensor, limit: Tensor, buffer: Tensor, *rest: Tensor) -> list[Tensor]:
-        states, unchanged = rest[: cell.states], rest[cell.states :]
-        sources, numbers, weights = unchanged[: len(types)], unchanged[len(types) :][:3], unchanged[len(types) + 3 :]
+    def body(iteration: Tensor, time: Tensor, limit: Tensor, buffer: Tensor, *rest: Tensor) -> list[Tensor]:
+        states = rest[: cell.states]
+        unchanged = rest[cell.states :]
+        sources = unchanged[: len(types)]
+        numbers = unchanged[len(types) :][:3]
+        weights = unchanged[len(types) + 3 :]
         # As in converted files, the counters move on before anything reads them.
-        counters = [op("ADD", counter, numbers[1] if numbers else 1) for counter in (trip, time)]
+        counters = [op("ADD", counter, numbers[1] if numbers else 1) for counter in (iteration, time)]
         row, *wanted = (
             tensor_list("GetItem", source, time, [-1, -1], dtype=dtype)
             if form == "flex_inputs"
@@ -214,7 +224,8 @@ def keras_layer(
             unchanged = tuple(op("CAST", tensor) for tensor in unchanged)
         return [*counters, limit, buffer, *updated, *unchanged]
 
-    start, states = constant(0), initial_state or [zeros] * cell.states
+    start = constant(0)
+    states = initial_state or [zeros] * cell.states
     output, *rest = while_loop(condition, body, start, start, steps, buffer, *states, *sequences, *passed)[3:]
     if form in ("flex", "flex_inputs"):
         output = tensor_list("Stack", output, item_shape)

@@ -16,7 +16,8 @@ from ai_edge_litert import schema_py_generated as schema
 from tools.builder.writer import pack
 
 Table = Mapping[int, Any]
-LABELS, CALIBRATION = 2, 4
+LABELS = 2
+CALIBRATION = 4
 
 
 def with_metadata(

@@ -35,7 +35,9 @@ def op(
 ) -> Tensor:
     """The result of an operator with one output. Its type defaults to that of the first data operand."""
     (result,) = multi_op(operator, *operands, outputs=1, **options)
-    result.shape, result.quantization, result.name = shape, quantization, name
+    result.shape = shape
+    result.quantization = quantization
+    result.name = name
     result.dtype = dtype or result.dtype
     return result
 
@@ -50,7 +52,8 @@ def custom_op(
 ) -> list[Tensor]:
     """The results of a custom operator. For a Flex operator, `options` comes from `flex_options`."""
     custom = operation("CUSTOM", *operands, outputs=outputs)
-    custom.custom_code, custom.custom_options = code, options
+    custom.custom_code = code
+    custom.custom_options = options
     return custom.outputs
 
 

@@ -15,7 +15,8 @@ def quantized_weights(values: Array, dtype: str = "int8", axis: int | None = Non
     """Symmetric, with a scale for each index of `axis` if that is given. uint8 gets a zero point off centre."""
     largest = {"int4": 7, "int8": 127, "uint8": 100, "int16": 32767}[dtype]
     others = None if axis is None else tuple(other for other in range(values.ndim) if other != axis % values.ndim)
-    scales, zero_point = np.abs(values).max(others, keepdims=True) / largest, 140 * (dtype == "uint8")
+    scales = np.abs(values).max(others, keepdims=True) / largest
+    zero_point = 140 * (dtype == "uint8")
     quantization = Quantization(scales.ravel().tolist(), zero_point, (axis or 0) % values.ndim)
     return constant(np.round(values / scales) + zero_point, dtype, quantization=quantization)
 
@@ -59,7 +60,8 @@ def integer_lstm_operands(
     x: Tensor, batch: int, weights: Mapping[str, Array], *, cell_bits: int = 4, zero_point: int = 0
 ) -> tuple[dict[str, Tensor], dict[str, Any]]:
     """The weights and the options for `sequence_lstm` or `step_lstm`, from `lstm_weights`."""
-    output, gated = Quantization(1 / 100, zero_point), Quantization(1 / 120, zero_point // 2)
+    output = Quantization(1 / 100, zero_point)
+    gated = Quantization(1 / 120, zero_point // 2)
     gated = gated if "projection" in weights else output
     operands = {
         slot: quantized_weights(values, "int8" if values.ndim == 2 else "int16")

@@ -21,11 +21,13 @@ def sparse_constant(
 ) -> Tensor:
     """`blocks` maps axes to block sizes, and adds an axis for each. `levels` has a letter for each axis,
     in the order of traversal: "d" for dense or "s" for sparse."""
-    blocks, tree = blocks or {}, values
+    blocks = blocks or {}
+    tree = values
     for axis, size in blocks.items():
         tree = np.moveaxis(tree.reshape(*tree.shape[:axis], -1, size, *tree.shape[axis + 1 :]), axis + 1, -1)
     order = order or range(tree.ndim)
-    nodes, metadata = [tree.transpose(order)], []
+    nodes = [tree.transpose(order)]
+    metadata = []
     for level, axis in zip(levels, order, strict=True):
         kept = [[i for i, child in enumerate(node) if level == "d" or child.any()] for node in nodes]
         nodes = [node[i] for node, indices in zip(nodes, kept, strict=True) for i in indices]
@@ -33,12 +35,14 @@ def sparse_constant(
             schema.DimensionMetadataT(denseSize=tree.shape[axis]) if level == "d" else _compressed(kept, index_type)
         )
     tensor = constant(np.array(nodes, values.dtype))
-    tensor.shape, tensor.sparsity = values.shape, schema.SparsityParametersT(list(order), list(blocks), metadata)
+    tensor.shape = values.shape
+    tensor.sparsity = schema.SparsityParametersT(list(order), list(blocks), metadata)
     return tensor
 
 
 def _compressed(kept: list[list[int]], index_type: str) -> Any:
-    vector, kind = getattr(schema, f"{index_type}T"), getattr(schema.SparseIndexVector, index_type)
+    vector = getattr(schema, f"{index_type}T")
+    kind = getattr(schema.SparseIndexVector, index_type)
     return schema.DimensionMetadataT(
         format=schema.DimensionType.SPARSE_CSR,
         arraySegmentsType=kind,

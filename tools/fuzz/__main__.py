@@ -15,7 +15,8 @@ import warnings
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
-MEMORY_BYTES, CASE_SECONDS = 4 << 30, 30
+MEMORY_BYTES = 4 << 30
+CASE_SECONDS = 30
 FINE = "refused", "ran", "ran a kernel"
 
 
@@ -79,7 +80,8 @@ def main() -> int:
     if arguments.child:
         work(range(*arguments.child))
         return 0
-    cases, jobs = range(arguments.first, arguments.first + arguments.count), arguments.jobs
+    cases = range(arguments.first, arguments.first + arguments.count)
+    jobs = arguments.jobs
     with ThreadPoolExecutor(jobs) as pool:
         outcomes = sum(pool.map(supervise, (cases[job::jobs] for job in range(jobs))), Counter[str]())
     print(", ".join(f"{count:,} {outcome}" for outcome, count in outcomes.most_common()))

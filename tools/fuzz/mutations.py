@@ -64,7 +64,8 @@ def _change(table: Any, field: str, rng: random.Random) -> None:
 
 
 def _operands(model: Any, graph: Any, rng: random.Random) -> None:
-    owner, field = rng.choice([*graph.operators * 3, graph]), rng.choice(("inputs", "inputs", "outputs"))
+    owner = rng.choice([*graph.operators * 3, graph])
+    field = rng.choice(("inputs", "inputs", "outputs"))
     numbers = list(getattr(owner, field))
     numbers[rng.randrange(len(numbers))] = rng.randrange(-1, len(graph.tensors))
     setattr(owner, field, numbers if rng.random() < 0.7 else _other(getattr(owner, field), rng))
@@ -76,7 +77,8 @@ def _shape(model: Any, graph: Any, rng: random.Random) -> None:
 
 
 def _type(model: Any, graph: Any, rng: random.Random) -> None:
-    chosen, replacement = rng.choice(graph.tensors), rng.randrange(24)
+    chosen = rng.choice(graph.tensors)
+    replacement = rng.randrange(24)
     alike = [tensor for tensor in graph.tensors if tensor.type == chosen.type]
     for tensor in alike if rng.random() < 0.5 else [chosen]:
         tensor.type = replacement
@@ -105,7 +107,8 @@ def _option(model: Any, graph: Any, rng: random.Random) -> None:
 
 def _operator(model: Any, graph: Any, rng: random.Random) -> None:
     code = rng.choice(model.operatorCodes)
-    code.builtinCode, code.deprecatedBuiltinCode = rng.randrange(210), 0
+    code.builtinCode = rng.randrange(210)
+    code.deprecatedBuiltinCode = 0
 
 
 def _order(model: Any, graph: Any, rng: random.Random) -> None:

@@ -22,7 +22,9 @@ def nnapi_operation(
     name: str, operands: list[Any], output_shapes: list[tuple[int, ...]], kind: str = "TENSOR_FLOAT32"
 ) -> ModelBuilder:
     """A tuple is an input of that shape, None is omitted, and anything else is a constant."""
-    model, indices, inputs = ModelBuilder(), [], []
+    model = ModelBuilder()
+    indices = []
+    inputs = []
     for operand in operands:
         if isinstance(operand, tuple):
             inputs.append(index := model.add_operand(kind, operand))
@@ -39,7 +41,8 @@ def nnapi_operation(
 
 @functools.cache
 def seeds() -> list[bytes]:
-    weights, step = lstm_weights(3, 4), Quantization(0.05, -3)
+    weights = lstm_weights(3, 4)
+    step = Quantization(0.05, -3)
     larger = [path.read_bytes() for path in sorted(MODELS.glob("*.tflite"))]
     larger += [build(keras_layer(placeholder(2, 3, 3), lstm_cell(weights), form)) for form in get_args(Form)]
     operations: list[tuple[str, list[Any], int]] = [

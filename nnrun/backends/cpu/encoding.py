@@ -36,7 +36,9 @@ from nnrun.schedule.view import View
 ENTRY_WORD = 1  # Tells `control.run` where to begin.
 # A loop of the model's hands over to Python in the iterations whose number has none of its mask's bits. That is when
 # Ctrl-C is seen.
-_NEVER, _EVERY_256, _ALWAYS = -1, 255, 0
+_NEVER = -1
+_EVERY_256 = 255
+_ALWAYS = 0
 
 
 class Exit(NamedTuple):

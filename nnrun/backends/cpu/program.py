@@ -75,7 +75,7 @@ class CpuExecutable:
             self._words[position] += array.ctypes.data
         self._enter: Callable[[ctypes.c_void_p], int] = CALL(int(self._words[0]))
         if program.boards:
-            team = workspace.keep(Team, program.threads, program.serve)
+            team = workspace.shared(Team, program.threads, program.serve)
             self._enter = team.around(self._enter)
             self._words[program.boards] = team.board.ctypes.data
         if program.clocks:

@@ -28,7 +28,8 @@ class Architecture(enum.Enum):
 
 
 _ARCHITECTURES = {"x86_64": Architecture.X86_64, "aarch64": Architecture.AARCH64, "arm64": Architecture.AARCH64}
-_ARM, _X86 = "aarch64-unknown-linux-gnu", "x86_64-unknown-linux-gnu"
+_ARM = "aarch64-unknown-linux-gnu"
+_X86 = "x86_64-unknown-linux-gnu"
 _AVX2 = "avx", "avx2", "fma"
 _AVX512 = *_AVX2, "avx512f", "avx512bw", "avx512vnni"
 _NAMED = {

@@ -29,7 +29,8 @@ class Team:
         self._process = 0
 
     def _start(self) -> None:
-        self._process, self._alarms = os.getpid(), [threading.Lock() for _ in self.board[1:]]
+        self._process = os.getpid()
+        self._alarms = [threading.Lock() for _ in self.board[1:]]
         dismissed = threading.Event()
         for mailbox, alarm in zip(self.board[1:], self._alarms, strict=True):
             arguments = self._serve, self.board, mailbox, alarm, dismissed

@@ -34,7 +34,8 @@ def read(source: Source, like: Operand, options: ReadOptions) -> Array:
     try:
         with soundfile.SoundFile(source.file, "r") as sound:
             _require_whole(source, sound, is_short)
-            channels, rate = _channels(source, sound, like, options), _rate(source, sound, options)
+            channels = _channels(source, sound, like, options)
+            rate = _rate(source, sound, options)
             pieces: Iterator[Array] = (_mixed(piece, channels) for piece in _pieces(sound, rate))
             if rate != sound.samplerate:
                 pieces = _resampled(pieces, sound.samplerate, rate, channels)
@@ -51,7 +52,8 @@ def read(source: Source, like: Operand, options: ReadOptions) -> Array:
 
 def _is_short(file: IO[bytes]) -> bool:
     """By the size of the whole file, which some programs overstate by its first 8 bytes."""
-    start, size = file.read(8), file.seek(0, os.SEEK_END)
+    start = file.read(8)
+    size = file.seek(0, os.SEEK_END)
     file.seek(0)
     return start[:4] == b"RIFF" and size + 1 < int.from_bytes(start[4:], "little") < UNKNOWN_LENGTH
 
@@ -71,7 +73,8 @@ def _has_channel_axis(like: Operand, channels: int) -> bool:
 
 
 def _channels(source: Source, sound: soundfile.SoundFile, like: Operand, options: ReadOptions) -> int:
-    found, declared = sound.channels, options.declared().channels
+    found = sound.channels
+    declared = options.declared().channels
     wanted: int = declared or (found if not like or _has_channel_axis(like, found) else 1)
     if wanted not in (1, found) and (found, wanted) != (1, 2):
         raise InputError(f"{source.name} has {found} channels, and the model takes {wanted}. Export it with those.")

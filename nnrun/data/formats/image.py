@@ -86,7 +86,8 @@ def _quantized_range(
 def _declared_range(like: Operand, channels: int, declared: TensorMetadata) -> tuple[Array, Array] | None:
     if not declared.mean and not declared.deviation:
         return None
-    mean, deviation = np.array(declared.mean or [0.0]), np.array(declared.deviation or [1.0])
+    mean = np.array(declared.mean or [0.0])
+    deviation = np.array(declared.deviation or [1.0])
     if not {len(mean), len(deviation)} <= {1, channels} or not deviation.all():
         raise InputError(
             f"The metadata's mean and deviation cannot apply to the {channels} channels of the input {like.name!r}. "
@@ -160,7 +161,8 @@ def _on_background(image: Image.Image) -> Image.Image:
     """On white, as viewers show it, unless it is a light drawing that would fade there."""
     on_white = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image)
     on_black = Image.alpha_composite(Image.new("RGBA", image.size, "black"), image)
-    darkest, lightest = int(np.asarray(on_white.convert("L")).min()), int(np.asarray(on_black.convert("L")).max())
+    darkest = int(np.asarray(on_white.convert("L")).min())
+    lightest = int(np.asarray(on_black.convert("L")).max())
     return on_black if darkest > LIGHT and lightest > LIGHT else on_white
 
 

@@ -100,7 +100,8 @@ def _tensor(where: str, tensor: dict[str, Any]) -> Array:
     """Keeps the type that the tensor declares, as a .npy file would."""
     values = _numbers(where, tensor["values"])
     try:
-        dtype, shape = np.dtype(str(tensor["dtype"])), tuple(tensor["shape"])
+        dtype = np.dtype(str(tensor["dtype"]))
+        shape = tuple(tensor["shape"])
         if dtype.kind in "fiub" and (values.shape == shape or values.ndim == 1 or not values.size):
             with np.errstate(all="ignore"):
                 typed = values.astype(dtype)

@@ -87,7 +87,8 @@ def read_document(document: Any, content: Content) -> Network:
         for index, entry in enumerate(_field(document, "operations", list, "it"))
         for where in [f"operation {index}"]
     ]
-    inputs, outputs = listed(document, "inputs", "it"), listed(document, "outputs", "it")
+    inputs = listed(document, "inputs", "it")
+    outputs = listed(document, "outputs", "it")
     operations = tuple(node for layer in _in_running_order(layers, inputs, outputs) for node in translate(layer))
     return Network(Format.NNAPI, content, (Graph(inputs, outputs, operations),), (tuple(operands),), tuple(layers))
 
@@ -114,10 +115,12 @@ def _in_running_order(layers: Sequence[Layer], inputs: Sequence[Operand], output
 
 def _operand(number: int, entry: Any) -> Operand:
     name = f"operand_{number}"
-    kind, lifetime = _field(entry, "type", str, name), _field(entry, "lifetime", str, name, "temporary")
+    kind = _field(entry, "type", str, name)
+    lifetime = _field(entry, "lifetime", str, name, "temporary")
     if kind not in TYPES or lifetime not in LIFETIMES:
         raise _invalid(f"{name} has the unknown type or lifetime {lifetime if kind in TYPES else kind!r}")
-    dtype, dimensions = np.dtype(TYPES[kind]), tuple(_numbers(entry, "dimensions", name, 2**31, []))
+    dtype = np.dtype(TYPES[kind])
+    dimensions = tuple(_numbers(entry, "dimensions", name, 2**31, []))
     if lifetime == "no_value" or (lifetime == "constant" and entry.get("value") == []):
         return ABSENT
     if dimensions and not kind.startswith("TENSOR"):

@@ -11,7 +11,8 @@ from nnrun.ops.convolution import Convolution, Depthwise
 from nnrun.ops.views import Transpose
 from nnrun.ops.windows import Pair, Windows
 
-SAME, VALID = 1, 2
+SAME = 1
+VALID = 2
 
 
 def _windows(source: NnapiEmitter, operands: Sequence[Operand], dilation: Pair = (1, 1)) -> Windows:
@@ -19,7 +20,7 @@ def _windows(source: NnapiEmitter, operands: Sequence[Operand], dilation: Pair =
     *padding, stride_width, stride_height = source.scalars(operands)
     if len(padding) == 1:
         require(padding[0] in (SAME, VALID), f"its padding code is {padding[0]}, but must be 1 or 2")
-        return Windows((stride_height, stride_width), dilation, same=padding[0] == SAME)
+        return Windows((stride_height, stride_width), dilation, same_padding=padding[0] == SAME)
     left, right, top, bottom = padding
     return Windows((stride_height, stride_width), dilation, explicit=((top, bottom), (left, right)))
 

@@ -57,7 +57,8 @@ def _gather(source: NnapiEmitter) -> None:
 
 def _softmax(source: NnapiEmitter) -> None:
     x, beta, axis = source.inputs(2, 3)
-    operator, axis_number = Softmax(source.scalar(beta, "f")), source.scalar(axis) if axis else -1
+    operator = Softmax(source.scalar(beta, "f"))
+    axis_number = source.scalar(axis) if axis else -1
     result = source.derive(operator, source.derive(ranks.SwapWithLast(axis_number), x), like=source.outputs(1)[0])
     source.emit(ranks.SwapWithLast(axis_number), [result])
 

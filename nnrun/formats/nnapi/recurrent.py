@@ -32,7 +32,8 @@ def _lstm_operator(source: NnapiEmitter, layout: SequenceLayout, attributes: Seq
 
 
 def lstm(source: NnapiEmitter) -> None:
-    slots, (scratch, hidden, cell, output) = source.inputs(23, 27), source.outputs(4)
+    slots = source.inputs(23, 27)
+    scratch, hidden, cell, output = source.outputs(4)
     parts = lstm_parts(slots[0], slots[1:18], slots[18:20], slots[23:])
     source.emit(_lstm_operator(source, SequenceLayout.STEP, slots[20:23]), parts.flatten(), [output, hidden, cell])
     # NNAPI leaves the scratch output's content open, and fixes only its shape.
@@ -40,7 +41,8 @@ def lstm(source: NnapiEmitter) -> None:
 
 
 def sequence_lstm(source: NnapiEmitter) -> None:
-    slots, (output, *last) = source.inputs(28), source.outputs(1, 3)
+    slots = source.inputs(28)
+    output, *last = source.outputs(1, 3)
     operator = _lstm_operator(source, _layout(source, slots[23]), slots[20:23])
     parts = lstm_parts(slots[0], slots[1:18], slots[18:20], slots[24:])
     source.emit(operator, parts.flatten(), [output, *_or_unused(last, slots[18:20])])
@@ -65,12 +67,14 @@ def bidirectional_lstm(source: NnapiEmitter) -> None:
 
 
 def rnn(source: NnapiEmitter) -> None:
-    (*inputs, code), (hidden, output) = source.inputs(6), source.outputs(2)
+    *inputs, code = source.inputs(6)
+    hidden, output = source.outputs(2)
     source.emit(Rnn(SequenceLayout.STEP, source.activation(code, RECURRENT_CODES)), inputs, [output, hidden])
 
 
 def sequence_rnn(source: NnapiEmitter) -> None:
-    (*inputs, code, time_major), (output, *last) = source.inputs(7), source.outputs(1, 2)
+    *inputs, code, time_major = source.inputs(7)
+    output, *last = source.outputs(1, 2)
     operator = Rnn(_layout(source, time_major, "iu"), source.activation(code, RECURRENT_CODES))
     source.emit(operator, inputs, [output, *_or_unused(last, inputs[4:])])
 
@@ -85,14 +89,16 @@ def bidirectional_rnn(source: NnapiEmitter) -> None:
 
 
 def svdf(source: NnapiEmitter) -> None:
-    (*inputs, rank, code), (memory, output) = source.inputs(7), source.outputs(2)
+    *inputs, rank, code = source.inputs(7)
+    memory, output = source.outputs(2)
     recurrent.svdf(
         source, inputs, source.scalar(rank), source.activation(code, RECURRENT_CODES), output, memory, forgets_last=True
     )
 
 
 def quantized_lstm(source: NnapiEmitter) -> None:
-    slots, (hidden, cell, output) = source.inputs(32), source.outputs(3)
+    slots = source.inputs(32)
+    hidden, cell, output = source.outputs(3)
     *signal_scales, gated_scale = source.scalars([*slots[26:30], slots[31]], "f")
     gated = Quantization((gated_scale,), (source.scalar(slots[30]),))
     require(
@@ -108,7 +114,8 @@ def quantized_lstm(source: NnapiEmitter) -> None:
 
 
 def quantized_16bit_lstm(source: NnapiEmitter) -> None:
-    (x, *parts, cell, hidden), (last_cell, output) = source.inputs(15), source.outputs(2)
+    x, *parts, cell, hidden = source.inputs(15)
+    last_cell, output = source.outputs(2)
     require(len({part.quantization for part in parts[:8]}) == 1, "its weights do not all have the same scale")
 
     def joined(axis: int, *operands: Operand) -> Operand:

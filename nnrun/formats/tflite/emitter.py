@@ -34,7 +34,8 @@ class Scope(Protocol):
 class TfliteEmitter(Emitter):
     def __init__(self, table: Any, layer: Layer, scope: Scope) -> None:
         super().__init__(layer)
-        self.table, self.scope = table, scope
+        self.table = table
+        self.scope = scope
 
     def intermediates(self) -> list[Operand]:
         return [self.scope.tensor(number) for number in listed(self.table.IntermediatesAsNumpy())]

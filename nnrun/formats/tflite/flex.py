@@ -12,7 +12,10 @@ from nnrun.graph import Refusal
 from nnrun.ops import lists
 
 # Field numbers in NodeDef, in an entry of its attribute map, and in AttrValue.
-_NODE_ATTRIBUTE, _ENTRY_KEY, _ENTRY_VALUE, _VALUE_BOOL = 5, 1, 2, 5
+_NODE_ATTRIBUTE = 5
+_ENTRY_KEY = 1
+_ENTRY_VALUE = 2
+_VALUE_BOOL = 5
 _VARINT, _DELIMITED = 0, 2  # Wire types.
 
 

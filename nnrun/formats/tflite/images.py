@@ -14,7 +14,9 @@ from nnrun.ops.windows import Windows
 
 def _windows(options: Any, dilated: bool = False) -> Windows:
     dilation = (options.DilationHFactor(), options.DilationWFactor()) if dilated else (1, 1)
-    return Windows((options.StrideH(), options.StrideW()), dilation, same=options.Padding() == tflite.Padding.SAME)
+    return Windows(
+        (options.StrideH(), options.StrideW()), dilation, same_padding=options.Padding() == tflite.Padding.SAME
+    )
 
 
 def _convolution(source: TfliteEmitter) -> Operator:

@@ -74,7 +74,8 @@ class _Fields:
     """A table's fields by their number in the schema. A table that is absent has every default."""
 
     def __init__(self, content: bytes, position: int | None) -> None:
-        self._content, self._table = content, None if position is None else Table(content, position)
+        self._content = content
+        self._table = None if position is None else Table(content, position)
 
     def _offset(self, slot: int) -> int:
         return self._table.Offset(4 + 2 * slot) if self._table else 0
@@ -104,7 +105,8 @@ class _Fields:
     def tables(self, slot: int) -> list["_Fields"]:
         if not self._table or not (offset := self._offset(slot)):
             return []
-        start, count = self._table.Vector(offset), self._table.VectorLen(offset)
+        start = self._table.Vector(offset)
+        count = self._table.VectorLen(offset)
         if count > _MOST_ENTRIES:
             raise ValueError("too many entries")
         return [_Fields(self._content, self._table.Indirect(start + 4 * index)) for index in range(count)]
@@ -131,7 +133,8 @@ def read_metadata(network: Network) -> Metadata:
 def _model(content: bytes, network: Network) -> Metadata:
     if content[4:8] != b"M001":
         raise ValueError("not metadata")
-    root, graph = _Fields(content, int.from_bytes(content[:4], "little")), network.graphs[0]
+    root = _Fields(content, int.from_bytes(content[:4], "little"))
+    graph = network.graphs[0]
     about = {
         key: root.text(slot)
         for key, slot in {"name": 0, "description": 1, "version": 2, "author": 4, "licence": 5}.items()
@@ -151,8 +154,10 @@ def _tokeniser(units: Sequence[_Fields]) -> str:
 
 
 def _tensor(entry: _Fields) -> TensorMetadata:
-    content, units = entry.table(3), entry.tables(4)
-    kind, properties = content.number(0), content.table(1)
+    content = entry.table(3)
+    units = entry.tables(4)
+    kind = content.number(0)
+    properties = content.table(1)
     options = {unit.number(0): unit.table(1) for unit in reversed(units)}
     normalisation, calibration, threshold = map(options.get, (_NORMALISATION, _CALIBRATION, _THRESHOLD))
     return TensorMetadata(

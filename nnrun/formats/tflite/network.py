@@ -68,7 +68,8 @@ def _empty(tensor: Operand) -> Operand:
 
 class NetworkReader:
     def __init__(self, content: Content) -> None:
-        self.content, self.model = content, tflite.Model.GetRootAs(content)
+        self.content = content
+        self.model = tflite.Model.GetRootAs(content)
         if self.model.Version() != SCHEMA_VERSION:
             raise damaged(f"its schema version is {self.model.Version()}, not {SCHEMA_VERSION}")
         self.buffers = [buffer_bytes(table, content) for table in _tables(self.model, "Buffers")]
@@ -113,7 +114,9 @@ class NetworkReader:
 
 class SubgraphReader:
     def __init__(self, network: NetworkReader, index: int, table: Any) -> None:
-        self.network, self.index, self.table = network, index, table
+        self.network = network
+        self.index = index
+        self.table = table
         self.tensors: list[Operand] = []
         self.stateful: dict[Operand, str] = {}
         for number, tensor in enumerate(_tables(table, "Tensors")):
@@ -142,7 +145,8 @@ class SubgraphReader:
     def subgraph(self, index: int) -> Graph:
         if not 0 <= index < len(self.network.subgraphs):
             raise damaged(f"a layer refers to subgraph {index}, which does not exist")
-        inner, unfinished = self.network.subgraphs[index], self.network.unfinished
+        inner = self.network.subgraphs[index]
+        unfinished = self.network.unfinished
         graph = inner.read() if len(unfinished) <= limits.DEEPEST_NESTING else None
         self.nesting = max(self.nesting, inner.nesting + 1)
         if graph is None or self.nesting > limits.DEEPEST_NESTING:
@@ -173,7 +177,8 @@ class SubgraphReader:
         if table.OpcodeIndex() >= len(self.network.codes):
             raise damaged(f"layer {index} of subgraph {self.index} has no operator code")
         code = self.network.codes[table.OpcodeIndex()]
-        inputs, outputs = (self._listed_tensors(table.InputsAsNumpy()), self._listed_tensors(table.OutputsAsNumpy()))
+        inputs = self._listed_tensors(table.InputsAsNumpy())
+        outputs = self._listed_tensors(table.OutputsAsNumpy())
         layer = Layer(self.index, index, _operator_name(code), code.Version(), inputs, outputs)
         self.layers.append(layer)
         if not all(outputs) or len(set(outputs) - self.written) < len(outputs):
@@ -195,7 +200,8 @@ class SubgraphReader:
         """Float16 models widen a constant into each state tensor. LiteRT does that once, so the state carries."""
         if layer.name != "DEQUANTIZE" or len(layer.inputs) != 1 or len(layer.outputs) != 1:
             return False
-        (stored,), (state,) = layer.inputs, layer.outputs
+        (stored,) = layer.inputs
+        (state,) = layer.outputs
         if state not in self.stateful or stored.data is None or stored.dtype != np.float16:
             return False
         self._variable(state, stored.data.astype(state.dtype))
@@ -235,7 +241,8 @@ class SubgraphReader:
             return tensor
         stored_batch = sequence.shape[batch_axis] if sequence.rank > batch_axis else 0
         if not (sequence and stored_batch and tensor.size % stored_batch == 0):
-            sequence, stored_batch = ABSENT, 1
+            sequence = ABSENT
+            stored_batch = 1
         return source.derive(ReadVariable(batch_axis, stored_batch), self._variable(tensor), sequence, like=tensor)
 
     def write_state(self, source: TfliteEmitter, tensor: Operand, value: Operand) -> None:

@@ -87,7 +87,8 @@ def _dequantize(source: TfliteEmitter) -> Operator:
 
 
 def _embedding_lookup(source: TfliteEmitter) -> None:
-    (indices, table), (output,) = source.inputs(2), source.outputs(1)
+    indices, table = source.inputs(2)
+    (output,) = source.outputs(1)
     if output.dtype.kind != "f" or not table.quantization:
         source.emit(indexing.Gather(), [table, indices])
         return
@@ -109,7 +110,8 @@ def _embedding_lookup(source: TfliteEmitter) -> None:
 
 
 def _fake_quant(source: TfliteEmitter) -> None:
-    (x,), options = source.inputs(1), source.options("FakeQuant")
+    (x,) = source.inputs(1)
+    options = source.options("FakeQuant")
     compositions.fake_quantization(source, x, options.Min(), options.Max(), options.NumBits(), options.NarrowRange())
 
 

@@ -45,7 +45,8 @@ def _integer_lstm(source: TfliteEmitter, operator: Lstm) -> IntegerLstm:
 
 
 def _full_lstm(source: TfliteEmitter, kind: str, layout: SequenceLayout) -> None:
-    slots, operator = source.inputs(20, 24), _lstm_operator(source, kind, layout)
+    slots = source.inputs(20, 24)
+    operator = _lstm_operator(source, kind, layout)
     state, last = source.state(slots[18:20], slots[0], layout.batch_axis)
     parts = lstm_parts(slots[0], slots[1:18], state, slots[20:])
     if parts.x.dtype == np.int8:
@@ -71,7 +72,8 @@ def lstm(source: TfliteEmitter) -> None:
 
 
 def _basic_integer_lstm(source: TfliteEmitter) -> None:
-    (x, hidden, weights, bias, cell), (output, last_cell, joined, signals) = source.inputs(5), source.outputs(4)
+    x, hidden, weights, bias, cell = source.inputs(5)
+    output, last_cell, joined, signals = source.outputs(4)
     (previous, previous_cell), _ = source.state([hidden, cell], x, 0)
     # Unlike CONCATENATION, this joins the stored values whatever their scales.
     source.operations.append(operation(Concatenate(1), [x, previous], [joined], source.layer))
@@ -92,7 +94,9 @@ def _basic_lstm(source: TfliteEmitter) -> None:
 
     gates = {}
     for position, kind in enumerate(BasicIntegerLstm.GATE_ORDER):
-        top, bottom, depth = position * units, (position + 1) * units, columns - units
+        top = position * units
+        bottom = (position + 1) * units
+        depth = columns - units
         gates[kind] = Gate(
             block(weights, [top, 0], [bottom, depth]),
             block(weights, [top, depth], [bottom, columns]),
@@ -137,25 +141,30 @@ def _bidirectional(
 
 
 def bidirectional_lstm(source: TfliteEmitter) -> None:
-    kind, slots = "BidirectionalSequenceLSTM", source.inputs(48)
+    kind = "BidirectionalSequenceLSTM"
+    slots = source.inputs(48)
     options = source.options(kind)
     operator = _lstm_operator(source, kind, sequence_layout(options.TimeMajor()))
-    forward, backward = (slots[1:18], slots[40:44], slots[35:37]), (slots[18:35], slots[44:48], slots[37:39])
+    forward = (slots[1:18], slots[40:44], slots[35:37])
+    backward = (slots[18:35], slots[44:48], slots[37:39])
     _bidirectional(source, operator, options.MergeOutputs(), slots[39], forward, backward)
 
 
 def bidirectional_rnn(source: TfliteEmitter) -> None:
-    kind, slots = "BidirectionalSequenceRNN", source.inputs(12)
+    kind = "BidirectionalSequenceRNN"
+    slots = source.inputs(12)
     options = source.options(kind)
     operator = _rnn_operator(source, kind, sequence_layout(options.TimeMajor()))
-    forward, backward = (slots[1:4], slots[10:11], slots[4:5]), (slots[5:8], slots[11:12], slots[8:9])
+    forward = (slots[1:4], slots[10:11], slots[4:5])
+    backward = (slots[5:8], slots[11:12], slots[8:9])
     _bidirectional(source, operator, options.MergeOutputs(), slots[9], forward, backward)
 
 
 def svdf(source: TfliteEmitter) -> None:
     *inputs, memory = source.inputs(5)
     state, last = source.state([memory], inputs[0], 0)
-    rank, activation = source.options("SVDF").Rank(), source.activation("SVDF")
+    rank = source.options("SVDF").Rank()
+    activation = source.activation("SVDF")
     recurrent.svdf(
         source,
         [*inputs, *state],

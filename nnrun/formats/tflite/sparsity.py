@@ -54,7 +54,8 @@ def described(sparsity: Any) -> dict[str, Any]:
 
 def _layout(sparsity: Any, levels: list[Any], shape: Shape) -> list[tuple[int, int]]:
     """The extent and the stride of each level."""
-    order, blocked = _numbers(sparsity.TraversalOrderAsNumpy()).tolist(), _numbers(sparsity.BlockMapAsNumpy()).tolist()
+    order = _numbers(sparsity.TraversalOrderAsNumpy()).tolist()
+    blocked = _numbers(sparsity.BlockMapAsNumpy()).tolist()
     require(
         sorted(order) == list(range(len(shape) + len(blocked))) and len(levels) == len(order),
         "is sparse, and does not describe each axis once",
@@ -75,7 +76,8 @@ def _layout(sparsity: Any, levels: list[Any], shape: Shape) -> list[tuple[int, i
 def _children(level: Any, parents: int, extent: int) -> tuple[Array, Array]:
     """How many each parent has, and the indices of them all."""
     bounds = _vector(level.ArraySegmentsType(), level.ArraySegments())[: parents + 1]
-    indices, counts = _vector(level.ArrayIndicesType(), level.ArrayIndices()), np.diff(bounds)
+    indices = _vector(level.ArrayIndicesType(), level.ArrayIndices())
+    counts = np.diff(bounds)
     require(
         len(bounds) > parents and bounds[0] == 0 and bounds[-1] <= len(indices) and (counts >= 0).all(),
         "is sparse, with segments that do not fit its indices",

@@ -27,7 +27,8 @@ def stored_tensor(network: Network, subgraph: int, number: int) -> Stored:
         return Stored()
     with reporting_damage("The model"):
         tensor = tflite.Model.GetRootAs(network.content).Subgraphs(subgraph).Tensors(number)
-        table, quantization = tensor.Quantization(), None
+        table = tensor.Quantization()
+        quantization = None
         if table and (scales := listed(table.ScaleAsNumpy())):
             zero_points = listed(table.ZeroPointAsNumpy()) or [0]
             quantization = Quantization(tuple(scales), tuple(zero_points), table.QuantizedDimension())

@@ -67,7 +67,8 @@ def listed(vector: Any) -> list[Any]:
 
 
 def read_tensor(tensor: Any, buffers: list[Array]) -> Operand:
-    name, shape = text(tensor.Name()), tuple(listed(tensor.ShapeAsNumpy()))
+    name = text(tensor.Name())
+    shape = tuple(listed(tensor.ShapeAsNumpy()))
     if min(shape, default=0) < 0:
         raise damaged(f"tensor {name!r} has the shape {format_shape(shape)}")
     if excess := limits.excess(shape):
@@ -87,7 +88,8 @@ def read_tensor(tensor: Any, buffers: list[Array]) -> Operand:
             not tensor._tab.GetSlot(_EXTERNAL_BUFFER_SLOT, 0, Uint32Flags),
             "is in an external buffer, which nnrun does not read",
         )
-        dtype, stored = _DTYPES[type_name], buffers[tensor.Buffer()]
+        dtype = _DTYPES[type_name]
+        stored = buffers[tensor.Buffer()]
         if type_name == "int4":
             require(len(stored), "is int4, which nnrun takes only for weights")
             stored = _unpack_nibbles(stored)
@@ -126,7 +128,8 @@ def _quantization(table: Any, dtype: DType, shape: Shape, packed_bits: int) -> Q
         return None
     kind = _QUANTIZATION_KINDS.get(table.DetailsType(), "unknown")
     require(not table.DetailsType(), f"has {kind} scales, which nnrun does not support")
-    scales, zero_points = listed(table.ScaleAsNumpy()), listed(table.ZeroPointAsNumpy())
+    scales = listed(table.ScaleAsNumpy())
+    zero_points = listed(table.ZeroPointAsNumpy())
     if scales in ([], [0]):
         return None
     # Published models give biases the axis of their weights.

@@ -126,7 +126,8 @@ def rank(most: int, otherwise: Verdict = "no") -> Check:
 
 def equal_batches(layer: Subject) -> LayerVerdict | None:
     """For a matrix product that cannot broadcast."""
-    left, right = layer.data.shape, layer.weights.shape
+    left = layer.data.shape
+    right = layer.weights.shape
     if left[:-2] == right[:-2]:
         return None
     reason = f"the batch axes of {format_shape(left)} and {format_shape(right)} differ, and are not broadcast"

@@ -13,7 +13,9 @@ Verdicts = Mapping[Layer, LayerVerdict]
 def summarise(target: Device, network: Network, verdicts: Verdicts) -> TargetReport:
     counts = Counter(found.verdict for found in verdicts.values())
     sides = [taken for graph in network.graphs for taken in _partitions(graph, verdicts)]
-    partitions, others, since = sides.count(True), sides.count(False), _since(target, verdicts)
+    partitions = sides.count(True)
+    others = sides.count(False)
+    since = _since(target, verdicts)
 
     taken = counts["yes"] + counts["corrected"]
     tally = [f"takes {taken} of {_count(len(verdicts), 'layer')}"]

@@ -10,7 +10,9 @@ from llvmlite import ir
 from nnrun.backends.cpu.abi import ANY_STRIDE
 
 BIT, BYTE, HALF, INT, WORD = map(ir.IntType, (1, 8, 16, 32, 64))
-FLOAT, DOUBLE, VOID = ir.FloatType(), ir.DoubleType(), ir.VoidType()
+FLOAT = ir.FloatType()
+DOUBLE = ir.DoubleType()
+VOID = ir.VoidType()
 STEP = WORD.as_pointer()
 DEFERRED = "deferred."
 

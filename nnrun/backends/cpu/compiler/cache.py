@@ -95,7 +95,8 @@ def fetch(symbol: str) -> Compiled | None:
         with open(directory() / f"{symbol}.kernel", "rb") as file:
             if not _is_private(os.fstat(file.fileno())):
                 return None
-            digest, payload = file.read(_DIGEST_BYTES), file.read()
+            digest = file.read(_DIGEST_BYTES)
+            payload = file.read()
     except OSError:
         return None
     if digest != _digest(symbol, payload):

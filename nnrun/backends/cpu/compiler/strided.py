@@ -105,7 +105,8 @@ class Length(AbstractTemplate):
 
 @lower_builtin(operator.getitem, StridedType, types.Any)
 def _get_item(context: Any, builder: Any, call: Any, args: Any) -> Any:
-    array, result = call.args[0], call.return_type
+    array = call.args[0]
+    result = call.return_type
     window = locate(context, builder, array, args[0], _indices(builder, call.args[1], args[1]))
     return (
         make(context, builder, result, window) if window.shape else context.unpack_value(builder, result, window.data)

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 import llvmlite.binding as llvm
 
 _MACH_O = b"\xcf\xfa\xed\xfe"
-_LC_SYMTAB, _N_TYPE = 2, 0x0E
+_LC_SYMTAB = 2
+_N_TYPE = 0x0E
 
 
 def outside_symbols(module: llvm.ModuleRef, code: bytes) -> list[str]:
@@ -24,7 +25,8 @@ def _undefined_in_elf(code: bytes) -> Iterator[str]:
 
 
 def _undefined_in_mach_o(code: bytes) -> Iterator[str]:
-    (commands,), position = struct.unpack_from("<I", code, 16), 32  # mach_header_64
+    (commands,) = struct.unpack_from("<I", code, 16)  # mach_header_64
+    position = 32
     for _ in range(commands):
         kind, size = struct.unpack_from("<II", code, position)
         if kind == _LC_SYMTAB:

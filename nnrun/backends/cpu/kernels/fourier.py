@@ -17,8 +17,10 @@ def transform(x: Strided, out: Strided, work: Strided, order: Strided, roots: St
         while half < length:
             for start in range(0, length, 2 * half):
                 for i in range(half):
-                    even, odd = work[start + i], work[start + half + i] * roots[half + i]
-                    work[start + i], work[start + half + i] = even + odd, even - odd
+                    even = work[start + i]
+                    odd = work[start + half + i] * roots[half + i]
+                    work[start + i] = even + odd
+                    work[start + half + i] = even - odd
             half *= 2
         for i in range(out.shape[1]):
             out[row, i] = work[i]

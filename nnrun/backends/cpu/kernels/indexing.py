@@ -22,7 +22,8 @@ def within(inside: bool) -> Routine[..., bool]:
 def gather(table: Strided, indices: Strided, out: Strided) -> None:
     for outer in range(len(out)):
         for i in range(len(indices)):
-            source, target = table[outer, indices[i]], out[outer, i]
+            source = table[outer, indices[i]]
+            target = out[outer, i]
             for inner in range(len(target)):
                 target[inner] = source[inner]
 

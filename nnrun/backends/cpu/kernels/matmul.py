@@ -42,7 +42,8 @@ def _store(sums: Strided, out: Strided, first: int, count: int, columns: int, lo
 def many_rows(dot: Dot, tall: int, short: int, width: int, columns: int, prefetches: bool) -> Routine[..., None]:
     """Tiles of `tall` rows and then of `short`, by `width` panels. The last in each direction may overlap
     the one before, so there must be enough rows and panels for one tile. Only `columns` of a panel are computed."""
-    accumulate, group = accumulator(dot, columns), dot.group
+    accumulate = accumulator(dot, columns)
+    group = dot.group
     reads_lanes = dot.reads_lanes
 
     @fused
@@ -90,7 +91,8 @@ def many_rows(dot: Dot, tall: int, short: int, width: int, columns: int, prefetc
     def kernel(x: Strided, panels: Strided, addend: Strided, out: Strided, low: Any, high: Any) -> None:
         rows = len(x)
         for index in range((len(panels) + width - 1) // width):
-            panel, row = min(index * width, len(panels) - width), 0
+            panel = min(index * width, len(panels) - width)
+            row = 0
             while tall > short and (rows - row > 2 * short or short < rows - row <= tall):
                 tile(x, panels, addend, out, low, high, min(row, rows - tall), panel, tall)
                 row += tall
@@ -109,11 +111,13 @@ def one_row(dot: Dot, width: int, phases: int) -> Routine[..., None]:
     The kernel flips `turn`, and so walks the panels in alternate directions. In a loop, each
     pass then starts on the weights that are still in the cache.
     """
-    accumulate, group = accumulator(dot, PANEL), dot.group
+    accumulate = accumulator(dot, PANEL)
+    group = dot.group
 
     @fused
     def kernel(turn: Words, x: Strided, panels: Strided, addend: Strided, out: Strided, low: Any, high: Any) -> None:
-        depth, sets = len(x) // group, (len(panels) + width - 1) // width
+        depth = len(x) // group
+        sets = (len(panels) + width - 1) // width
         backwards = turn[0] = turn[0] ^ 1
         for index in range(sets):
             panel = min((sets - 1 - index if backwards else index) * width, len(panels) - width)
@@ -149,7 +153,8 @@ def pack(group: int) -> Routine[..., None]:
     def kernel(matrix: Strided, panels: Strided) -> None:
         columns, depth = matrix.shape
         for panel in range(len(panels)):
-            first, target = panel * PANEL, panels[panel]
+            first = panel * PANEL
+            target = panels[panel]
             whole = depth // group if first + PANEL <= columns else 0
             for k in range(whole):
                 for j in range(PANEL):

@@ -43,7 +43,8 @@ def _extremes(x: Strided) -> tuple[Any, Any]:
     low = high = int32(0)
     for i in range(len(x)):
         key = sort_key(x[i])
-        low, high = minimum(low, key), maximum(high, key)
+        low = minimum(low, key)
+        high = maximum(high, key)
     return from_sort_key(low), from_sort_key(high)
 
 
@@ -64,9 +65,12 @@ def quantize_rows(asymmetric: bool) -> Routine[..., None]:
                 inverse = float32(1) / scale
             else:
                 span = float32(127) if low == high else maximum(-low, high)
-                zero_point, scale, inverse = float32(0), span / float32(127), float32(127) / span
+                zero_point = float32(0)
+                scale = span / float32(127)
+                inverse = float32(127) / span
             # An infinity has no step to round to, so its row's products are NaN.
-            scales[row], zero_points[row] = scale + (scale - scale), int32(zero_point) + shift
+            scales[row] = scale + (scale - scale)
+            zero_points[row] = int32(zero_point) + shift
             for i in range(x.shape[1]):
                 out[row, i] = round_away(zero_point + x[row, i] * inverse, least, float32(127)) + shift
 

@@ -11,10 +11,12 @@ def first_extreme(comparison: Function) -> Routine[..., None]:
     @exact
     def kernel(x: Strided, out: Strided) -> None:
         for row in range(len(x)):
-            best, found = x[row, 0], 0
+            best = x[row, 0]
+            found = 0
             for i in range(1, x.shape[1]):
                 if beats(x[row, i], best):
-                    best, found = x[row, i], i
+                    best = x[row, i]
+                    found = i
             out[row] = found
 
     return kernel
@@ -22,7 +24,8 @@ def first_extreme(comparison: Function) -> Routine[..., None]:
 
 @exact
 def _ranks_below(x: Strided, i: int, j: int) -> bool:
-    a, b = x[i], x[j]
+    a = x[i]
+    b = x[j]
     if (a != a) != (b != b):
         return a != a
     return a < b or (not a > b and i > j)
@@ -37,7 +40,8 @@ def _sink(x: Strided, heap: Strided, size: int, place: int, index: int) -> None:
             child += 1
         if not _ranks_below(x, heap[child], index):
             break
-        heap[place], place = heap[child], child
+        heap[place] = heap[child]
+        place = child
     heap[place] = index
 
 
@@ -45,7 +49,8 @@ def _sink(x: Strided, heap: Strided, size: int, place: int, index: int) -> None:
 def top_k(x: Strided, values: Strided, indices: Strided) -> None:
     k = indices.shape[1]
     for row in range(len(x)):
-        scores, heap = x[row], indices[row]
+        scores = x[row]
+        heap = indices[row]
         for i in range(k - 1, -1, -1):
             _sink(scores, heap, k, i, i)
         for i in range(k, len(scores)):
@@ -54,4 +59,5 @@ def top_k(x: Strided, values: Strided, indices: Strided) -> None:
         for last in range(k - 1, -1, -1):
             lowest = heap[0]
             _sink(scores, heap, last, 0, heap[last])
-            heap[last], values[row, last] = lowest, scores[lowest]
+            heap[last] = lowest
+            values[row, last] = scores[lowest]

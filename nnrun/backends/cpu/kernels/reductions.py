@@ -70,7 +70,8 @@ def softmax(x: Strided, out: Strided, beta: float) -> None:
         largest = int32(-(2**31))  # A NaN that is not the largest reaches the result through the sum.
         for i in range(width):
             largest = maximum(largest, sort_key(x[row, i]))
-        peak, total = from_sort_key(largest), float32(0)
+        peak = from_sort_key(largest)
+        total = float32(0)
         for i in range(width):
             power = exp((x[row, i] - peak) * beta)
             out[row, i] = power

@@ -11,10 +11,13 @@ def bilinear(
 ) -> None:
     """`half` rounds the results of an integer image, and is None for floats."""
     for row in range(len(out)):
-        upper, lower = x[rows[row, 0]], x[rows[row, 1]]
+        upper = x[rows[row, 0]]
+        lower = x[rows[row, 1]]
         for column in range(out.shape[1]):
-            left, right = columns[column, 0], columns[column, 1]
-            left_weight, right_weight = column_weights[column, 0], column_weights[column, 1]
+            left = columns[column, 0]
+            right = columns[column, 1]
+            left_weight = column_weights[column, 0]
+            right_weight = column_weights[column, 1]
             for channel in range(out.shape[2]):
                 above = upper[left, channel] * left_weight + upper[right, channel] * right_weight
                 below = lower[left, channel] * left_weight + lower[right, channel] * right_weight

@@ -59,10 +59,14 @@ def multiply(
     low, high = bounds
     cycles = max(rows, LEAST_ROW_COST) * panels.size / parallelism.FLOAT_MULTIPLY_ADDS
     for share in builder.shares(len(panels), cycles, PANELS_IN_FLIGHT):
-        own_panels, own_addend, own_out = panels, addend, out
+        own_panels = panels
+        own_addend = addend
+        own_out = out
         if share is not WHOLE:
             columns = WHOLE, slice(share.start * PANEL, share.stop * PANEL)
-            own_panels, own_addend, own_out = panels[share], addend[columns], out[columns]
+            own_panels = panels[share]
+            own_addend = addend[columns]
+            own_out = out[columns]
         if rows == 1:
             kernel = matmul.one_row(dot, _row_tile(_panels_at_once(own_panels, out)), phases)
             row = {"x": x[0], "addend": own_addend[0], "out": own_out[0]}

@@ -64,7 +64,8 @@ def open_table(source: Source, has_header: bool | None = None) -> Table:
         top.append(line)
         examined += bool(_without_comment(line).strip())
     if top and (declared := re.fullmatch(r'"?sep=([\t;|, ])"?\W*', top[0])):  # Excel's convention.
-        delimiter, top[0] = declared[1], "\n"
+        delimiter = declared[1]
+        top[0] = "\n"
     else:
         delimiter = _delimiter(list(map(_without_comment, top)))
     rows = _rows(source.name, map(_without_comment, itertools.chain(top, text)), delimiter)
@@ -161,7 +162,8 @@ def _split_header(
 
 def _is_title(rows: Sequence[Row], table_width: int) -> bool:
     """The first of these rows: words that are narrower than the table, or stand apart from the words below."""
-    row, following = rows[0], rows[-1]
+    row = rows[0]
+    following = rows[-1]
     stands_apart = following.line > row.line + 1 and not any(map(_is_value, row.filled + following.filled))
     return row is not following and _is_name(row.filled[0]) and (row.width < table_width or stands_apart)
 

@@ -99,7 +99,8 @@ class _Parser:
                 continue
             marked = [cell for cell in cells if mark in cell]
             if not self._mark:
-                self._mark, self._mark_line = mark, line
+                self._mark = mark
+                self._mark_line = line
                 self._doubtful_cell = marked[0] if mark == self._suspect_mark else ""
             elif mark != self._mark:
                 raise self._table.error(

@@ -51,7 +51,8 @@ def activated(layer: Subject) -> bool:
 
 
 def axes_apart(layer: Subject) -> bool:
-    x, axes = layer.data, layer.first(Role.AXES).data
+    x = layer.data
+    axes = layer.first(Role.AXES).data
     ordered = sorted(axis % max(x.rank, 1) for axis in axes.ravel().tolist()) if axes is not None else []
     return any(later - axis > 1 for axis, later in itertools.pairwise(ordered))
 

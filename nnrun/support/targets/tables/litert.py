@@ -106,7 +106,8 @@ def _merges_batch_major(layer: Subject) -> bool:
 
 
 def _softmax_output(layer: Subject) -> LayerVerdict | None:
-    x, out = type_name(layer.data), type_name(layer.output)
+    x = type_name(layer.data)
+    out = type_name(layer.output)
     if out != x:
         return None if out == "int16" else SAME_TYPE(layer)
     if x == "uint8":  # Its kernel reads the output's scale, but not its zero point.

@@ -60,7 +60,8 @@ def _scales_up(layer: Subject) -> bool:
 
 
 def _odd_bias(layer: Subject) -> bool:
-    bias, product = layer.bias, layer.data.scale * layer.weights.scale
+    bias = layer.bias
+    product = layer.data.scale * layer.weights.scale
     if not bias or not quantized(layer) or per_channel_weights(layer):
         return False
     return bool(bias.zero_point) or abs(bias.scale - product) > 1e-6 * product

@@ -1,4 +1,4 @@
-"""What ends a run early: the trip limit, Ctrl-C and bad indices."""
+"""What ends a run early: the iteration limit, Ctrl-C and bad indices."""
 
 import contextlib
 import signal
@@ -17,8 +17,8 @@ from tools.builder.loops import assign, call_once, extent, for_loop, read, tenso
 TABLE = noise(5, 3)
 
 
-def count(trips):
-    return for_loop(trips, lambda i, total: [add(total, 1.0)], 0.0)
+def count(iterations):
+    return for_loop(iterations, lambda i, total: [add(total, 1.0)], 0.0)
 
 
 def integer(value):
@@ -37,11 +37,11 @@ def test_an_endless_loop_stops_at_the_stated_limit():
 
 
 @on_both_backends
-@pytest.mark.parametrize("trips", [int, integer], ids=["counted", "from_data"])
-def test_the_limit_is_exact(low_limit, backend, trips):
-    assert run_once(count(trips(300)), backend) == [300]
+@pytest.mark.parametrize("iterations", [int, integer], ids=["counted", "from_data"])
+def test_the_limit_is_exact(low_limit, backend, iterations):
+    assert run_once(count(iterations(300)), backend) == [300]
     with pytest.raises(nnrun.RunError, match=r"WHILE.* 300 iterations"):
-        run_once(count(trips(301)), backend)
+        run_once(count(iterations(301)), backend)
 
 
 @on_both_backends
@@ -53,8 +53,8 @@ def test_a_loop_may_walk_an_input_longer_than_the_limit(low_limit, backend):
 
 @on_both_backends
 def test_an_inner_loop_counts_afresh(low_limit, backend):
-    def outer(i, total, trips):
-        return [add(total, count(trips)[0]), trips]
+    def outer(i, total, iterations):
+        return [add(total, count(iterations)[0]), iterations]
 
     assert run_once(for_loop(2, outer, 0.0, integer(200))[0], backend) == [400]
 
@@ -73,22 +73,24 @@ def ctrl_c_soon():
 
 
 def tally(levels):
-    """Nested loops that count their innermost trips in a variable, which shows how far a run got."""
+    """Nested loops that count their innermost iterations in a variable, which shows how far a run got."""
     if not levels:
-        return assign("trips", add(read("trips", dtype="int64"), np.int64(1)))
-    trips, kind = levels[0], type(levels[0])  # Planning does not count the trips of a float counter.
-    return while_loop(lambda i: less(i, trips), lambda i: [add(i, kind(1)), tally(levels[1:])], kind(0))[0].producer
+        return assign("iterations", add(read("iterations", dtype="int64"), np.int64(1)))
+    iterations, kind = levels[0], type(levels[0])  # Planning does not count the iterations of a float counter.
+    return while_loop(lambda i: less(i, iterations), lambda i: [add(i, kind(1)), tally(levels[1:])], kind(0))[
+        0
+    ].producer
 
 
 @cases(counted=[10_000, 20_000], open=[10_000.0, 20_000.0], short_counted_loops=[90] * 4, short_open_loops=[90.0] * 4)
 def test_ctrl_c_cuts_a_native_loop_short(case):
-    work = Graph(effects=[call_once(trips=np.int64(0)), tally(case)], signature="work")
-    progress = Graph({"trips": read("trips", dtype="int64")}, signature="progress")
+    work = Graph(effects=[call_once(iterations=np.int64(0)), tally(case)], signature="work")
+    progress = Graph({"iterations": read("iterations", dtype="int64")}, signature="progress")
     interpreter = nnrun.Interpreter(model_content=build(work, progress))
     interpreter.allocate_tensors()
     with pytest.raises(KeyboardInterrupt), ctrl_c_soon():
         interpreter.invoke()
-    assert interpreter.get_signature_runner("progress")()["trips"] < np.prod(case)
+    assert interpreter.get_signature_runner("progress")()["iterations"] < np.prod(case)
 
 
 def embedding_in_a_loop(tokens):
@@ -131,9 +133,9 @@ def test_a_bad_index_is_explained_and_leaves_no_trace(case, index, backend):
 
 
 @on_both_backends
-@pytest.mark.parametrize("trips", [int, integer], ids=["counted", "from_data"])
-def test_reading_past_a_sequence_names_the_layer_that_reads(trips, backend):
-    model = for_loop(trips(6), lambda i, total, x: [add(total, gather(x, i)), x], TABLE[0], given(5, 3))[0]
+@pytest.mark.parametrize("iterations", [int, integer], ids=["counted", "from_data"])
+def test_reading_past_a_sequence_names_the_layer_that_reads(iterations, backend):
+    model = for_loop(iterations(6), lambda i, total, x: [add(total, gather(x, i)), x], TABLE[0], given(5, 3))[0]
     with pytest.raises(nnrun.NnrunError, match=r"\(GATHER\) of subgraph 2.* index 5 .* 0 to 4"):
         run_once(model, backend)
 
