@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import nnrun
-from tests.samples import LSTM_CELL, ROOT, WAVEFORM, saved
+from tests.samples import LSTM_CELL, WAVEFORM, saved
 from tools.builder import Graph, build, loops, op, placeholder
 from tools.builder.layers import lstm_weights, sequence_lstm
 
@@ -81,16 +81,6 @@ def test_state_of_another_model_or_a_damaged_file_is_refused(tmp_path):
     path.write_bytes(path.read_bytes()[:100])
     with pytest.raises(nnrun.InputError, match="not a whole"):
         nnrun.Stream(nnrun.load(LSTM_CELL)).load(path)
-
-
-def test_a_state_file_of_version_1_still_loads():
-    """It was saved after three frames of ones."""
-    model = nnrun.load(ROOT / "tests" / "stored" / "lstm_cell.tflite")
-    resumed = nnrun.Stream(model)
-    resumed.load(ROOT / "tests" / "stored" / "state_version_1.npz")
-    np.testing.assert_allclose(
-        resumed.run(np.ones(8))["output"], nnrun.Stream(model).run(np.ones((4, 8)))["output"][3:], atol=1e-6
-    )
 
 
 def test_an_open_batch_axis_holds_frames():

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from nnrun.backends.interface import Backend
 from nnrun.graph import Graph, Layer, Node, Operand, Operation, applies
 from nnrun.ops.control import Control, nested_operations
+from nnrun.ops.elementwise import Fused
 from nnrun.ops.fixed_control import free_operands
 from nnrun.schedule.context import Context
 from nnrun.schedule.lowering.control import Partition
@@ -55,10 +56,19 @@ class _Partitioner:
 
     def _handed_over(self, run: Sequence[Node], needed: Container[Operand]) -> Node:
         for node in run:
-            self.fallbacks[node.layer] = Fallback(self.fallback.name, self.backend.refusal(node) or "")
-            for inner in nested_operations(node.operator.graphs) if applies(node, Control) else ():
-                self.fallbacks[inner.layer] = Fallback(self.fallback.name, f"it runs inside {node.layer}")
+            self._note(node)
         outputs = tuple(operand for node in run for operand in node.outputs if operand in needed)
         graph = Graph(tuple(free_operands(run)), outputs, tuple(run))
         schedule = lower_in_partitions(self.fallback, graph, replace(self.context, profile=False), self.fallbacks)
         return Operation(Partition(schedule), graph.inputs, graph.outputs, run[0].layer)
+
+    def _note(self, node: Node) -> None:
+        inside = nested_operations(node.operator.graphs) if applies(node, Control) else ()
+        for layer in (layer for inner in inside for layer in _layers(inner)):
+            self.fallbacks[layer] = Fallback(self.fallback.name, f"it runs inside {node.layer}")
+        for layer in _layers(node):
+            self.fallbacks[layer] = Fallback(self.fallback.name, self.backend.refusal(node) or "")
+
+
+def _layers(node: Node) -> list[Layer]:
+    return [member.layer for member in node.operator.members] if applies(node, Fused) else [node.layer]

@@ -77,6 +77,14 @@ def endless(limit: int) -> Refusal:
     return Refusal(f"the loop has not ended after {limit:,} iterations, which is the limit")
 
 
+def iterate(runner: Runner, condition: Graph, body: Graph, carried: Sequence[Operand], limit: int) -> Sequence[Operand]:
+    for _ in range(limit + 1):
+        if not holds(runner.run(condition, carried)[0]):
+            return carried
+        carried = runner.run(body, carried)
+    raise endless(limit)
+
+
 @dataclass(frozen=True)
 class While(Control):
     condition: Graph
@@ -107,13 +115,7 @@ class While(Control):
         require(len(self.condition.outputs) == 1, "its condition does not have exactly one output")
 
     def execute(self, node: Node, runner: Runner) -> Sequence[Operand]:
-        carried: Sequence[Operand] = node.inputs
-        limit = iteration_limit(carried)
-        for _ in range(limit + 1):
-            if not holds(runner.run(self.condition, carried)[0]):
-                return carried
-            carried = runner.run(self.body, carried)
-        raise endless(limit)
+        return iterate(runner, self.condition, self.body, node.inputs, iteration_limit(node.inputs))
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,8 @@ class Runner(Protocol):
 
     state: State
 
-    def run(self, graph: Graph, inputs: Sequence[Operand]) -> list[Operand]: ...
+    def run(self, graph: Graph, inputs: Sequence[Operand]) -> list[Operand]:
+        """The graph may also read the operands of the one that is running."""
 
 
 class Effect(Operator):

@@ -1,17 +1,18 @@
 """Operators that work on each element alone, with broadcasting."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from nnrun.expr import Expr, Function, functions, select
 from nnrun.expr.activations import Activation
 from nnrun.expr.conversions import saturating_cast
 from nnrun.expr.expression import result_type
-from nnrun.graph import Node, Operation, Operator, require
+from nnrun.graph import Array, Node, Operand, Operation, Operator, require
 from nnrun.graph.types import ANY_ELEMENT, BOOL
 from nnrun.ops.base import Pointwise
 from nnrun.ops.checks import require_same_type, require_type
 from nnrun.ops.conditions import Condition
+from nnrun.ops.reference import evaluate
 
 _DIVISIONS = functions.divide, functions.floor_divide, functions.floor_modulo
 _NONZERO_DIVISOR = Condition(0, 0, inside=False, complaint="an integer is divided by zero")
@@ -83,3 +84,18 @@ class Fused(Operator):
     """Pointwise operations of one shape, to be run in one pass over memory."""
 
     members: tuple[Operation[Pointwise], ...]
+
+    @property
+    def operands(self) -> tuple[Operand, ...]:
+        """Its inputs, as the members name them."""
+        made = {member.output for member in self.members}
+        return tuple(dict.fromkeys(x for member in self.members for x in member.inputs if x not in made))
+
+    def results(self, node: Node) -> tuple[Operand, ...]:
+        return node.outputs
+
+    def evaluate(self, node: Node) -> Sequence[Array]:
+        known = dict(zip(self.operands, node.inputs, strict=True))
+        for member in self.members:
+            (known[member.output],) = evaluate(member.with_inputs(known[x] for x in member.inputs))
+        return [known[x].value for x in node.outputs]

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from nnrun.graph import Graph, Layer, Node, Operand, Operation
-from nnrun.ops.control import Control
+from nnrun.ops.control import Control, holds, iterate
+from nnrun.ops.effects import Runner
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,14 @@ class Scan(Control):
     body: Graph
     iterations: int
 
+    def execute(self, node: Node, runner: Runner) -> Sequence[Operand]:
+        carried: Sequence[Operand] = node.inputs[: len(node.outputs)]
+        sequences = node.inputs[len(carried) : len(self.body.inputs)]
+        for iteration in range(self.iterations):
+            rows = [x.holding(x.value[iteration, ...]) for x in sequences]
+            carried = runner.run(self.body, [*carried, *rows])
+        return carried
+
 
 @dataclass(frozen=True)
 class Loop(Control):
@@ -29,6 +38,9 @@ class Loop(Control):
     body: Graph
     limit: int
 
+    def execute(self, node: Node, runner: Runner) -> Sequence[Operand]:
+        return iterate(runner, self.condition, self.body, node.inputs[: len(node.outputs)], self.limit)
+
 
 @dataclass(frozen=True)
 class Conditional(Control):
@@ -36,6 +48,9 @@ class Conditional(Control):
 
     if_true: Graph
     if_false: Graph
+
+    def execute(self, node: Node, runner: Runner) -> Sequence[Operand]:
+        return runner.run(self.if_true if holds(node.inputs[0]) else self.if_false, [])
 
 
 def free_operands(operations: Sequence[Node], outputs: Sequence[Operand] = ()) -> list[Operand]:

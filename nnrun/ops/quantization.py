@@ -16,6 +16,7 @@ from nnrun.ops.base import Pointwise
 from nnrun.ops.checks import require_type
 
 _LARGEST_FLOAT_IN_INT32 = 2**31 - 128
+_MOST_LOOKED_UP = 4096  # Up to this many bytes, a table is quicker than arithmetic.
 
 
 def round_away(x: Array) -> Array:
@@ -63,7 +64,15 @@ def quantize(real: Array, like: Operand) -> Array:
 
 
 def dequantize(stored: Array, like: Operand) -> Array:
+    if stored.itemsize == 1 and stored.size <= _MOST_LOOKED_UP and not like.is_per_channel:
+        return np.asarray(_every_real(like.quantization, stored.dtype).take(stored))
     return call(conversions.dequantize, stored, *_parameters(like))
+
+
+@functools.lru_cache(256)
+def _every_real(quantization: Quantization, dtype: DType) -> Array:
+    """By the stored byte, so that a negative value counts from the end."""
+    return call(conversions.dequantize, np.arange(256, dtype=np.uint8).view(dtype), *_as_arrays(quantization, 0))
 
 
 def stored_range(activation: Activation, like: Operand) -> Bounds:

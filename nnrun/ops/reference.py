@@ -25,15 +25,23 @@ def failure(location: Location, refusal: Refusal) -> RunError:
 
 
 class Reference:
-    def __init__(self, state: State) -> None:
+    def __init__(self, state: State, around: "Reference | None" = None) -> None:
         self.state = state
+        self._around = around
+        self._known: dict[Operand, Operand] = {}
 
     def run(self, graph: Graph, inputs: Sequence[Operand]) -> list[Operand]:
-        known = dict(zip(graph.inputs, inputs, strict=True))
+        scope = Reference(self.state, self)
+        scope._known.update(zip(graph.inputs, inputs, strict=True))
         for node in graph.operations:
-            outputs = self._apply(node.with_inputs([known.get(operand, operand) for operand in node.inputs]))
-            known.update(zip(node.outputs, outputs, strict=True))
-        return [known.get(operand, operand) for operand in graph.outputs]
+            outputs = scope._apply(node.with_inputs(map(scope._value, node.inputs)))
+            scope._known.update(zip(node.outputs, outputs, strict=True))
+        return list(map(scope._value, graph.outputs))
+
+    def _value(self, operand: Operand) -> Operand:
+        if operand in self._known:
+            return self._known[operand]
+        return self._around._value(operand) if self._around and operand.data is None else operand
 
     def _apply(self, node: Node) -> Sequence[Operand]:
         try:

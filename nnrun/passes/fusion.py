@@ -51,7 +51,6 @@ def _with_chains(graph: Graph) -> list[Node | _Chain]:
 
 
 def _fused(members: _Chain, needed: set[Operand]) -> Node:
-    made = [member.output for member in members]
-    inputs = dict.fromkeys(operand for member in members for operand in member.inputs if operand not in made)
-    outputs = [operand for operand in made if operand in needed]
-    return Operation(Fused(tuple(members)), tuple(inputs), tuple(outputs), members[0].layer)
+    operator = Fused(tuple(members))
+    outputs = tuple(member.output for member in members if member.output in needed)
+    return Operation(operator, operator.operands, outputs, members[0].layer)
