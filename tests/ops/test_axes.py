@@ -1,0 +1,267 @@
+"""What an operator states of its axes is true of its NumPy reference.
+
+Hoisting, padding a batch and splitting one trust these statements, so a false one gives wrong answers.
+"""
+
+import numpy as np
+import pytest
+
+from nnrun.formats import tflite
+from nnrun.graph import Flattened, Layer, Operator, applies
+from nnrun.graph.operand import tensor
+from nnrun.ops import lists, ranks, reference
+from nnrun.ops.base import operation, with_results
+from nnrun.runtime.analysis import Analysis
+from tests.harness import assert_same_results, given, quantization, quantized
+from tests.ops.random_graphs import random_graph
+from tools.builder import Quantization, Tensor, build, multi_op, op, variable
+from tools.builder.images import convolution, pool
+from tools.builder.layers import lstm_weights, random_weights, sequence_lstm, step_lstm
+from tools.builder.loops import tensor_list
+from tools.builder.quantized import quantized_dense, quantized_weights
+from tools.operator_examples import Sample, example
+
+SAMPLES = [
+    Sample("float32"),
+    Sample("float32", weight_type="int8"),
+    Sample("int8", quantization(), "int8"),
+    Sample("bool"),
+]
+MORE_INDICES = 3
+LAYERS_STACKED = 3
+
+
+def indices(*shape):
+    return Tensor(shape, "int32")
+
+
+def awkward_products():
+    for adj_x in False, True:
+        for adj_y in False, True:
+            left = (2, 1, 4, 3) if adj_x else (2, 1, 3, 4)
+            right = (3, 5, 4) if adj_y else (3, 4, 5)
+            per_channel = quantized_weights(random_weights(*right), axis=-2 if adj_y else -1)
+            for y in given(*right), given(*right[1:]), per_channel:
+                yield op("BATCH_MATMUL", given(*left), y, adj_x=adj_x, adj_y=adj_y)
+    yield op("BATCH_MATMUL", given(3, 4), given(2, 4, 5))
+    for weights in given(5, 4), quantized_weights(random_weights(5, 4), axis=0):
+        yield op("FULLY_CONNECTED", given(2, 3, 4), weights, given(5), keep_num_dims=True)
+        yield op("FULLY_CONNECTED", given(2, 6), weights, None)
+    yield quantized_dense(quantized(3, 4), 5, per_channel=True)
+    for name in "CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV":
+        for x in given(2, 4, 3, 2), quantized(2, 4, 3, 2):
+            yield convolution(name, x, 4, (2, 2), strides=(2, 1), weight_type="int8", per_channel=True)
+    yield pool("AVERAGE_POOL_2D", given(2, 4, 3, 2), (3, 2), (2, 1), "VALID")
+    weights = lstm_weights(4, 5)
+    yield sequence_lstm(given(3, 2, 4), weights, time_major=True)
+    yield step_lstm(given(2, 4), weights | {"output_state": variable(10), "cell_state": variable(1, 2, 5)})
+
+
+def awkward_elements():
+    yield op("SUB", given(2, 1, 4), given(3, 1))
+    yield op("MUL", given(), given(2, 3))
+    yield op("ADD", quantized(3, 1), quantized(2, 1, 4), quantization=quantization())
+    coarse, fine = (quantized(2, 3, dtype="int16", scale=scale) for scale in (2.0**-11, 2.0**-13))
+    yield op("SUB", coarse, fine, quantization=coarse.quantization, pot_scale_int16=True)
+    yield op("PRELU", quantized(2, 3, 4), quantized(3, 1), quantization=quantization())
+    yield op("SELECT", given(3, dtype="bool"), given(3, 3), given(3, 3))
+    yield op("SELECT_V2", given(3, dtype="bool"), given(3, 1), given(2, 1, 1))
+    for axis in range(3):
+        per_channel = Quantization([0.01, 0.02, 0.05], [-3, 0, 7], axis)
+        yield op("QUANTIZE", given(3, 3, 3), shape=(3, 3, 3), dtype="int8", quantization=per_channel)
+        yield op("DEQUANTIZE", Tensor((3, 3, 3), "int8", per_channel), dtype="float32")
+
+
+def awkward_axes():
+    x = given(3, 4, 3)
+    for axis in range(-3, 3):
+        yield op("ARG_MIN", x, axis, dtype="int32", output_type="INT32")
+        yield op("CONCATENATION", x, given(3, 4, 3), axis=axis)
+        yield op("CUMSUM", x, axis, exclusive=True, reverse=True)
+        yield op("EXPAND_DIMS", x, axis)
+        yield op("GATHER", x, indices(2, 5), axis=axis)
+        yield op("GATHER", x, indices(), axis=axis)
+        yield op("ONE_HOT", indices(4, 5), 3, 1.0, 0.0, axis=axis, dtype="float32")
+        yield op("PACK", x, given(3, 4, 3), axis=axis, values_count=2)
+        yield op("REVERSE_V2", x, [axis])
+        yield multi_op("SPLIT_V", x, [1, -1], axis, outputs=2, num_splits=2)
+        yield multi_op("UNPACK", x, axis=axis, outputs=x.shape[axis], num=x.shape[axis])
+    for axes in [-1], [1], [2, 0], [1, -2]:
+        for keep_dims in False, True:
+            yield op("SUM", x, axes, keep_dims=keep_dims)
+            yield op("MEAN", quantized(3, 4, 3), axes, keep_dims=keep_dims, quantization=quantization())
+    for axis, batch_dims in (1, 1), (-1, 1), (2, 2), (2, -1):
+        yield op("GATHER", x, indices(3, 4, 2), axis=axis, batch_dims=batch_dims)
+    yield op("REVERSE_SEQUENCE", x, indices(3), batch_dim=2, seq_dim=0)
+    yield op("RFFT2D", given(2, 3, 4), [2, 8], dtype="complex64")
+
+
+def awkward_views():
+    x = given(3, 4, 3)
+    masks = "begin_mask", "end_mask", "shrink_axis_mask", "new_axis_mask", "ellipsis_mask"
+    for mask in masks:
+        for begin, strides in ([0, 0], [1, 1]), ([1, 0], [1, 2]), ([0, 0], [1, -1]):
+            yield op("STRIDED_SLICE", x, begin, [3, 4], strides, **{"end_mask": 2, mask: 1})
+    yield op("STRIDED_SLICE", x, [0, 0], [3, 2], [1, 1], offset=True)
+    yield op("SLICE", x, [0, 1, 0], [3, 2, -1])
+    yield op("SQUEEZE", given(3, 1, 1, 2), squeeze_dims=[-2])
+    yield op("TRANSPOSE", x, [-1, 0, 1])
+    yield op("BROADCAST_TO", given(3, 1), [2, 3, 4])
+    yield op("DYNAMIC_UPDATE_SLICE", x, given(3, 2, 3), indices(3))
+    yield op("PADV2", x, [[0, 0], [0, 2], [0, 0]], given())
+    yield op("MIRROR_PAD", x, [[1, 0], [0, 0], [0, 0]])
+    items = tensor_list("SetItem", tensor_list("FromTensor", x, [4, 3]), indices(), given(4, 3))
+    yield [tensor_list("GetItem", items, indices(), [4, 3]), tensor_list("Stack", items, [4, 3])]
+    yield tensor_list("Stack", tensor_list("SetItem", tensor_list("Reserve", [-1], 3), indices(), given(4, 3)), [-1])
+
+
+def specialised(model):
+    network = tflite.read(build(model))
+    analysis = Analysis(network, network.graphs[0])
+    return analysis.specialise(analysis.stored_shapes)
+
+
+@pytest.fixture(scope="module")
+def operations():
+    examples = [specialised(example(name, sample)) for name in tflite.OPERATORS for sample in SAMPLES]
+    models = [*awkward_products(), *awkward_elements(), *awkward_axes(), *awkward_views(), *map(random_graph, range(8))]
+    others = list(map(specialised, models))
+    assert [model.refusals for model in others if model.refusals] == []
+    nodes = [node for model in examples + others if not model.refusals for node in model.graph.operations]
+    # Specialising rewrites these away, but splitting a batch follows them as the file has them.
+    rewritten = lists.Conversion | lists.GetItem
+    nodes += [with_results(node) for model in others for node in model.visited if applies(node, rewritten)]
+    x = tensor("float32", (3, 4, 2))
+    for operator in ranks.AtLeastOneAxis(), ranks.SwapWithLast(0):  # Only NNAPI models have these.
+        nodes.append(with_results(operation(operator, [x], [x], Layer(0, 0, "NNAPI"))))
+    return [node for node in nodes if not node.is_dynamic]
+
+
+def descendants(kind):
+    return {kind}.union(*map(descendants, kind.__subclasses__()))
+
+
+def by_name(kinds):
+    return pytest.mark.parametrize("kind", sorted(kinds, key=str), ids=lambda kind: kind.__name__)
+
+
+STATING = {kind for kind in descendants(Operator) if kind.axes is not Operator.axes}
+
+
+def drawn(x, rng):
+    """A constant keeps its values, in another order, since they may be indices."""
+    if x.data is not None:
+        return x.holding(rng.permutation(x.data.ravel()).reshape(x.shape))
+    if x.is_quantized:  # A root refuses what is not positive.
+        values = rng.integers(x.zero_point + 1, np.iinfo(x.dtype).max, x.shape)
+    elif x.dtype.kind in "fc":
+        values = rng.uniform(-2, 2, x.shape)
+    else:  # 1 and 2 serve as indices, lengths and divisors.
+        values = rng.integers(2, size=x.shape) + (x.dtype != bool)
+    return x.holding(np.asarray(values, x.dtype))
+
+
+def with_values(inputs, rng):
+    return [drawn(x, rng) if x.data is None else x for x in inputs]
+
+
+def evaluated(node, inputs):
+    return [x.value for x in reference.evaluate(with_results(node.with_inputs(inputs)))]
+
+
+def seen(array, position):
+    """The array as the operator sees it, and the axis there."""
+    return (array.reshape(-1, position.width), 0) if isinstance(position, Flattened) else (array, position)
+
+
+def extent_of(array, position):
+    array, axis = seen(array, position)
+    return array.shape[axis]
+
+
+def taken(array, position, picks):
+    array, axis = seen(array, position)
+    return array.take(picks, axis)
+
+
+def picked(inputs, axis, slots, picks):
+    inputs = list(inputs)
+    for slot in slots:
+        inputs[slot] = inputs[slot].holding(taken(inputs[slot].value, axis.inputs[slot], picks))
+    if axis.sized_by:
+        sizes = inputs[axis.sized_by.slot].value.copy()
+        sizes[axis.sized_by.element] = len(picks)
+        inputs[axis.sized_by.slot] = inputs[axis.sized_by.slot].holding(sizes)
+    return inputs
+
+
+def described(node, axis):
+    return f"{node.operator} of {', '.join(map(str, node.inputs))}: {axis}"
+
+
+def assert_parallel(node, axis, broadcasts, rng):
+    inputs = with_values(node.inputs, rng)
+    extent = extent_of(np.empty(node.output.shape), axis.outputs[0])
+    extents = {slot: extent_of(inputs[slot].value, position) for slot, position in axis.inputs.items()}
+    assert set(extents.values()) <= ({extent, 1} if broadcasts else {extent}), described(node, axis)
+    slots = [slot for slot in extents if extents[slot] == extent]
+
+    # The statement is for any extent, and an axis of 1 has no permutation to show.
+    count = extent + MORE_INDICES
+    inputs = picked(inputs, axis, slots, np.arange(count) % extent)
+    for slot in slots:
+        if node.inputs[slot].data is None:
+            inputs[slot] = drawn(inputs[slot].fresh(), rng)
+    whole = evaluated(node, inputs)
+    for picks in rng.permutation(count), rng.permutation(count)[:extent], [count - 1]:
+        actual = evaluated(node, picked(inputs, axis, slots, picks))
+        actual = [seen(y, position)[0] for y, position in zip(actual, axis.outputs, strict=True)]
+        expected = [taken(y, position, picks) for y, position in zip(whole, axis.outputs, strict=True)]
+        assert_same_results([actual], [expected], described(node, axis))
+
+    if broadcasts and (len(slots) > 1 or axis.sized_by):
+        for slot in slots:
+            repeated = picked(inputs, axis, [slot], [0] * count)
+            single = list(repeated)
+            single[slot] = inputs[slot].holding(taken(inputs[slot].value, axis.inputs[slot], [0]))
+            assert_same_results([evaluated(node, single)], [evaluated(node, repeated)], described(node, axis))
+
+
+def assert_stacks(node, axes, slots, rng):
+    inputs = with_values(node.inputs, rng)
+    layers = [
+        [drawn(node.inputs[slot], rng) if slot in slots else x for slot, x in enumerate(inputs)]
+        for _ in range(LAYERS_STACKED)
+    ]
+    for slot in slots:
+        rank = node.output.rank if axes.broadcasts else 0
+        values = [np.array(layer[slot].value, ndmin=rank) for layer in layers]
+        inputs[slot] = inputs[slot].holding(np.stack(values, axes.stacked.inputs[slot]))
+    separate = zip(*(evaluated(node, layer) for layer in layers), strict=True)
+    expected = list(map(np.stack, separate, axes.stacked.outputs))
+    assert_same_results([evaluated(node, inputs)], [expected], described(node, axes.stacked))
+
+
+@by_name(kind for kind in STATING if "axes" in vars(kind))
+def test_picking_along_a_parallel_axis_picks_the_same_of_the_outputs(operations, kind):
+    rng = np.random.default_rng(0)
+    statements = [(node, node.operator.axes(node)) for node in operations if type(node.operator).axes is kind.axes]
+    assert any(axes.parallel for _, axes in statements), "No example reaches this statement."
+    for node, axes in statements:
+        for axis in axes.parallel:
+            assert_parallel(node, axis, axes.broadcasts, rng)
+
+
+def test_stacked_inputs_give_stacked_outputs(operations):
+    rng = np.random.default_rng(0)
+    statements = [(node, axes) for node in operations if (axes := node.operator.axes(node)).stacked]
+    assert statements
+    for node, axes in statements:
+        every = tuple(axes.stacked.inputs)
+        for slots in sorted({every, *zip(every, strict=True)}):
+            assert_stacks(node, axes, slots, rng)
+
+
+def test_every_operator_that_inherits_a_statement_has_an_example(operations):
+    reached = {kind for node in operations for kind in type(node.operator).__mro__}
+    assert STATING - reached == set()
