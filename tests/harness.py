@@ -3,6 +3,7 @@
 A model is a file's bytes, or whatever `tools.builder.build` takes: usually just the output tensors.
 """
 
+import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -88,20 +89,20 @@ def assert_run_error(model, inputs, reason):
             run(nnrun.Interpreter(model_content=_content(model), backend=backend), [inputs])
 
 
-def assert_refused(model):
-    """The report must give a reason, and running must raise nnrun's own error. Returns the first reason."""
+def assert_refused(model, reason):
+    """The report's first refusal must match the pattern `reason`, and running must raise nnrun's own error."""
     content = _content(model)
     report = nnrun.validate(content)
     assert not report.supported
     reasons = [layer.reason for layer in report.layers if not layer.supported]
     assert reasons and all(reasons)
+    assert re.search(reason, reasons[0]), reasons[0]
 
     names = [name for name, _ in as_graph(model).inputs]
     inputs = dict(zip(names, random_calls(model)[0], strict=True))
     for backend in BACKENDS:
         with pytest.raises(nnrun.NnrunError):
             nnrun.load(content, backend=backend).run(inputs)
-    return reasons[0]
 
 
 def assert_same_results(actual, expected, label, steps=0):

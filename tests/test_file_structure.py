@@ -49,5 +49,5 @@ def test_an_empty_constant_as_an_output():
 def test_an_operator_version_that_is_too_new_is_refused_by_name():
     newest = max(VERSIONS["ADD"])
     assert_agrees(op("ADD", given(3), 1.0, version=newest))
-    reason = assert_refused(op("ADD", given(3), 1.0, version=newest + 1))
-    assert f"version {newest + 1} of the operator, and the newest that nnrun knows is {newest}" in reason
+    reason = f"version {newest + 1} of the operator, and the newest that nnrun knows is {newest}"
+    assert_refused(op("ADD", given(3), 1.0, version=newest + 1), reason)

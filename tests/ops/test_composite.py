@@ -31,6 +31,9 @@ def test_composite(case):
     assert_agrees(case)
 
 
-@cases(inputs=with_an_input_too_many(), inside=composite(lambda x, y: op("ADD", x, y), given(3), given(4)))
+@cases(
+    inputs=(with_an_input_too_many(), "inputs number 1, not 2"),
+    inside=(composite(lambda x, y: op("ADD", x, y), given(3), given(4)), r"\[3\] and \[4\] do not broadcast"),
+)
 def test_refusals(case):
-    assert_refused(case)
+    assert_refused(*case)

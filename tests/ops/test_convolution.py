@@ -90,10 +90,20 @@ def test_others(case):
 
 
 @cases(
-    channels=lambda: op("CONV_2D", given(1, 4, 4, 3), random_weights(2, 1, 1, 2), None, stride_h=1, stride_w=1),
-    no_stride=lambda: op("CONV_2D", given(1, 4, 4, 3), random_weights(2, 1, 1, 3), None),
-    window_too_large=lambda: convolution("CONV_2D", given(1, 2, 2, 3), 4, (5, 5), padding="VALID"),
-    negative_padding=lambda: op("PAD", given(3), np.int32([[-1, 0]])),
+    channels=(
+        lambda: op("CONV_2D", given(1, 4, 4, 3), random_weights(2, 1, 1, 2), None, stride_h=1, stride_w=1),
+        r"weights \[2,1,1,2\] do not fit its input",
+    ),
+    no_stride=(
+        lambda: op("CONV_2D", given(1, 4, 4, 3), random_weights(2, 1, 1, 3), None),
+        "strides and dilations are not all positive",
+    ),
+    window_too_large=(
+        lambda: convolution("CONV_2D", given(1, 2, 2, 3), 4, (5, 5), padding="VALID"),
+        r"window of \[5,5\] does not fit",
+    ),
+    negative_padding=(lambda: op("PAD", given(3), np.int32([[-1, 0]])), "paddings are not two sizes"),
 )
 def test_refusals(case):
-    assert_refused(case())
+    make, reason = case
+    assert_refused(make(), reason)

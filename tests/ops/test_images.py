@@ -48,20 +48,23 @@ def test_size_from_data():
 
 
 @cases(
-    resize_to_nothing=op("RESIZE_BILINEAR", given(1, 2, 2, 1), [0, 2]),
-    resize_of_nothing=op("RESIZE_NEAREST_NEIGHBOR", given(1, 0, 2, 1), [2, 2]),
-    enormous_resize=op("RESIZE_BILINEAR", given(1, 2, 2, 1), [2**30, 2**30]),
-    resize_of_a_matrix=op("RESIZE_NEAREST_NEIGHBOR", given(2, 2), [2, 2]),
-    both_alignments=op("RESIZE_BILINEAR", given(1, 2, 2, 1), [4, 4], align_corners=True, half_pixel_centers=True),
-    mirror_too_wide=op("MIRROR_PAD", given(3), [[3, 0]], mode="REFLECT"),
-    mirror_negative=op("MIRROR_PAD", given(3), [[-1, 0]]),
-    no_block_size=op("DEPTH_TO_SPACE", given(1, 2, 2, 4)),
-    spare_channels=op("DEPTH_TO_SPACE", given(1, 2, 2, 5), block_size=2),
-    spare_rows=op("SPACE_TO_DEPTH", given(1, 3, 2, 1), block_size=2),
-    spare_steps=op("SPACE_TO_BATCH_ND", given(1, 3, 1), [2], [[0, 0]]),
-    empty_block=op("SPACE_TO_BATCH_ND", given(1, 4, 1), [0], [[0, 0]]),
-    spare_images=op("BATCH_TO_SPACE_ND", given(3, 2, 1), [2], [[0, 0]]),
-    crop_too_wide=op("BATCH_TO_SPACE_ND", given(2, 2, 1), [2], [[3, 2]]),
+    resize_to_nothing=(op("RESIZE_BILINEAR", given(1, 2, 2, 1), [0, 2]), r"size \[0,2\] is not a height and a width"),
+    resize_of_nothing=(op("RESIZE_NEAREST_NEIGHBOR", given(1, 0, 2, 1), [2, 2]), "input has no pixels"),
+    enormous_resize=(op("RESIZE_BILINEAR", given(1, 2, 2, 1), [2**30, 2**30]), "output has .* elements, and the limit"),
+    resize_of_a_matrix=(op("RESIZE_NEAREST_NEIGHBOR", given(2, 2), [2, 2]), "rank of its input .* must be 4"),
+    both_alignments=(
+        op("RESIZE_BILINEAR", given(1, 2, 2, 1), [4, 4], align_corners=True, half_pixel_centers=True),
+        "both corners and half-pixel centres",
+    ),
+    mirror_too_wide=(op("MIRROR_PAD", given(3), [[3, 0]], mode="REFLECT"), "axis of 3 cannot be mirrored"),
+    mirror_negative=(op("MIRROR_PAD", given(3), [[-1, 0]]), "paddings are not two sizes"),
+    no_block_size=(op("DEPTH_TO_SPACE", given(1, 2, 2, 4)), "block size is 0"),
+    spare_channels=(op("DEPTH_TO_SPACE", given(1, 2, 2, 5), block_size=2), "5 channels do not fill blocks"),
+    spare_rows=(op("SPACE_TO_DEPTH", given(1, 3, 2, 1), block_size=2), r"\[3,2\] does not divide into blocks"),
+    spare_steps=(op("SPACE_TO_BATCH_ND", given(1, 3, 1), [2], [[0, 0]]), r"\[3\] does not divide into blocks"),
+    empty_block=(op("SPACE_TO_BATCH_ND", given(1, 4, 1), [0], [[0, 0]]), r"block \[0\] does not fit"),
+    spare_images=(op("BATCH_TO_SPACE_ND", given(3, 2, 1), [2], [[0, 0]]), r"\[3\] does not divide into blocks"),
+    crop_too_wide=(op("BATCH_TO_SPACE_ND", given(2, 2, 1), [2], [[3, 2]]), "cannot crop 3 and 2 from 4"),
 )
 def test_refusals(case):
-    assert_refused(case)
+    assert_refused(*case)

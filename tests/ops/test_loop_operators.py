@@ -174,16 +174,16 @@ def test_positions_and_sizes_from_data(case):
 
 
 @cases(
-    slice_outside=op("SLICE", given(4), [2], [3]),
-    squeeze_of_a_long_axis=op("SQUEEZE", given(1, 2), squeeze_dims=[1]),
-    split_sizes=multi_op("SPLIT_V", given(5), [2, 2], 0, num_splits=2, outputs=2),
-    no_broadcast=op("BROADCAST_TO", given(3), [2, 4]),
-    negative_fill=op("FILL", [-1], given()),
-    negative_multiple=op("TILE", given(3), [-1]),
-    range_that_stands_still=op("RANGE", 0, 3, 0),
-    range_the_wrong_way=op("RANGE", 0, 3, -1),
-    large_update=op("DYNAMIC_UPDATE_SLICE", given(2, 3), given(3, 3), [0, 0]),
-    logic_on_numbers=op("LOGICAL_AND", given(3), given(3)),
+    slice_outside=(op("SLICE", given(4), [2], [3]), "slice 2:5 lies outside"),
+    squeeze_of_a_long_axis=(op("SQUEEZE", given(1, 2), squeeze_dims=[1]), "squeezes an axis .* that is not 1"),
+    split_sizes=(multi_op("SPLIT_V", given(5), [2, 2], 0, num_splits=2, outputs=2), r"does not split into \[2,2\]"),
+    no_broadcast=(op("BROADCAST_TO", given(3), [2, 4]), "could not be broadcast"),
+    negative_fill=(op("FILL", [-1], given()), "must be non-negative"),
+    negative_multiple=(op("TILE", given(3), [-1]), "must be non-negative"),
+    range_that_stands_still=(op("RANGE", 0, 3, 0), "steps of 0 do not lead"),
+    range_the_wrong_way=(op("RANGE", 0, 3, -1), "steps of -1 do not lead"),
+    large_update=(op("DYNAMIC_UPDATE_SLICE", given(2, 3), given(3, 3), [0, 0]), r"update float32\[3,3\] .* do not fit"),
+    logic_on_numbers=(op("LOGICAL_AND", given(3), given(3)), "is float32; nnrun takes bool"),
 )
 def test_refusals(case):
-    assert_refused(case)
+    assert_refused(*case)

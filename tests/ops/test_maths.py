@@ -102,18 +102,18 @@ def test_nan_propagates(name):
 
 
 @cases(
-    sum_of_one=op("ADD_N", given(3)),
-    xor_of_floats=op("BITWISE_XOR", given(3), given(3)),
-    real_part_of_floats=op("REAL", given(3)),
-    bitcast_leaves_bytes=op("BITCAST", whole("int16", 3), dtype="int32"),
-    fake_quant_without_range=op("FAKE_QUANT", given(3), num_bits=8),
-    l2_of_integers=op("L2_NORMALIZATION", whole("int32", 3)),
-    cumsum_axis=op("CUMSUM", given(3), 1),
-    spectrum_of_a_vector=spectrum(8, lengths=[1, 8]),
-    spectrum_of_no_length=spectrum(1, 8, lengths=[1, 0]),
-    enormous_spectrum=spectrum(1, 8, lengths=[2**30, 2**30]),
-    unsorted_buckets=op("BUCKETIZE", given(3), boundaries=[1.0, 0.0], dtype="int32"),
-    negative_radius=op("LOCAL_RESPONSE_NORMALIZATION", given(1, 2, 3, 7), radius=-1),
+    sum_of_one=(op("ADD_N", given(3)), "fewer than two inputs"),
+    xor_of_floats=(op("BITWISE_XOR", given(3), given(3)), "is float32; nnrun takes int32"),
+    real_part_of_floats=(op("REAL", given(3)), "is float32; nnrun takes complex64"),
+    bitcast_leaves_bytes=(op("BITCAST", whole("int16", 3), dtype="int32"), "last axis .* is not one int32"),
+    fake_quant_without_range=(op("FAKE_QUANT", given(3), num_bits=8), "cannot divide 0.0 to 0.0"),
+    l2_of_integers=(op("L2_NORMALIZATION", whole("int32", 3)), "is int32; nnrun takes float32"),
+    cumsum_axis=(op("CUMSUM", given(3), 1), "axis 1 does not exist"),
+    spectrum_of_a_vector=(spectrum(8, lengths=[1, 8]), "fewer than two axes"),
+    spectrum_of_no_length=(spectrum(1, 8, lengths=[1, 0]), r"lengths \[1,0\] are not a height and a width"),
+    enormous_spectrum=(spectrum(1, 8, lengths=[2**30, 2**30]), "output has .* elements, and the limit"),
+    unsorted_buckets=(op("BUCKETIZE", given(3), boundaries=[1.0, 0.0], dtype="int32"), "boundaries are not in order"),
+    negative_radius=(op("LOCAL_RESPONSE_NORMALIZATION", given(1, 2, 3, 7), radius=-1), "radius is negative"),
 )
 def test_refusals(case):
-    assert_refused(case)
+    assert_refused(*case)

@@ -94,21 +94,21 @@ def test_index_out_of_range_at_run_time(case, backend):
 
 
 @cases(
-    arg_max_axis=arg("ARG_MAX", given(3), 1),
-    arg_max_of_nothing=arg("ARG_MAX", given(2, 0), 1),
-    top_too_many=with_indices("TOPK_V2", given(3), 4),
-    negative_depth=op("ONE_HOT", indices(3, below=2), -1, 1, 0),
-    gather_too_deep=op("GATHER_ND", given(3), [[0, 0]]),
-    gather_constant_index=op("GATHER_ND", given(3), [[3]]),
-    scatter_values=op("SCATTER_ND", [[0]], given(2), [3]),
-    scatter_negative_size=op("SCATTER_ND", [[0]], given(1), [-3]),
-    scatter_constant_index=op("SCATTER_ND", [[3]], given(1), [3]),
-    sparse_values=sparse_to_dense([0, 1], [3], given(3)),
-    segment_numbers=op("UNSORTED_SEGMENT_SUM", given(3), [0, 1], 2),
-    one_axis_for_both=op("REVERSE_SEQUENCE", given(2, 2), [1, 1]),
-    too_few_lengths=op("REVERSE_SEQUENCE", given(2, 2), [1], seq_dim=1),
-    long_diagonal=op("MATRIX_SET_DIAG", given(2, 3), given(3)),
-    diagonal_of_a_scalar=op("MATRIX_DIAG", given()),
+    arg_max_axis=(arg("ARG_MAX", given(3), 1), "axis 1 does not exist"),
+    arg_max_of_nothing=(arg("ARG_MAX", given(2, 0), 1), "axis is empty"),
+    top_too_many=(with_indices("TOPK_V2", given(3), 4), "cannot take 4 elements"),
+    negative_depth=(op("ONE_HOT", indices(3, below=2), -1, 1, 0), r"impossible shape \[-1,3\]"),
+    gather_too_deep=(op("GATHER_ND", given(3), [[0, 0]]), r"indices int32\[1,2\] do not fit"),
+    gather_constant_index=(op("GATHER_ND", given(3), [[3]]), "index 3 is out of range"),
+    scatter_values=(op("SCATTER_ND", [[0]], given(2), [3]), r"values is \[2\], but must be \[1\]"),
+    scatter_negative_size=(op("SCATTER_ND", [[0]], given(1), [-3]), r"impossible shape \[-3\]"),
+    scatter_constant_index=(op("SCATTER_ND", [[3]], given(1), [3]), "index 3 is out of range"),
+    sparse_values=(sparse_to_dense([0, 1], [3], given(3)), "does not have a value for each index"),
+    segment_numbers=(op("UNSORTED_SEGMENT_SUM", given(3), [0, 1], 2), r"segment numbers is \[2\], but must be \[3\]"),
+    one_axis_for_both=(op("REVERSE_SEQUENCE", given(2, 2), [1, 1]), "batch axis is also its sequence axis"),
+    too_few_lengths=(op("REVERSE_SEQUENCE", given(2, 2), [1], seq_dim=1), r"lengths is \[1\], but must be \[2\]"),
+    long_diagonal=(op("MATRIX_SET_DIAG", given(2, 3), given(3)), r"diagonal is \[3\], but must be \[2\]"),
+    diagonal_of_a_scalar=(op("MATRIX_DIAG", given()), "too few axes"),
 )
 def test_refusals(case):
-    assert_refused(case)
+    assert_refused(*case)

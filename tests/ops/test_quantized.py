@@ -144,7 +144,7 @@ def huge_lstm():
     lstm=huge_lstm,
 )
 def test_scales_beyond_fixed_point_are_refused(case):
-    assert "fixed point cannot hold" in assert_refused(case())
+    assert_refused(case(), "fixed point cannot hold")
 
 
 @pytest.mark.parametrize("dtype", ["uint8", "uint32"])

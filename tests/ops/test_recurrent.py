@@ -138,13 +138,22 @@ def test_embedding_lookup(case):
 
 
 @cases(
-    wrong_depth=rnn("RNN", given(BATCH, 3)),
-    state_of_another_batch=rnn("RNN", given(BATCH, DEPTH), batch=3),
-    short_bias=rnn("RNN", given(BATCH, DEPTH), [*rnn_weights()[:2], random_weights(4)]),
-    sequence_of_rank_2=rnn("UNIDIRECTIONAL_SEQUENCE_RNN", given(BATCH, DEPTH)),
-    auxiliary_weights_alone=bidirectional_rnn(sequence(True), None, DEPTH, False, True),
-    auxiliary_of_another_depth=bidirectional_rnn(sequence(True), sequence(True, 2), 3, False, True),
-    filters_do_not_form_units=svdf(rank=2, filters=7),
+    wrong_depth=(rnn("RNN", given(BATCH, 3)), r"weights is \[5,4\], but must be \[5,3\]"),
+    state_of_another_batch=(rnn("RNN", given(BATCH, DEPTH), batch=3), r"hidden state is \[3,5\], but \[2,5\]"),
+    short_bias=(
+        rnn("RNN", given(BATCH, DEPTH), [*rnn_weights()[:2], random_weights(4)]),
+        r"bias is \[4\], but must be \[5\]",
+    ),
+    sequence_of_rank_2=(rnn("UNIDIRECTIONAL_SEQUENCE_RNN", given(BATCH, DEPTH)), "rank of its input .* must be 3"),
+    auxiliary_weights_alone=(
+        bidirectional_rnn(sequence(True), None, DEPTH, False, True),
+        "auxiliary weights are incomplete",
+    ),
+    auxiliary_of_another_depth=(
+        bidirectional_rnn(sequence(True), sequence(True, 2), 3, False, True),
+        r"weights is \[5,7\], but must be \[5,6\]",
+    ),
+    filters_do_not_form_units=(svdf(rank=2, filters=7), "7 filters do not form units of rank 2"),
 )
 def test_refusals(case):
-    assert_refused(case)
+    assert_refused(*case)

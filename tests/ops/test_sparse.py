@@ -43,19 +43,35 @@ def test_nothing_but_zeros():
 
 
 @cases(
-    index_too_high=lambda table: table.dimMetadata[1].arrayIndices.values.__setitem__(0, 2),
-    negative_index=lambda table: table.dimMetadata[1].arrayIndices.values.__setitem__(0, -1),
-    too_few_indices=lambda table: table.dimMetadata[1].arrayIndices.values.pop(),
-    too_few_segments=lambda table: table.dimMetadata[1].arraySegments.values.pop(),
-    segments_out_of_order=lambda table: table.dimMetadata[1].arraySegments.values.__setitem__(2, 99),
-    no_indices=lambda table: setattr(table.dimMetadata[1], "arrayIndices", None),
-    wrong_dense_size=lambda table: setattr(table.dimMetadata[0], "denseSize", 7),
-    uneven_blocks=lambda table: setattr(table.dimMetadata[2], "denseSize", 3),
-    blocks_of_no_axis=lambda table: setattr(table, "blockMap", [2]),
-    repeated_axis=lambda table: setattr(table, "traversalOrder", [0, 0, 2]),
-    missing_level=lambda table: table.dimMetadata.pop(),
+    index_too_high=(
+        lambda table: table.dimMetadata[1].arrayIndices.values.__setitem__(0, 2),
+        "sparse index out of range",
+    ),
+    negative_index=(
+        lambda table: table.dimMetadata[1].arrayIndices.values.__setitem__(0, -1),
+        "sparse index out of range",
+    ),
+    too_few_indices=(
+        lambda table: table.dimMetadata[1].arrayIndices.values.pop(),
+        "segments that do not fit its indices",
+    ),
+    too_few_segments=(
+        lambda table: table.dimMetadata[1].arraySegments.values.pop(),
+        "segments that do not fit its indices",
+    ),
+    segments_out_of_order=(
+        lambda table: table.dimMetadata[1].arraySegments.values.__setitem__(2, 99),
+        "segments that do not fit its indices",
+    ),
+    no_indices=(lambda table: setattr(table.dimMetadata[1], "arrayIndices", None), "lacks its indices"),
+    wrong_dense_size=(lambda table: setattr(table.dimMetadata[0], "denseSize", 7), "dense axis of the wrong size"),
+    uneven_blocks=(lambda table: setattr(table.dimMetadata[2], "denseSize", 3), "blocks that do not divide"),
+    blocks_of_no_axis=(lambda table: setattr(table, "blockMap", [2]), "blocks that do not divide"),
+    repeated_axis=(lambda table: setattr(table, "traversalOrder", [0, 0, 2]), "does not describe each axis once"),
+    missing_level=(lambda table: table.dimMetadata.pop(), "does not describe each axis once"),
 )
 def test_damaged_layouts(case):
     weights = sparse_constant(pruned(6, 8), "dsd", blocks={1: 4})
-    case(weights.sparsity)
-    assert_refused(densified(weights))
+    damage, reason = case
+    damage(weights.sparsity)
+    assert_refused(densified(weights), reason)
