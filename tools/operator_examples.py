@@ -6,6 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from nnrun.expr.expression import result_type
+from nnrun.formats.tflite import OPERATORS
+from nnrun.ops.elementwise import Elementwise
 from tools.builder import Graph, Operand, Outputs, Quantization, Tensor, constant, loops, multi_op, op, variable
 from tools.builder.images import convolution, pool
 from tools.builder.layers import LSTM_SLOTS, lstm_weights, random_weights, sequence_lstm, step_lstm
@@ -86,21 +89,12 @@ def _each_axis(x: Sample, *values: int) -> list[Any]:
 
 
 _EXAMPLES: dict[str, Example] = {
-    "ABS CEIL COS ELU EXP FLOOR GELU HARD_SWISH L2_NORMALIZATION LOG LOG_SOFTMAX LOGICAL_NOT LOGISTIC MATRIX_DIAG NEG "
-    "RELU RELU6 RELU_0_TO_1 RELU_N1_TO_1 ROUND RSQRT SIGN SIN SQRT SQUARE SQUEEZE TANH ZEROS_LIKE BITCAST": (
-        lambda name, x: x.op(name, x.whole())
-    ),
-    "ADD ATAN2 BITWISE_XOR DIV FLOOR_DIV FLOOR_MOD LOGICAL_AND LOGICAL_OR MAXIMUM MINIMUM MUL POW PRELU RIGHT_SHIFT "
-    "SQUARED_DIFFERENCE SUB ADD_N CONCATENATION": lambda name, x: x.op(name, x.whole(), x.whole()),
-    "EQUAL GREATER GREATER_EQUAL LESS LESS_EQUAL NOT_EQUAL": lambda name, x: op(
-        name, x.whole(), x.whole(), dtype="bool"
-    ),
+    "ADD ADD_N CONCATENATION DIV MUL SUB": lambda name, x: x.op(name, x.whole(), x.whole()),
     "MEAN REDUCE_ALL REDUCE_ANY REDUCE_MAX REDUCE_MIN REDUCE_PROD REVERSE_V2 SUM": (
         lambda name, x: x.op(name, x.whole(), [0])
     ),
     "ARG_MAX ARG_MIN": lambda name, x: op(name, x.whole(), 0, dtype="int32", output_type="INT32"),
     "BROADCAST_TO": lambda name, x: x.op(name, x(x.shape[-1]), list(x.shape)),
-    "CAST": lambda name, x: op(name, x.whole(), dtype="float32"),
     "CUMSUM EXPAND_DIMS": lambda name, x: x.op(name, x.whole(), 0),
     "GATHER": lambda name, x: x.op(name, x.whole(), [1, 0, 1]),
     "GATHER_ND": lambda name, x: x.op(name, x.whole(), [[1], [0]]),
@@ -124,7 +118,7 @@ _EXAMPLES: dict[str, Example] = {
     "RANK": lambda name, x: op(name, x.whole(), dtype="int32"),
     "SHAPE": lambda name, x: op(name, x.whole(), dtype="int32", out_type="INT32"),
     "WHERE": lambda name, x: op(name, x.whole(), dtype="int64"),
-    "COMPLEX_ABS IMAG REAL DEQUANTIZE": lambda name, x: op(name, x.whole(), dtype="float32"),
+    "CAST DEQUANTIZE": lambda name, x: op(name, x.whole(), dtype="float32"),
     "CONV_2D DEPTHWISE_CONV_2D TRANSPOSE_CONV": lambda name, x: convolution(
         name, x(1, 4, 4, 2), 2, (3, 3), weight_type=x.weight_type
     ),
@@ -175,5 +169,17 @@ _EXAMPLES: dict[str, Example] = {
 _BY_OPERATOR = {name: example for names, example in _EXAMPLES.items() for name in names.split()}
 
 
+def _plain(name: str, x: Sample) -> Tensor:
+    """An element-wise operator's operands follow from its function. Any other is taken to have one."""
+    operator = OPERATORS[name]
+    if not isinstance(operator, Elementwise):
+        return x.op(name, x.whole())
+    function = operator.function
+    operands = [x.whole() for _ in range(function.arity)]
+    given = np.dtype(function.elements[0])
+    result = result_type(function, *[given] * function.arity)
+    return x.op(name, *operands) if result == given else op(name, *operands, dtype=result.name)
+
+
 def example(operator: str, sample: Sample) -> Graph | Outputs:
-    return _BY_OPERATOR[operator](operator, sample)
+    return _BY_OPERATOR.get(operator, _plain)(operator, sample)

@@ -31,9 +31,8 @@ each operator in each type. For a model of your own, ask `nnrun validate MODEL`.
   take float16, float64, uint16 and uint32.
 - **native** is a compiled kernel, a view or a folded constant. **reference** is the operator's NumPy definition,
   which is slower.
-- Any layer runs on the reference if its shapes depend on data, as they do after WHERE or UNIQUE. So do a BITCAST
-  between types of different sizes, an RFFT2D whose lengths are not powers of two, and a DYNAMIC_UPDATE_SLICE of
-  anything but one row.
+- Any layer runs on the reference if its shapes depend on data, as they do after WHERE or UNIQUE. So do an RFFT2D
+  whose lengths are not powers of two, and a DYNAMIC_UPDATE_SLICE of anything but one row.
 
 | Operator | Types | Backend |
 |---|---|---|

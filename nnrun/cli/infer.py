@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -23,6 +23,7 @@ from nnrun.jobs.stream import keeps_resource_variables
 
 COUNT = click.IntRange(1)
 TOLERANCE = click.FloatRange(0)
+Display = Document | TopLines | Summary
 
 
 @click.command()
@@ -116,25 +117,19 @@ class Job:
         self._protect_files(model, [Path(file) for _, file in targets])
         reading = replace(self.reading, as_recording=bool(self.window), as_frames=bool(self.stream))
         given = options.read_inputs(model, self.inputs, reading)
-        ranks = self.top or self.labels or self.locale
-        ranking = Ranking(model, self.top or 1, self.labels, self.locale, remark) if ranks else None
-        display = Document(ranking) if self.as_json else TopLines(ranking) if ranking else Summary(prefix)
+        display = self._display(model, prefix)
         goldens = [options.split_name(argument, names) for argument in self.expect]
         expectation = Expectation(goldens, names, self.atol, self.rtol)
         stream = self._stream(model, names) if self.stream else None
         if self.window and not self.save_state:  # A state file keeps the rows that are left.
             self._account_for_rows(model, given, self.window, stream)
+
         drafts = data.Drafts()
-        with contextlib.ExitStack() as files:
-            writers = []
-            for name, file in targets:
-                chosen = [name] if name else names
-                writers.append((chosen, files.enter_context(data.output_writer(Path(file), chosen, drafts))))
+        with _output_files(targets, names, drafts) as write:
             pieces = stream.pieces(given) if stream else model.pieces(self._samples(model, given))
             for piece in with_progress(((x, x.share) for x in pieces), quiet=isinstance(display, TopLines)):
                 block = data.without_complex(piece.outputs)
-                for chosen, writer in writers:
-                    writer.append({name: block[name] for name in chosen})
+                write(block)
                 display.append(block, piece.samples)
                 expectation.append(block)
             ending.enter_context(orderly_termination())  # Until now no file had a name, so none could be left behind.
@@ -144,12 +139,22 @@ class Job:
                 stream.write_state(state)
         else:  # A state waits for the printing: if that fails, it must not run ahead of the results that were lost.
             ending.close()
+        return self._conclude(model, display, expectation)
+
+    def _display(self, model: nnrun.Model, prefix: str) -> Display:
+        wants_classes = self.top or self.labels or self.locale
+        ranking = Ranking(model, self.top or 1, self.labels, self.locale, remark) if wants_classes else None
+        if self.as_json:
+            return Document(ranking)
+        return TopLines(ranking) if ranking else Summary(prefix)
+
+    def _conclude(self, model: nnrun.Model, display: Display, expectation: Expectation) -> dict[str, Any]:
         result: dict[str, Any] = {"model": self.path, "signature": model.signature, "random_inputs": not self.inputs}
         if isinstance(display, Document):
             result |= display.fields()
         else:
             display.show()
-        if goldens:
+        if self.expect:
             result["mismatches"] = mismatches = expectation.mismatches()
             for line in mismatches or [f"The outputs match {', '.join(self.expect)}."]:
                 remark(line)
@@ -199,3 +204,21 @@ class Job:
                 "Use --stream to carry the state from each to the next, or --no-stream to start each afresh."
             )
         return samples
+
+
+@contextlib.contextmanager
+def _output_files(
+    targets: Sequence[tuple[str, str]], names: Sequence[str], drafts: data.Drafts
+) -> Iterator[Callable[[Mapping[str, Array]], None]]:
+    """Yields a function that appends a block of outputs to each file. A target without a name takes them all."""
+    with contextlib.ExitStack() as files:
+        writers = []
+        for name, file in targets:
+            chosen = [name] if name else names
+            writers.append((chosen, files.enter_context(data.output_writer(Path(file), chosen, drafts))))
+
+        def write(block: Mapping[str, Array]) -> None:
+            for chosen, writer in writers:
+                writer.append({name: block[name] for name in chosen})
+
+        yield write

@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import re
 import signal
 import sys
 import threading
@@ -12,18 +11,13 @@ from typing import Any, TypeVar
 
 import click
 
+from nnrun.text import inert
+
 CHECK_FAILED = 1
 BAD_CALL = 2
 SIGNALLED = 128  # Plus the number of the signal, as shells have it.
 PATIENCE_SECONDS = 1
 Item = TypeVar("Item")
-# Controls, line separators, changes of writing direction, and what no encoding can write.
-_STEERING = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
-
-
-def inert(text: object) -> str:
-    """Text from a model or a file, with the characters that could steer a terminal spelt out."""
-    return _STEERING.sub(lambda found: found[0].encode("unicode_escape").decode(), str(text))
 
 
 def say(*fields: object) -> None:

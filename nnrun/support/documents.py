@@ -7,22 +7,17 @@ from xml.etree import ElementTree
 from nnrun.support import tabulation
 from nnrun.support.report import Report
 from nnrun.support.verdicts import LayerVerdict
+from nnrun.text import inert
 
 # Words and punctuation that no renderer turns into markup, a link, a mention or an emoji.
 _PLAIN = re.compile(r"(?:[A-Za-z0-9 ,;()'-]|(?<=[A-Z0-9])_(?=[A-Z0-9])|[.:](?= |$)|(?<=\d)\.(?=\d))*")
-_LEAVES_A_CODE_SPAN = "`|<>"
+_LEAVES_A_CODE_SPAN = {ord(character): f"\\x{ord(character):02x}" for character in "`|<>"}
 _OUTCOMES = {"no": "failure", "unknown": "skipped"}
-
-
-def _spelt_out(text: str, also: str = "") -> str:
-    return "".join(
-        f"\\x{ord(c):02x}" if c in also else c if c.isprintable() else c.encode("unicode_escape").decode() for c in text
-    )
 
 
 def _markdown_text(text: str) -> str:
     # Backslashes would not do: GitHub finds links and mentions in escaped text, but not in code.
-    return text if _PLAIN.fullmatch(text) else f"`{_spelt_out(text, _LEAVES_A_CODE_SPAN)}`"
+    return text if _PLAIN.fullmatch(text) else f"`{inert(text).translate(_LEAVES_A_CODE_SPAN)}`"
 
 
 def _markdown_table(report: Report) -> Iterator[str]:
@@ -55,7 +50,7 @@ def markdown(reports: Iterable[Report], unreadable: Mapping[str, str]) -> str:
 
 def _element(parent: ElementTree.Element, tag: str, **attributes: str) -> ElementTree.Element:
     # XML has no way to write most control characters.
-    return ElementTree.SubElement(parent, tag, {key: _spelt_out(value) for key, value in attributes.items()})
+    return ElementTree.SubElement(parent, tag, {key: inert(value) for key, value in attributes.items()})
 
 
 def _add_suite(root: ElementTree.Element, report: Report, runner: str, verdicts: Sequence[LayerVerdict]) -> None:

@@ -106,7 +106,10 @@ def fetch(symbol: str) -> Compiled | None:
 
 
 def store(symbol: str, compiled: Compiled) -> None:
-    """Write an entry atomically. A disk that refuses only costs the next run a compilation."""
+    """Write an entry atomically. A disk that refuses only costs the next run a compilation.
+
+    Unlike a user's output file, it must not follow a link or inherit permissions, and it needs no fsync.
+    """
     payload = " ".join(compiled.outside_symbols).encode() + b"\n" + compiled.code
     path = directory() / f"{symbol}.kernel"
     try:

@@ -1,0 +1,11 @@
+"""Text from a model or a user's file, made safe to show."""
+
+import re
+
+# Controls, line separators, changes of writing direction, and what no encoding or XML can write.
+_STEERING = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+
+
+def inert(text: object) -> str:
+    """With the characters that could steer a terminal or break a document spelt out."""
+    return _STEERING.sub(lambda found: found[0].encode("unicode_escape").decode(), str(text))
