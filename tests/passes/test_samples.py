@@ -1,0 +1,50 @@
+"""A graph for one sample becomes one for several."""
+
+import numpy as np
+
+from tests.harness import cases, given
+from tests.loops.common import add
+from tests.passes.common import optimised, outline
+from tools.builder import Graph, loops, op
+from tools.builder.layers import dense
+
+
+def with_variable(function):
+    """`function` gets the input, and returns the output and any assignments."""
+    initialise = loops.call_once(v=np.float32([1, 2, 3]))
+    output, *assignments = function(given(3))
+    return Graph(output, effects=[initialise, *assignments])
+
+
+def test_layers_run_on_all_samples_at_once():
+    graph = optimised(op("TANH", dense(given(1, 3), 2)), samples=5)
+    assert outline(graph) == ["Reshape", "FullyConnected", "Reshape", "tanh"]
+    assert [x.shape for x in (*graph.inputs, *graph.outputs)] == [(5, 1, 3), (5, 1, 2)]
+
+
+def test_what_cannot_be_batched_runs_in_a_loop_over_the_samples():
+    graph = optimised(loops.for_loop(2, lambda _, x: [op("SIN", x)], op("TANH", given(3))), samples=5)
+    assert outline(graph) == ["tanh", ("Scan", [("Scan", ["sin"]), "SetItem"])]
+    scan = graph.operations[1].operator
+    assert scan.iterations == 5
+    assert scan.body.operations[1].operator.in_place
+
+
+def test_every_sample_reads_the_initial_state_and_assigns_nothing():
+    graph = optimised(with_variable(lambda x: [add(x, loops.read("v", 3)), loops.assign("v", x)]), samples=5)
+    assert outline(graph) == ["BroadcastTo", "add"]
+    assert graph.operations[0].inputs[0].data.tolist() == [1, 2, 3]
+
+
+def reads_what_it_assigned(x):
+    assignment = loops.assign("v", x)
+    return loops.read("v", 3), assignment
+
+
+@cases(
+    reads_what_it_assigned=with_variable(reads_what_it_assigned),
+    variable_in_a_loop=with_variable(lambda x: loops.for_loop(2, lambda _, y: [add(y, loops.read("v", 3))], x)),
+    output_sized_by_data=op("FILL", given(1, dtype="int32"), 1.0),
+)
+def test_some_graphs_have_no_form_for_several_samples(case):
+    assert optimised(case, samples=5) is None
