@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from nnrun.expr import Function, Load, Primitive, cast, clamp, evaluate, functions, select
+from nnrun.expr.expression import bitcast
 from nnrun.expr.formula import Statement, inline, trace_with_sources
 from nnrun.schedule.writer import ScheduleWriter
 from tests.harness import cases
@@ -61,6 +62,18 @@ def test_the_declared_type_is_the_computed_one(case):
 def test_types_do_not_mix(case):
     with pytest.raises(TypeError, match=r"mixes float32 and int32\. Use `cast`"):
         case(load(), load("int32"))
+
+
+@cases(
+    fraction_of_an_integer=(lambda: load("int32") * 0.5, "mixes int32 and the number 0.5"),
+    numbers_alone=(lambda: select(load("bool"), 1, 0), "have no type"),
+    number_as_condition=(lambda: select(load(), load(), 0), "float32, not bool"),
+    bits_of_another_width=(lambda: bitcast(load(), np.int16), "not those of one int16"),
+)
+def test_ill_typed_expressions(case):
+    make, reason = case
+    with pytest.raises(TypeError, match=reason):
+        make()
 
 
 def test_an_expression_is_no_python_condition():

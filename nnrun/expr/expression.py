@@ -147,6 +147,8 @@ class Literal(Expr):
     def __init__(self, number: float, dtype: DType) -> None:
         self.dtype = dtype
         self.value: np.generic = dtype.type(number)
+        if dtype.kind in "iub" and self.value != number:
+            raise TypeError(f"An expression mixes {dtype} and the number {number}. Use `cast`.")
 
 
 class Apply(Expr):
@@ -205,7 +207,10 @@ def _expressions(values: tuple[Value, ...]) -> tuple[Expr, ...]:
         elif isinstance(value, np.generic):
             expressions.append(Load(value))
         else:
-            expressions.append(Literal(value, next(x.dtype for x in values if isinstance(x, Expr | np.generic))))
+            typed = [x for x in values if isinstance(x, Expr | np.generic)]
+            if not typed:
+                raise TypeError("Python numbers alone have no type. Use `Literal`.")
+            expressions.append(Literal(value, typed[0].dtype))
     return tuple(expressions)
 
 
@@ -218,6 +223,8 @@ def _unified(values: tuple[Value, ...]) -> tuple[Expr, ...]:
 
 
 def select(condition: Expr, if_true: Value, if_false: Value) -> Expr:
+    if condition.dtype != _BOOL:
+        raise TypeError(f"A condition is {condition.dtype}, not bool.")
     choices = _unified((if_true, if_false))
     return Apply(Primitive.SELECT, (condition, *choices), choices[0].dtype)
 
@@ -247,4 +254,7 @@ def cast(x: Expr, dtype: DTypeLike) -> Expr:
 
 
 def bitcast(x: Expr, dtype: DTypeLike) -> Expr:
-    return Apply(Primitive.BITCAST, (x,), np.dtype(dtype))
+    dtype = np.dtype(dtype)
+    if dtype.itemsize != x.dtype.itemsize:
+        raise TypeError(f"The bits of {x.dtype} are not those of one {dtype}.")
+    return Apply(Primitive.BITCAST, (x,), dtype)

@@ -70,7 +70,8 @@ class BatchToSpace(BatchBlocks):
     def arrange(self, node: Node, x: X, xp: Arranger[X]) -> Sequence[X]:
         block = _block(node)
         images, *counts, depth = x.shape
-        (batch,) = _whole_blocks([images], [math.prod(block)])
+        batch, rest = divmod(images, math.prod(block))
+        require(not rest, f"its batch of {images} does not fill blocks of {format_shape(block)}")
         order = _block_axes_first(len(block))
         blocks = xp.reshape(x, (*block, batch, *counts, depth)).transpose(list(map(order.index, sorted(order))))
         sides = [count * size for count, size in zip(counts, block, strict=True)]

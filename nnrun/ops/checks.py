@@ -19,9 +19,13 @@ def require_type(operand: Operand, elements: Elements, role: str = "input") -> N
         raise Refusal(f"its {role} is {operand.type.name}; nnrun takes {', '.join(elements)} there")
 
 
+def have_one_type(a: Operand, b: Operand) -> bool:
+    return a.dtype == b.dtype and type(a.type) is type(b.type)
+
+
 def require_same_type(first: Operand, *others: Operand) -> None:
     for other in others:
-        if other and (other.dtype != first.dtype or type(other.type) is not type(first.type)):
+        if other and not have_one_type(first, other):
             raise Refusal(f"it mixes {first.type.name} and {other.type.name}")
 
 

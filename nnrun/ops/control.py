@@ -8,7 +8,7 @@ from typing import ClassVar, Self
 
 from nnrun import limits
 from nnrun.graph import Graph, Node, Operand, Refusal, require
-from nnrun.ops.checks import require_same_type
+from nnrun.ops.checks import have_one_type
 from nnrun.ops.effects import Effect, Runner
 from nnrun.ops.elementwise import Cast
 
@@ -55,7 +55,8 @@ def nested_operations(graphs: Sequence[Graph]) -> Iterator[Node]:
 def _require_matching(operands: Sequence[Operand], others: Sequence[Operand], what: str) -> None:
     require(len(operands) == len(others), f"{what} number {len(others)}, not {len(operands)}")
     for operand, other in zip(operands, others, strict=True):
-        require_same_type(operand, other)
+        if other and not have_one_type(operand, other):
+            raise Refusal(f"{what} have {other.type.name} in the place of {operand.type.name}")
 
 
 def require_flag(flag: Operand) -> None:
@@ -127,8 +128,8 @@ class If(Control):
 
     def check(self, node: Node) -> None:
         for branch in self.graphs:
-            _require_matching(node.inputs[1:], branch.inputs, "a branch's inputs")
-            _require_matching(node.outputs, branch.outputs, "a branch's outputs")
+            _require_matching(node.inputs[1:], branch.inputs, "its subgraph's inputs")
+            _require_matching(node.outputs, branch.outputs, "its subgraph's outputs")
 
     def branch(self, flag: Operand) -> Graph:
         return self.if_true if holds(flag) else self.if_false

@@ -22,10 +22,8 @@ class Padding(TensorOperator):
     def widths(self, node: Node) -> list[tuple[int, int]]:
         """Before and after each axis."""
         widths = integers(node.inputs[1])
-        require(
-            len(widths) == 2 * node.inputs[0].rank and min(widths, default=0) >= 0,
-            "its paddings are not two sizes for each axis",
-        )
+        require(len(widths) == 2 * node.inputs[0].rank, "its paddings are not two sizes for each axis")
+        require(min(widths, default=0) >= 0, "one of its paddings is negative")
         return list(zip(widths[::2], widths[1::2], strict=True))
 
     def shapes(self, node: Node) -> Sequence[Shape]:

@@ -11,7 +11,7 @@ from nnrun.graph import Array, Axes, Node, ParallelAxis, Refusal, Shape, ShapeEn
 from nnrun.graph.types import ANY_ELEMENT, INDEX, INTEGER
 from nnrun.ops.arranging import Arranger, ArrayArranger, Index, LabelArranger, Labelled, X, along
 from nnrun.ops.base import TensorOperator
-from nnrun.ops.checks import axis_of, integer, integers, require_type
+from nnrun.ops.checks import axis_of, checked_shape, integer, integers, require_type
 
 _ONE_BYTE = bytes(1)
 
@@ -56,6 +56,12 @@ class Reshape(Rearrange):
             raise Refusal(f"its new shape {format_shape(shape)} has a negative size")
         if 0 in shape and -1 in shape:  # As in LiteRT, the axes that are not empty decide.
             shape[shape.index(-1)] = math.prod(filter(None, x.shape)) // -math.prod(filter(None, shape))
+        known = math.prod(extent for extent in shape if extent != -1)
+        size = math.prod(x.shape)
+        if shape.count(-1) > 1:
+            raise Refusal(f"its new shape {format_shape(shape)} leaves more than one size open")
+        if size % known if -1 in shape else size != known:
+            raise Refusal(f"the elements of {format_shape(x.shape)} do not fill the new shape {format_shape(shape)}")
         return [xp.reshape(x, shape)]
 
 
@@ -63,7 +69,10 @@ class Transpose(Rearrange):
     input_names = "input permutation"
 
     def arrange(self, node: Node, x: X, xp: Arranger[X]) -> Sequence[X]:
-        return [x.transpose(integers(node.inputs[1]))]
+        order = integers(node.inputs[1])
+        if sorted(axis + x.ndim * (axis < 0) for axis in order) != list(range(x.ndim)):
+            raise Refusal(f"its permutation {format_shape(order)} does not name each of {x.ndim} axes once")
+        return [x.transpose(order)]
 
 
 class Reverse(Rearrange):
@@ -100,6 +109,7 @@ class StridedSlice(Rearrange):
             elif self.shrink & bit:
                 index.append(0 if self.open_begin & bit else begin)
             else:
+                require(stride, "one of its strides is 0")
                 index.append(
                     slice(None if self.open_begin & bit else begin, None if self.open_end & bit else end, stride)
                 )
@@ -202,12 +212,19 @@ class Squeeze(Rearrange):
         require(axes <= ones, f"it squeezes an axis of {format_shape(x.shape)} that is not 1")
         return [x[tuple(0 if axis in axes else slice(None) for axis in range(x.ndim))]]
 
+    def axes(self, node: Node) -> Axes:
+        """Without a list, an axis would go whenever its extent is 1."""
+        return super().axes(node) if self.squeezed else Axes()
+
 
 class BroadcastTo(Rearrange):
     input_names = "input shape"
 
     def arrange(self, node: Node, x: X, xp: Arranger[X]) -> Sequence[X]:
-        return [xp.broadcast_to(x, tuple(integers(node.inputs[1])))]
+        shape = checked_shape(integers(node.inputs[1]))
+        if x.ndim > len(shape) or any(n not in (1, m) for n, m in zip(x.shape[::-1], shape[::-1], strict=False)):
+            raise Refusal(f"its input {format_shape(x.shape)} does not broadcast to {format_shape(shape)}")
+        return [xp.broadcast_to(x, shape)]
 
     def axes(self, node: Node) -> Axes:
         added = node.output.rank - node.inputs[0].rank
@@ -224,6 +241,7 @@ class Tile(Rearrange):
     def arrange(self, node: Node, x: X, xp: Arranger[X]) -> Sequence[X]:
         multiples = integers(node.inputs[1])
         require(len(multiples) == x.ndim, "it does not have a multiple for each axis")
+        require(min(multiples, default=0) >= 0, "one of its multiples is negative")
         pairs = list(zip(multiples, x.shape, strict=True))
         repeated = xp.broadcast_to(x[(None, slice(None)) * x.ndim], tuple(itertools.chain(*pairs)))
         return [xp.reshape(repeated, [multiple * extent for multiple, extent in pairs])]

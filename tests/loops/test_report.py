@@ -88,7 +88,7 @@ def two_items(first, second):
 
 @cases(
     body_drops_a_value=(for_loop(2, lambda i, a, b: [a], given(3), given(3)), "body's outputs number 3, not 4"),
-    body_changes_a_type=(for_loop(2, lambda i, x: [i], given()), "mixes float32 and int32"),
+    body_changes_a_type=(for_loop(2, lambda i, x: [i], given()), "body's outputs have int32 in the place of float32"),
     condition_is_a_vector=(
         while_loop(lambda x: less(x, 1.0), lambda x: add(x, 1.0), given(3)),
         r"condition is bool\[3\]",
@@ -96,7 +96,7 @@ def two_items(first, second):
     condition_is_a_number=(while_loop(lambda x: x, lambda x: add(x, 1.0), given()), r"condition is float32\[\]"),
     branches_differ_in_number=(
         conditional(less(given(), 0.0), lambda x: x, lambda x: [x, x], given(3)),
-        "branch's outputs number 2, not 1",
+        "subgraph's outputs number 2, not 1",
     ),
     items_of_two_shapes=(two_items(given(3), given(4)), r"writes float32\[4\] as a row of float32\[2,3\]"),
     items_of_two_types=(two_items(given(3), given(3, dtype="int32")), r"writes int32\[3\] as a row of float32\[2,3\]"),

@@ -105,6 +105,7 @@ def awkward_views():
     yield op("STRIDED_SLICE", x, [0, 0], [3, 2], [1, 1], offset=True)
     yield op("SLICE", x, [0, 1, 0], [3, 2, -1])
     yield op("SQUEEZE", given(3, 1, 1, 2), squeeze_dims=[-2])
+    yield op("SQUEEZE", given(3, 1, 2))
     yield op("TRANSPOSE", x, [-1, 0, 1])
     yield op("BROADCAST_TO", given(3, 1), [2, 3, 4])
     yield op("DYNAMIC_UPDATE_SLICE", x, given(3, 2, 3), indices(3))

@@ -102,7 +102,7 @@ def test_others(case):
         lambda: convolution("CONV_2D", given(1, 2, 2, 3), 4, (5, 5), padding="VALID"),
         r"window of \[5,5\] does not fit",
     ),
-    negative_padding=(lambda: op("PAD", given(3), np.int32([[-1, 0]])), "paddings are not two sizes"),
+    negative_padding=(lambda: op("PAD", given(3), np.int32([[-1, 0]])), "paddings is negative"),
 )
 def test_refusals(case):
     make, reason = case

@@ -57,13 +57,13 @@ def test_size_from_data():
         "both corners and half-pixel centres",
     ),
     mirror_too_wide=(op("MIRROR_PAD", given(3), [[3, 0]], mode="REFLECT"), "axis of 3 cannot be mirrored"),
-    mirror_negative=(op("MIRROR_PAD", given(3), [[-1, 0]]), "paddings are not two sizes"),
+    mirror_negative=(op("MIRROR_PAD", given(3), [[-1, 0]]), "paddings is negative"),
     no_block_size=(op("DEPTH_TO_SPACE", given(1, 2, 2, 4)), "block size is 0"),
     spare_channels=(op("DEPTH_TO_SPACE", given(1, 2, 2, 5), block_size=2), "5 channels do not fill blocks"),
     spare_rows=(op("SPACE_TO_DEPTH", given(1, 3, 2, 1), block_size=2), r"\[3,2\] does not divide into blocks"),
     spare_steps=(op("SPACE_TO_BATCH_ND", given(1, 3, 1), [2], [[0, 0]]), r"\[3\] does not divide into blocks"),
     empty_block=(op("SPACE_TO_BATCH_ND", given(1, 4, 1), [0], [[0, 0]]), r"block \[0\] does not fit"),
-    spare_images=(op("BATCH_TO_SPACE_ND", given(3, 2, 1), [2], [[0, 0]]), r"\[3\] does not divide into blocks"),
+    spare_images=(op("BATCH_TO_SPACE_ND", given(3, 2, 1), [2], [[0, 0]]), "batch of 3 does not fill blocks"),
     crop_too_wide=(op("BATCH_TO_SPACE_ND", given(2, 2, 1), [2], [[3, 2]]), "cannot crop 3 and 2 from 4"),
 )
 def test_refusals(case):

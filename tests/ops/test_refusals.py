@@ -108,13 +108,13 @@ def test_matrix_products(case):
     gather_batches=(op("GATHER", given(2, 3), [[0], [1], [2]], axis=1, batch_dims=1), "do not share 1 batch ax"),
     mean_axis=(op("MEAN", given(2, 3), [2]), "axis 2 does not exist"),
     pack_shapes=(op("PACK", given(2), given(3), values_count=2), r"inputs is \[3\], but must be \[2\]"),
-    reshape_size=(op("RESHAPE", given(2, 3), [4, 2]), "cannot reshape array of size 6"),
-    reshape_two_inferred_axes=(op("RESHAPE", given(2, 3), [-1, -1]), "one unknown dimension"),
+    reshape_size=(op("RESHAPE", given(2, 3), [4, 2]), r"\[2,3\] do not fill the new shape \[4,2\]"),
+    reshape_two_inferred_axes=(op("RESHAPE", given(2, 3), [-1, -1]), "more than one size open"),
     reverse_axis=(op("REVERSE_V2", given(2, 3), [2]), "axis 2 does not exist"),
     uneven_split=(multi_op("SPLIT", 1, given(2, 5), num_splits=2, outputs=2), "does not split into 2 equal parts"),
-    zero_stride=(op("STRIDED_SLICE", given(4), [0], [4], [0]), "step cannot be zero"),
-    transpose_repeats_an_axis=(op("TRANSPOSE", given(2, 3), [0, 0]), "repeated axis"),
-    transpose_rank=(op("TRANSPOSE", given(2, 3), [0, 2, 1]), "axes don't match"),
+    zero_stride=(op("STRIDED_SLICE", given(4), [0], [4], [0]), "strides is 0"),
+    transpose_repeats_an_axis=(op("TRANSPOSE", given(2, 3), [0, 0]), r"\[0,0\] does not name each of 2 axes"),
+    transpose_rank=(op("TRANSPOSE", given(2, 3), [0, 2, 1]), "does not name each of 2 axes"),
     unpack_count=(multi_op("UNPACK", given(3, 2), num=2, outputs=2), "does not unpack into 2 outputs"),
 )
 def test_other_operators(case):

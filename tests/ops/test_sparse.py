@@ -66,7 +66,7 @@ def test_nothing_but_zeros():
     no_indices=(lambda table: setattr(table.dimMetadata[1], "arrayIndices", None), "lacks its indices"),
     wrong_dense_size=(lambda table: setattr(table.dimMetadata[0], "denseSize", 7), "dense axis of the wrong size"),
     uneven_blocks=(lambda table: setattr(table.dimMetadata[2], "denseSize", 3), "blocks that do not divide"),
-    blocks_of_no_axis=(lambda table: setattr(table, "blockMap", [2]), "blocks that do not divide"),
+    blocks_of_no_axis=(lambda table: setattr(table, "blockMap", [2]), "blocks on an axis that it lacks"),
     repeated_axis=(lambda table: setattr(table, "traversalOrder", [0, 0, 2]), "does not describe each axis once"),
     missing_level=(lambda table: table.dimMetadata.pop(), "does not describe each axis once"),
 )

@@ -63,10 +63,8 @@ def _layout(sparsity: Any, levels: list[Any], shape: Shape) -> list[tuple[int, i
     axes = [(extent, math.prod(shape[axis + 1 :])) for axis, extent in enumerate(shape)]
     for axis in blocked:
         size = levels[order.index(len(axes))].DenseSize()
-        require(
-            0 <= axis < len(shape) and size > 0 and axes[axis][0] % size == 0,
-            "is sparse, with blocks that do not divide its shape",
-        )
+        require(0 <= axis < len(shape), "is sparse, with blocks on an axis that it lacks")
+        require(size > 0 and axes[axis][0] % size == 0, "is sparse, with blocks that do not divide its shape")
         extent, stride = axes[axis]
         axes[axis] = extent // size, stride * size
         axes.append((size, stride))
