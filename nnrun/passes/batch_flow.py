@@ -102,19 +102,22 @@ def _outer_factor(node: Node, kinds: Kinds, axis: ParallelAxis, broadcasts: bool
             fits = rows is not None
             factors.add(rows.outer if rows else 1)
         elif isinstance(kind, Batched):
-            # One row of an input would broadcast against several of another, but n of them would not.
-            is_spread = (
-                broadcasts and isinstance(out := axis.outputs[0], int) and x.shape[kind.axis] != node.output.shape[out]
-            )
-            fits = kind.axis == position and not is_spread
+            fits = kind.axis == position and not (broadcasts and _is_spread(node, x, axis, kind.axis))
             factors.add(kind.outer)
+        elif position is None:
+            fits = kind is SHARED
         else:
-            fits = kind is SHARED and (
-                position is None or (broadcasts and isinstance(position, int) and x.shape[position] == 1)
-            )
+            serves_every_row = broadcasts and isinstance(position, int) and x.shape[position] == 1
+            fits = kind is SHARED and serves_every_row
         if not fits:
             return None
     return max(factors, default=1) if len(factors) < 2 else None
+
+
+def _is_spread(node: Node, x: Operand, axis: ParallelAxis, position: int) -> bool:
+    """One row of an input would broadcast against several of another, but n of them would not."""
+    in_output = axis.outputs[0]
+    return isinstance(in_output, int) and x.shape[position] != node.output.shape[in_output]
 
 
 def _sizes(powers: Array) -> Kind:
@@ -220,7 +223,9 @@ def _list(kinds: Kinds, node: Operation[lists.ListOperator]) -> Kind:
         if not applies(node, lists.SetItem) or kinds[1] is not SHARED:
             return None
         item = kinds[2]
-        return replace(item, axis=item.axis + 1) if isinstance(item, Batched) else SHARED if item is SHARED else None
+        if isinstance(item, Batched):
+            return replace(item, axis=item.axis + 1)
+        return SHARED if item is SHARED else None
     names = node.operator.input_names.split()
     kinds = [SHARED if name == "item_shape" else kind for name, kind in zip(names, kinds, strict=True)]
     return SHARED if all(kind is SHARED for kind in kinds) else _along_parallel_axis(node, kinds)[0]

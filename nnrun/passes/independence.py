@@ -11,6 +11,7 @@ import numpy as np
 
 from nnrun.graph import Array, Flattened, Graph, Node, Operand, ParallelAxis, Shape, applies
 from nnrun.ops.arranging import ArrayArranger
+from nnrun.ops.control import Control, nested_operations
 from nnrun.ops.elementwise import Fused
 from nnrun.ops.fixed_control import Scan
 from nnrun.ops.joins import Join
@@ -63,12 +64,18 @@ class _Tracer:
                 self.sound &= not self._depth
             elif applies(node, ReadVariable):
                 self.sound &= node.operator.variable(node) not in self._assigned
-            elif node.is_dynamic or (node.operator.has_effects and not applies(node, Scan)):
+            elif node.is_dynamic or self._hides_state(node):
                 self.sound = False
             else:
-                self._marks.update(
-                    zip(node.outputs, self._outputs(node, list(map(self._of, node.inputs))), strict=True)
-                )
+                outputs = self._outputs(node, list(map(self._of, node.inputs)))
+                self._marks.update(zip(node.outputs, outputs, strict=True))
+
+    def _hides_state(self, node: Node) -> bool:
+        """Only a Scan is traced inside. Other loops and branches could pass rows on through a variable."""
+        if applies(node, Scan) or not applies(node, Control):
+            return False
+        reads = (applies(inner, ReadVariable) for inner in nested_operations(node.operator.graphs))
+        return node.operator.has_effects or (bool(self._assigned) and any(reads))
 
     def _outputs(self, node: Node, marks: list[Array]) -> Sequence[Array]:
         """What only moves elements moves their marks."""

@@ -52,9 +52,8 @@ class _Prover:
         if applies(node, ReadVariable):
             return [self._read(node, kinds[1])]
         if applies(node, Control):
-            for inner in nested_operations(
-                node.operator.graphs
-            ):  # A later iteration reads what an earlier one assigned.
+            # A later iteration reads what an earlier one assigned.
+            for inner in nested_operations(node.operator.graphs):
                 if applies(inner, AssignVariable):
                     self._assign(inner)
         if applies(node, While) and not node.is_dynamic:

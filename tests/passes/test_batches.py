@@ -48,6 +48,23 @@ def reads_what_a_branch_assigned(x):
     return Graph(add(x, loops.read("v", 3, 3)), effects=[initialise, unused.producer])
 
 
+def reads_inside(control):
+    """The loop or branch assigns nothing itself, and none of its inputs holds a row."""
+
+    def layer(x):
+        initialise = loops.call_once(flag=True, v=np.zeros((3, 3), np.float32))
+        assignment = loops.assign("v", op("SUM", x, [0]))
+        (total,) = control(loops.read("flag", dtype="bool"), lambda *_: loops.read("v", 3, 3))
+        return Graph(add(x, total), effects=[initialise, assignment])
+
+    return layer
+
+
+def once_if(flag, read):
+    start = np.zeros((3, 3), np.float32)
+    return loops.while_loop(lambda go, _: go, lambda go, _: [op("LOGICAL_NOT", go), read()], flag, start)[1:]
+
+
 @cases(
     dense=lambda x: dense(x, 2, keep_num_dims=True),
     along_a_row=lambda x: op("CUMSUM", x, 1),
@@ -73,6 +90,8 @@ def test_independent_rows_can_be_padded_and_split(case):
     through_a_variable=reads_what_it_assigned,
     through_a_variable_in_a_loop=reads_what_an_earlier_iteration_assigned,
     through_a_variable_in_a_branch=reads_what_a_branch_assigned,
+    through_a_variable_that_a_branch_reads=reads_inside(lambda flag, read: loops.conditional(flag, read, read)),
+    through_a_variable_that_a_loop_reads=reads_inside(once_if),
     through_a_branch=lambda x: loops.conditional(
         less(op("SUM", x, [0, 1, 2]), 0.0), lambda y: op("SIN", y), lambda y: op("TANH", y), x
     ),
