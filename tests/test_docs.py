@@ -4,6 +4,7 @@ import os
 import re
 import subprocess
 import sys
+import textwrap
 from pathlib import Path
 
 import numpy as np
@@ -38,6 +39,15 @@ def run_page(page, folder):
 @pytest.mark.parametrize("page", [page for page in PAGES if page != PUBLIC_PAGE], ids=lambda page: page.name)
 def test_page(page, tmp_path):
     run_page(page, tmp_path)
+
+
+def test_the_architecture_quotes_real_code():
+    excerpts = re.findall(
+        r"`(\S+\.py)`:\n\n +```py\n(.*?) +```", (ROOT / "docs/architecture.md").read_text(), re.DOTALL
+    )
+    assert excerpts
+    for path, code in excerpts:
+        assert textwrap.dedent(code) in (ROOT / path).read_text()
 
 
 @pytest.mark.skipif(not PUBLIC_FILES, reason="NNRUN_PUBLIC_FILES is not set.")

@@ -84,7 +84,7 @@ def main() -> None:
     roofline = Roofline()
     host = Target.host()
     results = [race(network, roofline) for network in networks(sys.argv[1:])]
-    header = "Model", "nnrun", "vs LiteRT", "vs ONNX Runtime", "Share of the limit", "Two threads vs one"
+    header = "Model", "nnrun", "vs LiteRT", "vs ONNX Runtime", "Share of the roofline", "Two threads vs one"
     machine = (
         f"CPU: {host.cpu}, {host.lanes * 32}-bit vectors, "
         f"with a measured peak of {2e-9 * roofline.peak():.0f} GFLOP/s a core. "

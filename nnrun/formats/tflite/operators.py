@@ -320,7 +320,7 @@ def translate(source: TfliteEmitter, custom: bool) -> None:
     translation = (flex.FLEX_OPERATORS if custom else OPERATORS).get(source.layer.name)
     if translation is None:
         raise Refusal(control.why_unknown(source.layer.name, custom))
-    if not custom and source.layer.version > (newest := max(VERSIONS[source.layer.name])):
+    if not custom and source.layer.version > (newest := max(VERSIONS.get(source.layer.name, ()), default=1)):
         raise Refusal(
             f"it is version {source.layer.version} of the operator, and the newest that nnrun knows is {newest}; "
             "upgrade nnrun, or convert with an older converter"
