@@ -53,7 +53,7 @@ class ReferenceBackend:
 
     def lower(self, graph: Graph, context: Context) -> Schedule:
         if context.profile:
-            raise InputError("Only the native backend can be profiled.")
+            raise InputError("The reference backend cannot be profiled.")
         builder = Builder(context, Dispatch())
         for operand in dict.fromkeys(x for node in nested_operations([graph]) for x in node.inputs):
             if operand.data is not None and operand.is_tensor:

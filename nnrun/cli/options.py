@@ -12,6 +12,7 @@ import numpy as np
 
 import nnrun
 from nnrun import data
+from nnrun.backends import BACKENDS
 from nnrun.cli.terminal import remark
 from nnrun.formats.tflite.metadata import TensorMetadata
 from nnrun.graph import ABSENT, Array, Operand
@@ -58,7 +59,7 @@ _input_options = together(
 )
 load_options = together(
     click.option("--signature", metavar="NAME", help="The entry point, if the model has several."),
-    click.option("--backend", type=click.Choice(["native", "reference"]), default="native", help="Compiled, or NumPy."),
+    click.option("--backend", type=click.Choice(list(BACKENDS)), default="native", help="Compiled, or NumPy."),
     click.option("--threads", type=click.IntRange(1), default=1, metavar="N", help="How many cores to use."),
     click.option("--dim-correction/--no-dim-correction", default=True, help="Add or drop leading 1s to fit."),
 )

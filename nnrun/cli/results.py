@@ -91,7 +91,7 @@ class Document:
         self._samples += samples
 
     def fields(self) -> dict[str, Any]:
-        outputs = self._blocks[0] if len(self._blocks) == 1 else join(self._blocks) if self._blocks else {}
+        outputs = join(self._blocks) if len(self._blocks) > 1 else next(iter(self._blocks), {})
         fields: dict[str, Any] = {"outputs": {name: data.tensor_json(array) for name, array in outputs.items()}}
         if self._ranking:
             fields["top"] = {

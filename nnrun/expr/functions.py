@@ -271,7 +271,7 @@ def elu(x: Expr) -> Expr:
 
 @function(FLOAT, fused=True)
 def hard_swish(x: Expr) -> Expr:
-    return x * clamp(x + 3, 0, 6) / 6
+    return x * (clamp(x + 3, 0, 6) / 6)
 
 
 @function(FLOAT)

@@ -191,9 +191,10 @@ def keeps_resource_variables(model: Model) -> bool:
 
 def _one_at_a_time(frames: Array, like: Operand) -> Array:
     """An open batch axis would take all the frames side by side, and carry no state between them."""
-    if frames.ndim == 1 < like.rank and binding.sequence_axis(like.open_shape) == 0:
+    if frames.ndim == 1 and like.rank > 1 and binding.sequence_axis(like.open_shape) == 0:
         frames = frames.reshape(-1, *like.shape[1:])
-    return frames[:, None] if 0 in like.open_axes and frames.ndim == like.rank > 1 else frames
+    has_open_batch = like.rank > 1 and 0 in like.open_axes
+    return frames[:, None] if has_open_batch and frames.ndim == like.rank else frames
 
 
 def _state_shape(like: Operand, known: Mapping[str, Shape], inputs: Mapping[str, Operand]) -> Shape:

@@ -22,8 +22,10 @@ class Arithmetic(enum.Enum):
 
     @classmethod
     def of(cls, x: Operand, weights: Operand) -> "Arithmetic":
-        if x.dtype.kind != "f":
-            return cls.INTEGER
+        return cls.on_floats(weights) if x.dtype.kind == "f" else cls.INTEGER
+
+    @classmethod
+    def on_floats(cls, weights: Operand) -> "Arithmetic":
         return cls.FLOAT if weights.dtype.kind == "f" else cls.HYBRID
 
 

@@ -107,7 +107,7 @@ class SparseToDense(Scatter):
         values, indices, given, default = node.inputs
         shape = checked_shape(integers(given))
         require_rank(indices, 0, 2, "indices")
-        require(0 < len(shape) == self.indexed_axes(node), f"its indices do not fit {format_shape(shape)}")
+        require(shape and len(shape) == self.indexed_axes(node), f"its indices do not fit {format_shape(shape)}")
         require(values.shape in ((), (indices.size // len(shape),)), "it does not have a value for each index")
         require(default.size == 1, "its default is not a single number")
         return [shape]

@@ -4,6 +4,7 @@ That is how a recurrent layer's input products become one matrix product, whatev
 operand's value in every iteration, along a new leading axis.
 """
 
+import math
 from collections.abc import Mapping, Sequence
 
 from nnrun.graph import Flattened, Graph, Node, Operand, Operator, ParallelAxis, Refusal, Shape, constant
@@ -11,7 +12,10 @@ from nnrun.ops.effects import Effect
 from nnrun.ops.views import BroadcastTo, Transpose
 from nnrun.passes.rewriter import Rewriter
 
-MOST_HOISTED_ELEMENTS = 1 << 26  # Beyond this, the memory costs more than the time is worth.
+# Beyond these, the memory costs more than the time is worth. A large row keeps a kernel busy by itself.
+MOST_HOISTED_ELEMENTS = 1 << 26
+MOST_HOISTED_ELEMENTS_OF_LARGE_ROWS = 1 << 20
+LARGE_ROW = 1 << 15
 Sequences = Mapping[Operand, Operand]
 
 
@@ -48,13 +52,17 @@ class _Batcher:
     def results(self) -> Sequence[Operand]:
         """The outputs' sequences, or none if the operation must stay in the loop."""
         node = self._node
-        if not all(0 < self._iterations * x.size <= MOST_HOISTED_ELEMENTS for x in node.outputs):
+        if not all(map(self._is_affordable, node.outputs)):
             return ()
         try:
             results = self._batched()
         except Refusal:  # Left in the loop, a bad index is reported in its own iteration.
             return ()
         return [self._reshape(x, (self._iterations, *row.shape)) for x, row in zip(results, node.outputs, strict=False)]
+
+    def _is_affordable(self, row: Operand) -> bool:
+        most = MOST_HOISTED_ELEMENTS if row.size < LARGE_ROW else MOST_HOISTED_ELEMENTS_OF_LARGE_ROWS
+        return 0 < self._iterations * row.size <= most
 
     def _batched(self) -> Sequence[Operand]:
         node = self._node
@@ -63,10 +71,22 @@ class _Batcher:
         axes = node.operator.axes(node)
         if axes.stacked and self._varying.keys() <= axes.stacked.inputs.keys():
             return self._stacked(axes.stacked, axes.broadcasts)
-        for axis in axes.parallel:
-            if self._varying.keys() <= axis.inputs.keys() and not axes.broadcasts and not axis.sized_by:
-                return self._merged(axis)
+        if not axes.broadcasts and (usable := list(filter(self._can_merge, axes.parallel))):
+            return self._merged(min(usable, key=self._repeated_elements))
         return ()
+
+    def _can_merge(self, axis: ParallelAxis) -> bool:
+        if axis.sized_by or not self._varying.keys() <= axis.inputs.keys():
+            return False
+        for slot, position in axis.inputs.items():
+            # A new innermost axis would scatter each row, and change the order in which its elements are summed.
+            if _index(position) and math.prod(self._node.inputs[slot].shape[_index(position) :]) == 1:
+                return False
+        return self._repeated_elements(axis) <= sum(x.size for x in self._node.outputs)
+
+    def _repeated_elements(self, axis: ParallelAxis) -> int:
+        """Of the inputs that do not vary, but would have to be copied for each iteration."""
+        return sum(self._node.inputs[slot].size for slot in axis.inputs if slot not in self._varying)
 
     def _stacked(self, axis: ParallelAxis, broadcasts: bool) -> Sequence[Operand]:
         """The iterations are a further leading axis."""

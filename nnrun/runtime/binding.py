@@ -45,7 +45,7 @@ def as_array(name: str, value: Any) -> Array:
 
 def convert(name: str, array: Array, like: Operand, clipping: Clipping, first_row: int = 0) -> Array:
     """The array in the input's type. Floats may round, and real values are quantised; nothing else may change."""
-    if array.dtype.kind == "c" != like.dtype.kind:
+    if array.dtype.kind == "c" and like.dtype.kind != "c":
         raise InputError(f"The input {name!r} is {like.dtype}, so it cannot hold complex numbers.")
     clipping.watch(name, array, like)
     if array.dtype.newbyteorder("=") == like.dtype:

@@ -19,4 +19,6 @@ def label(layer: Layer) -> str:
 
 def scales(layer: Layer) -> str | None:
     kinds = [x.quantization.per_channel for x in (*layer.inputs, *layer.outputs) if x.quantization]
-    return None if not kinds else "per-channel" if any(kinds) else "per-tensor"
+    if not kinds:
+        return None
+    return "per-channel" if any(kinds) else "per-tensor"

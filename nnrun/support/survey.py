@@ -1,5 +1,6 @@
 """Takes the decisions that running a model would, but compiles nothing."""
 
+from nnrun.backends import BACKENDS
 from nnrun.backends.partition import Fallback
 from nnrun.errors import UnsupportedError
 from nnrun.graph import Layer, Network, Node, Operand
@@ -20,7 +21,13 @@ class Survey:
         self.fallbacks: dict[Layer, Fallback] = {}
         self.resolved: dict[Operand, Operand] = {}
         self.visited: dict[Layer, list[Node]] = {}
+        self.notes: list[str] = []
         self._settings = Settings(dim_correction=dim_correction)
+        try:
+            BACKENDS[self._settings.backend]()
+        except UnsupportedError as error:
+            self.notes.append(str(error))
+            self._settings = Settings("reference", dim_correction=dim_correction)
         for signature in entry.entry_points(network).values():
             engine = Engine(network, entry.graph_of(network, signature), self._settings)
             try:

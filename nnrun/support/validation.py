@@ -15,7 +15,7 @@ def validate(source: formats.ModelSource, targets: Iterable[str] = (), dim_corre
     survey = Survey(network, dim_correction)
     layers = tuple(map(survey.report, network.layers))
     notes = recurrence.describe(network, [layer for layer in network.layers if layer in survey.visited])
-    notes += tuple(dict.fromkeys(survey.objections))
+    notes += tuple(dict.fromkeys([*survey.objections, *survey.notes]))
     if survey.misfits:
         notes += ("No length was found at which it runs, so later layers are checked without their shapes.",)
     supported = not survey.objections and all(layer.supported for layer in layers)

@@ -25,6 +25,10 @@ def test_functions_of_one_float():
     assert_agrees([op(name, x) for name in names], calls=[[numbers]])
 
 
+def test_hard_swish_does_not_overflow():
+    assert_agrees(op("HARD_SWISH", given(2)), calls=[[np.float32([3e38, -3e38])]], oracle=lambda x: [x.clip(0)])
+
+
 @cases(
     atan2=op("ATAN2", given(3, 19), given(3, 19)),
     sign=op("SIGN", given(19, dtype="int32")),

@@ -2,11 +2,12 @@
 
 import numpy as np
 
+import nnrun
 from nnrun.passes import hoisting
-from tests.harness import given
+from tests.harness import cases, given
 from tests.loops.common import add, gather
 from tests.passes.common import optimised, outline
-from tools.builder import Graph, loops, op
+from tools.builder import Graph, build, loops, op
 
 
 def summing(term, iterations=4):
@@ -80,3 +81,30 @@ def test_nothing_is_left_of_a_loop_that_never_runs():
     graph = optimised(summing(invariant, iterations=0))
     assert outline(graph) == []
     assert graph.outputs == graph.inputs[:1]
+
+
+def test_a_table_is_not_copied_for_each_iteration():
+    def body(i, total, table, indices):
+        rows = op("GATHER", table, gather(indices, i), axis=1, batch_dims=1)
+        return [add(total, rows), table, indices]
+
+    graph = optimised(loops.for_loop(9, body, given(2, 4, 3), given(2, 50, 3), given(9, 2, 4, dtype="int32"))[0])
+    assert "Gather" in outline(graph)
+    assert max(x.size for node in graph.operations for x in node.outputs) == 9 * 2 * 4 * 3
+
+
+@cases(small_rows=(hoisting.LARGE_ROW - 1, True), large_rows=(hoisting.LARGE_ROW, False))
+def test_many_large_rows_stay(case):
+    width, leaves = case
+
+    def body(i, total, table):
+        return [add(total, of_one_row(i, total, table)), table]
+
+    graph = optimised(loops.for_loop(100, body, given(width), given(100, width))[0])
+    assert ("tanh" in outline(graph)) == leaves
+
+
+def test_a_column_is_summed_alike_for_one_sample_and_for_many():
+    model = nnrun.load(build(op("MEAN", given(16000, 1), [0])))
+    column = np.full((16000, 1), 0.1)
+    assert model.run([column, column])["output_0"].tolist() == model.run(column)["output_0"].tolist() * 2

@@ -8,6 +8,7 @@ from nnrun.backends.plan import Plan
 from nnrun.schedule.steps import Call
 from tests.harness import cases
 from tests.schedule.common import MODELS, lowered, on, steps_of
+from tools.builder import build
 
 
 @cases(**MODELS)
@@ -42,3 +43,16 @@ def test_an_unknown_architecture_is_refused_by_name(triple):
 def test_an_unknown_cpu_is_refused_with_the_choices():
     with pytest.raises(nnrun.InputError, match=r"no CPU 'pentium'.*cortex-a76"):
         Target.named("pentium")
+
+
+def test_a_host_of_an_unknown_architecture_still_validates_and_runs_the_reference(monkeypatch):
+    monkeypatch.setattr(Target, "host", lambda: Target("riscv64-unknown-linux-gnu", "generic", ()))
+    content = build(MODELS["dense"]())
+    report = nnrun.validate(content)
+    assert report.supported
+    assert {layer.backend for layer in report.layers} == {"reference"}
+    assert "riscv64" in report.notes[-1]
+    model = nnrun.load(content, backend="reference")
+    assert model.run(model.random_inputs())["output_0"].shape == (64, 80)
+    with pytest.raises(nnrun.UnsupportedError, match="riscv64"):
+        nnrun.load(content)

@@ -2,7 +2,7 @@
 
 from nnrun.errors import InputError
 from nnrun.graph import Format
-from nnrun.support.targets.engine import Device, Stage
+from nnrun.support.targets.engine import Component, Device
 from nnrun.support.targets.handover import handed_to_nnapi
 from nnrun.support.targets.rules import Check, RuleTable, always, doubt, refuse
 from nnrun.support.targets.tables import armnn, litert, nnapi, nnapi_delegate, tflm
@@ -11,29 +11,29 @@ API_LEVELS = range(27, 34)
 
 
 def _alike_for_every_layer(check: Check) -> Device:
-    return Device([Stage(RuleTable("The model's file format", {}, check))])
+    return Device([Component(RuleTable("The model's file format", {}, check))])
 
 
 def _android(api: int) -> dict[Format, Device]:
     later = range(api + 1, API_LEVELS.stop)
-    stages = [
-        Stage(nnapi_delegate.TABLE, "in the delegate, "),
-        Stage(nnapi.TABLE, "the delegate hands it over, but in NNAPI, ", handed_to_nnapi),
+    components = [
+        Component(nnapi_delegate.TABLE, "in the delegate, "),
+        Component(nnapi.TABLE, "the delegate hands it over, but in NNAPI, ", handed_to_nnapi),
     ]
     return {
-        Format.TFLITE: Device(stages, True, nnapi_delegate.MOST_PARTITIONS, api, later),
-        Format.NNAPI: Device([Stage(nnapi.FILE_TABLE)], api=api, later_apis=later),
+        Format.TFLITE: Device(components, True, nnapi_delegate.MOST_PARTITIONS, api, later),
+        Format.NNAPI: Device([Component(nnapi.FILE_TABLE)], api=api, later_apis=later),
     }
 
 
 def _armnn(table: RuleTable) -> dict[Format, Device]:
     unread = doubt(always, "the rules of Arm NN's Android driver, which runs NNAPI models, have not been read")
-    return {Format.TFLITE: Device([Stage(table)], falls_back=True), Format.NNAPI: _alike_for_every_layer(unread)}
+    return {Format.TFLITE: Device([Component(table)], falls_back=True), Format.NNAPI: _alike_for_every_layer(unread)}
 
 
 def _runtime(table: RuleTable) -> dict[Format, Device]:
     foreign = refuse(always, "it is in an NNAPI model, and this runtime reads only TFLite files")
-    return {Format.TFLITE: Device([Stage(table)]), Format.NNAPI: _alike_for_every_layer(foreign)}
+    return {Format.TFLITE: Device([Component(table)]), Format.NNAPI: _alike_for_every_layer(foreign)}
 
 
 TARGETS = {

@@ -13,17 +13,17 @@ TAKEN = ("yes", "corrected")
 
 
 @dataclass(frozen=True)
-class Stage:
-    """A component that a layer must get past."""
+class Component:
+    """A part of a runtime that a layer must get past."""
 
     table: RuleTable
-    preamble: str = ""  # Leads its reasons, where a target has several stages.
+    preamble: str = ""  # Leads its reasons, where a target has several components.
     receives: Callable[[Subject], Subject | None] = lambda layer: layer  # None for a layer that never reaches it.
 
 
 @dataclass(frozen=True)
 class Device:
-    stages: Sequence[Stage]
+    components: Sequence[Component]
     falls_back: bool = False  # Whether TFLite's own kernels run the layers that it refuses.
     most_partitions: int | None = None  # That it takes unless configured otherwise.
     api: int = 0
@@ -37,7 +37,7 @@ def worst(verdicts: Iterable[Verdict]) -> Verdict:
 def judge(target: Device, layer: Subject) -> LayerVerdict:
     found = _judge_at(target, layer, target.api)
     if found.verdict != "no":
-        release = target.stages[0].table.releases.get(layer.name, {}).get(layer.version)
+        release = target.components[0].table.releases.get(layer.name, {}).get(layer.version)
         return dataclasses.replace(found, since=release or None)
     for api in target.later_apis:
         if _judge_at(target, layer, api).verdict in TAKEN:
@@ -52,12 +52,12 @@ def _judge_at(target: Device, layer: Subject, api: int) -> LayerVerdict:
 
 
 def _objections(target: Device, layer: Subject) -> Iterator[LayerVerdict]:
-    for stage in target.stages:
-        if received := stage.receives(layer):
-            table = stage.table
+    for component in target.components:
+        if received := component.receives(layer):
+            table = component.table
             for check in (*table.operators.get(received.name, [table.unlisted]), *table.always):
                 if found := check(received):
-                    yield dataclasses.replace(found, reason=f"{stage.preamble}{found.reason}")
+                    yield dataclasses.replace(found, reason=f"{component.preamble}{found.reason}")
                     if found.verdict == "no":
                         return
     # The tables hold only what a target asks beyond a well-formed layer, which nnrun's own checks vouch for.

@@ -41,7 +41,7 @@ def summarise(target: Device, network: Network, verdicts: Verdicts) -> TargetRep
         since,
         ". ".join(sentences) + ".",
         tuple(dict.fromkeys(found.remedy for found in verdicts.values() if found.remedy)),
-        tuple(stage.table.source for stage in target.stages),
+        tuple(component.table.source for component in target.components),
     )
 
 

@@ -18,6 +18,7 @@ from nnrun.errors import InputError, RunError
 
 _DIGEST_BYTES = 32
 _SOURCE_FOLDERS = "expr", "backends/cpu/kernels", "backends/cpu/compiler"
+_SOURCE_FILES = "backends/cpu/abi.py", "backends/cpu/target.py", "graph/types.py"
 _refused: dict[Path, OSError] = {}  # The entries that could not be stored, and why.
 
 
@@ -66,9 +67,10 @@ def _toolchain(target: Target) -> bytes:
     if not numba or not numba.origin:
         raise lacking
     sources = [path for folder in _SOURCE_FOLDERS for path in (package / folder).glob("*.py")]
+    sources += [package / name for name in _SOURCE_FILES]
     digest = hashlib.sha256(repr((llvmlite.__version__, target)).encode())
     try:
-        for path in [*sorted(sources), package / "backends/cpu/abi.py", Path(numba.origin).with_name("_version.py")]:
+        for path in [*sorted(sources), Path(numba.origin).with_name("_version.py")]:
             digest.update(path.read_bytes())
     except OSError:
         raise lacking from None

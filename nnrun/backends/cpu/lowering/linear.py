@@ -87,7 +87,7 @@ def linear_for(
 def real_linear(
     builder: CpuBuilder, weights: Sequence[Operand], biases: Sequence[Operand], rows: int, asymmetric: bool
 ) -> "FloatLinear | HybridLinear":
-    if weights[0].dtype.kind == "f":
+    if Arithmetic.on_floats(weights[0]) is Arithmetic.FLOAT:
         return FloatLinear(builder, weights, biases, rows)
     return HybridLinear(builder, weights, biases, rows, asymmetric)
 

@@ -15,7 +15,11 @@ from nnrun.schedule.arena import aligned_zeros, round_up
 from nnrun.schedule.steps import Static
 from nnrun.schedule.view import Position, View
 
-TALL, SHORT = 6, 4  # The heights of tiles. Together they cover any even number of rows exactly.
+# The heights of tiles. Together they cover any even number of rows exactly.
+TALL = 6
+SHORT = 4
+HEIGHT_OF_WIDE_SUMS = 2
+AVX512_PANELS = 4  # In a tile, where a panel's row is one register.
 NARROW_HEIGHT = 2 * SHORT  # A narrow layer computes half of its panel, for twice as many rows.
 BLOCK_MULTIPLE = 24
 # Rows are taken in blocks of this size, which stay in the cache while every panel passes by.
@@ -92,9 +96,9 @@ def _panels_at_once(panels: View, out: View) -> int:
 
 def _row_tile(panels: int) -> int:
     """Four panels at a time keep the multipliers busy; five or six may leave less overlap."""
-    return (
-        panels if panels <= TALL else min(range(PANELS_IN_FLIGHT, TALL + 1), key=lambda width: round_up(panels, width))
-    )
+    if panels <= TALL:
+        return panels
+    return min(range(PANELS_IN_FLIGHT, TALL + 1), key=lambda width: round_up(panels, width))
 
 
 def _matrix_kernel(target: Target, dot: Dot, rows: int, panels: int, out: View) -> Instance:
@@ -105,8 +109,8 @@ def _matrix_kernel(target: Target, dot: Dot, rows: int, panels: int, out: View) 
     if is_narrow and rows >= NARROW_HEIGHT and not _has_wide_sums(out):
         return matmul.many_rows(dot, NARROW_HEIGHT, NARROW_HEIGHT, 1, half, prefetches)
     tallest = SHORT if dot.reads_lanes else TALL
-    tall = min(rows, 2 if _has_wide_sums(out) else tallest)
+    tall = min(rows, HEIGHT_OF_WIDE_SUMS if _has_wide_sums(out) else tallest)
     short = SHORT if tall == TALL else tall
-    widest = min(panels, 4 if target.lanes == PANEL else TALL // tall)
+    widest = min(panels, AVX512_PANELS if target.lanes == PANEL else TALL // tall)
     width = min(range(widest, widest // 2, -1), key=lambda width: round_up(panels, width))
     return matmul.many_rows(dot, tall, short, width, PANEL, prefetches)
