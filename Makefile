@@ -40,6 +40,7 @@ test-arm: .arm/python
 # Add your own with MODELS='a.tflite b.tflite'.
 bench: .venv/bench-ready
 	$(BIN)/python -m tools.benchmark.times $(MODELS)
+	$(BIN)/python -m tools.benchmark.waiting
 
 .arm/icount.so: tools/arm/icount.c .arm/python
 	$(CC) -O2 -shared -fPIC $< -o $@

@@ -1,14 +1,19 @@
 """Run TFLite models on compiled, vectorised kernels."""
 
-from nnrun import lite
+import importlib
+from typing import TYPE_CHECKING
+
 from nnrun.errors import ClippingWarning, InputError, ModelError, NnrunError, RunError, UnsupportedError
-from nnrun.jobs.stream import Stream
-from nnrun.runtime.entry import TensorInfo
-from nnrun.runtime.interpreter import Interpreter, OpResolverType, load_delegate
-from nnrun.runtime.model import Model, load
-from nnrun.runtime.session import Session
-from nnrun.support.report import LayerReport, Report
-from nnrun.support.validation import validate
+
+if TYPE_CHECKING:
+    from nnrun import lite
+    from nnrun.jobs.stream import Stream
+    from nnrun.runtime.entry import TensorInfo
+    from nnrun.runtime.interpreter import Interpreter, OpResolverType, load_delegate
+    from nnrun.runtime.model import Model, load
+    from nnrun.runtime.session import Session
+    from nnrun.support.report import LayerReport, Report
+    from nnrun.support.validation import validate
 
 __version__ = "0.1.0"
 __all__ = [
@@ -31,3 +36,31 @@ __all__ = [
     "load_delegate",
     "validate",
 ]
+
+# A module is imported when one of its names is first used, so that a program pays only for what it needs.
+_MODULES = {
+    "Interpreter": "runtime.interpreter",
+    "LayerReport": "support.report",
+    "Model": "runtime.model",
+    "OpResolverType": "runtime.interpreter",
+    "Report": "support.report",
+    "Session": "runtime.session",
+    "Stream": "jobs.stream",
+    "TensorInfo": "runtime.entry",
+    "lite": "lite",
+    "load": "runtime.model",
+    "load_delegate": "runtime.interpreter",
+    "validate": "support.validation",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name not in _MODULES:
+            raise AttributeError(f"module 'nnrun' has no attribute {name!r}")
+        module = importlib.import_module(f"nnrun.{_MODULES[name]}")
+        return globals().setdefault(name, getattr(module, name, module))
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

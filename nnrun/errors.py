@@ -35,6 +35,10 @@ class RunError(NnrunError, RuntimeError):
     """The model cannot run on these inputs, from this state, or on this machine."""
 
 
+def out_of_memory(error: MemoryError) -> RunError:
+    return RunError(f"This machine has too little memory for the model. {error}".strip())
+
+
 def explains_memory(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
     """A model within nnrun's limits may still be too much for the machine."""
 
@@ -43,6 +47,6 @@ def explains_memory(function: Callable[Arguments, Result]) -> Callable[Arguments
         try:
             return function(*arguments, **keywords)
         except MemoryError as error:
-            raise RunError(f"This machine has too little memory for the model. {error}".strip()) from None
+            raise out_of_memory(error) from None
 
     return explaining

@@ -125,7 +125,7 @@ class ModelBuilder:
         if len(inputs) != len(likes):
             raise InputError(f"The model takes {len(likes)} inputs, not {len(inputs)}.")
         arrays = {name: _stored(name, value, like) for (name, like), value in zip(likes.items(), inputs, strict=True)}
-        outputs = list(self._model.session().run(arrays).values())
+        outputs = list(self._model.run_one(arrays).values())
         for declared, output in zip(self._model.entry.outputs.values(), outputs, strict=True):
             _require_declared_shape(declared, output.shape)
         return outputs

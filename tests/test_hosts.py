@@ -89,3 +89,12 @@ def test_a_large_model_outlives_its_file(tmp_path, monkeypatch, has_room):
     model = nnrun.load(path, backend="reference")
     path.write_bytes(bytes(path.stat().st_size))
     assert model.run([1])["output_0"].tolist() == [7]
+
+
+def test_infer_imports_only_what_it_uses(tmp_path):
+    (tmp_path / "model.tflite").write_bytes(MODEL)
+    run = "import sys, nnrun.cli; nnrun.cli.main(['infer', 'model.tflite'], standalone_mode=False); print(*sys.modules)"
+    python(["-c", run], tmp_path)
+    modules = set(python(["-c", run], tmp_path).stdout.split())
+    assert "nnrun.cli.infer" in modules
+    assert not modules & {"numba", "llvmlite.ir", "tflite", "PIL", "nnrun.support", "nnrun.formats.nnapi", "subprocess"}

@@ -11,11 +11,11 @@ import llvmlite.binding as llvm
 import pytest
 
 import nnrun
-from nnrun.backends.cpu.abi import Kernel
-from nnrun.backends.cpu.compiler import cache, loader
+from nnrun.backends.cpu.abi import Compiled, Kernel
 from nnrun.backends.cpu.compiler.machine import target_machine
 from nnrun.backends.cpu.compiler.symbols import outside_symbols
 from nnrun.backends.cpu.kernels import matmul
+from nnrun.backends.cpu.loading import cache, loader
 from nnrun.backends.cpu.target import Target
 from tests.samples import checked_json, saved
 from tools.builder import build, op, placeholder
@@ -23,7 +23,7 @@ from tools.builder import build, op, placeholder
 MODEL = build(op("SQUARE", placeholder(3)))
 PROGRAM = f"""
 import sys, nnrun
-print(nnrun.load({MODEL!r}).run([1, 2, 3])["output_0"].tolist(), "nnrun.backends.cpu.compiler.processes" in sys.modules)
+print(nnrun.load({MODEL!r}).run([1, 2, 3])["output_0"].tolist(), "nnrun.backends.cpu.loading.processes" in sys.modules)
 assert "numba" not in sys.modules
 """
 COMPILED, LOADED = "[1.0, 4.0, 9.0] True\n", "[1.0, 4.0, 9.0] False\n"
@@ -111,9 +111,7 @@ def test_a_symbol_that_the_process_lacks_is_an_error(tmp_path, monkeypatch):
     code = target_machine(Target.host()).emit_object(module)
     kernel = Kernel(matmul.pack(99))
     monkeypatch.setenv("NNRUN_CACHE_DIR", str(tmp_path))
-    cache.store(
-        cache.symbol_of(kernel, Target.host()), cache.Compiled(code, outside_symbols(llvm.parse_assembly(""), code))
-    )
+    cache.store(cache.symbol_of(kernel, Target.host()), Compiled(code, outside_symbols(llvm.parse_assembly(""), code)))
     with pytest.raises(nnrun.RunError, match="needs the symbol absent"):
         loader.addresses_of([kernel], Target.host())
 

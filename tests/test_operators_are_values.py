@@ -23,7 +23,7 @@ def test_every_attribute_is_a_frozen_field():
     """An annotation in a class that lacks the decorator would be left out of comparisons."""
     for kind in subclasses(Operator):
         assert kind.__dataclass_params__.frozen, kind
-        assert kind.__dataclass_params__.eq, kind
+        assert kind.__eq__ is Operator.__eq__, kind
         attributes = {name for name, hint in inspect.get_annotations(kind).items() if "ClassVar" not in str(hint)}
         assert attributes <= {field.name for field in dataclasses.fields(kind) if field.compare}, kind
 

@@ -29,7 +29,7 @@ def inner_loops(path: str, target: Target) -> Iterator[tuple[str, list[str]]]:
     network = formats.read(path)
     engine = Engine(network, network.graphs[0], Settings(), CpuBackend(target, ReferenceBackend()))
     schedule = engine.plan(engine.analysis.stored_shapes).schedule
-    for kernel in dict.fromkeys(encode(schedule, check_bounds=False).kernels.values()):
+    for kernel in dict.fromkeys(encode(schedule).all_kernels):
         if kernel.parameters:  # The others only steer the program.
             assembly = target_machine(target).emit_assembly(optimised_module(kernel, "kernel", target))
             for _, body in _LOOP.findall(assembly):

@@ -6,10 +6,11 @@ from typing import Any, Protocol, TypeVar, TypeVarTuple
 import numpy as np
 
 from nnrun.graph import Array, Graph, Location, Node
+from nnrun.graph.symbols import Sizes
 from nnrun.ops.state import State
 from nnrun.passes.specialise import Specialised
 from nnrun.schedule.arena import Arena, aligned_zeros
-from nnrun.schedule.buffers import HostValue
+from nnrun.schedule.buffers import Grid, HostValue, Numbers
 from nnrun.schedule.context import Context
 from nnrun.schedule.steps import Place, Schedule
 
@@ -38,12 +39,14 @@ class Workspace:
     def __init__(self, state: State) -> None:
         self.state = state
         self.arena = aligned_zeros((0,), np.uint8)
+        self.arena_address = self.arena.ctypes.data
         self._shared: dict[Hashable, Any] = {}
 
     def reserve(self, size: int) -> Array:
         """The arena, or a larger one. Earlier executables keep theirs."""
         if size > len(self.arena):
             self.arena = aligned_zeros((size,), np.uint8)
+            self.arena_address = self.arena.ctypes.data
         return self.arena
 
     def shared(self, make: Callable[[*Arguments], Shared], *arguments: *Arguments) -> Shared:
@@ -57,7 +60,7 @@ class Workspace:
 class Program(Protocol):
     """A compiled schedule. It is immutable, so sessions share it."""
 
-    def load(self, workspace: Workspace) -> Executable: ...
+    def load(self, workspace: Workspace, sizes: Sizes) -> Executable: ...
 
 
 class Backend(Protocol):
@@ -80,12 +83,17 @@ class Backend(Protocol):
     def compile(self, schedule: Schedule, arena: Arena) -> Program: ...
 
 
-def arrays_at(places: Iterable[Place], arena: Arena, memory: Array) -> list[Array]:
+def arrays_at(places: Iterable[Place], arena: Arena, memory: Array, sizes: Sizes) -> list[Array]:
     """A schedule's inputs or outputs. Until it has a value, a HostValue has the shape that the file declares."""
 
     def array_at(place: Place) -> Array:
         if isinstance(place, HostValue):
             return np.zeros(place.type.shape, place.type.dtype)
-        return place.array.copy() if place.is_constant else place.within(memory, arena.offsets[place.buffer.number])
+        view = place.at(sizes) if sizes else place
+        if isinstance(view.buffer, Numbers | Grid):
+            return view.within(view.buffer.filled(sizes))
+        if view.is_constant:
+            return view.array.copy()
+        return view.within(memory, sizes.of(arena.offsets[view.buffer.number]))
 
     return list(map(array_at, places))

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Container, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NamedTuple
 
 from nnrun.backends.interface import Backend
@@ -10,6 +10,7 @@ from nnrun.graph import Graph, Layer, Node, Operand, Operation, applies
 from nnrun.ops.control import Control, nested_operations
 from nnrun.ops.elementwise import Fused
 from nnrun.ops.fixed_control import free_operands
+from nnrun.records import frozen
 from nnrun.schedule.context import Context
 from nnrun.schedule.lowering.control import Partition
 from nnrun.schedule.steps import Schedule
@@ -27,7 +28,7 @@ def lower_in_partitions(backend: Backend, graph: Graph, context: Context, fallba
     return backend.lower(graph, context)
 
 
-@dataclass(frozen=True)
+@frozen()
 class _Partitioner:
     backend: Backend
     fallback: Backend

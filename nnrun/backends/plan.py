@@ -2,9 +2,11 @@
 
 import functools
 from collections.abc import Iterator
+from typing import NamedTuple
 
-from nnrun.backends.interface import Backend, Program
+from nnrun.backends.interface import Backend, Executable, Program, Workspace
 from nnrun.graph import Array
+from nnrun.graph.symbols import Sizes
 from nnrun.schedule.arena import plan_arena
 from nnrun.schedule.buffers import Constant
 from nnrun.schedule.steps import HostCall, Schedule, walk
@@ -25,6 +27,24 @@ class Plan:
     def constant_bytes(self) -> int:
         """Of weights and tables, in the form that the kernels read."""
         return sum({array.ctypes.data: array.nbytes for array in _constants(self.schedule)}.values())
+
+
+class SizedPlan(NamedTuple):
+    """A plan, and the values of its symbols."""
+
+    plan: Plan
+    sizes: Sizes
+
+    @property
+    def schedule(self) -> Schedule:
+        return self.plan.schedule
+
+    @property
+    def arena_bytes(self) -> int:
+        return self.sizes.of(self.plan.arena.size)
+
+    def load(self, workspace: Workspace) -> Executable:
+        return self.plan.program.load(workspace, self.sizes)
 
 
 def _constants(schedule: Schedule) -> Iterator[Array]:

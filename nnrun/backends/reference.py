@@ -1,7 +1,6 @@
 """The backend that runs the operators' NumPy definitions. It refuses nothing."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -10,9 +9,11 @@ from nnrun.backends.interface import Executable, Program, Workspace, arrays_at
 from nnrun.errors import InputError, explains_memory
 from nnrun.graph import Dispatch, Graph, Layer, Location, Node, Operand, Operation
 from nnrun.graph.structure import structure
+from nnrun.graph.symbols import Sizes
 from nnrun.ops.control import Invoke, nested_operations
 from nnrun.ops.reference import Reference
 from nnrun.passes.specialise import Specialised
+from nnrun.records import frozen
 from nnrun.schedule.arena import Arena
 from nnrun.schedule.builder import Builder
 from nnrun.schedule.context import Context
@@ -20,7 +21,7 @@ from nnrun.schedule.steps import Call, Schedule
 from nnrun.schedule.view import View
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Interpret:
     """The one kernel of this backend."""
 
@@ -71,20 +72,20 @@ class _Program(NamedTuple):
     schedule: Schedule
     arena: Arena
 
-    def load(self, workspace: Workspace) -> Executable:
-        return _Executable(self.schedule, self.arena, workspace)
+    def load(self, workspace: Workspace, sizes: Sizes) -> Executable:
+        return _Executable(self.schedule, self.arena, workspace, sizes)
 
 
 class _Executable:
-    def __init__(self, schedule: Schedule, arena: Arena, workspace: Workspace) -> None:
+    def __init__(self, schedule: Schedule, arena: Arena, workspace: Workspace, sizes: Sizes) -> None:
         (step,) = schedule.steps
         assert isinstance(step, Call) and isinstance(step.kernel, Interpret)
         self._graph = step.kernel.graph
         self._places = schedule.outputs
         self._reference = Reference(workspace.state)
-        self._memory = workspace.reserve(arena.size)
-        self.inputs = arrays_at(schedule.inputs, arena, self._memory)
-        self.outputs = arrays_at(schedule.outputs, arena, self._memory)
+        self._memory = workspace.reserve(sizes.of(arena.size))
+        self.inputs = arrays_at(schedule.inputs, arena, self._memory, sizes)
+        self.outputs = arrays_at(schedule.outputs, arena, self._memory, sizes)
 
     @explains_memory
     def run(self) -> None:
@@ -92,7 +93,7 @@ class _Executable:
         for slot, (place, result) in enumerate(zip(self._places, results, strict=True)):
             value = result.value
             if isinstance(place, View):
-                assert value.shape == place.shape, "Specialising derived another shape."
+                assert value.shape == self.outputs[slot].shape, "Specialising derived another shape."
                 self.outputs[slot][...] = value
             else:  # It must outlast the next use of the arena.
                 self.outputs[slot] = value.copy() if np.may_share_memory(value, self._memory) else value

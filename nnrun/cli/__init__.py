@@ -1,7 +1,7 @@
 """The nnrun command. Each module parses one command's arguments, calls the library and prints."""
 
 import contextlib
-import gc
+import importlib
 import io
 import os
 import signal
@@ -13,10 +13,10 @@ from typing import Any
 import click
 
 import nnrun
-from nnrun.cli import bench, cache, compare, infer, inspect, validate
 from nnrun.cli.terminal import BAD_CALL, CHECK_FAILED, SIGNALLED, complain, remark
 
 _SIGPIPE = 13
+_COMMANDS = ["bench", "cache", "compare", "infer", "inspect", "validate"]  # Each in the module of its name.
 
 
 @contextlib.contextmanager
@@ -42,7 +42,6 @@ def _exit_codes() -> Iterator[None]:
 
 class Commands(click.Group):
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
-        gc.freeze()  # Walking the imported modules for garbage would take a tenth of a short run.
         if isinstance(sys.stdout, io.TextIOWrapper):
             if isinstance(sys.stdout.buffer, io.FileIO):  # Unbuffered, Python lets a short write pass unnoticed.
                 sys.stdout = io.TextIOWrapper(io.BufferedWriter(sys.stdout.buffer), sys.stdout.encoding)
@@ -50,6 +49,15 @@ class Commands(click.Group):
             sys.stdout.reconfigure(encoding=None if sys.stdout.isatty() else "utf-8", errors="backslashreplace")
         with _exit_codes():
             return super().__call__(*arguments, **keywords)
+
+    def list_commands(self, context: click.Context) -> list[str]:
+        return _COMMANDS
+
+    def get_command(self, context: click.Context, name: str) -> click.Command | None:
+        """Only a command that is used is imported. Any other name needs them all, for click to suggest one."""
+        for needed in [name] if name in _COMMANDS else _COMMANDS:
+            self.add_command(getattr(importlib.import_module(f"nnrun.cli.{needed}"), needed))
+        return super().get_command(context, name)
 
     def invoke(self, context: click.Context) -> Any:
         # Inside click's own handlers, which would end Ctrl-C and a closed pipe with the code of a failed check.
@@ -60,7 +68,6 @@ class Commands(click.Group):
 
 @click.group(
     cls=Commands,
-    commands=[infer.infer, validate.validate, inspect.inspect, compare.compare, bench.bench, cache.cache],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(nnrun.__version__, prog_name="nnrun")

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import click
 
 import nnrun
-from nnrun.backends.cpu.compiler import cache as kernels
+from nnrun.backends.cpu.loading import cache as kernels
 from nnrun.cli import options
 from nnrun.cli.terminal import print_json, say
 

@@ -3,7 +3,7 @@
 import contextlib
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +20,7 @@ from nnrun.jobs import windows
 from nnrun.jobs.expect import FLOAT_ATOL, FLOAT_RTOL, Expectation
 from nnrun.jobs.ranking import Ranking
 from nnrun.jobs.stream import keeps_resource_variables
+from nnrun.records import frozen
 
 COUNT = click.IntRange(1)
 TOLERANCE = click.FloatRange(0)
@@ -82,7 +83,7 @@ def infer(
         raise SystemExit(CHECK_FAILED)
 
 
-@dataclass(frozen=True)
+@frozen()
 class Job:
     path: str
     inputs: Sequence[str]

@@ -12,7 +12,7 @@ import numpy as np
 
 import nnrun
 from nnrun import data
-from nnrun.backends import BACKENDS
+from nnrun.backends.catalogue import BACKENDS
 from nnrun.cli.terminal import remark
 from nnrun.formats.tflite.metadata import TensorMetadata
 from nnrun.graph import ABSENT, Array, Operand

@@ -1,7 +1,6 @@
 """Printing. Results go to stdout and everything else to stderr."""
 
 import contextlib
-import json
 import signal
 import sys
 import threading
@@ -33,6 +32,8 @@ def complain(error: Exception) -> None:
 
 
 def print_json(document: Any) -> None:
+    import json
+
     click.echo(json.dumps(document, allow_nan=False))
 
 

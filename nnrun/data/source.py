@@ -2,17 +2,17 @@
 
 import io
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from typing import IO, TypeVar
 
 from nnrun.errors import InputError
 from nnrun.formats.tflite.metadata import TensorMetadata
 from nnrun.graph import Operand
+from nnrun.records import frozen
 
 Member = TypeVar("Member")
 
 
-@dataclass(frozen=True)
+@frozen()
 class ReadOptions:
     columns: tuple[str, ...] = ()  # A table's features, each a header name, a 1-based number or a range such as 2-4.
     pixel_range: tuple[float, float] | None = None  # The values of black and of white.
@@ -26,7 +26,7 @@ class ReadOptions:
     remark: Callable[[str], object] = str  # Is told what was assumed, or left out.
 
 
-@dataclass(frozen=True)
+@frozen()
 class Source:
     """An open, seekable file, and the name by which messages call it."""
 

@@ -4,7 +4,7 @@ import contextlib
 import os
 
 from nnrun.errors import InputError, ModelError, explains_memory
-from nnrun.formats import foreign, nnapi, tflite
+from nnrun.formats import tflite
 from nnrun.formats.roles import Role
 from nnrun.graph import Format, Layer, Network
 from nnrun.graph.network import Content
@@ -39,6 +39,8 @@ def read(source: ModelSource) -> Network:
     try:
         if tflite.recognises(content):
             return tflite.read(content)
+        from nnrun.formats import foreign, nnapi  # Most runs need neither.
+
         if nnapi.recognises(content):
             return nnapi.read(content)
         raise ModelError(foreign.identify(content))
@@ -48,4 +50,6 @@ def read(source: ModelSource) -> Network:
 
 def roles_of(network: Network, layer: Layer) -> tuple[Role, ...]:
     """What each of a layer's inputs is for."""
+    from nnrun.formats import nnapi
+
     return (tflite if network.format is Format.TFLITE else nnapi).roles_of(layer)

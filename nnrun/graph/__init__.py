@@ -3,7 +3,7 @@
 from nnrun.graph.axes import Axes, Flattened, ParallelAxis, ShapeEntry
 from nnrun.graph.dispatch import Dispatch
 from nnrun.graph.network import Format, Network, Signature, Variable
-from nnrun.graph.operand import ABSENT, NotConstantError, Operand, constant, tensor
+from nnrun.graph.operand import ABSENT, NotConstantError, Operand, constant, integers_operand, tensor
 from nnrun.graph.operation import Graph, Layer, Location, Node, Operation, Operator, applies
 from nnrun.graph.refusal import Refusal, require
 from nnrun.graph.shape import OpenShape, Shape, correct_dimensions, format_shape
@@ -43,6 +43,7 @@ __all__ = [
     "constant",
     "correct_dimensions",
     "format_shape",
+    "integers_operand",
     "require",
     "tensor",
 ]

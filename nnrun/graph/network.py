@@ -2,11 +2,12 @@
 
 import enum
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from nnrun.graph.operand import Operand
 from nnrun.graph.operation import Graph, Layer
 from nnrun.mapping import MappedFile
+from nnrun.records import frozen
 
 Content = bytes | MappedFile
 
@@ -16,7 +17,7 @@ class Format(enum.Enum):
     NNAPI = enum.auto()
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@frozen(slots=True, eq=False)
 class Variable:
     """State that outlives a call. `initial` is ABSENT if the model must assign it before use."""
 
@@ -24,7 +25,7 @@ class Variable:
     initial: Operand
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class Signature:
     """A named entry point: a subgraph, with names for its inputs and outputs."""
 
@@ -33,7 +34,7 @@ class Signature:
     outputs: Mapping[str, Operand]
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@frozen(slots=True, eq=False)
 class Network:
     """Everything that a reader takes from a file."""
 

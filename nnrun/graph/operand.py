@@ -1,21 +1,22 @@
 """Operands: the values that flow between operations."""
 
 import math
-from dataclasses import dataclass
 from typing import SupportsIndex
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from nnrun.graph.shape import OpenShape, Shape, format_shape
+from nnrun.graph.symbols import is_symbolic
 from nnrun.graph.types import Array, DType, Quantization, Tensor, Type
+from nnrun.records import frozen
 
 
 class NotConstantError(Exception):
     """An operand's value was asked for, but exists only at run time."""
 
 
-@dataclass(frozen=True, slots=True, eq=False, weakref_slot=True)
+@frozen(slots=True, eq=False, weakref_slot=True)
 class Operand:
     """A value that is written once. Operands compare by identity."""
 
@@ -23,6 +24,7 @@ class Operand:
     data: Array | None = None  # Of a constant.
     name: str = ""
     dynamic: bool = False  # The shape depends on data, so no plan can know it.
+    sizes: Array | None = None  # Of a few integers that follow from symbolic shapes: the values, as objects.
 
     def __bool__(self) -> bool:
         return self is not ABSENT
@@ -72,6 +74,11 @@ class Operand:
         return self.data
 
     @property
+    def known(self) -> Array | None:
+        """The values of a constant or of sizes."""
+        return self.sizes if self.data is None else self.data
+
+    @property
     def is_quantized(self) -> bool:
         """Whether it holds real numbers in 8 or 16 bits."""
         return self.type.quantization is not None and self.type.dtype.itemsize <= 2
@@ -115,6 +122,14 @@ def tensor(dtype: DTypeLike, shape: Shape = (), quantization: Quantization | Non
 def constant(value: ArrayLike, dtype: DTypeLike = np.int32, quantization: Quantization | None = None) -> Operand:
     data = np.asarray(value, dtype)
     return Operand(Tensor(data.dtype, data.shape, quantization), data)
+
+
+def integers_operand(values: ArrayLike, dtype: DTypeLike = np.int32) -> Operand:
+    """A constant, unless some of the values are symbolic."""
+    sizes = np.array(values, object)
+    if not is_symbolic(*sizes.flat):
+        return constant(sizes, dtype)
+    return Operand(Tensor(np.dtype(dtype), sizes.shape), sizes=sizes)
 
 
 ABSENT = constant([], np.float32)  # Stands for an optional operand that is left out; the only false one.

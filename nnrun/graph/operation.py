@@ -1,12 +1,12 @@
 """Operators, the operations that apply them, and graphs of those."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from typing import ClassVar, Generic, NamedTuple, TypeGuard, TypeVar
 
 from nnrun.graph.axes import Axes
 from nnrun.graph.operand import Operand
 from nnrun.graph.types import Array
+from nnrun.records import frozen
 
 
 class Location(NamedTuple):
@@ -20,7 +20,7 @@ class Location(NamedTuple):
         return f"layer {self.number} ({self.name})" + (f" of subgraph {self.subgraph}" if self.subgraph else "")
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@frozen(slots=True, eq=False)
 class Layer:
     """An operator as the file has it: what reports and errors speak of."""
 
@@ -39,7 +39,7 @@ class Layer:
         return str(self.location)
 
 
-@dataclass(frozen=True)
+@frozen()
 class Operator:
     """A computation and its attributes, as a value. The methods take the operation, which holds the operands."""
 
@@ -85,7 +85,7 @@ Applied = TypeVar("Applied", bound=Operator, covariant=True)
 Wanted = TypeVar("Wanted", bound=Operator)
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@frozen(slots=True, eq=False)
 class Operation(Generic[Applied]):
     """An operator applied to operands. One layer may become several operations."""
 
@@ -119,7 +119,7 @@ def applies(node: Node | None, kind: type[Wanted]) -> TypeGuard[Operation[Wanted
     return node is not None and isinstance(node.operator, kind)
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@frozen(slots=True, eq=False)
 class Graph:
     """Operations in the order in which they run."""
 

@@ -1,11 +1,11 @@
 """The types of the values that flow between operations."""
 
-from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
 
 from nnrun.graph.shape import Shape
+from nnrun.records import frozen
 
 DType = np.dtype[Any]
 Array = np.ndarray[Any, DType]
@@ -28,7 +28,7 @@ def integer_range(dtype: DType) -> tuple[int, int]:
     return (0, 2**bits - 1) if dtype.kind == "u" else (-(2 ** (bits - 1)), 2 ** (bits - 1) - 1)
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class Quantization:
     """real = scale * (stored - zero point), for the whole tensor or for each index of `axis`."""
 
@@ -42,7 +42,7 @@ class Quantization:
         return len(self.scales) > 1
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class Tensor:
     dtype: DType
     shape: Shape
@@ -65,7 +65,7 @@ class _NoTensor:
     quantization: ClassVar[None] = None
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class TensorList(_NoTensor):
     """A list whose items have no type yet. Once they have one, the list is the Tensor of its items, stacked."""
 
@@ -81,7 +81,7 @@ class TensorList(_NoTensor):
         return TensorList(*shape[:1])
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class Resource(_NoTensor):
     """A handle. Its value is the name of a variable."""
 
@@ -93,7 +93,7 @@ class Resource(_NoTensor):
         return self
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class Unsupported(_NoTensor):
     """A tensor that nnrun cannot use. Every layer that has one is refused."""
 

@@ -66,9 +66,12 @@ def bench(
     given = inputs(model)
     session = model.session()
     began = time.perf_counter()
-    session.run(given)
+    arrays = session.fit(binding.by_name(list(model.entry.inputs), [given], {}))
+    if arrays is None:
+        session.run(given)  # It says why they are not one sample.
+    assert arrays is not None
+    session.call(arrays)
     first_call_seconds = time.perf_counter() - began
-    arrays = session.fit(binding.by_name(list(model.entry.inputs), [given], {})) or []
 
     def call() -> object:
         return [output.copy() for output in session.call(arrays)]
@@ -97,8 +100,8 @@ def bench(
         len(ours),
         {"min": float(ours.min())} | {f"p{share}": float(np.percentile(ours, share)) for share in PERCENTILES},
         1 / float(ours.mean()),
-        plan.arena.size,
-        plan.constant_bytes,
+        plan.arena_bytes,
+        plan.plan.constant_bytes,
         _profile(model, arrays, seconds, median) if profile else None,
         peer,
     )

@@ -2,9 +2,9 @@
 
 import numbers
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
@@ -16,9 +16,24 @@ from nnrun.ops.control import Initialise, nested_operations
 from nnrun.ops.quantization import dequantize, quantize
 from nnrun.ops.variables import AssignVariable, ReadVariable, VariableAccess
 from nnrun.runtime import binding, samples
+from nnrun.runtime.by_shapes import SHAPES_KEPT
 from nnrun.runtime.clipping import Clipping
 from nnrun.runtime.model import Model
 from nnrun.runtime.pool import join
+
+
+class _Route(NamedTuple):
+    """How arguments of one kind make a single frame."""
+
+    shapes: Mapping[str, Shape]
+    sources: Mapping[str, str]  # As `pair` gives them.
+
+
+def _kind_of(inputs: Sequence[Any], named: Mapping[str, Any]) -> Hashable:
+    """None unless they are plain arrays."""
+    if not inputs and all([type(x) is np.ndarray for x in named.values()]):
+        return tuple([(name, x.shape) for name, x in named.items()])
+    return (None, inputs[0].shape) if len(inputs) == 1 and type(inputs[0]) is np.ndarray and not named else None
 
 
 class Stream:
@@ -41,6 +56,8 @@ class Stream:
         self._asked = dict(feed or {})
         self._window = window
         self._hop = hop or window or 1
+        self._routes: dict[Hashable, _Route] = {}
+        self._last_route: _Route | None = None
         self._fed: dict[str, Array] = {}
         self._unused_rows: dict[str, Array] = {}  # Of each recording: those that the next window starts with.
         self._skip = 0  # Rows to pass over before the next window, when the hop is longer than the window.
@@ -57,8 +74,27 @@ class Stream:
 
     def run(self, /, *inputs: Any, **named: Any) -> dict[str, Array]:
         """Run one frame, or many along axis 0, whose outputs are then joined. Empty if no window is complete."""
-        blocks = [piece.outputs for piece in self.pieces(self._by_name(inputs, named))]
+        if len(inputs) == 1 and type(inputs[0]) is dict and not named:
+            named = inputs[0]
+            inputs = ()
+        key = _kind_of(inputs, named)
+        if (route := self._routes.get(key)) and self._fed.keys() == route.sources.keys():
+            return self._run_frame(route, dict.fromkeys(route.shapes, *inputs) if inputs else named)
+        frames = self._by_name(inputs, named)
+        blocks = [piece.outputs for piece in self.pieces(frames)]
+        if key and self._last_route and len(self._routes) < SHAPES_KEPT:
+            self._routes[key] = self._last_route
         return join(blocks) if blocks else {}
+
+    def _run_frame(self, route: _Route, given: Mapping[str, Array]) -> dict[str, Array]:
+        frame = [given[name].reshape(shape) for name, shape in route.shapes.items()]
+        if len(frame) == 1 and not route.sources:
+            outputs = self._session.run(*frame)
+        else:
+            outputs = self._session.run(dict(zip(route.shapes, frame, strict=True)) | self._fed)
+        for name, source in route.sources.items():
+            self._fed[name] = outputs[source].reshape(self._fed[name].shape).copy()
+        return {name: array if array.ndim else array[None] for name, array in outputs.items()}
 
     def _by_name(self, inputs: Sequence[Any], named: Mapping[str, Any]) -> dict[str, Any]:
         if len(inputs) <= 1 and all(isinstance(given, Mapping) for given in inputs):
@@ -74,6 +110,7 @@ class Stream:
         entry = self._model.entry
         analysis = self._model.engine.analysis
         frames = self._by_name([frames], {})
+        self._last_route = None
         state_names = [name for name in entry.inputs if name not in frames]
         arrays = binding.by_name(list(entry.inputs), [{**frames, **dict.fromkeys(state_names, 0)}], {})
         arrays = {name: arrays[name] for name in arrays if name in frames}
@@ -102,6 +139,9 @@ class Stream:
             results = [self._step(dict(zip(arrays, frame, strict=True)), sources) for frame in zip(*block, strict=True)]
             done += count
             yield samples.Piece(join(results), done / divided.count, len(results))
+        feeds_as_it_is = not any(entry.outputs[source].is_quantized for source in sources.values())
+        if divided.count == divided.group and not self._window and feeds_as_it_is:
+            self._last_route = _Route(dict(zip(arrays, divided.shapes, strict=True)), sources)
         clipping.warn()
 
     def _step(self, frame: Mapping[str, Array], sources: Mapping[str, str]) -> dict[str, Array]:

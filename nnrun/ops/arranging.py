@@ -1,7 +1,7 @@
 """The terms in which rearrangements are written: NumPy's indexing, transposing, reshaping and broadcasting.
 
-On arrays that is the reference, on arrays without storage it derives shapes, on a schedule's views it costs no
-instruction, and on `Labelled` it shows where each axis goes.
+On arrays that is the reference, on a schedule's views it costs no instruction, and on `Labelled` it derives shapes
+and shows where each axis goes.
 """
 
 from collections.abc import Iterable, Sequence
@@ -11,6 +11,8 @@ from typing import Protocol, Self, TypeVar
 import numpy as np
 
 from nnrun.graph import Array, Shape
+from nnrun.graph.shape import position_on, sliced
+from nnrun.graph.symbols import alike
 
 Index = int | slice | EllipsisType | None
 
@@ -62,9 +64,12 @@ class Labelled:
         return type(self)([self.shape[axis] for axis in axes], [self.labels[axis] for axis in axes])
 
     def __getitem__(self, index: tuple[Index, ...], /) -> Self:
-        parts = list(index) if ... in index else [*index, ...]
-        gap = parts.index(...)
-        named = sum(part not in (None, ...) for part in parts)
+        named = sum(part is not None and part is not ... for part in index)
+        gaps = [position for position, part in enumerate(index) if part is ...]
+        if named > self.ndim or len(gaps) > 1:
+            raise IndexError("it has too many indices")
+        parts = list(index)
+        gap = gaps[0] if gaps else len(parts)
         parts[gap : gap + 1] = [slice(None)] * (self.ndim - named)
         shape = []
         labels = []
@@ -74,9 +79,11 @@ class Labelled:
             if part is None:
                 part = slice(None)
             if isinstance(part, slice):
-                is_whole = not part.start and part.stop is None and part.step in (None, 1)
-                shape.append(len(range(extent)[part]))
+                is_whole = (part.start is None or alike(part.start, 0)) and part.stop is None and part.step in (None, 1)
+                shape.append(extent if is_whole else sliced(extent, part)[1])
                 labels.append(label if is_whole else None)
+            elif part is not ...:
+                position_on(extent, part)
         return type(self)(shape, labels)
 
 

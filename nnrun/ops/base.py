@@ -1,7 +1,6 @@
 """The kinds of operator that most others derive from, and how an operation is checked."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
@@ -12,6 +11,7 @@ from nnrun.graph.types import FLOAT, Elements
 from nnrun.ops.axes import each_element
 from nnrun.ops.checks import broadcast, require_same_type, require_type, require_within_limits
 from nnrun.ops.conditions import Condition
+from nnrun.records import frozen
 
 
 class TensorOperator(Operator):
@@ -58,7 +58,7 @@ class Pointwise(TensorOperator):
         return [result if result.shape == node.output.shape else np.broadcast_to(result, node.output.shape)]
 
 
-@dataclass(frozen=True)
+@frozen()
 class Refused(Operator):
     """Holds the place of a layer that cannot run, so that a report can list every refusal."""
 

@@ -3,18 +3,18 @@
 import itertools
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from nnrun.graph import Axes, Node, format_shape, require
 from nnrun.ops.arranging import Arranger, X
 from nnrun.ops.axes import each_image
 from nnrun.ops.checks import integers, require_rank, require_shape
 from nnrun.ops.views import Rearrange
+from nnrun.records import frozen
 
 _SWAP_MIDDLE_AXES = (0, 1, 3, 2, 4, 5)
 
 
-@dataclass(frozen=True)
+@frozen()
 class DepthBlocks(Rearrange):
     block: int
 

@@ -2,10 +2,9 @@
 
 from collections.abc import Iterable, Sequence
 
-import numpy as np
-
 from nnrun import limits
 from nnrun.graph import Operand, Refusal, Shape, format_shape
+from nnrun.graph.symbols import alike
 from nnrun.graph.types import Elements
 
 
@@ -41,8 +40,8 @@ def require_rank(operand: Operand, least: int, most: int, role: str = "input") -
 
 
 def integers(operand: Operand) -> list[int]:
-    """A constant's elements, in one list."""
-    return operand.value.ravel().tolist()
+    """The elements of a constant or of sizes, in one list."""
+    return (operand.value if operand.sizes is None else operand.sizes).ravel().tolist()
 
 
 def integer(operand: Operand, role: str) -> int:
@@ -59,7 +58,7 @@ def axis_of(axis: int, rank: int) -> int:
 
 def checked_shape(extents: Sequence[int]) -> Shape:
     """A shape made of an operand's values."""
-    if min(extents, default=0) < 0:
+    if any(extent < 0 for extent in extents):
         raise Refusal(f"it calls for a tensor of the impossible shape {format_shape(extents)}")
     require_within_limits(tuple(extents), "output")
     return tuple(extents)
@@ -67,7 +66,15 @@ def checked_shape(extents: Sequence[int]) -> Shape:
 
 def broadcast(shapes: Iterable[Shape]) -> Shape:
     distinct = list(dict.fromkeys(shapes))
-    try:
-        return distinct[0] if len(distinct) == 1 else np.broadcast_shapes(*distinct)
-    except ValueError:
-        raise Refusal(f"the shapes {' and '.join(map(format_shape, distinct))} do not broadcast") from None
+    if len(distinct) == 1:
+        return distinct[0]
+    result = [1] * max(map(len, distinct), default=0)
+    for shape in distinct:
+        for axis, extent in enumerate(shape, len(result) - len(shape)):
+            if alike(result[axis], 1):
+                result[axis] = extent
+            elif not (alike(extent, 1) or extent == result[axis] or extent == 1):
+                if result[axis] != 1:
+                    raise Refusal(f"the shapes {' and '.join(map(format_shape, distinct))} do not broadcast")
+                result[axis] = extent
+    return tuple(result)

@@ -1,13 +1,12 @@
 """What an operator demands of values that exist only at run time. Every backend checks them, in these words."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from nnrun.graph import Array, Refusal, format_shape
+from nnrun.records import frozen
 
 
-@dataclass(frozen=True)
+@frozen()
 class Condition:
     """Holds of integers that all lie in a range, or all outside it."""
 

@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from typing import ClassVar, Self
 
 from nnrun import limits
@@ -11,6 +10,7 @@ from nnrun.graph import Graph, Node, Operand, Refusal, require
 from nnrun.ops.checks import have_one_type
 from nnrun.ops.effects import Effect, Runner
 from nnrun.ops.elementwise import Cast
+from nnrun.records import frozen
 
 
 class Control(Effect):
@@ -86,7 +86,7 @@ def iterate(runner: Runner, condition: Graph, body: Graph, carried: Sequence[Ope
     raise endless(limit)
 
 
-@dataclass(frozen=True)
+@frozen()
 class While(Control):
     condition: Graph
     body: Graph
@@ -119,7 +119,7 @@ class While(Control):
         return iterate(runner, self.condition, self.body, node.inputs, iteration_limit(node.inputs))
 
 
-@dataclass(frozen=True)
+@frozen()
 class If(Control):
     """The first input is the condition, and the others go to the branch that it picks."""
 
@@ -138,7 +138,7 @@ class If(Control):
         return runner.run(self.branch(node.inputs[0]), node.inputs[1:])
 
 
-@dataclass(frozen=True)
+@frozen()
 class Invoke(Control):
     """Runs a graph, which no pass looks into."""
 
@@ -148,7 +148,7 @@ class Invoke(Control):
         return runner.run(self.graph, node.inputs)
 
 
-@dataclass(frozen=True)
+@frozen()
 class Initialise(Control):
     """CALL_ONCE. Its subgraph has no inputs, so it ran at load and gave the variables their initial values."""
 

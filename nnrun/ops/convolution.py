@@ -1,7 +1,6 @@
 """Convolutions over [batch, height, width, channels], in every arithmetic."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
@@ -26,9 +25,10 @@ from nnrun.ops.products import (
     with_bias,
 )
 from nnrun.ops.windows import Windows
+from nnrun.records import frozen
 
 
-@dataclass(frozen=True)
+@frozen()
 class Convolution(TensorOperator):
     """Weights are [outputs, height, width, inputs]. With fewer inputs than the image has, it works in groups."""
 
@@ -97,7 +97,7 @@ class Convolution(TensorOperator):
         )
 
 
-@dataclass(frozen=True)
+@frozen()
 class Depthwise(Convolution):
     """Weights are [1, height, width, outputs]. Each input channel gives the same number of neighbouring outputs."""
 

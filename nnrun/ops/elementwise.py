@@ -1,7 +1,6 @@
 """Operators that work on each element alone, with broadcasting."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 
 from nnrun.expr import Expr, Function, functions, select
 from nnrun.expr.activations import Activation
@@ -13,13 +12,14 @@ from nnrun.ops.base import Pointwise
 from nnrun.ops.checks import require_same_type, require_type
 from nnrun.ops.conditions import Condition
 from nnrun.ops.reference import evaluate
+from nnrun.records import frozen
 
 _DIVISIONS = functions.divide, functions.floor_divide, functions.floor_modulo
 _NONZERO_DIVISOR = Condition(0, 0, inside=False, complaint="an integer is divided by zero")
 _NATURAL_EXPONENT = Condition(0, complaint="an integer is raised to a negative power")
 
 
-@dataclass(frozen=True)
+@frozen()
 class Elementwise(Pointwise):
     """One of `expr.functions`."""
 
@@ -79,7 +79,7 @@ class Cast(Pointwise):
         return saturating_cast(inputs[0], node.output.dtype)
 
 
-@dataclass(frozen=True)
+@frozen()
 class Fused(Operator):
     """Pointwise operations of one shape, to be run in one pass over memory."""
 

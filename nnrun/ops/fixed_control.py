@@ -4,14 +4,14 @@ Their graphs may read operands of the graph around them. Those follow the other 
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from nnrun.graph import Graph, Layer, Node, Operand, Operation
 from nnrun.ops.control import Control, holds, iterate
 from nnrun.ops.effects import Runner
+from nnrun.records import frozen
 
 
-@dataclass(frozen=True)
+@frozen()
 class Scan(Control):
     """A loop of a known number of iterations.
 
@@ -30,7 +30,7 @@ class Scan(Control):
         return carried
 
 
-@dataclass(frozen=True)
+@frozen()
 class Loop(Control):
     """A loop whose number of iterations depends on data. Both graphs have the carried values as inputs."""
 
@@ -42,7 +42,7 @@ class Loop(Control):
         return iterate(runner, self.condition, self.body, node.inputs[: len(node.outputs)], self.limit)
 
 
-@dataclass(frozen=True)
+@frozen()
 class Conditional(Control):
     """Its input is the condition, and its graphs have none."""
 
@@ -57,7 +57,7 @@ def free_operands(operations: Sequence[Node], outputs: Sequence[Operand] = ()) -
     """The run-time operands that are read here, but made elsewhere."""
     made = {operand for node in operations for operand in node.outputs}
     read = [*(operand for node in operations for operand in node.inputs), *outputs]
-    return [operand for operand in dict.fromkeys(read) if operand.data is None and operand not in made]
+    return [operand for operand in dict.fromkeys(read) if operand.known is None and operand not in made]
 
 
 def enclosing(operator: Control, inputs: Sequence[Operand], outputs: Sequence[Operand], layer: Layer) -> Node:

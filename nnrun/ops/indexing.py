@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -13,6 +12,7 @@ from nnrun.ops.axes import along_first_input
 from nnrun.ops.base import TensorOperator, values
 from nnrun.ops.checks import axis_of, checked_shape, integer, require_same_type, require_shape, require_type
 from nnrun.ops.conditions import indices_within
+from nnrun.records import frozen
 
 
 def flat_offset(position: Sequence[Expr], extents: Shape) -> Expr:
@@ -31,7 +31,7 @@ def flat_offsets(indices: Array, extents: Shape) -> Array:
     return evaluate(flat_offset(list(map(Load, columns)), extents))
 
 
-@dataclass(frozen=True)
+@frozen()
 class Gather(TensorOperator):
     axis: int = 0
     batch_dims: int = 0
@@ -107,7 +107,7 @@ class GatherNd(TensorOperator):
         return [x[tuple(np.moveaxis(indices, -1, 0))]]
 
 
-@dataclass(frozen=True)
+@frozen()
 class ReversePrefixes(TensorOperator):
     """Reverses the start of each sequence in a batch, up to that sequence's own length."""
 
@@ -177,7 +177,7 @@ class UpdateSlice(TensorOperator):
         return [updated]
 
 
-@dataclass(frozen=True)
+@frozen()
 class OneHot(TensorOperator):
     """An index that is out of range turns nothing on."""
 

@@ -3,7 +3,6 @@
 import functools
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
@@ -19,11 +18,12 @@ from nnrun.ops.base import Pointwise, TensorOperator
 from nnrun.ops.checks import require_same_type, require_type
 from nnrun.ops.conditions import Condition
 from nnrun.ops.quantization import dequantize, less_zero_point, quantize, require_quantized, to_stored
+from nnrun.records import frozen
 
 _BEYOND_ANY_STEP = 2**16
 
 
-@dataclass(frozen=True)
+@frozen()
 class IntegerArithmetic(Pointwise):
     function: Function
     activation: Activation
@@ -96,7 +96,7 @@ class IntegerPrelu(IntegerArithmetic):
         return rising + leaking  # One of the two is always zero.
 
 
-@dataclass(frozen=True)
+@frozen()
 class LookUp(TensorOperator):
     """A function of one quantised argument, as a table of its value for every stored integer."""
 

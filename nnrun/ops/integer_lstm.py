@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -30,6 +29,7 @@ from nnrun.ops.lstm import Gate, GateKind, Gates, Lstm, LstmParts
 from nnrun.ops.products import integer_product
 from nnrun.ops.quantization import require_quantized
 from nnrun.ops.rows import ON_ARRAYS, RowEvaluator
+from nnrun.records import frozen
 
 SIGNAL_SCALE = 2.0**-12
 _SIGNAL_WHOLE_BITS = 3
@@ -75,7 +75,7 @@ class _GateFactors(NamedTuple):
     norm: Rescale | None
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class IntegerLstm(Lstm):
     """8-bit inputs and weights, with a 16-bit cell. Its activation is always tanh."""
 

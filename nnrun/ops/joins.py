@@ -1,7 +1,6 @@
 """Operators that put tensors together."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -9,9 +8,10 @@ from nnrun.graph import Array, Axes, Node, ParallelAxis, Refusal, Shape, format_
 from nnrun.graph.types import ANY_ELEMENT
 from nnrun.ops.base import TensorOperator, values
 from nnrun.ops.checks import axis_of, require_same_type, require_shape
+from nnrun.records import frozen
 
 
-@dataclass(frozen=True)
+@frozen()
 class Join(TensorOperator):
     axis: int
 

@@ -5,7 +5,6 @@ until its first item gives it a shape and a type. From then on it is a tensor wh
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -15,6 +14,7 @@ from nnrun.ops.axes import across
 from nnrun.ops.base import TensorOperator
 from nnrun.ops.checks import integer, integers, require_same_type, require_type
 from nnrun.ops.conditions import indices_within
+from nnrun.records import frozen
 
 
 def is_blank(operand: Operand) -> bool:
@@ -129,7 +129,7 @@ class GetItem(ListOperator):
         return [zeros(node.output.shape, node.output).value if is_blank(items) else items.value[index.value.item()]]
 
 
-@dataclass(frozen=True)
+@frozen()
 class SetItem(ListOperator):
     in_place: bool = False  # Set by the loop pass, where nothing needs the old list.
 

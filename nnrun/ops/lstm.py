@@ -3,7 +3,6 @@
 import enum
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +15,7 @@ from nnrun.ops.checks import require_rank, require_shape
 from nnrun.ops.products import real_product
 from nnrun.ops.recurrent import Recurrent
 from nnrun.ops.rows import ON_ARRAYS, RowEvaluator
+from nnrun.records import frozen
 
 NORM_EPSILON = 1e-8
 
@@ -86,7 +86,7 @@ class LstmParts(NamedTuple):
 Gates = Callable[[GateKind, Expr], Expr]
 
 
-@dataclass(frozen=True)
+@frozen()
 class Lstm(Recurrent):
     """Outputs: the hidden state after every step, and the last hidden state and cell."""
 

@@ -1,7 +1,6 @@
 """FULLY_CONNECTED and BATCH_MATMUL."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -31,6 +30,7 @@ from nnrun.ops.products import (
     real_product,
     require_scales,
 )
+from nnrun.records import frozen
 
 
 def dense(x: Operand, weights: Operand, bias: Operand, out: Operand, activation: Activation, asymmetric: bool) -> Array:
@@ -41,7 +41,7 @@ def dense(x: Operand, weights: Operand, bias: Operand, out: Operand, activation:
     return evaluate(layer_output(Load(sums), x, weights, out, activation))
 
 
-@dataclass(frozen=True)
+@frozen()
 class FullyConnected(TensorOperator):
     activation: Activation = Activation.NONE
     keep_dims: bool = False
@@ -88,7 +88,7 @@ def swap_last_axes(x: X) -> X:
     return x.transpose((*range(x.ndim - 2), x.ndim - 1, x.ndim - 2))
 
 
-@dataclass(frozen=True)
+@frozen()
 class BatchMatmul(TensorOperator):
     adjoint_left: bool = False
     adjoint_right: bool = False

@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -12,9 +11,10 @@ from nnrun.ops.axes import across_last, each_image
 from nnrun.ops.base import TensorOperator
 from nnrun.ops.checks import require_rank, require_type
 from nnrun.ops.quantization import require_quantized
+from nnrun.records import frozen
 
 
-@dataclass(frozen=True)
+@frozen()
 class LocalResponse(TensorOperator):
     """Divides each element by a power of the energy in the channels around it."""
 
@@ -45,7 +45,7 @@ class LocalResponse(TensorOperator):
         return [x * (self.bias + self.alpha * energy) ** -self.beta]
 
 
-@dataclass(frozen=True)
+@frozen()
 class Softmax(TensorOperator):
     beta: float
 
@@ -64,7 +64,7 @@ class Softmax(TensorOperator):
         return [powers / powers.sum(-1, keepdims=True)]
 
 
-@dataclass(frozen=True)
+@frozen()
 class IntegerSoftmax(Softmax):
     """From a quantised tensor to real probabilities, or to their logarithms.
 

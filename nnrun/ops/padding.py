@@ -1,7 +1,6 @@
 """Operators that extend each axis at its ends."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -10,6 +9,7 @@ from nnrun.graph.types import ANY_ELEMENT, INDEX
 from nnrun.ops.axes import across
 from nnrun.ops.base import TensorOperator
 from nnrun.ops.checks import integers, require_same_type, require_shape, require_type
+from nnrun.records import frozen
 
 
 class Padding(TensorOperator):
@@ -54,7 +54,7 @@ class Pad(Padding):
         return [np.pad(x.value, self.widths(node), constant_values=fill) if x.rank else x.value]
 
 
-@dataclass(frozen=True)
+@frozen()
 class MirrorPad(Padding):
     """With the tensor's own reflection."""
 

@@ -1,7 +1,6 @@
 """The maximum or the mean of each window. Padding counts for neither."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -14,9 +13,10 @@ from nnrun.ops.products import PRODUCT_ELEMENTS
 from nnrun.ops.quantization import round_away, stored_range
 from nnrun.ops.reductions import Reduction
 from nnrun.ops.windows import Pair, Windows
+from nnrun.records import frozen
 
 
-@dataclass(frozen=True)
+@frozen()
 class Pool(TensorOperator):
     reduction: Reduction  # MAX or MEAN.
     size: Pair

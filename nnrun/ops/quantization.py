@@ -6,14 +6,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from nnrun.expr import Expr, Load, clamp, conversions
+from nnrun.expr import Expr, Load, cast, clamp, conversions, evaluate, select
 from nnrun.expr.activations import Activation, Bounds
 from nnrun.expr.fixed_point import Rescale, rescale, wide
 from nnrun.expr.numpy_renderer import call
 from nnrun.graph import Array, DType, Node, Operand, Quantization, Refusal, Shape, require
 from nnrun.graph.types import FLOAT, SMALL_INTEGER, integer_range
-from nnrun.ops.base import Pointwise
+from nnrun.ops.base import Pointwise, TensorOperator
 from nnrun.ops.checks import require_type
+from nnrun.ops.conditions import Condition
+from nnrun.records import frozen
 
 _LARGEST_FLOAT_IN_INT32 = 2**31 - 128
 _MOST_LOOKED_UP = 4096  # Up to this many bytes, a table is quicker than arithmetic.
@@ -163,3 +165,34 @@ class Quantize(Pointwise):
         if x.dtype.kind == "f":
             return conversions.quantize(x, *map(Load, _quantizing_parameters(node.output)))
         return to_stored(rescale(less_zero_point(x, node.inputs[0]), self._factor(node)), node.output)
+
+
+NOT_NAN = Condition(0, 1, complaint="NaN has no stored value")  # Of the flags below.
+
+
+@frozen()
+class QuantizeInput(TensorOperator):
+    """Quantises a caller's real values. Its second output counts those that it clipped."""
+
+    refuses_nan: bool
+
+    output_count = 2
+
+    def check(self, node: Node) -> None:
+        require_type(node.inputs[0], FLOAT)
+        require_quantized(node.output)
+
+    def shapes(self, node: Node) -> Sequence[Shape]:
+        return [node.inputs[0].shape, ()]
+
+    def expressions(self, node: Node, x: Expr) -> tuple[Expr, Expr]:
+        """The stored value, and a flag that is 1 if it was clipped and 2 for a NaN that is refused."""
+        steps = conversions.quantize(x, *map(Load, _quantizing_parameters(node.output, margin=1)))
+        stored = clamp(steps, *map(np.int32, integer_range(node.output.dtype)))
+        flag = cast(steps.differs_from(stored), np.int8)
+        return stored, select(x.equals(x), flag, np.int8(2 if self.refuses_nan else 0))
+
+    def evaluate(self, node: Node) -> Sequence[Array]:
+        stored, flags = map(evaluate, self.expressions(node, Load(node.inputs[0].value)))
+        NOT_NAN.verify(flags)
+        return [stored, flags.sum()]

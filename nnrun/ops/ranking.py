@@ -1,7 +1,6 @@
 """Operators that find elements by their order of size. Of equal elements, the first comes first."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -10,9 +9,10 @@ from nnrun.graph.types import BOOL, INDEX, NUMBER, SMALL_INTEGER
 from nnrun.ops.axes import across, across_last
 from nnrun.ops.base import TensorOperator
 from nnrun.ops.checks import axis_of, integer, require_same_type, require_type
+from nnrun.records import frozen
 
 
-@dataclass(frozen=True)
+@frozen()
 class ArgExtreme(TensorOperator):
     """The index of the largest or the smallest element. As in LiteRT, a NaN neither beats nor is beaten."""
 

@@ -1,12 +1,12 @@
 """Rearrangements that depend on a rank, which a reader cannot know."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from nnrun.graph import Node
 from nnrun.ops.arranging import Arranger, X
 from nnrun.ops.checks import axis_of
 from nnrun.ops.views import Rearrange
+from nnrun.records import frozen
 
 
 class AtLeastOneAxis(Rearrange):
@@ -18,7 +18,7 @@ class AtLeastOneAxis(Rearrange):
         return [x if x.ndim else x[(None,)]]
 
 
-@dataclass(frozen=True)
+@frozen()
 class SwapWithLast(Rearrange):
     axis: int
 

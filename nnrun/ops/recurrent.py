@@ -2,7 +2,7 @@
 
 import enum
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import ClassVar
 
 from nnrun.expr.activations import Activation
@@ -13,6 +13,7 @@ from nnrun.ops.base import TensorOperator
 from nnrun.ops.checks import require_rank, require_same_type, require_type
 from nnrun.ops.products import check_product
 from nnrun.ops.quantization import require_quantized
+from nnrun.records import frozen
 
 
 class SequenceLayout(enum.Enum):
@@ -34,7 +35,7 @@ class SequenceLayout(enum.Enum):
         return x.transpose((1, 0, 2)) if self is SequenceLayout.BATCH_MAJOR else x
 
 
-@dataclass(frozen=True)
+@frozen()
 class Recurrent(TensorOperator):
     layout: SequenceLayout
     activation: Activation = Activation.TANH

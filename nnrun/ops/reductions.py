@@ -3,7 +3,6 @@
 import enum
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
@@ -18,6 +17,7 @@ from nnrun.ops.axes import across
 from nnrun.ops.base import TensorOperator
 from nnrun.ops.checks import axis_of, integer, integers, require_same_type, require_type
 from nnrun.ops.quantization import require_quantized, to_stored
+from nnrun.records import frozen
 
 
 class Reduction(enum.Enum):
@@ -57,7 +57,7 @@ _COMBINERS: dict[Reduction, tuple[Function, np.ufunc]] = {
 }
 
 
-@dataclass(frozen=True)
+@frozen()
 class Reduce(TensorOperator):
     reduction: Reduction
     keep_dims: bool
@@ -127,7 +127,7 @@ class IntegerSum(Reduce):
         return [evaluate(self.scaled(node, Load(total)))]
 
 
-@dataclass(frozen=True)
+@frozen()
 class RunningSum(TensorOperator):
     exclusive: bool
     reverse: bool

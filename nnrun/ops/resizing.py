@@ -1,7 +1,6 @@
 """Operators that give an image another height and width."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -12,9 +11,10 @@ from nnrun.ops.axes import each_image
 from nnrun.ops.base import TensorOperator
 from nnrun.ops.checks import checked_shape, integers, require_rank, require_type
 from nnrun.ops.quantization import round_away
+from nnrun.records import frozen
 
 
-@dataclass(frozen=True)
+@frozen()
 class Resize(TensorOperator):
     align_corners: bool
     half_pixel_centres: bool

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from types import EllipsisType
 from typing import ClassVar
 
@@ -22,6 +21,7 @@ from nnrun.ops.checks import (
 )
 from nnrun.ops.indexing import flat_offsets
 from nnrun.ops.reductions import Reduction
+from nnrun.records import frozen
 
 
 class Scatter(TensorOperator):
@@ -113,7 +113,7 @@ class SparseToDense(Scatter):
         return [shape]
 
 
-@dataclass(frozen=True)
+@frozen()
 class Segments(Scatter):
     """Combines the values that have the same segment number."""
 

@@ -1,7 +1,6 @@
 """Operators that search a tensor's values."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -9,6 +8,7 @@ from nnrun.graph import Array, Node, Shape, require
 from nnrun.graph.types import ANY_ELEMENT, INDEX, NUMBER, SMALL_INTEGER
 from nnrun.ops.base import TensorOperator
 from nnrun.ops.checks import require_rank, require_same_type, require_type
+from nnrun.records import frozen
 
 
 class Where(TensorOperator):
@@ -48,7 +48,7 @@ class Unique(TensorOperator):
         return [distinct[order], order.argsort()[indices]]
 
 
-@dataclass(frozen=True)
+@frozen()
 class Bucketize(TensorOperator):
     """How many of the boundaries each element has reached."""
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from nnrun.graph import Array, Node, Shape, require
+from nnrun.graph import Array, Node, Refusal, Shape, require
 from nnrun.graph.types import ANY_ELEMENT, INDEX, NUMBER
 from nnrun.ops.base import TensorOperator
 from nnrun.ops.checks import broadcast, integers, require_same_type, require_type
@@ -67,14 +67,17 @@ class Range(TensorOperator):
 
     def shapes(self, node: Node) -> Sequence[Shape]:
         require(all(operand.size == 1 for operand in node.inputs), "its start, limit and delta are not single numbers")
-        start, limit, delta = (operand.value.ravel()[0] for operand in node.inputs)
-        with np.errstate(all="ignore"):
-            # In the operands' own precision, which decides whether a last step fits.
-            steps = (
-                (limit - start) / delta if start.dtype.kind == "f" else (int(limit) - int(start)) / np.float64(delta)
-            )
-        require(0 <= steps < math.inf, f"steps of {delta} do not lead from {start} to {limit}")
-        return [(math.ceil(steps),)]
+        if node.output.dtype.kind == "f":
+            start, limit, delta = (operand.value.ravel()[0] for operand in node.inputs)
+            with np.errstate(all="ignore"):
+                steps = (limit - start) / delta  # In their own precision, which decides whether a last step fits.
+            count = math.ceil(steps) if 0 <= steps < math.inf else None
+        else:
+            start, limit, delta = (integers(operand)[0] for operand in node.inputs)
+            count = -((start - limit) // delta) if delta and (limit - start) * delta >= 0 else None
+        if count is None:
+            raise Refusal(f"steps of {delta} do not lead from {start} to {limit}")
+        return [(count,)]
 
     def evaluate(self, node: Node) -> Sequence[Array]:
         start, _, delta = (operand.value.item() for operand in node.inputs)

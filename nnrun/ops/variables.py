@@ -1,7 +1,6 @@
 """The operators that name, read and assign variables."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -9,6 +8,7 @@ from nnrun.graph import Array, Node, Operand, Operator, Refusal, Resource, requi
 from nnrun.graph.types import ANY_ELEMENT
 from nnrun.ops.checks import require_type
 from nnrun.ops.effects import Effect, Runner
+from nnrun.records import frozen
 
 
 def handle_of(name: str) -> Operand:
@@ -20,7 +20,7 @@ def unassigned(name: str) -> str:
     return f"the variable {name!r} is read, but nothing has assigned it"
 
 
-@dataclass(frozen=True)
+@frozen()
 class Handle(Operator):
     name: str
 
@@ -49,7 +49,7 @@ class VariableAccess(Effect):
         return node.inputs[0].value.item()
 
 
-@dataclass(frozen=True)
+@frozen()
 class ReadVariable(VariableAccess):
     """With a second input, the variable is a recurrent layer's state and follows that input's batch size."""
 

@@ -3,17 +3,14 @@
 import itertools
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-
-import numpy as np
 
 from nnrun.graph import Array, Axes, Node, ParallelAxis, Refusal, Shape, ShapeEntry, format_shape, require
+from nnrun.graph.symbols import alike
 from nnrun.graph.types import ANY_ELEMENT, INDEX, INTEGER
 from nnrun.ops.arranging import Arranger, ArrayArranger, Index, LabelArranger, Labelled, X, along
 from nnrun.ops.base import TensorOperator
 from nnrun.ops.checks import axis_of, checked_shape, integer, integers, require_type
-
-_ONE_BYTE = bytes(1)
+from nnrun.records import frozen
 
 
 class Rearrange(TensorOperator):
@@ -29,16 +26,18 @@ class Rearrange(TensorOperator):
             require_type(operand, INDEX, name.rstrip("?"))
 
     def shapes(self, node: Node) -> Sequence[Shape]:
-        shape = node.inputs[0].shape
         try:
-            hollow: Array = np.ndarray(shape, bool, _ONE_BYTE, 0, (0,) * len(shape))
-            return [part.shape for part in self.arrange(node, hollow, ArrayArranger())]
-        except (ValueError, IndexError) as error:
-            raise Refusal(f"it does not fit its input {format_shape(shape)}: {error}") from None
+            return [part.shape for part in self._labelled(node)]
+        except IndexError as error:
+            raise Refusal(f"it does not fit its input {format_shape(node.inputs[0].shape)}: {error}") from None
+
+    def _labelled(self, node: Node) -> Sequence[Labelled]:
+        x = node.inputs[0]
+        return self.arrange(node, Labelled(x.shape, range(x.rank)), LabelArranger())
 
     def axes(self, node: Node) -> Axes:
         x = node.inputs[0]
-        parts = self.arrange(node, Labelled(x.shape, range(x.rank)), LabelArranger())
+        parts = self._labelled(node)
         kept = [axis for axis in range(x.rank) if all(axis in part.labels for part in parts)]
         return Axes([ParallelAxis({0: axis}, tuple(part.labels.index(axis) for part in parts)) for axis in kept])
 
@@ -52,7 +51,7 @@ class Reshape(Rearrange):
 
     def arrange(self, node: Node, x: X, xp: Arranger[X]) -> Sequence[X]:
         shape = integers(node.inputs[1])
-        if min(shape, default=0) < -1:
+        if any(extent < -1 for extent in shape):
             raise Refusal(f"its new shape {format_shape(shape)} has a negative size")
         if 0 in shape and -1 in shape:  # As in LiteRT, the axes that are not empty decide.
             shape[shape.index(-1)] = math.prod(filter(None, x.shape)) // -math.prod(filter(None, shape))
@@ -62,7 +61,7 @@ class Reshape(Rearrange):
             raise Refusal(f"its new shape {format_shape(shape)} leaves more than one size open")
         if size % known if -1 in shape else size != known:
             raise Refusal(f"the elements of {format_shape(x.shape)} do not fill the new shape {format_shape(shape)}")
-        return [xp.reshape(x, shape)]
+        return [xp.reshape(x, [size // known if extent == -1 else extent for extent in shape])]
 
 
 class Transpose(Rearrange):
@@ -83,7 +82,7 @@ class Reverse(Rearrange):
         return [x[tuple(slice(None, None, -1 if axis in axes else 1) for axis in range(x.ndim))]]
 
 
-@dataclass(frozen=True)
+@frozen()
 class StridedSlice(Rearrange):
     """Python's own indexing. Bit i of a mask changes the meaning of the i-th begin and end."""
 
@@ -143,7 +142,7 @@ class Split(Rearrange):
         return [x[along(axis, slice(part * size, (part + 1) * size))] for part in range(parts)]
 
 
-@dataclass(frozen=True)
+@frozen()
 class Unpack(Rearrange):
     axis: int
 
@@ -185,7 +184,7 @@ class Slice(Rearrange):
 
     def axes(self, node: Node) -> Axes:
         x, _, size = node.inputs
-        whole = [axis for axis in range(x.rank) if x.shape[axis] == node.output.shape[axis]]
+        whole = [axis for axis in range(x.rank) if alike(x.shape[axis], node.output.shape[axis])]
         sizes = integers(size)
         return Axes(
             [ParallelAxis({0: axis}, (axis,), None if sizes[axis] == -1 else ShapeEntry(2, axis)) for axis in whole]
@@ -200,16 +199,18 @@ class ExpandDims(Rearrange):
         return [x[along(axis_of(integer(node.inputs[1], "axis"), x.ndim + 1), None)]]
 
 
-@dataclass(frozen=True)
+@frozen()
 class Squeeze(Rearrange):
     squeezed: tuple[int, ...]  # Empty for every axis of extent 1.
 
     keeps_order = True
 
     def arrange(self, node: Node, x: X, xp: Arranger[X]) -> Sequence[X]:
-        ones = {axis for axis, extent in enumerate(x.shape) if extent == 1}
-        axes = {axis_of(axis, x.ndim) for axis in self.squeezed} or ones
-        require(axes <= ones, f"it squeezes an axis of {format_shape(x.shape)} that is not 1")
+        axes = {axis_of(axis, x.ndim) for axis in self.squeezed}
+        axes = axes or {axis for axis, extent in enumerate(x.shape) if extent == 1}
+        require(
+            all(x.shape[axis] == 1 for axis in axes), f"it squeezes an axis of {format_shape(x.shape)} that is not 1"
+        )
         return [x[tuple(0 if axis in axes else slice(None) for axis in range(x.ndim))]]
 
     def axes(self, node: Node) -> Axes:
@@ -217,12 +218,16 @@ class Squeeze(Rearrange):
         return super().axes(node) if self.squeezed else Axes()
 
 
+def _spreads_to(extent: int, wanted: int) -> bool:
+    return alike(extent, 1) or extent in (wanted, 1)
+
+
 class BroadcastTo(Rearrange):
     input_names = "input shape"
 
     def arrange(self, node: Node, x: X, xp: Arranger[X]) -> Sequence[X]:
         shape = checked_shape(integers(node.inputs[1]))
-        if x.ndim > len(shape) or any(n not in (1, m) for n, m in zip(x.shape[::-1], shape[::-1], strict=False)):
+        if x.ndim > len(shape) or not all(map(_spreads_to, x.shape[::-1], shape[::-1])):
             raise Refusal(f"its input {format_shape(x.shape)} does not broadcast to {format_shape(shape)}")
         return [xp.broadcast_to(x, shape)]
 

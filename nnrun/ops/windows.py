@@ -1,17 +1,16 @@
 """How a window slides over the height and width of [batch, height, width, channels]."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from nnrun.graph import Array, Refusal, Shape, format_shape, require
 from nnrun.ops.checks import require_within_limits
+from nnrun.records import frozen
 
 Pair = tuple[int, int]
 Margins = tuple[Pair, Pair]  # Before and after, for the height and then the width.
 
 
-@dataclass(frozen=True)
+@frozen()
 class Windows:
     strides: Pair = (1, 1)
     dilation: Pair = (1, 1)

@@ -6,7 +6,7 @@ Each answer holds for every n. None is "unknown".
 import enum
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -31,6 +31,7 @@ from nnrun.ops.indexing import Gather
 from nnrun.ops.joins import Join
 from nnrun.ops.reductions import Reduce, Reduction
 from nnrun.ops.shapes import Rank, ShapeOf, ZerosLike
+from nnrun.records import frozen
 
 
 class Unbatched(enum.Enum):
@@ -38,7 +39,7 @@ class Unbatched(enum.Enum):
     BLANK = enum.auto()  # A list that has no item yet.
 
 
-@dataclass(frozen=True)
+@frozen()
 class Batched:
     """The values of the n rows side by side: `axis` is [outer, n, the rest], and row r's part is what r gives alone."""
 
@@ -46,7 +47,7 @@ class Batched:
     outer: int = 1
 
 
-@dataclass(frozen=True)
+@frozen()
 class Sizes:
     """Each element is its value at a batch of 1, times n to its power."""
 

@@ -93,7 +93,9 @@ def _fixed_while(inliner: Inliner, node: Operation[While], may_restart: bool = T
         if not may_restart or not all(lists.is_blank(node.inputs[slot]) or slot in overwritten for slot in changing):
             return None
         pairs = enumerate(zip(node.inputs, whole_body.outputs, strict=True))
-        starts = [lists.zeros(last.shape, last) if slot in changing else first for slot, (first, last) in pairs]
+        starts = [
+            inliner.zeros(node.layer, last.shape, last) if slot in changing else first for slot, (first, last) in pairs
+        ]
         return _fixed_while(inliner, node.with_inputs(starts), may_restart=False)
 
     limit = iteration_limit(node.inputs)

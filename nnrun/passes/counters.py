@@ -3,15 +3,20 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from nnrun.expr import functions
-from nnrun.graph import Graph, Operand, applies
+from nnrun.graph import Graph, Operand, Operator, applies
+from nnrun.graph.symbols import is_symbolic
 from nnrun.graph.types import integer_range
 from nnrun.ops.checks import integers
 from nnrun.ops.elementwise import Elementwise
 from nnrun.ops.joins import Join
+from nnrun.ops.shapes import Range
 from nnrun.passes.rewriter import Rewriter
 
 _LONGEST_VECTOR = 8
+_SIGNS: Mapping[Operator, int] = {Elementwise(functions.add): 1, Elementwise(functions.subtract): -1}
 # For "counter OP bound": which way the counter must move, and whether the bound itself still passes.
 _COMPARISONS = {
     functions.less: (1, False),
@@ -38,9 +43,9 @@ class Counter(NamedTuple):
 
 def offsets(rewriter: Rewriter, vector: Operand) -> list[Offset]:
     """What is known of each element of a short vector of integers. Empty if that is nothing."""
-    if vector.dynamic or vector.dtype.kind != "i" or vector.size > _LONGEST_VECTOR:
+    if vector.dynamic or vector.dtype.kind != "i" or is_symbolic(vector.size) or vector.size > _LONGEST_VECTOR:
         return []
-    if vector.data is not None:
+    if vector.known is not None:
         return [Offset(None, number) for number in integers(vector)]
     node = rewriter.producers.get(vector)
     if node and node.operator.keeps_order and node.inputs[0].dtype == vector.dtype:
@@ -57,13 +62,35 @@ def offsets(rewriter: Rewriter, vector: Operand) -> list[Offset]:
     return [Offset(vector, 0)]
 
 
+def progression(rewriter: Rewriter, x: Operand) -> Counter | None:
+    """The first of some integers and their spacing, if they are known to be evenly spaced."""
+    if x.data is not None:
+        numbers = x.data.ravel()
+        step = int(numbers[1]) - int(numbers[0]) if len(numbers) > 1 else 1
+        return None if np.any(np.diff(numbers) != step) else Counter(int(numbers[0]), step)
+    node = rewriter.producers.get(x)
+    if applies(node, Range):
+        start, _, step = (integers(operand)[0] for operand in node.inputs)
+        return Counter(start, step)
+    if node and node.operator.keeps_order and node.inputs[0].dtype == x.dtype:
+        return progression(rewriter, node.inputs[0])
+    if node and node.operator in _SIGNS:
+        signs = 1, _SIGNS[node.operator]
+        for slot, (varying, fixed) in enumerate([node.inputs, node.inputs[::-1]]):
+            if fixed.known is not None and fixed.size == 1 and (found := progression(rewriter, varying)):
+                return Counter(
+                    signs[slot] * found.start + signs[1 - slot] * fixed.known.item(), signs[slot] * found.step
+                )
+    return None
+
+
 def find_counters(rewriter: Rewriter, body: Graph, initial: Sequence[Operand]) -> dict[Operand, Counter]:
     counters = {}
     for parameter, result, start in zip(body.inputs, body.outputs, initial, strict=True):
-        if start.data is not None and start.size == 1:
+        if start.known is not None and start.size == 1:
             for base, step in offsets(rewriter, result):
                 if base is parameter and step:
-                    counters[parameter] = Counter(start.data.item(), step)
+                    counters[parameter] = Counter(start.known.item(), step)
     return counters
 
 
@@ -79,9 +106,9 @@ def count_iterations(rewriter: Rewriter, flag: Operand, counters: Mapping[Operan
         return None
     direction, inclusive = _COMPARISONS[node.operator.function]
     for (counter, bound), sign in (node.inputs, direction), (node.inputs[::-1], -direction):
-        if counter in counters and bound.data is not None and counters[counter].step * sign > 0:
+        if counter in counters and bound.known is not None and counters[counter].step * sign > 0:
             start, step = counters[counter]
-            distance = (bound.data.item() - start) * sign + inclusive
+            distance = (bound.known.item() - start) * sign + inclusive
             return max(-(-distance // abs(step)), 0)
     return None
 

@@ -7,7 +7,8 @@ operand's value in every iteration, along a new leading axis.
 import math
 from collections.abc import Mapping, Sequence
 
-from nnrun.graph import Flattened, Graph, Node, Operand, Operator, ParallelAxis, Refusal, Shape, constant
+from nnrun.graph import Flattened, Graph, Node, Operand, Operator, ParallelAxis, Refusal, Shape, integers_operand
+from nnrun.graph.symbols import alike
 from nnrun.ops.effects import Effect
 from nnrun.ops.views import BroadcastTo, Transpose
 from nnrun.passes.rewriter import Rewriter
@@ -80,7 +81,7 @@ class _Batcher:
             return False
         for slot, position in axis.inputs.items():
             # A new innermost axis would scatter each row, and change the order in which its elements are summed.
-            if _index(position) and math.prod(self._node.inputs[slot].shape[_index(position) :]) == 1:
+            if _index(position) and alike(math.prod(self._node.inputs[slot].shape[_index(position) :]), 1):
                 return False
         return self._repeated_elements(axis) <= sum(x.size for x in self._node.outputs)
 
@@ -118,7 +119,7 @@ class _Batcher:
         return sequences
 
     def _derive(self, operator: Operator, x: Operand, parameter: Sequence[int]) -> Operand:
-        return self._rewriter.derive(self._node.layer, operator, x, constant(parameter))
+        return self._rewriter.derive(self._node.layer, operator, x, integers_operand(parameter))
 
     def _reshape(self, x: Operand, shape: Shape) -> Operand:
         return self._rewriter.reshape(self._node.layer, x, shape)

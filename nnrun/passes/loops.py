@@ -4,10 +4,11 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from nnrun.graph import Graph, Layer, Node, Operand, constant
+from nnrun.graph import Graph, Layer, Node, Operand, integers_operand
 from nnrun.ops.fixed_control import Loop, Scan, enclosing
 from nnrun.ops.indexing import Gather
 from nnrun.ops.lists import SetItem
+from nnrun.ops.shapes import Range
 from nnrun.passes.counters import Counter
 from nnrun.passes.dead_code import remove_dead_code
 from nnrun.passes.fusion import fuse
@@ -26,23 +27,23 @@ def counted_loop(
     """A counter becomes a sequence like any other, so that what depends on no other state can leave the loop."""
     final = {x: x.fresh() for x in body.inputs}
     for x, counter in counters.items():
-        final[x] = x.holding(np.full(x.shape, counter.after(iterations), x.dtype))
+        final[x] = integers_operand(np.full(x.shape, counter.after(iterations), object), x.dtype)
     carried = [slot for slot, x in enumerate(body.inputs) if x not in counters]
     parameters, results, starts = (
         tuple(side[slot] for slot in carried) for side in (body.inputs, body.outputs, initial)
     )
     inner = remove_dead_code(Graph(parameters, results, body.operations))
     read = {*results, *(operand for node in inner.operations for operand in node.inputs)}
-    sequences = {x: _values_of(x, counter, iterations) for x, counter in counters.items() if x in read}
+    sequences = {x: _values_of(rewriter, layer, x, counter, iterations) for x, counter in counters.items() if x in read}
     inner, sequences = hoist(rewriter, inner, sequences, iterations)
     operator = Scan(fuse(_write_in_place(inner)), iterations)
     rewriter.append(enclosing(operator, [*starts, *sequences.values()], [final[x] for x in parameters], layer))
     return list(final.values())
 
 
-def _values_of(x: Operand, counter: Counter, iterations: int) -> Operand:
-    values = np.arange(counter.start, counter.after(iterations), counter.step)
-    return constant(values.reshape(iterations, *x.shape), x.dtype)
+def _values_of(rewriter: Rewriter, layer: Layer, x: Operand, counter: Counter, iterations: int) -> Operand:
+    ends = (integers_operand(number, x.dtype) for number in (counter.start, counter.after(iterations), counter.step))
+    return rewriter.reshape(layer, rewriter.derive(layer, Range(), *ends), (iterations, *x.shape))
 
 
 def open_loop(

@@ -13,11 +13,15 @@ from nnrun.graph import (
     Operation,
     Operator,
     Shape,
-    constant,
+    applies,
+    integers_operand,
 )
-from nnrun.ops import reference
+from nnrun.graph.symbols import alike, is_symbolic
+from nnrun.ops import lists, reference
 from nnrun.ops.base import with_results
-from nnrun.ops.views import Reshape
+from nnrun.ops.shapes import ZerosLike
+from nnrun.ops.views import BroadcastTo, Reshape
+from nnrun.passes.sizes import fold_sizes
 
 
 class FoldedWeights:
@@ -66,8 +70,12 @@ class Rewriter:
             derived = with_results(node)
         except NotConstantError:
             return self.leave_dynamic(node)
-        if node.operator.reads_only_shapes:
+        if node.operator.reads_only_shapes and not is_symbolic(*node.inputs[0].shape):
             return reference.evaluate(derived)
+        if applies(derived, ZerosLike):
+            return [self.zeros(node.layer, derived.output.shape, derived.output)]
+        if (sizes := fold_sizes(derived)) is not None:
+            return sizes
         return node.inputs[:1] if _changes_nothing(derived) else self.append(derived)
 
     def append(self, node: Node) -> Sequence[Operand]:
@@ -86,8 +94,13 @@ class Rewriter:
         return self.add(Operation(operator, inputs, (like or inputs[0],), layer))[0]
 
     def reshape(self, layer: Layer, x: Operand, shape: Shape) -> Operand:
-        return x if x.shape == shape else self.derive(layer, Reshape(), x, constant(shape))
+        return x if alike(x.shape, shape) else self.derive(layer, Reshape(), x, integers_operand(shape))
+
+    def zeros(self, layer: Layer, shape: Shape, like: Operand) -> Operand:
+        if not is_symbolic(*shape):
+            return lists.zeros(shape, like)
+        return self.derive(layer, BroadcastTo(), lists.zeros((), like), integers_operand(shape))
 
 
 def _changes_nothing(node: Node) -> bool:
-    return node.operator.keeps_order and node.inputs[0].type == node.output.type
+    return node.operator.keeps_order and alike(node.inputs[0].type, node.output.type)

@@ -5,10 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from nnrun.graph import Graph, Layer, Node, Operand, Operation, Variable, applies, constant, tensor
+from nnrun.graph import Graph, Layer, Node, Operand, Operation, Variable, applies, constant, integers_operand, tensor
 from nnrun.ops import lists
 from nnrun.ops.control import Control, nested_operations
 from nnrun.ops.fixed_control import Scan, enclosing
+from nnrun.ops.shapes import Range
 from nnrun.ops.state import fresh_value
 from nnrun.ops.variables import AssignVariable, ReadVariable, VariableAccess
 from nnrun.ops.views import BroadcastTo
@@ -49,7 +50,8 @@ def _collect(
         for collected, row, updated in zip(before, body.outputs, after, strict=True)
     ]
     collecting = fuse(Graph((*before, *body.inputs, index), tuple(after), (*body.operations, *writes)))
-    inputs = [*(lists.zeros(x.shape, x) for x in before), *sequences, constant(np.arange(count))]
+    numbers = rewriter.derive(layer, Range(), *map(integers_operand, (0, count, 1)))
+    inputs = [*(rewriter.zeros(layer, x.shape, x) for x in before), *sequences, numbers]
     rewriter.append(enclosing(Scan(collecting, count), inputs, final, layer))
     return dict(zip(body.outputs, final, strict=True))
 
@@ -67,7 +69,7 @@ def _without_state(graph: Graph, variables: Mapping[str, Variable]) -> Graph | N
             if name in assigned or out.dynamic:
                 return None
             value = constant(fresh_value(variables[name].initial, out.shape, out.dtype), out.dtype)
-            operations.append(Operation(BroadcastTo(), (value, constant(out.shape)), node.outputs, node.layer))
+            operations.append(Operation(BroadcastTo(), (value, integers_operand(out.shape)), node.outputs, node.layer))
         elif applies(node, Control) and _reaches_variables(node.operator):
             return None
         else:

@@ -3,13 +3,15 @@
 import numpy as np
 
 from nnrun.expr import functions
-from nnrun.graph import Layer, Node, Operand, Operation, Refusal, applies, constant
+from nnrun.graph import Layer, Node, Operand, Operation, Refusal, applies, constant, integers_operand
+from nnrun.graph.symbols import alike
 from nnrun.ops import lists
+from nnrun.ops.conditions import indices_within
 from nnrun.ops.elementwise import Elementwise
 from nnrun.ops.indexing import Gather, UpdateSlice
 from nnrun.ops.joins import Concatenate
 from nnrun.ops.views import Slice, StridedSlice
-from nnrun.passes.counters import Offset, offsets
+from nnrun.passes.counters import Offset, offsets, progression
 from nnrun.passes.rewriter import Replacement, Rewriter, Rewrites
 
 REWRITES = Rewrites()
@@ -74,30 +76,30 @@ def _update_one_row(rewriter: Rewriter, node: Operation[UpdateSlice]) -> Replace
     node.operator.shapes(node)
     layer = node.layer
     index = rewriter.derive(layer, Slice(), rewriter.reshape(layer, start, (start.size,)), constant([0]), constant([1]))
-    bounds = (constant(bound, index.dtype) for bound in (0, buffer.shape[0] - 1))
+    bounds = (integers_operand(bound, index.dtype) for bound in (0, buffer.shape[0] - 1))
     return _set_row(rewriter, layer, buffer, rewriter.derive(layer, Elementwise(functions.clip), index, *bounds), row)
 
 
 @REWRITES.handles(Gather)
 def _gather_evenly(rewriter: Rewriter, node: Operation[Gather]) -> Replacement:
-    """Constant indices that are evenly spaced pick a slice, which needs no copy."""
+    """Indices that are known to be evenly spaced pick a slice, which needs no copy."""
     table, indices = node.inputs
-    if table.dynamic or indices.data is None or indices.rank > 1 or not indices.size or node.operator.batch_dims:
+    if not _is_fixed(node) or indices.rank > 1 or not indices.size or node.operator.batch_dims:
         return None
     (shape,) = node.operator.shapes(node)
     _, axis = node.operator.resolved_axes(node)
-    picks = indices.data.ravel()
-    first = int(picks[0])
-    stride = int(picks[1] - picks[0]) if len(picks) > 1 else 1
-    if not stride or np.any(picks[1:] - picks[:-1] != stride):
+    first, stride = progression(rewriter, indices) or (0, 0)
+    if not stride:
         return None
-    if stride == 1 and shape == table.shape and table.quantization == node.output.quantization:
+    last = first + stride * (indices.size - 1)
+    indices_within(table.shape[axis]).verify(np.array([first, last]))
+    if stride == 1 and alike(shape, table.shape) and table.quantization == node.output.quantization:
         return [table]
-    end = first + stride * len(picks)
+    end = last + (1 if stride > 0 else -1)
     earlier_axes = (1 << axis) - 1
     operator = StridedSlice(open_begin=earlier_axes, open_end=earlier_axes | (end < 0) << axis)
     bounds = [0] * axis + [first], [0] * axis + [end], [1] * axis + [stride]
-    picked = rewriter.derive(node.layer, operator, table, *map(constant, bounds), like=node.output)
+    picked = rewriter.derive(node.layer, operator, table, *map(integers_operand, bounds), like=node.output)
     return [rewriter.reshape(node.layer, picked, shape)]
 
 
@@ -116,7 +118,7 @@ def _get_item(rewriter: Rewriter, node: Operation[lists.GetItem]) -> Replacement
     items, index, _ = node.inputs
     (item,) = node.operator.results(node)
     if lists.is_blank(items):
-        items = lists.zeros(items.shape + item.shape, item)
+        items = rewriter.zeros(node.layer, items.shape + item.shape, item)
     return [rewriter.derive(node.layer, Gather(), items, rewriter.reshape(node.layer, index, ()), like=item)]
 
 
@@ -125,4 +127,5 @@ def _first_item(rewriter: Rewriter, node: Operation[lists.SetItem]) -> Replaceme
     if not _is_fixed(node) or not lists.is_blank(node.inputs[0]):
         return None
     (filled,) = node.operator.results(node)
-    return [rewriter.derive(node.layer, node.operator, lists.zeros(filled.shape, filled), *node.inputs[1:])]
+    items = rewriter.zeros(node.layer, filled.shape, filled)
+    return [rewriter.derive(node.layer, node.operator, items, *node.inputs[1:])]

@@ -4,7 +4,6 @@ This is the one derivation behind both running a model and reporting on it.
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 
 from nnrun.graph import Graph, Layer, Network, Node, Operand, Operation, Refusal, applies, require
 from nnrun.ops.control import If, Initialise, While
@@ -12,9 +11,10 @@ from nnrun.ops.variables import AssignVariable, ReadVariable, unassigned
 from nnrun.passes.control_flow import specialise_if, specialise_while
 from nnrun.passes.inliner import Inliner
 from nnrun.passes.rewriter import FoldedWeights
+from nnrun.records import frozen
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Specialised:
     network: Network
     weights: FoldedWeights

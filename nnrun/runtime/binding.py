@@ -11,22 +11,30 @@ from nnrun.graph import Array, OpenShape, Operand, Shape, correct_dimensions, fo
 from nnrun.runtime.clipping import Clipping
 
 
+class RaggedError(InputError):
+    """What was given for an input is no array, because its parts differ in shape."""
+
+
 def by_name(names: Sequence[str], positional: Sequence[Any], keywords: Mapping[str, Any]) -> dict[str, Array]:
     """The arguments of `run`, in the order of the model's inputs."""
+    return {name: as_array(name, value) for name, value in in_order(names, positional, keywords).items()}
+
+
+def in_order(names: Sequence[str], positional: Sequence[Any], keywords: Mapping[str, Any]) -> dict[str, Any]:
     given = dict(keywords)
     if len(positional) == 1 and isinstance(positional[0], Mapping):
         if twice := given.keys() & positional[0].keys():
             raise InputError(f"The input {min(twice)!r} is given twice.")
         given |= positional[0]
     elif len(positional) == 1 and len(names) == 1 and not given:
-        return {names[0]: as_array(names[0], positional[0])}
+        return {names[0]: positional[0]}
     elif positional:
         raise InputError(f"Name each input, because converters reorder them. The model takes {_listed(names)}.")
     if unknown := [name for name in given if name not in names]:
         raise InputError(f"The model has no input {unknown[0]!r}. It takes {_listed(names)}.")
     if missing := [name for name in names if name not in given]:
         raise InputError(f"No value is given for {_listed(missing)}. The model takes {_listed(names)}.")
-    return {name: as_array(name, given[name]) for name in names}
+    return {name: given[name] for name in names}
 
 
 def _listed(names: Sequence[str]) -> str:
@@ -37,7 +45,7 @@ def as_array(name: str, value: Any) -> Array:
     try:
         array = np.asarray(value)
     except ValueError:
-        raise InputError(f"The input {name!r} has rows of different lengths.") from None
+        raise RaggedError(f"The input {name!r} has rows of different lengths.") from None
     if array.dtype.kind not in "fiubc":
         raise InputError(f"The input {name!r} holds {array.dtype.name} values, not numbers.")
     return array
@@ -56,6 +64,8 @@ def convert(name: str, array: Array, like: Operand, clipping: Clipping, first_ro
     else:
         with np.errstate(all="ignore"):
             converted = array.astype(like.dtype)
+        if like.dtype.kind == "f" and not np.isinf(converted).any():
+            return converted
         changed = np.isinf(converted) & np.isfinite(array) if like.dtype.kind in "fc" else converted != array
     if changed.any():
         position = np.argwhere(changed)[0]

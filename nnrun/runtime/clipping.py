@@ -40,7 +40,7 @@ class Clipping:
     def quantize(self, name: str, real: Array, like: Operand) -> Array:
         steps = quantization.nearest_steps(real, like, margin=1)
         stored = steps.clip(*integer_range(like.dtype))
-        self._count(name, like, int(np.count_nonzero(stored != steps)), real.size)
+        self.count(name, like, int(np.count_nonzero(stored != steps)), real.size)
         return np.asarray(stored, like.dtype)
 
     def watch(self, name: str, real: Array, like: Operand) -> None:
@@ -48,9 +48,9 @@ class Clipping:
         if (stored := self._inside.get(like)) is not None:
             low, high = quantization.real_range(stored)
             outside = (real < low - stored.scale / 2) | (real > high + stored.scale / 2)
-            self._count(name, stored, int(np.count_nonzero(outside)), real.size)
+            self.count(name, stored, int(np.count_nonzero(outside)), real.size)
 
-    def _count(self, name: str, like: Operand, clipped: int, total: int) -> None:
+    def count(self, name: str, like: Operand, clipped: int, total: int) -> None:
         earlier = self._counts.get((name, like), (0, 0))
         self._counts[name, like] = earlier[0] + clipped, earlier[1] + total
 

@@ -1,22 +1,24 @@
-"""Plans a graph on a backend, once for each set of input shapes."""
+"""Plans a graph on a backend, once for all sizes of its open axes where it can."""
 
+import copy
 import functools
 from collections.abc import Mapping
 from dataclasses import replace
 
 from nnrun import limits, workers
-from nnrun.backends import BACKENDS
+from nnrun.backends.catalogue import BACKENDS
 from nnrun.backends.interface import Backend
 from nnrun.backends.partition import Fallback, lower_in_partitions
-from nnrun.backends.plan import Plan
+from nnrun.backends.plan import Plan, SizedPlan
 from nnrun.errors import UnsupportedError, explains_memory
 from nnrun.graph import Graph, Layer, Network
+from nnrun.passes.rewriter import FoldedWeights
 from nnrun.passes.specialise import Specialised
-from nnrun.runtime.analysis import Analysis, Shapes
+from nnrun.runtime.analysis import Analysis
+from nnrun.runtime.by_shapes import ByShapes, NeedsNumbers, Shapes, has_symbols
+from nnrun.runtime.scaling import Scaling, scaled
 from nnrun.runtime.settings import Settings
 from nnrun.schedule.context import Context, WeightStore
-
-PLANS_KEPT = 256
 
 
 class Engine:
@@ -27,26 +29,48 @@ class Engine:
     ) -> None:
         """The backend is by default the one that the settings name, on this machine."""
         self.network = network
-        self.graph = graph
         self.settings = settings
-        self.analysis = Analysis(network, graph)
         self.backend = backend or BACKENDS[settings.backend]()
         self.threads = min(settings.threads, workers.cores())
         self._context = Context(network.variables, WeightStore(), self.threads, settings.dim_correction, profile)
-        self.plan = functools.lru_cache(PLANS_KEPT)(self._plan)
-        self.plan_for_samples = functools.lru_cache(PLANS_KEPT)(self._plan_for_samples)
+        self._take(graph, FoldedWeights(network))
+        self.with_scaling = functools.cache(self._with_scaling)
 
-    def _plan(self, shapes: Shapes) -> Plan:
-        return self.lower(self.analysis.checked(shapes))[0]
+    def _take(self, graph: Graph, weights: FoldedWeights) -> None:
+        self.graph = graph
+        self.analysis = Analysis(self.network, graph, weights)
+        self._plans = ByShapes(self.analysis.open_axes, self._plan)
+        self._plans_for_samples = ByShapes([*self.analysis.open_axes, (0,)], self._plan_for_samples)
 
-    @explains_memory
-    def _plan_for_samples(self, shapes: Shapes, samples: int) -> Plan | None:
+    def _with_scaling(self, scaling: Scaling) -> "Engine":
+        """It shares this one's weights."""
+        if scaling == Scaling():
+            return self
+        engine = copy.copy(self)
+        engine._take(scaled(self.graph, scaling), self.analysis.weights)
+        return engine
+
+    def plan(self, shapes: Shapes) -> SizedPlan:
+        return SizedPlan(*self._plans.get(shapes))
+
+    def plan_for_samples(self, shapes: Shapes, samples: int) -> SizedPlan | None:
         """One that makes that many calls from fresh state, along a new leading axis, if the backend has one.
 
         It has one thread, because blocks of samples run side by side.
         """
-        graph = self.backend.optimise(self.analysis.checked(shapes), samples)
-        return self._lower(graph, replace(self._context, threads=1))[0] if graph else None
+        plan, sizes = self._plans_for_samples.get((*shapes, (samples,)))
+        return SizedPlan(plan, sizes) if plan else None
+
+    def _plan(self, shapes: Shapes) -> Plan:
+        return _whole(shapes, *self.lower(self.analysis.checked(shapes)))
+
+    @explains_memory
+    def _plan_for_samples(self, shapes: Shapes) -> Plan | None:
+        """The last shape holds the number of samples."""
+        graph = self.backend.optimise(self.analysis.checked(shapes[:-1]), *shapes[-1])
+        if not graph and has_symbols(shapes[:-1]):
+            raise NeedsNumbers
+        return _whole(shapes, *self._lower(graph, replace(self._context, threads=1))) if graph else None
 
     @explains_memory
     def lower(self, model: Specialised) -> tuple[Plan, Mapping[Layer, Fallback]]:
@@ -63,3 +87,9 @@ class Engine:
                 f"The model needs {plan.arena.size:,} bytes to work in, and the limit is {limits.MOST_ARENA_BYTES:,}."
             )
         return plan, fallbacks
+
+
+def _whole(shapes: Shapes, plan: Plan, fallbacks: Mapping[Layer, Fallback]) -> Plan:
+    if fallbacks and has_symbols(shapes):  # With numbers, the backend may take those layers.
+        raise NeedsNumbers
+    return plan

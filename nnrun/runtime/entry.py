@@ -1,16 +1,16 @@
 """A model's entry points, and the names of their inputs and outputs."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from nnrun.errors import InputError
 from nnrun.graph import Graph, Network, OpenShape, Operand, Quantization, Signature, format_shape
+from nnrun.records import frozen
 
 
-@dataclass(frozen=True)
+@frozen()
 class TensorInfo:
     """An input or output of a model. `shape` has None where an axis is open."""
 

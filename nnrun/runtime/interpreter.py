@@ -3,16 +3,16 @@
 import enum
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from nnrun import formats
-from nnrun.backends import BackendName
+from nnrun.backends.catalogue import BackendName
 from nnrun.errors import InputError
 from nnrun.graph import Array
 from nnrun.ops.state import State
+from nnrun.records import frozen
 from nnrun.runtime import binding, entry
 from nnrun.runtime.model_file import ModelFile
 from nnrun.runtime.settings import Settings
@@ -28,7 +28,7 @@ class OpResolverType(enum.Enum):
     BUILTIN_WITHOUT_DEFAULT_DELEGATES = 3
 
 
-@dataclass(frozen=True)
+@frozen()
 class Delegate:
     library: str
     options: Mapping[str, Any] | None
@@ -47,15 +47,17 @@ class SignatureRunner:
         self._inputs, self._outputs = runner.numbers_of(key).values()
 
     def __call__(self, /, **inputs: Any) -> dict[str, Array]:
-        given = binding.by_name(list(self._inputs), (), inputs)
-        arrays = {self._inputs[name]: array for name, array in given.items()}
-        for number, array in arrays.items():
-            self._runner.resize_tensor_input(number, array.shape)
-        self._runner.allocate_tensors()
-        for number, array in arrays.items():
-            self._runner.set_tensor(number, array)
-        self._runner.invoke()
-        return {name: self._runner.get_tensor(number) for name, number in self._outputs.items()}
+        runner = self._runner
+        if inputs.keys() != self._inputs.keys() or not all([type(x) is np.ndarray for x in inputs.values()]):
+            inputs = binding.by_name(list(self._inputs), (), inputs)
+        for name, number in self._inputs.items():
+            if inputs[name].shape != runner.shapes[number]:
+                runner.resize_tensor_input(number, inputs[name].shape)
+        runner.allocate_tensors()
+        for name, number in self._inputs.items():
+            runner.set_tensor(number, inputs[name])
+        runner.invoke()
+        return {name: runner.get_tensor(number) for name, number in self._outputs.items()}
 
     def get_input_details(self) -> dict[str, dict[str, Any]]:
         return {name: self._runner.details(number) for name, number in self._inputs.items()}

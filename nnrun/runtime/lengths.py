@@ -2,19 +2,19 @@
 
 import math
 from collections.abc import Callable, Container, Iterator
-from dataclasses import dataclass
 
 from nnrun import limits
 from nnrun.graph import Graph, Layer, Network, Operand, Shape
 from nnrun.ops.views import Rearrange
 from nnrun.passes.specialise import Specialised
+from nnrun.records import frozen
 
 LONGEST_TRIED = 1 << 13
 MOST_ELEMENTS_TRIED = 1 << 20
 MOST_EXTENTS_TRIED = 24
 
 
-@dataclass(frozen=True)
+@frozen()
 class Example:
     """The inputs' shapes for a caller who names none."""
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from nnrun import formats
-from nnrun.backends import BackendName
+from nnrun.backends.catalogue import BackendName
 from nnrun.errors import ModelError, explains_memory
 from nnrun.formats.tflite.metadata import Metadata, read_metadata
 from nnrun.graph import Array, Network, Operand, Signature
@@ -96,13 +96,17 @@ class Model:
     def session(self) -> Session:
         return Session(self.engine, self.entry.inputs, self.entry.outputs, self.raw)
 
-    @explains_memory
-    def run(self, /, *inputs: Any, **named: Any) -> dict[str, Array]:
+    def run(self, /, *inputs: Any, **named: Any) -> dict[str, Any]:
         """Run each sample from fresh state. Give the only input, or each by name, or a dict.
 
-        Arrays that hold many samples give outputs that are joined on axis 0.
+        Arrays that hold many samples give outputs that are joined on axis 0. Lists of sequences of different lengths
+        give lists.
         """
-        return self._pool.run(binding.by_name(list(self.entry.inputs), inputs, named))
+        return self._pool.run(inputs, named)
+
+    def run_one(self, inputs: Mapping[str, Any]) -> dict[str, Array]:
+        """As a new session's `run`."""
+        return self._pool.run_one(inputs)
 
     def run_in_blocks(self, inputs: Mapping[str, Any]) -> Iterator[tuple[dict[str, Array], float]]:
         """As `run`, in bounded memory. Yields the outputs piece by piece, each with the share that is then done."""
@@ -122,6 +126,7 @@ class Model:
         shapes = self.engine.analysis.example.shapes
         executor = self.session().executor
         executor.executable(shapes)
+        self.session().warm(shapes)
         samples = calls_in_block(self.engine.analysis, shapes)
         if self.engine.plan_for_samples(shapes, samples):
             executor.executable(shapes, samples)

@@ -1,7 +1,8 @@
 """Runs samples from fresh state, on sessions that are lent to one caller at a time."""
 
 import contextlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Sized
+from typing import Any
 
 import numpy as np
 
@@ -22,40 +23,72 @@ class SessionPool:
         self._engine = engine
         self._signature = signature
         self._raw = raw
-        self._has_open_batch = bool(
-            batches.open_rows(engine.analysis, batches.with_rows(engine.analysis.stored_shapes, 1))
-        )
+        self._names = list(signature.inputs)
+        self._has_state = bool(engine.network.variables)
         self._idle: list[Session] = []
 
     def _borrow(self) -> Session:
         try:
             return self._idle.pop()
         except IndexError:
-            return Session(self._engine, self._signature.inputs, self._signature.outputs, self._raw)
+            return Session(self._engine, self._signature.inputs, self._signature.outputs, self._raw, self._runs_whole)
 
     def _give_back(self, session: Session) -> None:
-        session.reset()
+        if self._has_state:
+            session.state.reset()
         self._idle.append(session)
 
-    def run(self, arrays: Mapping[str, Array]) -> Outputs:
-        """What `pieces` gives, joined. One sample is spared the work of dividing."""
-        outputs = None if self._may_divide(arrays) else self._run_one(arrays)
-        if outputs is None:
-            blocks = [block for block, _ in self._results(arrays, *self.divided(arrays))]
-            return blocks[0] if len(blocks) == 1 else join(blocks)
+    def _runs_whole(self, shapes: tuple[Shape, ...]) -> bool:
+        return not batches.rows_in_call(self._engine.analysis, shapes)
+
+    def run(self, inputs: Sequence[Any], named: Mapping[str, Any]) -> dict[str, Any]:
+        """As `Model.run`. One sample is spared the work of dividing."""
+        session = self._borrow()
+        try:
+            outputs = session.try_one(inputs, named)
+        except binding.RaggedError as error:
+            return self._run_each(binding.in_order(self._names, inputs, named), error)
+        finally:
+            self._give_back(session)
+        return self._run_many(binding.by_name(self._names, inputs, named)) if outputs is None else outputs
+
+    def run_one(self, inputs: Mapping[str, Any]) -> Outputs:
+        session = self._borrow()
+        try:
+            outputs = session.try_one([inputs], {})
+        finally:
+            self._give_back(session)
+        if outputs is None:  # It is a misfit, or a batch that `run` would divide.
+            return Session(self._engine, self._signature.inputs, self._signature.outputs, self._raw).run(inputs)
         return outputs
 
-    def _may_divide(self, arrays: Mapping[str, Array]) -> bool:
-        if not self._has_open_batch:
-            return False
-        name, like = next(iter(self._signature.inputs.items()))
-        shape: Shape | None = arrays[name].shape
-        if shape != like.shape:
-            shape = binding.one_sample(arrays[name].shape, like.open_shape, self._engine.settings.dim_correction)
-        return shape is None or shape[0] > 1
+    @explains_memory
+    def _run_many(self, arrays: Mapping[str, Array]) -> Outputs:
+        blocks = [block for block, _ in self._results(arrays, *self.divided(arrays))]
+        return blocks[0] if len(blocks) == 1 else join(blocks)
+
+    def _run_each(self, lists: Mapping[str, Any], ragged: InputError) -> dict[str, list[Array]]:
+        """Lists of sequences of different lengths. Each is a run of its own."""
+        likes = self._signature.inputs.values()
+        if not any(like.open_axes for like in likes) or not all(isinstance(x, Sized) for x in lists.values()):
+            raise ragged
+        if len(counts := set(map(len, lists.values()))) > 1:
+            raise InputError(f"The inputs do not hold the same number of sequences: {sorted(counts)}.")
+
+        def run(numbered: tuple[int, tuple[Any, ...]]) -> Outputs:
+            number, sequences = numbered
+            try:
+                return self.run([], {name: binding.as_array(name, x) for name, x in zip(lists, sequences, strict=True)})
+            except (InputError, RunError) as error:
+                kind = InputError if isinstance(error, InputError) else RunError
+                raise kind(f"{error} That was in sequence {number}, counting from 0.") from None
+
+        threads = self._engine.threads
+        results = list(workers.in_order(run, enumerate(zip(*lists.values(), strict=True)), threads, ahead=threads))
+        return {name: [result[name] for result in results] for name in self._signature.outputs}
 
     @explains_memory
-    def _run_one(self, arrays: Mapping[str, Array]) -> Outputs | None:
+    def _run_whole(self, arrays: Mapping[str, Array]) -> Outputs | None:
         """None unless the arrays fit one call."""
         session = self._borrow()
         try:
@@ -91,7 +124,7 @@ class SessionPool:
         """Each block's outputs, and how many of the samples it held."""
         engine = self._engine
         if samples is None:
-            whole = self._run_one(dict(zip(arrays, map(np.reshape, arrays.values(), shapes), strict=True)))
+            whole = self._run_whole(dict(zip(arrays, map(np.reshape, arrays.values(), shapes), strict=True)))
             yield whole or {}, 1
             return
         if samples.count % samples.group and not batches.rows_are_samples(engine.analysis, shapes):

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +9,7 @@ import numpy as np
 from nnrun import mapping
 from nnrun.errors import InputError
 from nnrun.graph import Array, Operand, Shape, format_shape
+from nnrun.records import frozen
 from nnrun.runtime import binding
 from nnrun.runtime.analysis import Analysis
 from nnrun.runtime.clipping import Clipping
@@ -41,7 +41,7 @@ def calls_in_block(analysis: Analysis, shapes: tuple[Shape, ...]) -> int:
     return max(min(BLOCK_BYTES // max(input_bytes, 1) + 1, fitting, MOST_CALLS_IN_BLOCK), 1)
 
 
-@dataclass(frozen=True)
+@frozen()
 class Samples:
     """Each array has a sample at each index of axis 0, and `group` samples make a call."""
 

@@ -1,41 +1,107 @@
 """A model's memory and state, for one caller."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
-from nnrun.errors import explains_memory
-from nnrun.graph import Array, Operand
+import numpy as np
+
+from nnrun.backends.interface import Workspace
+from nnrun.errors import out_of_memory
+from nnrun.graph import Array, DType, Operand
 from nnrun.ops.quantization import dequantize
 from nnrun.ops.state import State
 from nnrun.runtime import binding
+from nnrun.runtime.by_shapes import SHAPES_KEPT, Shapes
+from nnrun.runtime.calls import BoundCall, scaling_for
 from nnrun.runtime.clipping import Clipping
 from nnrun.runtime.engine import Engine
 from nnrun.runtime.executor import Executor
+from nnrun.runtime.scaling import Scaling
 
 
 class Session:
     """Runs a model with its state carried from call to call. It is for one thread at a time."""
 
     def __init__(
-        self, engine: Engine, inputs: Mapping[str, Operand], outputs: Mapping[str, Operand], raw: bool
+        self,
+        engine: Engine,
+        inputs: Mapping[str, Operand],
+        outputs: Mapping[str, Operand],
+        raw: bool,
+        runs_whole: Callable[[Shapes], bool] = lambda _: True,
     ) -> None:
         self._inputs = inputs
         self._outputs = outputs
         self._raw = raw
+        self._runs_whole = runs_whole
+        self._inside = engine.analysis.quantized_inside
         self._names = list(inputs)
         self._dim_correction = engine.settings.dim_correction
         self.state = State(engine.network.variables)
-        self.executor = Executor(engine, self.state)
+        self._workspace = Workspace(self.state)
+        self.executor = Executor(engine, self._workspace)
+        self._executors = {engine: self.executor}
+        self._calls: dict[Hashable, BoundCall | None] = {}
+        self._generation = self.state.generation
 
-    @explains_memory
     def run(self, /, *inputs: Any, **named: Any) -> dict[str, Array]:
         """Run one sample. Give the only input, or each by name, or a dict."""
-        arrays = binding.by_name(self._names, inputs, named)
-        fitted = self.fit(arrays)
-        if fitted is None:
+        outputs = self.try_one(inputs, named)
+        if outputs is None:
+            arrays = binding.by_name(self._names, inputs, named)
             name = next(name for name, like in self._inputs.items() if self._shape_of(arrays[name], like) is None)
             raise binding.misfit(name, arrays[name].shape, self._inputs[name].open_shape)
-        return self.deliver(self.call(fitted))
+        return outputs
+
+    def try_one(self, inputs: Sequence[Any], named: Mapping[str, Any]) -> dict[str, Array] | None:
+        """As `run`, but None unless the arguments make one call. This path is as short as it can be."""
+        key: Hashable
+        try:
+            if len(inputs) == len(self._names) == 1 and type(x := inputs[0]) is np.ndarray and not named:
+                key = x.shape, x.dtype
+            else:
+                inputs = list(binding.by_name(self._names, inputs, named).values())
+                key = tuple([(x.shape, x.dtype) for x in inputs])
+            if self._generation != self.state.generation or key not in self._calls:
+                self._bind(key, inputs)
+            call = self._calls[key]
+            return call(inputs) if call else None
+        except MemoryError as error:
+            raise out_of_memory(error) from None
+
+    def _bind(self, key: Hashable, arrays: Sequence[Array]) -> None:
+        arena = self._workspace.arena
+        call = self._bound_call(list(map(binding.as_array, self._names, arrays)))
+        is_stale = self._generation != self.state.generation or arena is not self._workspace.arena
+        if is_stale or len(self._calls) == SHAPES_KEPT:
+            self._calls.clear()
+        self._generation = self.state.generation
+        self._calls[key] = call
+
+    def _bound_call(self, arrays: Sequence[Array]) -> BoundCall | None:
+        likes = list(self._inputs.values())
+        shapes = tuple(shape for shape in map(self._shape_of, arrays, likes) if shape is not None)
+        if len(shapes) < len(likes) or not self._runs_whole(shapes):
+            return None
+        scaling = self._scaling([array.dtype for array in arrays])
+        executable = self._executor_for(scaling).executable(shapes)
+        return BoundCall(executable, arrays, self._inputs, list(self._outputs), scaling, self._inside)
+
+    def _scaling(self, dtypes: Sequence[DType]) -> Scaling:
+        outputs = not self._raw and any(like.is_quantized for like in self._outputs.values())
+        return scaling_for(dtypes, list(self._inputs.values()), self._inside, outputs)
+
+    def _executor_for(self, scaling: Scaling) -> Executor:
+        engine = self.executor.engine.with_scaling(scaling)
+        if engine not in self._executors:
+            self._executors[engine] = Executor(engine, self._workspace)
+        return self._executors[engine]
+
+    def warm(self, shapes: Shapes) -> None:
+        """Load what `run` needs for stored values, and for real ones."""
+        likes = list(self._inputs.values())
+        for dtypes in [x.dtype for x in likes], [np.dtype(np.float32) if x.is_quantized else x.dtype for x in likes]:
+            self._executor_for(self._scaling(dtypes)).executable(shapes)
 
     def reset(self) -> None:
         """Return to the state that a new session has."""
@@ -49,7 +115,7 @@ class Session:
     def fit(self, arrays: Mapping[str, Array]) -> list[Array] | None:
         """The arrays in the inputs' shapes and types, if each is one sample."""
         fitted = []
-        clipping = Clipping(self.executor.engine.analysis.quantized_inside)
+        clipping = Clipping(self._inside)
         for name, like in self._inputs.items():
             shape = self._shape_of(arrays[name], like)
             if shape is None:

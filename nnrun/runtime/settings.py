@@ -1,12 +1,11 @@
 """How a user wants a model run."""
 
-from dataclasses import dataclass
-
-from nnrun.backends import BACKENDS, BackendName
+from nnrun.backends.catalogue import BACKENDS, BackendName
 from nnrun.errors import InputError
+from nnrun.records import frozen
 
 
-@dataclass(frozen=True)
+@frozen()
 class Settings:
     backend: BackendName = "native"
     threads: int = 1

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from nnrun.backends.interface import Executable
+from nnrun.backends.interface import Executable, Workspace
 from nnrun.errors import InputError, RunError
 from nnrun.graph import Array, Graph, Network, Operand, format_shape
 from nnrun.ops.state import State
@@ -31,7 +31,7 @@ class SubgraphRunner:
         self._state = state
         self._preserve = preserve
         self._adopt(file.original)
-        self._shapes = {self._numbers[tensor]: tensor.shape for tensor in self._graph.inputs}
+        self.shapes = {self._numbers[tensor]: tensor.shape for tensor in self._graph.inputs}
         self._deallocate()
 
     def _adopt(self, network: Network) -> None:
@@ -40,6 +40,7 @@ class SubgraphRunner:
         self._graph = network.graphs[subgraph]
         self._tensors = list(network.tensors[subgraph])
         self._numbers = {tensor: number for number, tensor in enumerate(self._tensors)}
+        self._own_state = {name for tensor, name in network.state_tensors.items() if tensor in self._numbers}
         self._overwritten = network.overwritten if subgraph == 0 else {}
         named = [
             x for found in network.signatures.values() if found.subgraph == subgraph for x in found.outputs.values()
@@ -49,7 +50,7 @@ class SubgraphRunner:
             made = (tensor for node in self._graph.operations for tensor in node.outputs)
             kept += [tensor for tensor in made if tensor in self._numbers and tensor.is_tensor]
         graph = Graph(self._graph.inputs, tuple(dict.fromkeys(kept)), self._graph.operations)
-        self._executor = Executor(Engine(network, graph, self._settings), self._state)
+        self._executor = Executor(Engine(network, graph, self._settings), Workspace(self._state))
         self._output_positions = {self.number_of(tensor): position for position, tensor in enumerate(graph.outputs)}
 
     def numbers_of(self, key: str | None) -> dict[str, dict[str, int]]:
@@ -78,7 +79,7 @@ class SubgraphRunner:
 
     def details(self, number: int) -> dict[str, Any]:
         tensor = self._tensor(number)
-        shape = self._shapes.get(number, tensor.shape)
+        shape = self.shapes.get(number, tensor.shape)
         if self._executable and number in self._output_positions:
             shape = self._outputs[self._output_positions[number]].shape
         return self._file.details((self._subgraph, number), tensor, shape)
@@ -95,25 +96,23 @@ class SubgraphRunner:
         except (TypeError, ValueError):
             raise InputError(f"{tensor_size!r} is not a shape.") from None
         tensor = self._tensor(input_index)
-        if input_index not in self._shapes or min(shape, default=0) < 0:
+        if input_index not in self.shapes or min(shape, default=0) < 0:
             raise InputError(f"Tensor {input_index} is not an input, or {format_shape(shape)} is not a shape.")
         if strict and not binding.fits(shape, tensor.open_shape):
             raise RunError(f"A strict resize changes only open axes, and {tensor.name!r} is {tensor}.")
-        if shape != self._shapes[input_index]:
-            self._shapes[input_index] = shape
+        if shape != self.shapes[input_index]:
+            self.shapes[input_index] = shape
             self._deallocate()
 
     def allocate_tensors(self) -> None:
         if self._executable is None:
-            self._state.reset(
-                only={name for tensor, name in self._network.state_tensors.items() if tensor in self._numbers}
-            )
+            self._state.reset(only=self._own_state)
             try:
                 self._allocate()
             except RunError as error:
                 # Scripts allocate before they resize, and an open axis's stored length may be one that cannot run.
                 analysis = self._executor.engine.analysis
-                is_as_stored = tuple(self._shapes.values()) == analysis.stored_shapes
+                is_as_stored = tuple(self.shapes.values()) == analysis.stored_shapes
                 if not is_as_stored or analysis.example.shapes == analysis.stored_shapes:
                     raise
                 self._obstacle = error
@@ -121,10 +120,10 @@ class SubgraphRunner:
     def _allocate(self) -> None:
         if self._network is not self._file.latest():
             self._adopt(self._file.latest())
-        executable = self._executor.executable(tuple(self._shapes.values()))
+        executable = self._executor.executable(tuple(self.shapes.values()))
         if executable is not self._executable:
             earlier = self._inputs
-            self._inputs = dict(zip(self._shapes, executable.inputs, strict=True))
+            self._inputs = dict(zip(self.shapes, executable.inputs, strict=True))
             for number, array in [(number, array.copy()) for number, array in earlier.items()]:
                 self._inputs[number][...] = array
             self._executable = executable
@@ -179,10 +178,9 @@ class SubgraphRunner:
 
     def _storage(self, number: int) -> Array:
         tensor = self._tensor(number)
-        if tensor.data is not None and number not in self._shapes:
-            return np.broadcast_to(
-                self._file.edits.get((self._subgraph, number), tensor.data), tensor.shape
-            )  # Read-only.
+        if tensor.data is not None and number not in self.shapes:
+            value = self._file.edits.get((self._subgraph, number), tensor.data)
+            return np.broadcast_to(value, tensor.shape)  # Read-only.
         if self._executable is None:
             raise self._obstacle or NotAllocatedError()
         if number in self._inputs:

@@ -1,13 +1,16 @@
 """Where a schedule's values lie. Each has a number within its schedule, and none has an address."""
 
 import math
-from dataclasses import dataclass
 from typing import ClassVar
 
-from nnrun.graph import Array, DType, Shape, Type
+import numpy as np
+
+from nnrun.graph import Array, DType, Shape, Type, format_shape
+from nnrun.graph.symbols import Sizes
+from nnrun.records import frozen
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class Scratch:
     """A part of the arena."""
 
@@ -18,7 +21,7 @@ class Scratch:
         return f"scratch of {self.size} bytes"
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@frozen(slots=True, eq=False)
 class Constant:
     """Weights or a table. Constants compare by their bytes."""
 
@@ -41,7 +44,7 @@ class Constant:
         return f"constant of {self.size} bytes"
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class Persistent:
     """A variable, which the session's state holds."""
 
@@ -58,7 +61,7 @@ class Persistent:
         return f"variable {self.variable!r}"
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class AssignedFlag:
     """An int32 of the session's state, which is 1 once a variable has a value."""
 
@@ -70,10 +73,53 @@ class AssignedFlag:
         return f"whether {self.variable!r} is assigned"
 
 
-Buffer = Scratch | Constant | Persistent | AssignedFlag
+@frozen(slots=True)
+class Numbers:
+    """Symbolic sizes, as a table that is filled in before the run."""
+
+    number: int
+    dtype: DType
+    values: tuple[int, ...]
+
+    @property
+    def size(self) -> int:
+        return len(self.values) * self.dtype.itemsize
+
+    def filled(self, sizes: Sizes) -> Array:
+        return np.array(sizes.of_each(self.values), self.dtype)
+
+    def __str__(self) -> str:
+        return f"numbers {format_shape(self.values)}"
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
+class Grid:
+    """A table of `start` plus each index times its step. It too is filled in before the run."""
+
+    number: int
+    dtype: DType
+    shape: Shape
+    steps: Shape
+    start: int
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape) * self.dtype.itemsize
+
+    def filled(self, sizes: Sizes) -> Array:
+        table = np.array(sizes.of(self.start), self.dtype)
+        for extent, step in zip(sizes.of_each(self.shape), sizes.of_each(self.steps), strict=True):
+            table = np.add.outer(table, np.arange(extent, dtype=self.dtype) * step)
+        return table
+
+    def __str__(self) -> str:
+        return f"grid {format_shape(self.shape)} from {self.start} by {format_shape(self.steps)}"
+
+
+Buffer = Scratch | Constant | Persistent | AssignedFlag | Numbers | Grid
+
+
+@frozen(slots=True)
 class HostValue:
     """What no buffer can hold, as its shape depends on data or it is no tensor. Python keeps it as an array."""
 

@@ -9,7 +9,7 @@ from numpy.typing import DTypeLike
 from nnrun.expr import Expr, Load, numpy_renderer
 from nnrun.expr.formula import trace_with_sources
 from nnrun.graph import Dispatch, Graph, Layer, Location, Node, Operand, Quantization, Shape, Tensor
-from nnrun.ops.checks import broadcast
+from nnrun.ops.checks import broadcast, integers
 from nnrun.ops.conditions import Condition
 from nnrun.ops.effects import Effect
 from nnrun.schedule.buffers import HostValue
@@ -62,7 +62,11 @@ class Builder(ScheduleWriter):
     def view(self, operand: Operand) -> View:
         view = self.views.get(operand)
         if view is None:
-            view = self.views[operand] = self.constant(operand.value)
+            if operand.sizes is None:
+                view = self.constant(operand.value)
+            else:
+                view = self.reshape(self.numbers(integers(operand), operand.dtype), operand.shape)
+            self.views[operand] = view
         return view
 
     def output(self, operand: Operand) -> View:

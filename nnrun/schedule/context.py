@@ -2,12 +2,13 @@
 
 import weakref
 from collections.abc import Hashable, Mapping, MutableMapping
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from nnrun.graph import Array, Operand, Variable
+from nnrun.records import frozen
 
 
-@dataclass(frozen=True)
+@frozen()
 class WeightStore:
     """Weights in the form that kernels want, shared by a model's schedules. They go when the last of those does."""
 
@@ -16,7 +17,7 @@ class WeightStore:
     parts: MutableMapping[Hashable, Operand] = field(default_factory=weakref.WeakValueDictionary)
 
 
-@dataclass(frozen=True)
+@frozen()
 class Context:
     variables: Mapping[str, Variable]
     weights: WeightStore = field(default_factory=WeightStore)

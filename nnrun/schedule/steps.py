@@ -2,18 +2,18 @@
 
 import textwrap
 from collections.abc import Callable, Hashable, Iterable, Iterator
-from dataclasses import dataclass
 
 from nnrun.expr.formula import Formula, Scalar
 from nnrun.graph import Location, Shape
 from nnrun.ops.conditions import Condition
+from nnrun.records import frozen
 from nnrun.schedule.buffers import Buffer, HostValue
 from nnrun.schedule.view import View
 
 Place = View | HostValue
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class Static:
     """An integer argument that a kernel may change, and finds again when its step next runs. It starts at 0."""
 
@@ -24,7 +24,7 @@ class Static:
 Argument = Place | Scalar | Static | None
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class Call:
     """A kernel of the backend's own. No view that it writes shares an element with another argument."""
 
@@ -35,7 +35,7 @@ class Call:
         return f"call {self.kernel}: " + ", ".join(f"{name}={value}" for name, value in self.arguments if value)
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class Map:
     """A formula at every index of views of one shape. A target is read, if at all, as that same argument."""
 
@@ -59,7 +59,7 @@ class Map:
         return _nested("map", [*statements, *stores]) if statements else f"map {'; '.join(stores)}"
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class Check:
     """Ends the run with the condition's own words, unless the values meet it."""
 
@@ -73,9 +73,9 @@ class Check:
         return f"check {self.values} {side} {self.condition.low} to {self.condition.high}"
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class Repeat:
-    """A counted loop. Views in its body move by their stride for `loop`."""
+    """A counted loop. Views in its body move by their stride for `loop`. Only a symbolic count can be 0."""
 
     loop: int
     count: int
@@ -86,7 +86,7 @@ class Repeat:
         return _nested(f"repeat i{self.loop} < {self.count}", self.body)
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class While:
     location: Location
     condition: "Steps"
@@ -98,7 +98,7 @@ class While:
         return f"{_nested('while', [*self.condition, self.flag])}\n{_nested('do', self.body)}"
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class Branch:
     flag: View
     if_true: "Steps"
@@ -108,7 +108,7 @@ class Branch:
         return f"{_nested(f'if {self.flag}', self.if_true)}\n{_nested('else', self.if_false)}"
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class Parallel:
     """Tasks that may run at once. They hold only calls, maps and counted loops of those."""
 
@@ -118,7 +118,7 @@ class Parallel:
         return _nested("parallel", [_nested("task", task) for task in self.tasks])
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class HostCall:
     """A schedule of the backend's fallback."""
 
@@ -130,7 +130,7 @@ class HostCall:
         return _nested(f"host call {_listed(self.inputs)} -> {_listed(self.outputs)}", [self.schedule])
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class Tick:
     """For a profile: puts the time since the last tick down to a layer, or to none."""
 
@@ -144,7 +144,7 @@ Step = Call | Map | Check | Repeat | While | Branch | Parallel | HostCall | Tick
 Steps = tuple[Step, ...]
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class Schedule:
     buffers: tuple[Buffer, ...]  # By number.
     inputs: tuple[Place, ...]  # Views among these and the outputs are dense.

@@ -3,14 +3,16 @@
 import functools
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from types import EllipsisType
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from nnrun.graph import Array, DType, Shape, format_shape
+from nnrun.graph.shape import position_on, sliced
+from nnrun.graph.symbols import Sizes, alike, exact_quotient, is_symbolic
 from nnrun.ops.arranging import Index
+from nnrun.records import frozen
 from nnrun.schedule.buffers import Buffer, Constant
 
 _BITS = {size: np.dtype(f"i{size}") for size in (1, 2, 4, 8)}
@@ -29,19 +31,27 @@ def dense_strides(shape: Shape) -> Shape:
     return tuple(strides)
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
+class Span:
+    """As a slice, for one that is known to lie on its axis."""
+
+    start: int
+    length: int
+
+
+@frozen(slots=True)
 class LoopIndex:
     """An index that starts at `start` and grows by `step` in each iteration of a counted loop."""
 
     loop: int
-    start: int | slice
+    start: int | Span
     step: int
 
 
-Position = int | slice | LoopIndex  # On one axis.
+Position = int | slice | Span | LoopIndex  # On one axis.
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class View:
     """Indexes and transposes as a NumPy array does. Strides and the offset count elements."""
 
@@ -53,15 +63,11 @@ class View:
     loop_strides: tuple[tuple[int, int], ...] = ()  # For each loop that moves the view, how far in an iteration.
 
     def __str__(self) -> str:
-        offset = "".join([f"+{self.offset}" * bool(self.offset), *(f"{n:+}*i{loop}" for loop, n in self.loop_strides)])
+        offset = "".join(
+            [f"+{self.offset}" * (not alike(self.offset, 0)), *(f"+({n})*i{i}" for i, n in self.loop_strides)]
+        )
         strides = "" if self.is_dense else f" by {format_shape(self.strides)}"
         return f"b{self.buffer.number}{offset} {self.dtype}{format_shape(self.shape)}{strides}"
-
-    def __len__(self) -> int:
-        return self.shape[0]
-
-    def __bool__(self) -> bool:
-        return True
 
     @property
     def ndim(self) -> int:
@@ -77,7 +83,17 @@ class View:
 
     @property
     def is_constant(self) -> bool:
-        return isinstance(self.buffer, Constant) and not self.loop_strides
+        return isinstance(self.buffer, Constant) and not self.loop_strides and not self.is_symbolic
+
+    @property
+    def is_symbolic(self) -> bool:
+        return is_symbolic(self.offset, *self.shape, *self.strides)
+
+    def at(self, sizes: Sizes) -> "View":
+        """With numbers for its symbols, and as it is in the first iteration of any loop."""
+        return View(
+            self.buffer, self.dtype, sizes.of_each(self.shape), sizes.of_each(self.strides), sizes.of(self.offset)
+        )
 
     @property
     def array(self) -> Array:
@@ -103,7 +119,7 @@ class View:
     def transpose(self, axes: Sequence[int], /) -> "View":
         return self.restrided([self.shape[axis] for axis in axes], [self.strides[axis] for axis in axes])
 
-    def __getitem__(self, index: Index | LoopIndex | tuple[Index | LoopIndex, ...], /) -> "View":
+    def __getitem__(self, index: Index | Position | tuple[Index | Position, ...], /) -> "View":
         entries = index if isinstance(index, tuple) else (index,)
         shape: list[int] = []
         strides: list[int] = []
@@ -121,61 +137,66 @@ class View:
                 strides += self.strides[axis:end]
                 axis = end
                 continue
-            indices = range(self.shape[axis])
+            extent = self.shape[axis]
             stride = self.strides[axis]
             axis += 1
             if isinstance(entry, LoopIndex):
-                loop_strides += ((entry.loop, entry.step * stride),) if stride else ()
+                loop_strides += ((entry.loop, entry.step * stride),) if not alike(stride, 0) else ()
                 entry = entry.start
-            if isinstance(entry, slice):
-                picked = indices[entry]
-                shape.append(len(picked))
-                strides.append(stride * picked.step if len(picked) > 1 else stride)
-                offset += picked.start * stride if picked else 0
+            if isinstance(entry, Span):
+                start = entry.start
+                shape.append(entry.length)
+                strides.append(stride)
+            elif isinstance(entry, slice):
+                start, length, step = sliced(extent, entry)
+                shape.append(length)
+                strides.append(stride if alike(length, 1) else stride * step)
             else:
-                offset += indices[entry] * stride
+                start = position_on(extent, entry)
+            offset += start * stride
         shape += self.shape[axis:]
         strides += self.strides[axis:]
         return View(self.buffer, self.dtype, tuple(shape), tuple(strides), offset, loop_strides)
 
     def broadcast_to(self, shape: Sequence[int]) -> "View":
-        if shape == self.shape:
+        if alike(tuple(shape), self.shape):
             return self
-        kept = [0 if extent == 1 else stride for extent, stride in zip(self.shape, self.strides, strict=True)]
-        return self.restrided(shape, [0] * (len(shape) - len(kept)) + kept)
+        added = len(shape) - self.ndim
+        axes = zip(self.shape, shape[added:], self.strides, strict=True)
+        strides = [0 if alike(extent, 1) or extent != wanted else stride for extent, wanted, stride in axes]
+        return self.restrided(shape, [0] * added + strides)
 
     def reshaped(self, shape: Shape) -> "View | None":
         """The same elements in another shape, or None if that takes a copy."""
-        if shape == self.shape:
+        if alike(shape, self.shape):
             return self
-        if self.is_dense or not self.size:
+        if self.is_dense or alike(self.size, 0):
             return self.restrided(shape, dense_strides(shape))
         runs, (run_strides,) = coalesce(self.shape, [self.strides])
         strides: list[int] = []
         left = stride = 1
         for extent in reversed(shape):
-            if left == 1 and extent > 1:
+            if runs and alike(left, 1) and not alike(extent, 1):
                 left = runs.pop()
                 stride = run_strides.pop()
-            if left % extent:
+            if (rest := exact_quotient(left, extent)) is None:
                 return None
             strides.append(stride)
-            left //= extent
+            left = rest
             stride *= extent
-        return self.restrided(shape, reversed(strides))
+        return self.restrided(shape, reversed(strides)) if alike(left, 1) and not runs else None
 
     @property
     def is_dense(self) -> bool:
         dense = dense_strides(self.shape)
-        if self.strides == dense:
+        if alike(self.strides, dense):
             return True
-        return all(
-            n == 1 or stride == wanted for n, stride, wanted in zip(self.shape, self.strides, dense, strict=True)
-        )
+        axes = zip(self.shape, self.strides, dense, strict=True)
+        return all(alike(extent, 1) or alike(stride, wanted) for extent, stride, wanted in axes)
 
     @property
     def has_dense_rows(self) -> bool:
-        return self.shape[-1] == 1 or self.strides[-1] == 1
+        return alike(self.shape[-1], 1) or alike(self.strides[-1], 1)
 
 
 def constant_view(number: int, array: Array) -> View:
@@ -194,9 +215,9 @@ def coalesce(shape: Shape, strides: Sequence[Shape]) -> tuple[list[int], list[li
     extents: list[int] = []
     merged: list[list[int]] = [[] for _ in strides]
     for axis, extent in enumerate(shape):
-        if extent == 1:
+        if alike(extent, 1):
             continue
-        if extents and all(new[-1] == old[axis] * extent for new, old in zip(merged, strides, strict=True)):
+        if extents and all(alike(new[-1], old[axis] * extent) for new, old in zip(merged, strides, strict=True)):
             extent *= extents.pop()
             for new in merged:
                 new.pop()

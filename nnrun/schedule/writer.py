@@ -12,9 +12,10 @@ from nnrun.expr import Expr, Load, cast
 from nnrun.expr.expression import Loadable
 from nnrun.expr.formula import Scalar, trace
 from nnrun.graph import Array, DType, Operand, Shape
-from nnrun.schedule.buffers import AssignedFlag, Buffer, Persistent, Scratch
+from nnrun.graph.symbols import Sizes, alike, is_symbolic
+from nnrun.schedule.buffers import AssignedFlag, Buffer, Grid, Numbers, Persistent, Scratch
 from nnrun.schedule.steps import Argument, Call, Map, Place, Repeat, Schedule, Static, Step
-from nnrun.schedule.view import LoopIndex, Position, View, bits_type, constant_view, dense_strides
+from nnrun.schedule.view import LoopIndex, Position, Span, View, bits_type, constant_view, dense_strides
 
 Store = tuple[View, Expr]
 
@@ -43,6 +44,16 @@ class ScheduleWriter:
         view = constant_view(len(self._buffers), array)
         self._buffers.append(view.buffer)
         return view
+
+    def numbers(self, values: Sequence[int], dtype: DType) -> View:
+        return self._whole(Numbers(len(self._buffers), dtype, tuple(values)), (len(values),), dtype)
+
+    def grid(self, shape: Shape, steps: Shape, start: int = 0, dtype: DTypeLike = np.int64) -> View:
+        """`start` plus each index times its step, in one row."""
+        grid = Grid(len(self._buffers), np.dtype(dtype), shape, steps, start)
+        if is_symbolic(start, *shape, *steps):
+            return self._whole(grid, (math.prod(shape),), grid.dtype)
+        return self.constant(grid.filled(Sizes()).ravel())
 
     def variable(self, name: str, like: Operand) -> View:
         return self._whole(Persistent(len(self._buffers), name, like.dtype, like.shape), like.shape, like.dtype)
@@ -73,7 +84,7 @@ class ScheduleWriter:
             if isinstance(source, View):
                 view = source.broadcast_to(shape)
                 for position, other in enumerate(arguments):
-                    if isinstance(other, View) and other.buffer is view.buffer and other == view:
+                    if isinstance(other, View) and other.buffer is view.buffer and alike(other, view):
                         return position
                 arguments.append(view)
             else:
@@ -103,8 +114,8 @@ class ScheduleWriter:
         self.steps = around
 
     @contextlib.contextmanager
-    def _counted(self, count: int, start: int | slice, step: int, interruptible: bool) -> Iterator[Position]:
-        if count == 1:
+    def _counted(self, count: int, start: int | Span, step: int, interruptible: bool) -> Iterator[Position]:
+        if alike(count, 1):
             yield start
             return
         loop = next(self._loops)
@@ -124,9 +135,13 @@ class ScheduleWriter:
 
     def blocks(self, extent: int, size: int, start: int = 0) -> Iterator[tuple[Position, int]]:
         """Covers an axis in blocks. Yields an index and a length: once for all whole blocks, once for the rest."""
-        whole, rest = divmod(extent, size)
-        if whole:
-            with self._counted(whole, slice(start, start + size), size, interruptible=False) as block:
+        if is_symbolic(extent, size) and extent:  # The rest is then never empty, and there may be no whole block.
+            whole, rest = divmod(extent - 1, size)
+            rest += 1
+        else:
+            whole, rest = divmod(extent, size)
+        if not alike(whole, 0):
+            with self._counted(whole, Span(start, size), size, interruptible=False) as block:
                 yield block, size
         if rest:
-            yield slice(start + extent - rest, start + extent), rest
+            yield Span(start + extent - rest, rest), rest

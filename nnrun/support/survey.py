@@ -1,6 +1,6 @@
 """Takes the decisions that running a model would, but compiles nothing."""
 
-from nnrun.backends import BACKENDS
+from nnrun.backends.catalogue import BACKENDS
 from nnrun.backends.partition import Fallback
 from nnrun.errors import UnsupportedError
 from nnrun.graph import Layer, Network, Node, Operand

@@ -8,6 +8,7 @@ from nnrun.backends.cpu.target import Target
 from nnrun.backends.interface import Workspace
 from nnrun.backends.partition import lower_in_partitions
 from nnrun.backends.reference import ReferenceBackend
+from nnrun.graph.symbols import Sizes
 from nnrun.ops.state import State
 from nnrun.runtime.analysis import Analysis
 from nnrun.schedule.context import Context
@@ -70,7 +71,7 @@ def workspace_for(model):
 
 
 def results(program, workspace, calls):
-    executable = program.load(workspace)
+    executable = program.load(workspace, Sizes())
     outputs = []
     for inputs in calls:
         for target, values in zip(executable.inputs, inputs, strict=True):

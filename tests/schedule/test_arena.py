@@ -6,7 +6,7 @@ import random
 import numpy as np
 import pytest
 
-from nnrun.backends import BACKENDS
+from nnrun.backends.catalogue import BACKENDS
 from nnrun.graph import Location
 from nnrun.schedule.arena import ALIGNMENT, Arena, plan_arena, round_up
 from nnrun.schedule.buffers import Scratch

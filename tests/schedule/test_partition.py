@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from nnrun.backends import BACKENDS
+from nnrun.backends.catalogue import BACKENDS
 from nnrun.backends.cpu.backend import CpuBackend
 from nnrun.backends.cpu.target import Target
 from nnrun.backends.partition import Fallback

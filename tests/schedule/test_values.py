@@ -6,7 +6,7 @@ import typing
 import numpy as np
 import pytest
 
-from nnrun.backends import BACKENDS
+from nnrun.backends.catalogue import BACKENDS
 from nnrun.backends.plan import Plan
 from nnrun.schedule.steps import Step, walk
 from tests.harness import assert_same_results, cases, given, random_calls, run_litert

@@ -11,6 +11,7 @@ Zero hands the step to Python.
 """
 
 import enum
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -18,8 +19,14 @@ import numpy as np
 from nnrun.backends.cpu.kernels.language import Instance, Routine
 from nnrun.expr.formula import Formula
 from nnrun.graph import DType
+from nnrun.graph.symbols import alike, bounds
 
 ANY_STRIDE = 2
+
+
+def inner_stride(stride: int) -> int:
+    """As kernels' types have it."""
+    return stride if alike(stride, 0) or alike(stride, 1) else ANY_STRIDE
 
 
 class Passing(enum.IntEnum):
@@ -52,8 +59,30 @@ class MapKernel(NamedTuple):
         return "map"
 
 
+class Choice(NamedTuple):
+    """Kernels that take the same arguments. A symbolic size picks one before the run."""
+
+    position: int
+    options: tuple[Instance, ...]
+
+    def __str__(self) -> str:
+        return f"({' | '.join(map(str, self.options))})[{self.position}]"
+
+
+def choose(case: int, kernel_for: Callable[[int], Instance]) -> Instance | Choice:
+    """`case` is a small number, which may be symbolic."""
+    first, last = bounds(case)
+    options = tuple(map(kernel_for, range(first, last + 1)))
+    return options[0] if len(set(options)) == 1 else Choice(case - first, options)
+
+
 class Kernel(NamedTuple):
     """What is compiled: code, specialised by its arguments' types but not their sizes."""
 
     code: Routine[..., object] | Instance | MapKernel
     parameters: tuple[Parameter, ...] = ()
+
+
+class Compiled(NamedTuple):
+    code: bytes  # An object file.
+    outside_symbols: list[str]

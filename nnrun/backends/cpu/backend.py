@@ -1,7 +1,5 @@
 """The CPU's side of the backend interface."""
 
-from dataclasses import dataclass
-
 from nnrun.backends.cpu.builder import CpuBuilder
 from nnrun.backends.cpu.lowering import REFUSALS, RULES
 from nnrun.backends.cpu.program import CpuProgram
@@ -10,13 +8,14 @@ from nnrun.backends.interface import Backend, Program
 from nnrun.graph import Graph, Node
 from nnrun.passes.optimise import optimise
 from nnrun.passes.specialise import Specialised
+from nnrun.records import frozen
 from nnrun.schedule.arena import Arena
 from nnrun.schedule.builder import needs_no_work
 from nnrun.schedule.context import Context
 from nnrun.schedule.steps import Schedule
 
 
-@dataclass(frozen=True)
+@frozen()
 class CpuBackend:
     target: Target
     fallback: Backend

@@ -10,16 +10,18 @@ from numpy.typing import DTypeLike
 
 from nnrun import mapping
 from nnrun.backends.cpu import parallelism
+from nnrun.backends.cpu.abi import ANY_STRIDE, inner_stride
 from nnrun.backends.cpu.kernels import matmul, reductions
 from nnrun.backends.cpu.target import Target
 from nnrun.backends.cpu.weights import LoadTime, Preparation
 from nnrun.expr import Expr, Load, functions
 from nnrun.expr.formula import Statement
 from nnrun.graph import Array, Dispatch, Operand, Shape
+from nnrun.graph.symbols import alike, estimate
 from nnrun.schedule.builder import Builder
 from nnrun.schedule.context import Context
 from nnrun.schedule.steps import Map, Parallel
-from nnrun.schedule.view import View, coalesce
+from nnrun.schedule.view import Span, View, coalesce
 
 WHOLE = slice(None)
 SHORTEST_INNER_LOOP = 4
@@ -33,13 +35,13 @@ class CpuBuilder(Builder):
         self._is_sharing = False
         self._in_task = False
 
-    def shares(self, extent: int, cycles: float, unit: int = 1) -> Iterator[slice]:
-        """Divides an axis among the threads, at multiples of `unit`. The steps that are added for each slice form a
+    def shares(self, extent: int, cycles: int, unit: int = 1) -> Iterator[Span]:
+        """Divides an axis among the threads, at multiples of `unit`. The steps that are added for each share form a
         task. Yields the whole axis if sharing would not pay."""
         threads = 1 if self._in_task else self.context.threads
         shares = parallelism.divide(extent, unit, cycles, threads, self._is_sharing)
         if not shares:
-            yield WHOLE
+            yield Span(0, extent)
             return
         self._is_sharing = self._in_task = True
         tasks = []
@@ -58,8 +60,8 @@ class CpuBuilder(Builder):
         step = step.with_views(lambda view: view.restrided(shape, next(remaining)))
         unit = MAP_SHARE_ELEMENTS if len(shape) == 1 else 1
         operations = 2 + sum([isinstance(line, Statement) for line in step.formula.lines])  # A load and a store too.
-        for share in self.shares(shape[0], math.prod(shape) * operations / parallelism.FORMULA_OPERATIONS, unit):
-            part = step if share is WHOLE else step.with_views(operator.itemgetter(share))
+        for share in self.shares(shape[0], math.prod(shape) * operations // parallelism.FORMULA_OPERATIONS, unit):
+            part = step if alike(share.length, shape[0]) else step.with_views(operator.itemgetter(share))
             if len(shape) <= 2:
                 self.steps.append(part)
             else:
@@ -70,8 +72,8 @@ class CpuBuilder(Builder):
         """One scattered operand would make a whole formula scalar, so it is gathered first."""
         loaded = super().load(operand)
         if isinstance(loaded, Load) and isinstance(view := loaded.source, View):
-            strides = [stride for extent, stride in zip(view.shape, view.strides, strict=True) if extent > 1]
-            if strides and strides[-1] not in (0, 1):
+            strides = [stride for extent, stride in zip(view.shape, view.strides, strict=True) if not alike(extent, 1)]
+            if strides and inner_stride(strides[-1]) == ANY_STRIDE:
                 return Load(self.clone(view))
         return loaded
 
@@ -113,9 +115,10 @@ def _loop_nest(shape: Shape, strides: tuple[Shape, ...]) -> tuple[Shape, list[Sh
     if len(extents) < 2:
         return tuple(extents or [1]), [tuple(own or [1]) for own in merged]
     *outer, inner = range(len(extents))
-    outer.sort(key=extents.__getitem__)
+    lengths = list(map(estimate, extents))
+    outer.sort(key=lengths.__getitem__)
     order = [*outer, inner]
-    if extents[inner] < SHORTEST_INNER_LOOP < extents[outer[-1]]:
+    if lengths[inner] < SHORTEST_INNER_LOOP < lengths[outer[-1]]:
         order[-2:] = inner, outer[-1]
     arrange = operator.itemgetter(*order)
     return arrange(extents), list(map(arrange, merged))

@@ -4,14 +4,13 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple, assert_never
 
-import numpy as np
-
-from nnrun.backends.cpu.abi import ANY_STRIDE, Kernel, MapKernel, Parameter, Passing
+from nnrun.backends.cpu.abi import Choice, Kernel, MapKernel, Parameter, Passing, inner_stride
 from nnrun.backends.cpu.kernels import control, threads
 from nnrun.backends.cpu.kernels.indexing import within
 from nnrun.backends.cpu.kernels.language import Instance, Routine
 from nnrun.expr.formula import Scalar
 from nnrun.graph import Location
+from nnrun.graph.symbols import is_symbolic, minimum
 from nnrun.schedule.buffers import Buffer
 from nnrun.schedule.steps import (
     Argument,
@@ -51,10 +50,11 @@ class Exit(NamedTuple):
 
 @dataclass
 class Encoding:
-    """Lists and keys are positions. The word of an address holds the offset in its buffer."""
+    """Lists and keys are positions. The word of an address holds the offset in its buffer. Words may be symbolic."""
 
     words: list[int] = field(default_factory=list)
     kernels: dict[int, Kernel] = field(default_factory=dict)
+    choices: dict[int, tuple[Kernel, ...]] = field(default_factory=dict)  # These words hold the position of one.
     addresses: dict[int, Buffer] = field(default_factory=dict)
     exits: dict[int, Exit] = field(default_factory=dict)
     boards: list[int] = field(default_factory=list)  # These take the address of the threads' mailboxes.
@@ -62,28 +62,32 @@ class Encoding:
     clocks: list[int] = field(default_factory=list)  # These take the address of a profile's counts.
     clock_slots: dict[Location | None, int] = field(default_factory=dict)
 
+    @property
+    def all_kernels(self) -> list[Kernel]:
+        """The options of the choices, and then the others."""
+        return [*(kernel for options in self.choices.values() for kernel in options), *self.kernels.values()]
 
-def encode(schedule: Schedule, check_bounds: bool) -> Encoding:
+
+def encode(schedule: Schedule) -> Encoding:
     """The program ends at its last word."""
-    encoder = _Encoder(check_bounds)
+    encoder = _Encoder()
     encoder.control(control.run, ENTRY_WORD + 1)
     encoder.steps(schedule.steps)
     encoder.encoding.words.append(0)
     return encoder.encoding
 
 
-@dataclass
-class _OpenLoop:
-    count: int
-    moves: list[tuple[int, int]] = field(default_factory=list)  # An address's position, and its step in bytes.
+class _Word(NamedTuple):
+    """An integer argument, which may be symbolic."""
+
+    value: int
 
 
 class _Encoder:
-    def __init__(self, check_bounds: bool) -> None:
+    def __init__(self) -> None:
         self.encoding = Encoding()
         self._words = self.encoding.words
-        self._check_bounds = check_bounds
-        self._loops: dict[int, _OpenLoop] = {}
+        self._loops: dict[int, list[tuple[int, int]]] = {}  # The addresses that each moves, and their steps in bytes.
 
     @property
     def _here(self) -> int:
@@ -95,7 +99,7 @@ class _Encoder:
                 case Map():
                     self._call(MapKernel(step.formula, step.targets), [("", argument) for argument in step.arguments])
                 case Call():
-                    assert isinstance(step.kernel, Routine | Instance)
+                    assert isinstance(step.kernel, Routine | Instance | Choice)
                     self._call(step.kernel, step.arguments)
                 case Repeat():
                     self._repeat(step)
@@ -122,7 +126,9 @@ class _Encoder:
         return start
 
     def _call(
-        self, code: Routine[..., object] | Instance | MapKernel, arguments: Iterable[tuple[str, Argument]]
+        self,
+        code: Routine[..., object] | Instance | MapKernel | Choice,
+        arguments: Iterable[tuple[str, Argument | _Word]],
     ) -> int:
         words = self._words
         start = len(words)
@@ -130,8 +136,7 @@ class _Encoder:
         parameters = []
         for name, value in arguments:
             if isinstance(value, View):
-                inner = 1 if value.shape[-1] == 1 else value.strides[-1]
-                inner = inner if inner in (0, 1) else ANY_STRIDE
+                inner = 1 if value.shape[-1] == 1 else inner_stride(value.strides[-1])
                 parameters.append(Parameter(name, Passing.VIEW, value.dtype, len(value.shape), inner))
                 self._address(value)
                 words += value.shape
@@ -139,13 +144,20 @@ class _Encoder:
             elif isinstance(value, Scalar):
                 parameters.append(Parameter(name, Passing.SCALAR, value.dtype))
                 words.append(int.from_bytes(value.bits, "little", signed=True))
+            elif isinstance(value, _Word):
+                parameters.append(Parameter(name, Passing.SCALAR))
+                words.append(value.value)
             elif isinstance(value, Static):
                 parameters.append(Parameter(name, Passing.STATIC))
                 words.append(0)
             else:
                 assert value is None
                 parameters.append(Parameter(name, Passing.ABSENT))
-        self.encoding.kernels[start] = Kernel(code, tuple(parameters))
+        if isinstance(code, Choice):
+            self.encoding.choices[start] = tuple(Kernel(option, tuple(parameters)) for option in code.options)
+            words[start] = code.position
+        else:
+            self.encoding.kernels[start] = Kernel(code, tuple(parameters))
         return start
 
     def _address(self, view: View) -> int:
@@ -154,43 +166,35 @@ class _Encoder:
         self._words.append(view.offset * itemsize)
         self.encoding.addresses[position] = view.buffer
         for loop, stride in view.loop_strides:
-            self._loops[loop].moves.append((position, stride * itemsize))
-        if self._check_bounds:
-            self._assert_inside(view)
+            self._loops[loop].append((position, stride * itemsize))
         return position
-
-    def _assert_inside(self, view: View) -> None:
-        """The other half of bounds checking: kernels keep to their views, and views to their buffers."""
-        reaches = [(extent - 1) * stride for extent, stride in zip(view.shape, view.strides, strict=True)]
-        reaches += [(self._loops[loop].count - 1) * stride for loop, stride in view.loop_strides]
-        first = (view.offset + sum(min(reach, 0) for reach in reaches)) * view.itemsize
-        last = (view.offset + sum(max(reach, 0) for reach in reaches)) * view.itemsize
-        assert not view.size or 0 <= first <= last < view.buffer.size, f"The view {view} leaves its buffer."
 
     def _jump_here(self, step: int, word: int = 1) -> None:
         """Make a word of an earlier step the distance from there to here."""
         self._words[step + word] = self._here - step
 
     def _repeat(self, step: Repeat) -> None:
+        skip = self.control(control.jump, 0) if is_symbolic(step.count) else None
         start = self._here
-        loop = self._loops[step.loop] = _OpenLoop(step.count)
+        self._loops[step.loop] = []
         self.steps(step.body)
-        del self._loops[step.loop]
         end = self._here
-        moves = [word for position, stride in loop.moves for word in (position - end, stride)]
+        moves = [word for position, stride in self._loops.pop(step.loop) for word in (position - end, stride)]
         mask = _pause_mask(step.body) if step.interruptible else _NEVER
         self.control(control.advance, 0, step.count, start - end, mask, len(moves), *moves)
         self.encoding.exits[end] = Exit(step, (), resume=start)
+        if skip is not None:  # Over a loop of no iterations, and into any other.
+            self._words[skip + 1] = self._here - skip - (self._here - start) * minimum(step.count, 1)
 
     def _check(self, step: Check) -> None:
         condition = step.condition
-        bounds = [("low", _integer(condition.low)), ("high", _integer(condition.high))]
+        bounds = [("low", _Word(condition.low)), ("high", _Word(condition.high))]
         start = self._call(within(condition.inside), [("values", step.values), *bounds])
         self.encoding.exits[start] = Exit(step, (start + 1,), resume=self._here)
 
     def _choose(self, flag: View) -> int:
         """Add a step that goes on if the flag is true. If not, it jumps by its first word."""
-        start = self._call(control.choose, [("if_false", _integer(0)), ("if_true", _integer(0)), ("flag", flag)])
+        start = self._call(control.choose, [("if_false", _Word(0)), ("if_true", _Word(0)), ("flag", flag)])
         self._jump_here(start, 2)
         return start
 
@@ -234,10 +238,6 @@ class _Encoder:
         slots = self.encoding.clock_slots
         slot = slots.setdefault(step.location, len(slots) + 1)  # Slot 0 holds the last reading.
         self.encoding.clocks.append(self.control(control.tick, 0, slot) + 1)
-
-
-def _integer(value: int) -> Scalar:
-    return Scalar.of(np.int64(value))
 
 
 def _pause_mask(body: Steps) -> int:

@@ -1,5 +1,9 @@
 """When dividing a step among threads pays. Work is estimated in cycles."""
 
+import itertools
+
+from nnrun.schedule.view import Span
+
 # Only a large step is worth waking other threads for. Once one has spread its results over their caches,
 # smaller steps gain from following it.
 CYCLES_TO_START_SHARING = 24_000
@@ -14,11 +18,13 @@ REDUCED_ELEMENTS = 4
 SOFTMAX_ELEMENTS = 1
 
 
-def divide(extent: int, unit: int, cycles: float, threads: int, is_sharing: bool) -> list[slice]:
+def divide(extent: int, unit: int, cycles: int, threads: int, is_sharing: bool) -> list[Span]:
     """A share of an axis for each thread, cut at multiples of `unit`. Empty if sharing would not pay."""
+    if threads < 2 or cycles < (CYCLES_TO_KEEP_SHARING if is_sharing else CYCLES_TO_START_SHARING):
+        return []
     units = extent // unit
-    count = min(threads, units)
-    if count < 2 or cycles < (CYCLES_TO_KEEP_SHARING if is_sharing else CYCLES_TO_START_SHARING):
+    count = max(count for count in range(threads + 1) if count <= units)
+    if count < 2:
         return []
     starts = [units * task // count * unit for task in range(count)]
-    return list(map(slice, starts, [*starts[1:], extent]))
+    return [Span(start, end - start) for start, end in itertools.pairwise([*starts, extent])]

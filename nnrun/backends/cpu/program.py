@@ -2,34 +2,40 @@
 
 import ctypes
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
 
 from nnrun.backends.cpu.abi import Kernel
-from nnrun.backends.cpu.compiler.loader import addresses_of
 from nnrun.backends.cpu.encoding import ENTRY_WORD, encode
 from nnrun.backends.cpu.kernels.threads import serve
+from nnrun.backends.cpu.loading.loader import addresses_of
 from nnrun.backends.cpu.target import Target
 from nnrun.backends.cpu.team import CALL, Team
 from nnrun.backends.interface import Backend, Executable, Workspace, arrays_at
 from nnrun.backends.plan import Plan
 from nnrun.errors import explains_memory
 from nnrun.graph import Array, Location, Refusal
+from nnrun.graph.symbols import Sizes, SizeTable, Symbolic
 from nnrun.ops.control import endless
 from nnrun.ops.reference import failure
 from nnrun.ops.state import State
 from nnrun.schedule.arena import Arena
-from nnrun.schedule.buffers import AssignedFlag, Constant, HostValue, Persistent, Scratch
+from nnrun.schedule.bounds import assert_views_inside
+from nnrun.schedule.buffers import AssignedFlag, Constant, Grid, HostValue, Numbers, Persistent, Scratch
 from nnrun.schedule.steps import Check, HostCall, Schedule, While
 from nnrun.schedule.view import View
+
+OutsideBuffer = Persistent | AssignedFlag | Numbers | Grid
 
 
 class CpuProgram:
     def __init__(self, schedule: Schedule, arena: Arena, target: Target, fallback: Backend) -> None:
         self.schedule = schedule
         self.arena = arena
-        encoding = encode(schedule, target.check_bounds)
+        encoding = encode(schedule)
+        self.check_bounds = target.check_bounds
         self.exits = encoding.exits
         self.boards = encoding.boards
         self.clocks = encoding.clocks
@@ -43,12 +49,19 @@ class CpuProgram:
         }
 
         words = encoding.words
-        for position, address in zip(
-            encoding.kernels, addresses_of(list(encoding.kernels.values()), target), strict=True
-        ):
+        addresses = addresses_of(encoding.all_kernels, target)
+        options = len(addresses) - len(encoding.kernels)
+        for position, address in zip(encoding.kernels, addresses[options:], strict=True):
             words[position] = address
+        self.options = np.array(addresses[:options], np.int64)
+        self.choices = np.array(list(encoding.choices), np.intp)
+        first_option = 0
+        for position, kernels in encoding.choices.items():
+            words[position] += first_option
+            first_option += len(kernels)
+
         in_arena = []
-        self.in_state: list[tuple[int, Persistent | AssignedFlag]] = []
+        self.outside: dict[OutsideBuffer, list[int]] = {}  # The words that point into each.
         for position, buffer in encoding.addresses.items():
             if isinstance(buffer, Scratch):
                 words[position] += arena.offsets[buffer.number]
@@ -56,23 +69,35 @@ class CpuProgram:
             elif isinstance(buffer, Constant):
                 words[position] += buffer.array.ctypes.data
             else:
-                self.in_state.append((position, buffer))
+                self.outside.setdefault(buffer, []).append(position)
         self.in_arena = np.array(in_arena, np.intp)
-        self.words = np.array(words, np.int64)
 
-    def load(self, workspace: Workspace) -> Executable:
-        return CpuExecutable(self, workspace)
+        symbolic = {position: word for position, word in enumerate(words) if isinstance(word, Symbolic)}
+        self.symbolic = np.array(list(symbolic), np.intp)
+        self.symbolic_words = SizeTable(list(symbolic.values()))
+        self.words = np.array([0 if isinstance(word, Symbolic) else word for word in words], np.int64)
+
+    def load(self, workspace: Workspace, sizes: Sizes) -> Executable:
+        if self.check_bounds:
+            assert_views_inside(self.schedule.steps, sizes, {})
+        return CpuExecutable(self, workspace, sizes)
 
 
 class CpuExecutable:
-    def __init__(self, program: CpuProgram, workspace: Workspace) -> None:
+    def __init__(self, program: CpuProgram, workspace: Workspace, sizes: Sizes) -> None:
         self._program = program
-        self._arena = workspace.reserve(program.arena.size)
+        self._sizes = sizes
+        self._arena = workspace.reserve(sizes.of(program.arena.size))
         self._words = program.words.copy()
-        self._words[program.in_arena] += self._arena.ctypes.data
-        self._variables = [_storage(buffer, workspace.state) for _, buffer in program.in_state]
-        for (position, _), array in zip(program.in_state, self._variables, strict=True):
-            self._words[position] += array.ctypes.data
+        if sizes:
+            self._words[program.symbolic] = program.symbolic_words.at(sizes)
+            self._words[program.choices] = program.options[self._words[program.choices]]
+        self._words[program.in_arena] += workspace.arena_address
+        self._outside = [_storage(buffer, workspace.state, sizes) for buffer in program.outside]
+        for positions, array in zip(program.outside.values(), self._outside, strict=True):
+            address = array.ctypes.data
+            for position in positions:
+                self._words[position] += address
         self._enter: Callable[[ctypes.c_void_p], int] = CALL(int(self._words[0]))
         if program.boards:
             team = workspace.shared(Team, program.threads, program.serve)
@@ -84,10 +109,10 @@ class CpuExecutable:
         self._pristine = self._words.copy()
 
         guest_space = Workspace(workspace.state) if program.guests else workspace  # The arena is in use meanwhile.
-        self._guests = {position: guest.load(guest_space) for position, guest in program.guests.items()}
+        self._guests = {position: guest.load(guest_space, sizes) for position, guest in program.guests.items()}
         schedule = program.schedule
-        self.inputs = arrays_at(schedule.inputs, program.arena, self._arena)
-        self.outputs = arrays_at(schedule.outputs, program.arena, self._arena)
+        self.inputs = arrays_at(schedule.inputs, program.arena, self._arena, sizes)
+        self.outputs = arrays_at(schedule.outputs, program.arena, self._arena, sizes)
         self._first_step = ctypes.c_void_p(self._words.ctypes.data)
         self._end = len(self._words) - 1
 
@@ -122,9 +147,10 @@ class CpuExecutable:
     def _explain(self, step: Check | While, word: int) -> None:
         try:
             if isinstance(step, Check):
-                step.condition.verify(_array_at(word, step.values).reshape(step.shape))
-            elif word > step.limit:
-                raise endless(step.limit)
+                condition = replace(step.condition, high=self._sizes.of(step.condition.high))
+                condition.verify(_array_at(word, step.values.at(self._sizes)).reshape(self._sizes.of_each(step.shape)))
+            elif word > (limit := self._sizes.of(step.limit)):
+                raise endless(limit)
         except Refusal as refusal:
             raise failure(step.location, refusal) from None
 
@@ -145,10 +171,12 @@ class CpuExecutable:
                 _array_at(next(addresses), place)[...] = result
 
 
-def _storage(buffer: Persistent | AssignedFlag, state: State) -> Array:
+def _storage(buffer: OutsideBuffer, state: State, sizes: Sizes) -> Array:
+    if isinstance(buffer, Numbers | Grid):
+        return buffer.filled(sizes)
     if isinstance(buffer, AssignedFlag):
         return state.assigned[buffer.variable]
-    return state.storage(buffer.variable, buffer.shape, buffer.dtype)
+    return state.storage(buffer.variable, sizes.of_each(buffer.shape), buffer.dtype)
 
 
 def _array_at(address: int, view: View) -> Array:

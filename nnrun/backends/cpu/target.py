@@ -3,13 +3,13 @@
 import enum
 import functools
 import os
-import platform
-from dataclasses import dataclass
+import sys
 from pathlib import Path
 
 import llvmlite.binding as llvm
 
 from nnrun.errors import InputError, UnsupportedError
+from nnrun.records import frozen
 
 
 class Architecture(enum.Enum):
@@ -41,7 +41,7 @@ _NAMED = {
 }
 
 
-@dataclass(frozen=True)
+@frozen()
 class Target:
     triple: str
     cpu: str
@@ -58,13 +58,13 @@ class Target:
         llvm.initialize_native_target()
         triple = llvm.get_process_triple()
         is_arm = Architecture.of(triple) is Architecture.AARCH64
-        found = {} if is_arm and platform.system() != "Linux" else dict(llvm.get_host_cpu_features())
+        found = {} if is_arm and sys.platform != "linux" else dict(llvm.get_host_cpu_features())
         # A name disables its whole family: "avx512" takes avx512f and avx512vnni with it.
         disabled = tuple(filter(None, os.environ.get("NNRUN_DISABLE_FEATURES", "").split(",")))
         if is_arm:
             # LLVM overlooks the dot-product extension on some cores that have it.
             cpuinfo = Path("/proc/cpuinfo")
-            found["dotprod"] = "asimddp" in cpuinfo.read_text() if cpuinfo.exists() else platform.system() == "Darwin"
+            found["dotprod"] = "asimddp" in cpuinfo.read_text() if cpuinfo.exists() else sys.platform == "darwin"
             # Tiles have a fixed width, and LLVM has miscompiled int8 sums for SVE.
             found |= {"sve": False, "sme": False}
             disabled += ("sve", "sme")

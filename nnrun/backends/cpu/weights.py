@@ -76,14 +76,14 @@ class LoadTime(ArrayArranger):
 
 def stack(stage: Stage[T], parts: Sequence[T], multiple: int = 1) -> T:
     """The parts joined on axis 0, with zeros up to a multiple."""
-    length = sum(map(len, parts))
+    length = sum(part.shape[0] for part in parts)
     if len(parts) == 1 and length % multiple == 0:
         return parts[0]
     stacked = stage.empty((round_up(length, multiple), *parts[0].shape[1:]), parts[0].dtype)
     start = 0
     for part in parts:
-        stage.copy(stacked[start : start + len(part)], part)
-        start += len(part)
+        stage.copy(stacked[start : start + part.shape[0]], part)
+        start += part.shape[0]
     stage.copy(stacked[length:], stacked.dtype.type(0))
     return stacked
 

@@ -3,7 +3,6 @@
 import math
 import struct
 import warnings
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -14,6 +13,7 @@ from nnrun.errors import InputError
 from nnrun.formats.tflite.metadata import TensorMetadata
 from nnrun.graph import Array, Operand, Shape
 from nnrun.ops.quantization import real_range
+from nnrun.records import frozen
 
 MODE_BY_CHANNELS = {1: "L", 3: "RGB", 4: "RGBA"}
 TURN_BY_ORIENTATION = {
@@ -29,7 +29,7 @@ FEWEST_STEPS = 32  # From black to white.
 LIGHT = 160  # A grey level.
 
 
-@dataclass(frozen=True)
+@frozen()
 class Layout:
     axes: str  # The input's axes in order, as letters of "NHWC". Empty for a flat input.
     height: int | None

@@ -3,10 +3,9 @@
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
-import tflite
-
 from nnrun.expr.activations import Activation
 from nnrun.formats.emitter import Emitter
+from nnrun.formats.tflite import bindings
 from nnrun.formats.tflite.tensors import listed
 from nnrun.graph import Graph, Layer, Operand, Operator, Refusal
 
@@ -43,10 +42,10 @@ class TfliteEmitter(Emitter):
     def options(self, kind: str) -> Any:
         """The options table, or the schema's defaults where the file has none."""
         name = f"{kind}Options"
-        options = getattr(tflite, name)()
-        if self.table.BuiltinOptionsType() == getattr(tflite.BuiltinOptions, name, None):
+        options = getattr(bindings, name)()
+        if self.table.BuiltinOptionsType() == getattr(bindings.BuiltinOptions, name, None):
             stored = self.table.BuiltinOptions()
-        elif self.table.BuiltinOptions2Type() == getattr(tflite.BuiltinOptions2, name, None):
+        elif self.table.BuiltinOptions2Type() == getattr(bindings.BuiltinOptions2, name, None):
             stored = self.table.BuiltinOptions2()
         else:
             stored = None

@@ -4,8 +4,6 @@ import io
 from collections.abc import Iterator
 from typing import Any
 
-from flatbuffers import flexbuffers
-
 from nnrun.formats.tflite.emitter import TfliteEmitter, Translation
 from nnrun.formats.tflite.tensors import listed
 from nnrun.graph import Refusal
@@ -42,6 +40,8 @@ def _fields(message: bytes) -> Iterator[tuple[int, Any]]:
 
 def _flag(source: TfliteEmitter, name: bytes) -> bool:
     """A boolean attribute, which is false where it is left out."""
+    from flatbuffers import flexbuffers  # Most models need none.
+
     options = bytes(listed(source.table.CustomOptionsAsNumpy()))
     try:
         node = flexbuffers.GetRoot(options).AsVector[1].AsStringBytes if options else b""

@@ -2,10 +2,9 @@
 
 from typing import Any
 
-import tflite
-
 from nnrun.formats import images
 from nnrun.formats.images import Pooling
+from nnrun.formats.tflite import bindings
 from nnrun.formats.tflite.emitter import TfliteEmitter, Translation
 from nnrun.graph import Operator
 from nnrun.ops.convolution import Convolution, Depthwise, TransposedConvolution
@@ -15,7 +14,7 @@ from nnrun.ops.windows import Windows
 def _windows(options: Any, dilated: bool = False) -> Windows:
     dilation = (options.DilationHFactor(), options.DilationWFactor()) if dilated else (1, 1)
     return Windows(
-        (options.StrideH(), options.StrideW()), dilation, same_padding=options.Padding() == tflite.Padding.SAME
+        (options.StrideH(), options.StrideW()), dilation, same_padding=options.Padding() == bindings.Padding.SAME
     )
 
 

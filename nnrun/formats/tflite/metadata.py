@@ -6,16 +6,17 @@ so its tables are read here by slot number. The files that it names are in a zip
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
-import tflite
 from flatbuffers import number_types
 from flatbuffers.table import Table
 
+from nnrun.formats.tflite import bindings
 from nnrun.formats.tflite.network import buffer_bytes
 from nnrun.formats.tflite.tensors import reporting_damage, text
 from nnrun.graph import Format, Network, Operand
+from nnrun.records import frozen
 
 _ROLES = {1: "description", 2: "labels", 3: "value labels", 4: "score calibration", 5: "vocabulary", 6: "index"}
 _COLOURS = {1: "RGB", 2: "grey"}
@@ -26,20 +27,20 @@ _NORMALISATION, _CALIBRATION, _THRESHOLD = 1, 2, 3  # Kinds of process unit.
 _MOST_ENTRIES = 4096  # In one list of tables.
 
 
-@dataclass(frozen=True)
+@frozen()
 class PackedFile:
     name: str
     role: str
     locale: str
 
 
-@dataclass(frozen=True)
+@frozen()
 class Calibration:
     transformation: str
     default_score: float
 
 
-@dataclass(frozen=True)
+@frozen()
 class TensorMetadata:
     """Empty or 0 where nothing is declared."""
 
@@ -61,7 +62,7 @@ class TensorMetadata:
         return self.mean, self.deviation, self.sample_rate, self.channels
 
 
-@dataclass(frozen=True)
+@frozen()
 class Metadata:
     about: Mapping[str, str] = field(default_factory=dict)  # Such as the name, the author and the licence.
     tensors: Mapping[Operand, TensorMetadata] = field(default_factory=dict)
@@ -123,7 +124,7 @@ def read_metadata(network: Network) -> Metadata:
     if network.format is not Format.TFLITE:
         return Metadata()
     with reporting_damage("The model's metadata"):
-        model = tflite.Model.GetRootAs(network.content)
+        model = bindings.Model.GetRootAs(network.content)
         for entry in map(model.Metadata, range(model.MetadataLength())):
             if entry.Name() == b"TFLITE_METADATA":
                 return _model(buffer_bytes(model.Buffers(entry.Buffer()), network.content).tobytes(), network)

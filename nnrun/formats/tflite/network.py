@@ -1,13 +1,13 @@
 """The file's structure: buffers, subgraphs and signatures."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-import tflite
 from flatbuffers.number_types import Int32Flags
 
 from nnrun import limits
 from nnrun.errors import ModelError
+from nnrun.formats.tflite import bindings
 from nnrun.formats.tflite.emitter import TfliteEmitter
 from nnrun.formats.tflite.operators import translate
 from nnrun.formats.tflite.tensors import damaged, listed, read_tensor, text
@@ -33,23 +33,25 @@ from nnrun.ops.variables import AssignVariable, ReadVariable, handle_of
 
 SCHEMA_VERSION = 3
 _BUILTIN_CODE_SLOT = 10
+_OPERATOR_NAMES = {number: name for name, number in vars(bindings.BuiltinOperator).items() if name[0] != "_"}
 
 
 def _tables(owner: Any, field: str) -> list[Any]:
     return [getattr(owner, field)(index) for index in range(getattr(owner, f"{field}Length")())]
 
 
-def _operator_number(code: Any) -> int:
-    # Files set either of two fields, and the bindings' accessor hides the newer one.
-    return max(code.DeprecatedBuiltinCode(), code._tab.GetSlot(_BUILTIN_CODE_SLOT, 0, Int32Flags))
+class _OperatorCode(NamedTuple):
+    name: str
+    version: int
+    is_custom: bool
 
-
-def _operator_name(code: Any) -> str:
-    number = _operator_number(code)
-    if number == tflite.BuiltinOperator.CUSTOM:
-        return text(code.CustomCode()) or "CUSTOM"
-    name: str = tflite.BUILTIN_OPCODE2NAME.get(number, f"BUILTIN_{number}")
-    return name
+    @classmethod
+    def of(cls, table: Any) -> "_OperatorCode":
+        # Files set either of two fields, and the bindings' accessor hides the newer one.
+        number = max(table.DeprecatedBuiltinCode(), table._tab.GetSlot(_BUILTIN_CODE_SLOT, 0, Int32Flags))
+        if number == bindings.BuiltinOperator.CUSTOM:
+            return cls(text(table.CustomCode()) or "CUSTOM", table.Version(), is_custom=True)
+        return cls(_OPERATOR_NAMES.get(number, f"BUILTIN_{number}"), table.Version(), is_custom=False)
 
 
 def buffer_bytes(table: Any, content: Content | bytearray) -> Array:
@@ -69,12 +71,12 @@ def _empty(tensor: Operand) -> Operand:
 class NetworkReader:
     def __init__(self, content: Content) -> None:
         self.content = content
-        self.model = tflite.Model.GetRootAs(content)
+        self.model = bindings.Model.GetRootAs(content)
         if self.model.Version() != SCHEMA_VERSION:
             raise damaged(f"its schema version is {self.model.Version()}, not {SCHEMA_VERSION}")
         self.buffers = [buffer_bytes(table, content) for table in _tables(self.model, "Buffers")]
         self.buffers[:1] = [np.empty(0, np.uint8)]  # Buffer 0 means "no data", whatever it holds.
-        self.codes = _tables(self.model, "OperatorCodes")
+        self.codes = [_OperatorCode.of(table) for table in _tables(self.model, "OperatorCodes")]
         self.unfinished: set[SubgraphReader] = set()
         self.variables: dict[str, Variable] = {}
         self.state_tensors: dict[Operand, str] = {}
@@ -179,7 +181,7 @@ class SubgraphReader:
         code = self.network.codes[table.OpcodeIndex()]
         inputs = self._listed_tensors(table.InputsAsNumpy())
         outputs = self._listed_tensors(table.OutputsAsNumpy())
-        layer = Layer(self.index, index, _operator_name(code), code.Version(), inputs, outputs)
+        layer = Layer(self.index, index, code.name, code.version, inputs, outputs)
         self.layers.append(layer)
         if not all(outputs) or len(set(outputs) - self.written) < len(outputs):
             raise damaged(f"{layer} writes a tensor that is already written, or none")
@@ -187,7 +189,7 @@ class SubgraphReader:
             return []
         source = TfliteEmitter(table, layer, self)
         try:
-            translate(source, custom=_operator_number(code) == tflite.BuiltinOperator.CUSTOM)
+            translate(source, code.is_custom)
         except Refusal as refusal:
             source.operations = [Operation(Refused(str(refusal)), (), outputs, layer)]
         for tensor in (*inputs, *outputs):

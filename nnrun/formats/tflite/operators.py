@@ -3,13 +3,12 @@
 from collections.abc import Sequence
 
 import numpy as np
-import tflite
 
 from nnrun.expr import Function, functions
 from nnrun.expr.activations import Activation
 from nnrun.formats import compositions
 from nnrun.formats.emitter import REAL
-from nnrun.formats.tflite import control, flex, images, recurrent
+from nnrun.formats.tflite import bindings, control, flex, images, recurrent
 from nnrun.formats.tflite.emitter import TfliteEmitter, Translation
 from nnrun.formats.tflite.tensors import listed
 from nnrun.formats.tflite.versions import VERSIONS
@@ -142,7 +141,7 @@ def _local_response(source: TfliteEmitter) -> Operator:
 
 
 def _mirror_pad(source: TfliteEmitter) -> Operator:
-    return padding.MirrorPad(repeats_edge=source.options("MirrorPad").Mode() == tflite.MirrorPadMode.SYMMETRIC)
+    return padding.MirrorPad(repeats_edge=source.options("MirrorPad").Mode() == bindings.MirrorPadMode.SYMMETRIC)
 
 
 def _reshape(source: TfliteEmitter) -> None:

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 import numpy as np
-import tflite
 
 from nnrun.formats import recurrent
 from nnrun.formats.recurrent import Direction, lstm_parts, sequence_layout
+from nnrun.formats.tflite import bindings
 from nnrun.formats.tflite.emitter import TfliteEmitter
 from nnrun.graph import ABSENT, Operand, Refusal, constant, require
 from nnrun.ops.base import operation
@@ -63,7 +63,7 @@ def sequence_lstm(source: TfliteEmitter) -> None:
 
 
 def lstm(source: TfliteEmitter) -> None:
-    if source.options("LSTM").KernelType() != tflite.LSTMKernelType.BASIC:
+    if source.options("LSTM").KernelType() != bindings.LSTMKernelType.BASIC:
         _full_lstm(source, "LSTM", SequenceLayout.STEP)
     elif source.inputs(5)[0].dtype == np.uint8:
         _basic_integer_lstm(source)

@@ -8,11 +8,11 @@ import math
 from typing import Any
 
 import numpy as np
-import tflite
 
+from nnrun.formats.tflite import bindings
 from nnrun.graph import Array, Shape, require
 
-_VECTORS = {1: tflite.Int32Vector, 2: tflite.Uint16Vector, 3: tflite.Uint8Vector}
+_VECTORS = {1: bindings.Int32Vector, 2: bindings.Uint16Vector, 3: bindings.Uint8Vector}
 
 
 def stored_positions(sparsity: Any, shape: Shape) -> Array:
@@ -21,7 +21,7 @@ def stored_positions(sparsity: Any, shape: Shape) -> Array:
     levels = [sparsity.DimMetadata(index) for index in range(sparsity.DimMetadataLength())]
     positions = np.zeros(1, np.int64)
     for level, (extent, stride) in zip(levels, _layout(sparsity, levels, shape), strict=True):
-        if level.Format() == tflite.DimensionType.DENSE:
+        if level.Format() == bindings.DimensionType.DENSE:
             require(level.DenseSize() == extent, "is sparse, with a dense axis of the wrong size")
             positions = (positions[:, None] + np.arange(extent) * stride).ravel()
         else:
@@ -36,7 +36,7 @@ def described(sparsity: Any) -> dict[str, Any]:
         return {}
     levels: list[dict[str, Any]] = []
     for level in map(sparsity.DimMetadata, range(sparsity.DimMetadataLength())):
-        if level.Format() == tflite.DimensionType.DENSE:
+        if level.Format() == bindings.DimensionType.DENSE:
             levels.append({"format": 0, "dense_size": level.DenseSize()})
         else:
             segments = _vector(level.ArraySegmentsType(), level.ArraySegments()).astype(np.int32)

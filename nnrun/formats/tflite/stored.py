@@ -1,21 +1,20 @@
 """What a TFLite file stores of a tensor, and the graph leaves out because no result depends on it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
-import tflite
-
-from nnrun.formats.tflite import sparsity
+from nnrun.formats.tflite import bindings, sparsity
 from nnrun.formats.tflite.network import buffer_bytes
 from nnrun.formats.tflite.tensors import listed, reporting_damage
 from nnrun.graph import Array, Format, Network, Operand, Quantization
 from nnrun.graph.network import Content
+from nnrun.records import frozen
 
 TensorKey = tuple[int, int]  # A subgraph, and a tensor's number in it.
 
 
-@dataclass(frozen=True)
+@frozen()
 class Stored:
     variable: bool = False
     sparsity: Mapping[str, Any] = field(default_factory=dict)  # As LiteRT's Interpreter gives it.
@@ -26,7 +25,7 @@ def stored_tensor(network: Network, subgraph: int, number: int) -> Stored:
     if network.format is not Format.TFLITE:
         return Stored()
     with reporting_damage("The model"):
-        tensor = tflite.Model.GetRootAs(network.content).Subgraphs(subgraph).Tensors(number)
+        tensor = bindings.Model.GetRootAs(network.content).Subgraphs(subgraph).Tensors(number)
         table = tensor.Quantization()
         quantization = None
         if table and (scales := listed(table.ScaleAsNumpy())):
@@ -53,7 +52,7 @@ def is_stored_plainly(network: Network, subgraph: int, number: int) -> bool:
 def with_constants(content: Content, values: Mapping[TensorKey, Array]) -> bytearray:
     """The file with other values in these tensors, which it must store plainly."""
     edited = bytearray(content)
-    model = tflite.Model.GetRootAs(edited)
+    model = bindings.Model.GetRootAs(edited)
     for (subgraph, number), value in values.items():
         buffer = model.Buffers(model.Subgraphs(subgraph).Tensors(number).Buffer())
         buffer_bytes(buffer, edited)[: value.nbytes] = value.ravel().view("u1")

@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-import tflite
 from flatbuffers.number_types import Uint32Flags
 
 from nnrun import limits
 from nnrun.errors import ModelError
+from nnrun.formats.tflite import bindings
 from nnrun.formats.tflite.sparsity import stored_positions
 from nnrun.graph import (
     Array,
@@ -31,7 +31,7 @@ from nnrun.graph import (
 from nnrun.graph.types import ANY_ELEMENT
 from nnrun.ops.quantization import checked_quantization
 
-TYPE_NAMES = {code: name.lower() for name, code in vars(tflite.TensorType).items() if name.isupper()}
+TYPE_NAMES = {code: name.lower() for name, code in vars(bindings.TensorType).items() if name.isupper()}
 # These came after the bindings did.
 TYPE_NAMES |= {19: "int2", 20: "uint4", 21: "float8_e4m3fn", 22: "float8_e5m2"}
 _QUANTIZATION_KINDS = {1: "custom", 2: "blockwise", 3: "multi-axis"}

@@ -1,11 +1,12 @@
 """Loops, branches, and calls to another backend."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from nnrun.graph import Dispatch, Graph, Node, Operand, Operation
+from nnrun.graph.symbols import alike
 from nnrun.ops.effects import Effect
 from nnrun.ops.fixed_control import Conditional, Loop, Scan
+from nnrun.records import frozen
 from nnrun.schedule.builder import Builder
 from nnrun.schedule.steps import Branch, HostCall, Schedule, While
 from nnrun.schedule.view import View
@@ -13,7 +14,7 @@ from nnrun.schedule.view import View
 RULES = Dispatch[Builder, None]()
 
 
-@dataclass(frozen=True)
+@frozen()
 class Partition(Effect):
     """Operations that the backend's fallback has lowered."""
 
@@ -39,7 +40,7 @@ def _carry_in(builder: Builder, node: Node, body: Graph) -> list[View]:
 def _run_into(builder: Builder, graph: Graph, slots: Sequence[View]) -> None:
     builder.lower(graph)
     results = zip(slots, map(builder.view, graph.outputs), strict=True)
-    moves = [(slot, value) for slot, value in results if value != slot]
+    moves = [(slot, value) for slot, value in results if not alike(value, slot)]
     # All slots change at once, so a value that lies in one is set aside first.
     overwritten = {slot.buffer for slot, _ in moves}
     moves = [(slot, builder.clone(value) if value.buffer in overwritten else value) for slot, value in moves]

@@ -6,9 +6,11 @@ import numpy as np
 
 from nnrun.graph import Dispatch, Operation, Shape
 from nnrun.ops.arranging import along
+from nnrun.ops.checks import integers
 from nnrun.ops.diagonals import SetDiagonal
 from nnrun.ops.joins import Join, Pack
 from nnrun.ops.padding import MirrorPad, Pad
+from nnrun.ops.shapes import Range
 from nnrun.ops.views import Bitcast, Rearrange
 from nnrun.ops.windows import Pair
 from nnrun.schedule.builder import Builder
@@ -31,6 +33,13 @@ def _bitcast(builder: Builder, node: Operation[Bitcast]) -> None:
         builder.views[out] = x.view(out.dtype)
     else:  # Only a whole buffer is sure to be dense and aligned.
         builder.views[out] = View(builder.clone(x).buffer, out.dtype, out.shape, dense_strides(out.shape))
+
+
+@RULES.handles(Range)
+def _range(builder: Builder, node: Operation[Range]) -> None:
+    """One that is neither folded nor dynamic counts up to a symbolic size."""
+    start, _, step = (integers(operand)[0] for operand in node.inputs)
+    builder.views[node.output] = builder.grid(node.output.shape, (step,), start, node.output.dtype)
 
 
 @RULES.handles(SetDiagonal)

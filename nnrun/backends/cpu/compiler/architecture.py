@@ -5,19 +5,19 @@ Kernels call them by name, so their own IR suits every CPU. The target's definit
 
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass
 
 from llvmlite import ir
 
 from nnrun.backends.cpu.compiler.basics import DOUBLE, FLOAT, INT, VOID, WORD, call_external
 from nnrun.backends.cpu.target import Target
+from nnrun.records import frozen
 
 _FLUSH_TO_ZERO_ON_ARM = 1 << 24  # In FPCR.
 _FLUSH_TO_ZERO_ON_X86 = 0x8040  # MXCSR's FTZ and DAZ.
 _FULL_BARRIER = 15
 
 
-@dataclass(frozen=True)
+@frozen()
 class Hook:
     symbol: str
     result: ir.Type

@@ -1,15 +1,18 @@
-"""From a kernel to optimised LLVM IR for any target. numba must be imported with NUMBA_OPT=0: it only translates."""
+"""From a kernel to optimised LLVM IR and object code for any target.
+
+numba must be imported with NUMBA_OPT=0: it only translates.
+"""
 
 from collections.abc import Sequence
 
 import llvmlite.binding as llvm
 
-from nnrun.backends.cpu.abi import Kernel, MapKernel
+from nnrun.backends.cpu.abi import Compiled, Kernel, MapKernel
 from nnrun.backends.cpu.compiler import architecture
 from nnrun.backends.cpu.compiler.entry import BODY
 from nnrun.backends.cpu.compiler.machine import target_machine
 from nnrun.backends.cpu.compiler.maps import translate_map
-from nnrun.backends.cpu.compiler.routines import translate_routine
+from nnrun.backends.cpu.compiler.symbols import outside_symbols
 from nnrun.backends.cpu.kernels.language import Instance
 from nnrun.backends.cpu.target import Target
 
@@ -20,12 +23,20 @@ def optimised_module(kernel: Kernel, symbol: str, target: Target) -> llvm.Module
     if isinstance(code, MapKernel):
         texts = translate_map(code, kernel.parameters, symbol, target.check_bounds)
     else:
+        from nnrun.backends.cpu.compiler.routines import translate_routine  # Only this needs numba.
+
         routine = code.routine() if isinstance(code, Instance) else code
         texts = translate_routine(routine, kernel.parameters, symbol, target.check_bounds)
     machine = target_machine(target)
     module = _linked([*texts, architecture.definitions(target)], symbol, machine)
-    _optimise(module, machine)
+    _optimise(module, machine, unrolls=not isinstance(code, MapKernel))
     return module
+
+
+def compile_kernel(kernel: Kernel, symbol: str, target: Target) -> Compiled:
+    module = optimised_module(kernel, symbol, target)
+    code = target_machine(target).emit_object(module)
+    return Compiled(code, outside_symbols(module, code))
 
 
 def _linked(texts: Sequence[str], symbol: str, machine: llvm.TargetMachine) -> llvm.ModuleRef:
@@ -46,13 +57,14 @@ def _linked(texts: Sequence[str], symbol: str, machine: llvm.TargetMachine) -> l
     return module
 
 
-def _optimise(module: llvm.ModuleRef, machine: llvm.TargetMachine) -> None:
+def _optimise(module: llvm.ModuleRef, machine: llvm.TargetMachine, unrolls: bool) -> None:
     """Vectorise first and unroll afterwards.
 
     LLVM's own order unrolls a tile's short loops into scalars, which it then fails to put together
     again on NEON. In this order each becomes vector instructions, and the tile's sums registers.
+    A map has no short loops, so it is spared the second half.
     """
-    for vectorising in (True, False):
+    for vectorising in (True, False) if unrolls else (True,):
         options = llvm.create_pipeline_tuning_options(speed_level=3)
         options.loop_vectorization = options.loop_interleaving = vectorising
         options.loop_unrolling = not vectorising

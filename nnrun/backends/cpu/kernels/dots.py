@@ -1,11 +1,11 @@
 """One step of a tile: sums[j] += x[i*group + g] * panel[(k*PANEL + j)*group + g], for every column j and each g."""
 
 import enum
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from nnrun.backends.cpu.kernels.language import Strided, convert, fused
 from nnrun.graph import DType
+from nnrun.records import frozen
 
 PANEL = 16  # Columns in a panel of packed weights: a cache line of floats, on every CPU.
 
@@ -32,7 +32,7 @@ class Dot(NamedTuple):
         return self.instruction.name.lower()
 
 
-@dataclass(frozen=True)
+@frozen()
 class VectorStep:
     """The step in vector instructions, which `compiler.dots` writes. Kernels call it as they do the plain one."""
 

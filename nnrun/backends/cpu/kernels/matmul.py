@@ -2,7 +2,7 @@
 
 The weights are packed as `panels[panel, (k * PANEL + column) * group + g]`, where `k * group + g` is the
 depth, with zeros up to whole panels and groups. `addend` is as wide as the panels, and `out` may be
-narrower. Sums have the type of `out`. The bounds may be None.
+narrower. Sums have the type of `out`. The bounds may be None. Both kernels take the same arguments.
 """
 
 from typing import Any
@@ -116,7 +116,9 @@ def one_row(dot: Dot, width: int, phases: int) -> Routine[..., None]:
 
     @fused
     def kernel(turn: Words, x: Strided, panels: Strided, addend: Strided, out: Strided, low: Any, high: Any) -> None:
-        depth = len(x) // group
+        values = x[0]
+        results = out[0]
+        depth = len(values) // group
         sets = (len(panels) + width - 1) // width
         backwards = turn[0] = turn[0] ^ 1
         for index in range(sets):
@@ -124,23 +126,24 @@ def one_row(dot: Dot, width: int, phases: int) -> Routine[..., None]:
             sums = local_array(out, MOST_SUMS, PANEL)
             for p in range(width):
                 for j in range(PANEL):
-                    sums[p, j] = addend[(panel + p) * PANEL + j]
+                    sums[p, j] = addend[0, (panel + p) * PANEL + j]
             for i in range(width, width * phases):
                 for j in range(PANEL):
                     sums[i, j] = 0
             for block in range(depth // phases):
                 for i in range(width * phases):
                     k = block * phases + i // width
-                    accumulate(sums[i], x, k, panels[panel + i % width], k)
+                    accumulate(sums[i], values, k, panels[panel + i % width], k)
             for k in range(depth - depth % phases, depth):
                 for p in range(width):
-                    accumulate(sums[p], x, k, panels[panel + p], k)
+                    accumulate(sums[p], values, k, panels[panel + p], k)
             for i in range(width, width * phases):
                 for j in range(PANEL):
                     sums[i % width, j] += sums[i, j]
             for p in range(width):
                 first = (panel + p) * PANEL
-                _store(sums[p], out, first, min(len(out) - first, PANEL) if p == width - 1 else PANEL, PANEL, low, high)
+                count = min(len(results) - first, PANEL) if p == width - 1 else PANEL
+                _store(sums[p], results, first, count, PANEL, low, high)
 
     return kernel
 

@@ -14,6 +14,7 @@ from nnrun.backends.cpu.lowering.windows import padded_image
 from nnrun.backends.cpu.weights import Stage, T, sum_type
 from nnrun.expr import Expr, Load, cast
 from nnrun.graph import ABSENT, Array, Dispatch, Operand, Operation, Quantization, Shape
+from nnrun.graph.symbols import alike
 from nnrun.ops.convolution import Convolution, TransposedConvolution
 from nnrun.ops.products import layer_output
 from nnrun.ops.windows import Windows
@@ -38,21 +39,21 @@ def _window_rows(builder: CpuBuilder, windows: View, out: View, group: int) -> I
     depth = math.prod(window)
     width = out.shape[-1]
     row_bytes = depth * windows.itemsize + 4 * width
-    row_cycles = depth * max(width, PANEL // 2) / parallelism.FLOAT_MULTIPLY_ADDS
+    row_cycles = depth * max(width, PANEL // 2) // parallelism.FLOAT_MULTIPLY_ADDS
     matrix = windows.reshaped((lines * columns, depth))
     if matrix and matrix.has_dense_rows and depth % group == 0:
-        rows = builder.reshape(out, (len(matrix), width))
-        for block in row_blocks(builder, len(matrix), row_bytes, row_cycles):
+        rows = builder.reshape(out, (matrix.shape[0], width))
+        for block in row_blocks(builder, matrix.shape[0], row_bytes, row_cycles):
             yield matrix[block], rows[block]
         return
     # Scattered windows are copied into rows, a piece that fits the cache at a time.
     for band in row_blocks(builder, lines, row_bytes * columns, row_cycles * columns, multiple=1):
-        is_one_line = len(windows[band]) == 1
+        is_one_line = alike(windows[band].shape[0], 1)
         for part in row_blocks(builder, columns, row_bytes, row_cycles) if is_one_line else [WHOLE]:
             piece = windows[band, part]
             rows = builder.empty((piece.shape[0] * piece.shape[1], round_up(depth, group)), piece.dtype)
             builder.copy(builder.reshape(rows[:, :depth], piece.shape), piece)
-            target = out[band, part].reshaped((len(rows), width))
+            target = out[band, part].reshaped((rows.shape[0], width))
             assert target  # A piece is whole lines, or part of one.
             yield rows, target
 
@@ -80,7 +81,7 @@ class _Correlator:
         staged = self._images[linear.dot]
         images = staged.values
         windows = images.restrided(*self._windows.layout(counts, self._size, images.shape, images.strides))
-        with builder.repeat(len(out)) as image:
+        with builder.repeat(out.shape[0]) as image:
             for rows, target in _window_rows(builder, windows[image, ..., channels], out[image], linear.dot.group):
                 linear.apply_staged(staged.part(rows, image), target, epilogue)
 

@@ -73,7 +73,7 @@ class _Depthwise:
     def in_integers(self) -> None:
         stored = cast(self._per_output(self.builder.view(self.x)), np.int16)
         slider = self._slider(stored - np.int16(self.x.zero_point))
-        is_narrow = self.x.dtype.itemsize == 1 and len(slider.taps) < _MOST_TAPS_IN_INT32
+        is_narrow = self.x.dtype.itemsize == 1 and slider.taps.shape[0] < _MOST_TAPS_IN_INT32
         start = self._start(np.int32 if is_narrow else np.int64)
         for block, sums in slider.sums(self._filters(np.int16, self.weights.zero_point), start):
             self.builder.compute((self.rows[block], self.epilogue(sums)))

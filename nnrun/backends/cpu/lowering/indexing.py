@@ -35,8 +35,8 @@ def _gather(builder: CpuBuilder, node: Operation[Gather]) -> None:
 def _set_item(builder: CpuBuilder, node: Operation[SetItem]) -> None:
     items, index, item = map(builder.view, node.inputs)
     items = builder.views[node.output] = items if node.operator.in_place else builder.clone(items)
-    builder.check(node.layer, indices_within(len(items)), index)
-    table = builder.reshape(items, (len(items), item.size)).as_bits()
+    builder.check(node.layer, indices_within(items.shape[0]), index)
+    table = builder.reshape(items, (items.shape[0], item.size)).as_bits()
     row = builder.reshape(item, (-1,)).as_bits()
     builder.call(indexing.put, table=table, index=builder.reshape(index, (1,)), row=row)
 
@@ -57,7 +57,7 @@ def _gather_nd(builder: CpuBuilder, node: Operation[GatherNd]) -> None:
     width = math.prod(x.shape[len(extents) :])
     offsets = _flat_offsets(builder, indices, extents, node.layer)
     table = builder.reshape(x, (1, math.prod(extents), width))
-    out = builder.reshape(builder.output(node.output), (1, len(offsets), width))
+    out = builder.reshape(builder.output(node.output), (1, offsets.shape[0], width))
     builder.call(indexing.gather, table=table.as_bits(), indices=offsets, out=out.as_bits())
 
 

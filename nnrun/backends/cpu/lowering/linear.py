@@ -15,6 +15,7 @@ from nnrun.expr import Expr, Load, cast, clamp
 from nnrun.expr.activations import Activation, Bounds
 from nnrun.expr.fixed_point import wide
 from nnrun.graph import Array, DType, Operand
+from nnrun.graph.symbols import alike
 from nnrun.ops.products import Arithmetic, layer_output, weight_scales
 from nnrun.schedule.arena import round_up
 from nnrun.schedule.view import Position, View
@@ -101,17 +102,17 @@ class FloatLinear:
         self.builder = builder
         self.dot = dots.for_floats(builder.target)
         self._bias = _bias(builder, biases)
-        self._alone = rows == 1
+        self._rows = rows
         self._panels = builder.prepared(Panels(), weights)
-        self.width = len(self._panels) * PANEL
+        self.width = self._panels.shape[0] * PANEL
 
     def apply(self, x: View, out: View, epilogue: Epilogue = PLAIN_SUMS, addend: View | None = None) -> None:
         """`addend`, of `self.width` columns, takes the place of the bias."""
-        row_cycles = self._panels.size / parallelism.FLOAT_MULTIPLY_ADDS
-        for block in tiles.row_blocks(self.builder, len(x), x.shape[1] * x.itemsize, row_cycles):
+        row_cycles = self._panels.size // parallelism.FLOAT_MULTIPLY_ADDS
+        for block in tiles.row_blocks(self.builder, x.shape[0], x.shape[1] * x.itemsize, row_cycles):
             start = addend[block] if addend else self._bias
             tiles.multiply(
-                self.builder, self.dot, x[block], self._panels, out[block], start, epilogue.bounds, self._alone
+                self.builder, self.dot, x[block], self._panels, out[block], start, epilogue.bounds, self._rows
             )
             epilogue.finish_in_place(self.builder, out[block])
 
@@ -143,11 +144,12 @@ class _IntegerWeights:
         elif input_bytes > 1:
             self.dot = dots.for_words(builder.target)
         else:
-            is_symmetric = rows == 1 and is_constant and self._lowest(weights, reinterpret) > -128
-            self.dot = dots.for_bytes(builder.target, rows == 1, is_symmetric)
+            is_one_row = alike(rows, 1)
+            is_symmetric = is_one_row and is_constant and self._lowest(weights, reinterpret) > -128
+            self.dot = dots.for_bytes(builder.target, is_one_row, is_symmetric)
         self._panels = builder.prepared(Panels(self.dot.group, reinterpret), weights)
         self.column_sums = builder.prepared(ColumnSums(reinterpret), weights)
-        self.width = len(self._panels) * PANEL
+        self.width = self._panels.shape[0] * PANEL
 
     def _sums_fit_int32(self, weights: Sequence[Operand], input_bytes: int, is_constant: bool) -> bool:
         first = weights[0]
@@ -168,22 +170,22 @@ class _IntegerWeights:
 
     def row_blocks(self, rows: int) -> Iterator[Position]:
         row_bytes = 2 * self.depth + 4 * self.width  # Its staged input, and its sums.
-        return tiles.row_blocks(self.builder, rows, row_bytes, self._panels.size / parallelism.INTEGER_MULTIPLY_ADDS)
+        return tiles.row_blocks(self.builder, rows, row_bytes, self._panels.size // parallelism.INTEGER_MULTIPLY_ADDS)
 
     def input_buffer(self, rows: int) -> View:
         """Whatever lies past the depth meets weights of zero."""
         return self.builder.empty((rows, round_up(self.depth, self.dot.group)), self.dot.input_type)
 
     def products(self, staged: View, addend: View | None = None) -> View:
-        sums = self.builder.empty((len(staged), self.width), self.sum_type)
+        sums = self.builder.empty((staged.shape[0], self.width), self.sum_type)
         tiles.multiply(self.builder, self.dot, staged, self._panels, sums, addend)
         return sums[:, : self.columns]
 
 
 def quantize_rows(builder: CpuBuilder, x: View, out: View, asymmetric: bool, shift: int) -> tuple[View, View]:
     """Returns a column of scales and one of zero points."""
-    scales = builder.empty((len(x),))
-    zero_points = builder.empty((len(x),), np.int32)
+    scales = builder.empty((x.shape[0],))
+    zero_points = builder.empty((x.shape[0],), np.int32)
     kernel = quantized.quantize_rows(asymmetric)
     builder.call(kernel, x=x, out=out, scales=scales, zero_points=zero_points, shift=np.int32(shift))
     return scales[:, None], zero_points[:, None]
@@ -204,16 +206,16 @@ class HybridLinear(_IntegerWeights):
         return quantize_rows(self.builder, x, out, self._asymmetric, self.dot.input_shift)
 
     def apply(self, x: View, out: View, epilogue: Epilogue = PLAIN_SUMS, addend: View | None = None) -> None:
-        for block in self.row_blocks(len(x)):
+        for block in self.row_blocks(x.shape[0]):
             rows = x[block]
-            values = self.input_buffer(len(rows))
+            values = self.input_buffer(rows.shape[0])
             staged = Staged(values, self._quantize(rows, values[:, : self.depth]))
             self.apply_staged(staged, out[block], epilogue, addend[block] if addend else None)
 
     def stage_images(self, images: View, pad: Padder) -> Staged:
         padded = pad(Load(images), np.float32(0))
         values = self.builder.empty(padded.shape, self.dot.input_type)
-        length = padded.size // len(padded)
+        length = padded.size // padded.shape[0]
         return Staged(values, self._quantize(self.builder.rows(padded, length), self.builder.rows(values, length)))
 
     def apply_staged(self, rows: Staged, out: View, epilogue: Epilogue, addend: View | None = None) -> None:
@@ -259,7 +261,7 @@ class IntegerLinear(_IntegerWeights):
 
     def sums(self, x: View) -> Expr:
         if x.dtype != self.dot.input_type or self.depth % self.dot.group:
-            staged = self.input_buffer(len(x))
+            staged = self.input_buffer(x.shape[0])
             self.builder.compute((staged[:, : self.depth], self._staged(x)))
             x = staged
         return self._staged_sums(x)
@@ -274,7 +276,7 @@ class IntegerLinear(_IntegerWeights):
         return sums
 
     def apply(self, x: View, out: View, epilogue: Epilogue = PLAIN_SUMS) -> None:
-        for block in self.row_blocks(len(x)):
+        for block in self.row_blocks(x.shape[0]):
             self.builder.compute((out[block], epilogue(self.sums(x[block]))))
 
     def stage_images(self, images: View, pad: Padder) -> Staged:

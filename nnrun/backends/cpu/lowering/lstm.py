@@ -49,7 +49,7 @@ def _lstm(builder: CpuBuilder, node: Operation[Lstm]) -> None:
     cell = start_state(builder, parts.cell, 1, batch, units, span)[0]
 
     for step in time_steps(builder, node, functools.partial(real_products, from_input), history):
-        rows = len(step.hidden)
+        rows = step.hidden.shape[0]
         signals = step.from_input
         if from_hidden:
             signals = builder.empty((rows, from_hidden.width + span - units))

@@ -3,7 +3,7 @@
 import numpy as np
 
 from nnrun.backends.cpu import parallelism
-from nnrun.backends.cpu.builder import CpuBuilder
+from nnrun.backends.cpu.builder import WHOLE, CpuBuilder
 from nnrun.backends.cpu.lowering import dots, tiles
 from nnrun.backends.cpu.lowering.linear import Epilogue, IntegerLinear, linear_for
 from nnrun.backends.cpu.weights import Panels
@@ -41,8 +41,8 @@ def _batch_matmul(builder: CpuBuilder, node: Operation[BatchMatmul]) -> None:
     batches = out.shape[:-2]
     x, y = (view.broadcast_to(batches + view.shape[-2:]) for view in (x, y))
     quantization = None if out.dtype == np.int32 else right.quantization  # A raw product ignores zero points.
-    cycles = out.size * x.shape[-1] / parallelism.FLOAT_MULTIPLY_ADDS
-    for share in builder.shares(batches[0] if batches else 1, cycles):
+    cycles = out.size * x.shape[-1] // parallelism.FLOAT_MULTIPLY_ADDS
+    for share in builder.shares(batches[0], cycles) if batches else [WHOLE]:
         with builder.each(out[share].shape[:-2]) as index:
             weights = builder.operand_for(y[share][index], right, quantization)
             _product(builder, node, x[share][index], weights, out[share][index])
@@ -53,7 +53,7 @@ def _product(builder: CpuBuilder, node: Node, rows: View, weights: Operand, out:
     if left.dtype == np.int32:
         tiles.multiply(builder, dots.PORTABLE, rows, builder.prepared(Panels(), [weights]), out)
     elif out.dtype == np.int32:
-        IntegerLinear(builder, [weights], [], len(rows), left.dtype, 0).apply(rows, out)
+        IntegerLinear(builder, [weights], [], rows.shape[0], left.dtype, 0).apply(rows, out)
     else:
         epilogue = Epilogue.of(left, weights, node.output, Activation.NONE)
-        linear_for(builder, left, weights, ABSENT, len(rows)).apply(rows, out, epilogue)
+        linear_for(builder, left, weights, ABSENT, rows.shape[0]).apply(rows, out, epilogue)

@@ -12,7 +12,7 @@ from nnrun.expr import Expr, Load
 from nnrun.graph import Array, Operand, Operation
 from nnrun.ops.recurrent import Recurrent
 from nnrun.schedule.arena import round_up
-from nnrun.schedule.view import View
+from nnrun.schedule.view import Span, View
 
 # The input's product is taken for this many rows at once: enough to pay for fetching its weights,
 # few enough that the results are still in the cache when their steps come.
@@ -41,7 +41,7 @@ class KernelEvaluator:
 
 
 class TimeStep(NamedTuple):
-    share: slice  # Of the batch.
+    share: Span  # Of the batch.
     from_input: View
     hidden: View
     next_hidden: View
@@ -55,7 +55,7 @@ def start_state(builder: CpuBuilder, state: Operand, steps: int, batch: int, wid
 
 
 def real_products(linear: FloatLinear | HybridLinear, rows: View) -> View:
-    out = linear.builder.empty((len(rows), linear.width))
+    out = linear.builder.empty((rows.shape[0], linear.width))
     linear.apply(rows, out)
     return out
 
@@ -67,7 +67,7 @@ def time_steps(
     x = node.operator.layout.to_time_major(builder.view(node.inputs[0]))
     steps, batch, depth = x.shape
     width = history.shape[2]
-    cycles = steps * batch * (depth + width) * GATES * width / parallelism.FLOAT_MULTIPLY_ADDS
+    cycles = steps * batch * (depth + width) * GATES * width // parallelism.FLOAT_MULTIPLY_ADDS
     for share in builder.shares(batch, cycles, ROWS_IN_SHARE) if batch else ():
         own = x[:, share]
         before = history[:-1, share]

@@ -10,7 +10,9 @@ from nnrun.backends.cpu.builder import CpuBuilder
 from nnrun.backends.cpu.kernels import quantized, reductions
 from nnrun.expr import Load
 from nnrun.graph import Dispatch, Node, Operation
+from nnrun.graph.symbols import is_symbolic
 from nnrun.ops.normalisation import IntegerSoftmax, Softmax
+from nnrun.ops.quantization import NOT_NAN, QuantizeInput
 from nnrun.ops.reductions import IntegerSum, Reduce, Reduction, RunningSum
 from nnrun.schedule.view import View
 
@@ -30,11 +32,12 @@ def _fold(
     height = out.size // width
     x = builder.reshape(x.transpose([*outer, *axes, *inner]), (height, node.operator.count(node), width))
     out = builder.reshape(out, (height, width))
+    kernel = reductions.along_columns(node.operator.reduction.combine)
     if width == 1:
         x = x[..., 0]
         out = out[..., 0]
-    kernel = (reductions.along_rows if width == 1 else reductions.along_columns)(node.operator.reduction.combine)
-    for share in builder.shares(height, x.size / parallelism.REDUCED_ELEMENTS):
+        kernel = reductions.along_rows(node.operator.reduction.combine)
+    for share in builder.shares(height, x.size // parallelism.REDUCED_ELEMENTS):
         builder.call(kernel, x=x[share], out=out[share], start=start, divisor=divisor)
 
 
@@ -42,9 +45,13 @@ def _fold(
 def _reduce(builder: CpuBuilder, node: Operation[Reduce]) -> None:
     reduction = node.operator.reduction
     out = builder.output(node.output)
-    if reduction is Reduction.MEAN:
+    count = node.operator.count(node)
+    if reduction is Reduction.MEAN and is_symbolic(count) and out.dtype.kind == "f":
+        _fold(builder, node, out, np.float32(0), None)
+        builder.compute((out, Load(out) / Load(builder.numbers([count], out.dtype)[0])))
+    elif reduction is Reduction.MEAN:
         total = np.float32 if out.dtype.kind == "f" else np.int64  # A mean fits its type even where the sum does not.
-        _fold(builder, node, out, total(0), total(node.operator.count(node)))
+        _fold(builder, node, out, total(0), total(count))
     else:
         _fold(builder, node, out, reduction.identity(out.dtype), None)
 
@@ -54,6 +61,16 @@ def _integer_sum(builder: CpuBuilder, node: Operation[IntegerSum]) -> None:
     totals = builder.empty(node.output.shape, np.int32)
     _fold(builder, node, totals, np.int32(0), None)
     builder.compute((builder.output(node.output), node.operator.scaled(node, Load(totals))))
+
+
+@RULES.handles(QuantizeInput)
+def _quantize_input(builder: CpuBuilder, node: Operation[QuantizeInput]) -> None:
+    x = builder.reshape(builder.view(node.inputs[0]), (1, node.output.size))
+    stored = builder.reshape(builder.output(node.output), x.shape)
+    flags = builder.empty(x.shape, np.int8)
+    builder.compute(*zip((stored, flags), node.operator.expressions(node, Load(x)), strict=True))
+    builder.check(node.layer, NOT_NAN, flags)
+    builder.views[node.outputs[1]] = builder.row_sums(flags, np.int32)[0]
 
 
 @RULES.handles(RunningSum)
@@ -72,7 +89,7 @@ def _shares_of_rows(builder: CpuBuilder, node: Node) -> Iterator[tuple[View, Vie
     width = node.output.shape[-1]
     x = builder.rows(builder.view(node.inputs[0]), width)
     out = builder.rows(builder.output(node.output), width)
-    for share in builder.shares(len(x), x.size / parallelism.SOFTMAX_ELEMENTS):
+    for share in builder.shares(x.shape[0], x.size // parallelism.SOFTMAX_ELEMENTS):
         yield x[share], out[share]
 
 

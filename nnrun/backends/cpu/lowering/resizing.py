@@ -16,7 +16,7 @@ def _bilinear(builder: CpuBuilder, node: Operation[ResizeBilinear]) -> None:
     out = builder.output(node.output)
     rows, row_weights = map(builder.constant, node.operator.neighbours(node, 1))
     columns, column_weights = map(builder.constant, node.operator.neighbours(node, 2))
-    with builder.repeat(len(x)) as image:
+    with builder.repeat(x.shape[0]) as image:
         builder.call(
             resizing.bilinear,
             x=x[image],

@@ -4,6 +4,7 @@ import functools
 from collections.abc import Iterator
 
 from nnrun.backends.cpu import parallelism
+from nnrun.backends.cpu.abi import choose
 from nnrun.backends.cpu.builder import WHOLE, CpuBuilder
 from nnrun.backends.cpu.kernels import matmul
 from nnrun.backends.cpu.kernels.dots import PANEL, Dot
@@ -11,6 +12,8 @@ from nnrun.backends.cpu.kernels.language import Instance
 from nnrun.backends.cpu.target import Target
 from nnrun.expr.activations import Bounds
 from nnrun.graph import Array, DType
+from nnrun.graph.symbols import alike, is_symbolic, maximum, minimum
+from nnrun.graph.symbols import bounds as size_bounds
 from nnrun.schedule.arena import aligned_zeros, round_up
 from nnrun.schedule.steps import Static
 from nnrun.schedule.view import Position, View
@@ -31,13 +34,12 @@ NO_CLAMP: Clamp = None, None
 
 
 def row_blocks(
-    builder: CpuBuilder, rows: int, row_bytes: int, row_cycles: float, multiple: int = BLOCK_MULTIPLE
+    builder: CpuBuilder, rows: int, row_bytes: int, row_cycles: int, multiple: int = BLOCK_MULTIPLE
 ) -> Iterator[Position]:
     """Indices that cover the rows: a share for each thread, in blocks that fit the cache."""
     size = round_up(BLOCK_BYTES // max(row_bytes, 1) + 1, multiple)
     for share in builder.shares(rows, rows * row_cycles, min(multiple, NARROW_HEIGHT)):
-        start, stop, _ = share.indices(rows)
-        for block, _ in builder.blocks(stop - start, size, start):
+        for block, _ in builder.blocks(share.length, size, share.start):
             yield block
 
 
@@ -49,35 +51,47 @@ def multiply(
     out: View,
     addend: View | None = None,
     bounds: Clamp = NO_CLAMP,
-    alone: bool = True,
+    rows_in_layer: int = 1,
 ) -> None:
     """`addend` is a row or a matrix, as wide as the panels.
 
-    A row that is `alone` in its layer may be summed in another order. No other row is, so that results do not
+    A row that is alone in its layer may be summed in another order. No other row is, so that results do not
     depend on how rows are divided.
     """
-    rows = len(x)
-    width = len(panels) * PANEL
-    addend = (addend or builder.constant(_zeros(width, out.dtype))).broadcast_to((rows, width))
-    phases = max(PANELS_IN_FLIGHT // len(panels), 1) if alone else 1  # With fewer panels, a row splits the depth.
+    rows = x.shape[0]
+    count = panels.shape[0]
+    width = count * PANEL
+    if not addend:
+        addend = (
+            builder.zeros((width,), out.dtype) if is_symbolic(width) else builder.constant(_zeros(width, out.dtype))
+        )
+    addend = addend.broadcast_to((rows, width))
+    # With few panels, a lone row splits the depth. Only floats can tell.
+    phases = max(PANELS_IN_FLIGHT // _fewest(count), 1)
+    # From NARROW_HEIGHT rows on, one kernel serves. Case 0 is a lone row.
+    case = minimum(rows, NARROW_HEIGHT) * minimum(maximum(rows, rows_in_layer) - 1, 1)
     low, high = bounds
-    cycles = max(rows, LEAST_ROW_COST) * panels.size / parallelism.FLOAT_MULTIPLY_ADDS
-    for share in builder.shares(len(panels), cycles, PANELS_IN_FLIGHT):
-        own_panels = panels
-        own_addend = addend
-        own_out = out
-        if share is not WHOLE:
-            columns = WHOLE, slice(share.start * PANEL, share.stop * PANEL)
-            own_panels = panels[share]
-            own_addend = addend[columns]
-            own_out = out[columns]
-        if rows == 1:
-            kernel = matmul.one_row(dot, _row_tile(_panels_at_once(own_panels, out)), phases)
-            row = {"x": x[0], "addend": own_addend[0], "out": own_out[0]}
-            builder.call(kernel, turn=Static(), panels=own_panels, low=low, high=high, **row)
-        else:
-            kernel = _matrix_kernel(builder.target, dot, rows, _panels_at_once(own_panels, out), out)
-            builder.call(kernel, x=x, addend=own_addend, out=own_out, panels=own_panels, low=low, high=high)
+    cycles = maximum(rows, LEAST_ROW_COST) * panels.size // parallelism.FLOAT_MULTIPLY_ADDS
+    for share in builder.shares(count, cycles, PANELS_IN_FLIGHT):
+        columns = (
+            WHOLE if alike(share.length, count) else slice(share.start * PANEL, (share.start + share.length) * PANEL)
+        )
+        own = out[:, columns]
+        at_once = 1 if _has_wide_sums(out) else _fewest(share.length)
+        kernel = choose(case, functools.partial(_kernel, builder.target, dot, at_once, phases, out))
+        builder.call(
+            kernel, turn=Static(), x=x, addend=addend[:, columns], out=own, panels=panels[share], low=low, high=high
+        )
+
+
+def _fewest(panels: int) -> int:
+    return max(size_bounds(panels)[0], 1)
+
+
+def _kernel(target: Target, dot: Dot, panels: int, phases: int, out: View, case: int) -> Instance:
+    if case > 1:
+        return _matrix_kernel(target, dot, case, panels, out)
+    return matmul.one_row(dot, _row_tile(panels), 1 if case else phases)
 
 
 @functools.lru_cache(256)
@@ -88,10 +102,6 @@ def _zeros(count: int, dtype: DType) -> Array:
 def _has_wide_sums(out: View) -> bool:
     """Sums of 64 bits fill the registers sooner."""
     return out.itemsize == 8
-
-
-def _panels_at_once(panels: View, out: View) -> int:
-    return 1 if _has_wide_sums(out) else len(panels)
 
 
 def _row_tile(panels: int) -> int:
@@ -105,7 +115,7 @@ def _matrix_kernel(target: Target, dot: Dot, rows: int, panels: int, out: View) 
     """The sums fill 12 of AVX2's 16 registers, or 24 of NEON's or AVX-512's 32."""
     prefetches = not target.is_arm  # It is measured on x86 only.
     half = PANEL // 2
-    is_narrow = out.shape[1] <= half and target.lanes <= half
+    is_narrow = size_bounds(out.shape[1])[1] <= half and target.lanes <= half
     if is_narrow and rows >= NARROW_HEIGHT and not _has_wide_sums(out):
         return matmul.many_rows(dot, NARROW_HEIGHT, NARROW_HEIGHT, 1, half, prefetches)
     tallest = SHORT if dot.reads_lanes else TALL

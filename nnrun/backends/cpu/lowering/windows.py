@@ -6,11 +6,14 @@ from collections.abc import Iterator
 import numpy as np
 
 from nnrun.backends.cpu import parallelism
+from nnrun.backends.cpu.abi import choose
 from nnrun.backends.cpu.builder import CpuBuilder
+from nnrun.backends.cpu.kernels.language import Instance
 from nnrun.backends.cpu.kernels.windows import MOST_CHANNELS, MOST_PIXELS, slide
 from nnrun.backends.cpu.lowering.tiles import NO_CLAMP, Clamp, row_blocks
 from nnrun.expr import Expr, Load, clamp, conversions, functions
-from nnrun.graph import Array, Dispatch, Operation, Shape
+from nnrun.graph import Dispatch, Operation, Shape
+from nnrun.graph.symbols import minimum
 from nnrun.ops.pooling import Pool
 from nnrun.ops.quantization import stored_range
 from nnrun.ops.reductions import Reduction
@@ -42,32 +45,35 @@ class Slider:
         self._channels = image.shape[3]
         self._x = builder.reshape(image, (-1,))
         shape, strides = windows.layout(out[1:3], size, image.shape, image.strides)
-        self._origins = builder.constant(_offsets(shape[:3], strides[:3]))
-        self.taps = builder.constant(_offsets(shape[3:5], strides[3:5]))
-        self._pixel_cycles = len(self.taps) * self._channels / parallelism.WINDOW_TAPS
+        self._origins = builder.grid(shape[:3], strides[:3])
+        self.taps = builder.grid(shape[3:5], strides[3:5])
+        self._pixel_cycles = self.taps.shape[0] * self._channels // parallelism.WINDOW_TAPS
 
     def run(
         self, weights: View | None, start: View, out: View, bounds: Clamp = NO_CLAMP, takes_maximum: bool = False
     ) -> None:
         """`out` has a row for each pixel."""
-        for share in self._builder.shares(len(out), len(out) * self._pixel_cycles, MOST_PIXELS):
+        for share in self._builder.shares(out.shape[0], out.shape[0] * self._pixel_cycles, MOST_PIXELS):
             self._run(self._origins[share], weights, start, out[share], bounds, takes_maximum)
 
     def sums(self, weights: View | None, start: View) -> Iterator[tuple[Position, Expr]]:
         """Yields blocks of pixels, each with its sums in `start`'s type."""
         pixel_bytes = _SUMS_IN_CACHE * start.itemsize * self._channels
-        for block in row_blocks(self._builder, len(self._origins), pixel_bytes, self._pixel_cycles):
+        for block in row_blocks(self._builder, self._origins.shape[0], pixel_bytes, self._pixel_cycles):
             origins = self._origins[block]
-            sums = self._builder.empty((len(origins), self._channels), start.dtype)
+            sums = self._builder.empty((origins.shape[0], self._channels), start.dtype)
             self._run(origins, weights, start, sums, NO_CLAMP, takes_maximum=False)
             yield block, Load(sums)
 
     def _run(
         self, origins: View, weights: View | None, start: View, out: View, bounds: Clamp, takes_maximum: bool
     ) -> None:
-        pixels, registers = (MOST_PIXELS, 2) if len(out) >= MOST_PIXELS else (1, 4)
-        widest = min(self._channels, registers * self._builder.target.lanes, MOST_CHANNELS)
-        kernel = slide(takes_maximum, pixels, 2 ** (widest.bit_length() - 1))
+        def kernel_for(fills_a_tile: int) -> Instance:
+            pixels, registers = (MOST_PIXELS, 2) if fills_a_tile else (1, 4)
+            widest = min(self._channels, registers * self._builder.target.lanes, MOST_CHANNELS)
+            return slide(takes_maximum, pixels, 2 ** (widest.bit_length() - 1))
+
+        kernel = choose(minimum(out.shape[0] // MOST_PIXELS, 1), kernel_for)
         low, high = bounds
         self._builder.call(
             kernel,
@@ -80,10 +86,6 @@ class Slider:
             low=low,
             high=high,
         )
-
-
-def _offsets(shape: Shape, strides: Shape) -> Array:
-    return np.tensordot(strides, np.indices(shape, np.int64), 1).ravel()
 
 
 @RULES.handles(Pool)
@@ -101,8 +103,11 @@ def _pool(builder: CpuBuilder, node: Operation[Pool]) -> None:
         slider.run(None, builder.constant(np.full(channels, fill)), rows, bounds, takes_maximum=True)
         return
     is_real = x.dtype.kind == "f"
-    total = x.dtype if is_real else np.dtype(np.int32 if len(slider.taps) < _MOST_TAPS_IN_INT32 else np.int64)
-    counts = builder.constant(np.broadcast_to(pool.pixels(node), (*out.shape[:3], 1)).reshape(-1, 1).astype(total))
+    total = x.dtype if is_real else np.dtype(np.int32 if slider.taps.shape[0] < _MOST_TAPS_IN_INT32 else np.int64)
+    if image.shape == x.shape:  # Without padding, every window is whole.
+        counts = builder.constant(np.array(math.prod(pool.size), total)).broadcast_to((rows.shape[0], 1))
+    else:
+        counts = builder.constant(np.broadcast_to(pool.pixels(node), (*out.shape[:3], 1)).reshape(-1, 1).astype(total))
     low, high = (bound.astype(total) for bound in bounds)
     for block, sums in slider.sums(None, builder.constant(np.zeros(channels, total))):
         mean = (functions.divide if is_real else conversions.rounded_quotient)(sums, Load(counts[block]))

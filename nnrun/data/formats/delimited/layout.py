@@ -6,11 +6,11 @@ import re
 import reprlib
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from nnrun.data.source import Source, as_text
 from nnrun.errors import InputError
+from nnrun.records import frozen
 
 ROWS_EXAMINED = 64
 # A comma comes late because it may be a decimal mark, and a space last because it may be padding.
@@ -42,7 +42,7 @@ class Row(NamedTuple):
         return max((position for position, cell in enumerate(self.cells, 1) if cell.strip()), default=0)
 
 
-@dataclass(frozen=True)
+@frozen()
 class Table:
     name: str
     delimiter: str

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 
 import llvmlite.binding as llvm
 
-from nnrun.backends.cpu.abi import Kernel
-from nnrun.backends.cpu.compiler import cache
+from nnrun.backends.cpu.abi import Compiled, Kernel
+from nnrun.backends.cpu.loading import cache
 from nnrun.backends.cpu.compiler.machine import target_machine
 from nnrun.backends.cpu.target import Target
 from nnrun.errors import RunError
@@ -39,7 +39,7 @@ def _provide(kernels: Sequence[Kernel], target: Target) -> None:
         else:
             missing[symbol] = kernel
     if missing:
-        from nnrun.backends.cpu.compiler.processes import COMPILERS  # A warm start needs no processes.
+        from nnrun.backends.cpu.loading.processes import COMPILERS  # A warm start needs no processes.
 
         _show_progress(0, len(missing))
         for done, (symbol, compiled) in enumerate(COMPILERS.compile(missing, target), 1):
@@ -66,7 +66,7 @@ def _engine(target: Target) -> llvm.ExecutionEngine:
     return llvm.create_mcjit_compiler(llvm.parse_assembly(""), target_machine(target))
 
 
-def _link(engine: llvm.ExecutionEngine, symbol: str, compiled: cache.Compiled) -> int:
+def _link(engine: llvm.ExecutionEngine, symbol: str, compiled: Compiled) -> int:
     for name in compiled.outside_symbols:
         if not llvm.address_of_symbol(name):  # LLVM would load it silently and crash on the call.
             raise RunError(f"The kernel {symbol} needs the symbol {name}, which this process lacks.")

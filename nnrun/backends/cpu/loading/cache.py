@@ -1,34 +1,34 @@
-"""Compiled kernels on disk. The entries are executable code, so only the user's own are trusted."""
+"""Compiled kernels on disk: those that came with the package, and the cache.
+
+Entries are executable code, so only the user's own are trusted.
+"""
 
 import functools
 import hashlib
 import importlib.util
 import os
 import stat
-import tempfile
 from pathlib import Path
-from typing import NamedTuple
 
 import llvmlite
-import platformdirs
 
-from nnrun.backends.cpu.abi import Kernel
+from nnrun.backends.cpu.abi import Compiled, Kernel
 from nnrun.backends.cpu.target import Target
 from nnrun.errors import InputError, RunError
 
+PREBUILT = Path(__file__).with_name("prebuilt")  # What the build compiled. It is as trusted as the source beside it.
 _DIGEST_BYTES = 32
 _SOURCE_FOLDERS = "expr", "backends/cpu/kernels", "backends/cpu/compiler"
 _SOURCE_FILES = "backends/cpu/abi.py", "backends/cpu/target.py", "graph/types.py"
 _refused: dict[Path, OSError] = {}  # The entries that could not be stored, and why.
 
 
-class Compiled(NamedTuple):
-    code: bytes  # An object file.
-    outside_symbols: list[str]
-
-
 def directory() -> Path:
-    return Path(os.environ.get("NNRUN_CACHE_DIR") or platformdirs.user_cache_dir("nnrun"))
+    if chosen := os.environ.get("NNRUN_CACHE_DIR"):
+        return Path(chosen)
+    import platformdirs
+
+    return Path(platformdirs.user_cache_dir("nnrun"))
 
 
 def entries() -> list[Path]:
@@ -37,6 +37,8 @@ def entries() -> list[Path]:
 
 
 def require_writable() -> None:
+    import tempfile
+
     try:
         directory().mkdir(0o700, parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=directory()).close()
@@ -93,9 +95,13 @@ def _digest(symbol: str, payload: bytes) -> bytes:
 
 def fetch(symbol: str) -> Compiled | None:
     """The entry, unless it is missing, damaged, or open to other users."""
+    return _read(PREBUILT, symbol) or _read(directory(), symbol)
+
+
+def _read(folder: Path, symbol: str) -> Compiled | None:
     try:
-        with open(directory() / f"{symbol}.kernel", "rb") as file:
-            if not _is_private(os.fstat(file.fileno())):
+        with open(folder / f"{symbol}.kernel", "rb") as file:
+            if folder is not PREBUILT and not _is_private(os.fstat(file.fileno())):
                 return None
             digest = file.read(_DIGEST_BYTES)
             payload = file.read()
@@ -107,19 +113,25 @@ def fetch(symbol: str) -> Compiled | None:
     return Compiled(code, names.decode().split())
 
 
+def entry_bytes(symbol: str, compiled: Compiled) -> bytes:
+    payload = " ".join(compiled.outside_symbols).encode() + b"\n" + compiled.code
+    return _digest(symbol, payload) + payload
+
+
 def store(symbol: str, compiled: Compiled) -> None:
     """Write an entry atomically. A disk that refuses only costs the next run a compilation.
 
     Unlike a user's output file, it must not follow a link or inherit permissions, and it needs no fsync.
     """
-    payload = " ".join(compiled.outside_symbols).encode() + b"\n" + compiled.code
+    import tempfile
+
     path = directory() / f"{symbol}.kernel"
     try:
         directory().mkdir(0o700, parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=directory()) as scratch:
             draft = Path(scratch, symbol)
             draft.touch(0o600)
-            draft.write_bytes(_digest(symbol, payload) + payload)
+            draft.write_bytes(entry_bytes(symbol, compiled))
             draft.replace(path)
     except OSError as error:
         _refused[path] = error

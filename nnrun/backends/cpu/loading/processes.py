@@ -9,19 +9,20 @@ import shutil
 import subprocess
 import sys
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from pathlib import Path
 
 from nnrun import workers
-from nnrun.backends.cpu.abi import Kernel
-from nnrun.backends.cpu.compiler.cache import Compiled
+from nnrun.backends.cpu.abi import Compiled, Kernel, MapKernel
 from nnrun.backends.cpu.target import Target
 from nnrun.errors import RunError
 
 MOST_WORKERS = 4  # Each takes about 200 MB.
+MAPS_WORTH_A_WORKER = 8  # Starting one takes about as long as compiling half of these.
 IDLE_SECONDS = 10  # Starting one costs as much as several kernels, and needs come in bursts.
 GREETING = b"The results follow.\n"  # Before it, a worker's output is whatever Python's start-up files print.
 _PACKAGE = Path(__file__).parents[3]
+_Compile = Callable[[Kernel, str, Target], Compiled]
 
 
 def _python() -> str:
@@ -52,7 +53,7 @@ class Worker:
         environment = {name: value for name, value in os.environ.items() if not name.startswith("NUMBA_")}
         # numba only translates; `codegen` optimises.
         environment |= {"NUMBA_OPT": "0", "OPENBLAS_NUM_THREADS": "1", "PYTHONPATH": _import_path()}
-        command = [_python(), "-P", "-m", "nnrun.backends.cpu.compiler.worker"]
+        command = [_python(), "-P", "-m", "nnrun.backends.cpu.loading.worker"]
         try:
             self._process = subprocess.Popen(
                 command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, cwd=_PACKAGE, env=environment
@@ -93,25 +94,40 @@ class Compilers:
         """Compile kernels, given by symbol, side by side. Yields them in order."""
         with self._lock:
             self._timer.cancel()
-            count = min(len(kernels), workers.cores(), MOST_WORKERS)
-            self._workers += [Worker() for _ in range(count - len(self._workers))]
-            idle = self._workers[::-1]
+            idle = self._compilers_for(kernels.values())
 
             def work(symbol: str) -> tuple[str, Compiled]:
-                worker = idle.pop()
+                compiler = idle.pop()
                 try:
-                    return symbol, worker.compile(kernels[symbol], symbol, target)
+                    return symbol, compiler(kernels[symbol], symbol, target)
                 finally:
-                    idle.append(worker)
+                    idle.append(compiler)
 
             try:
-                yield from workers.in_order(work, kernels, count, ahead=len(kernels))
+                yield from workers.in_order(work, kernels, len(idle), ahead=len(kernels))
             except BaseException:
                 self.close()  # A half-answered request must not meet the next caller.
                 raise
             self._timer = threading.Timer(IDLE_SECONDS, self.close)
             self._timer.daemon = True
             self._timer.start()
+
+    def _compilers_for(self, kernels: Collection[Kernel]) -> list[_Compile]:
+        """Maps need no numba, so this process can compile them. LLVM's bindings allow it only one at a time."""
+        if not all(isinstance(kernel.code, MapKernel) for kernel in kernels):
+            return self._started(min(len(kernels), workers.cores()))
+        from nnrun.backends.cpu.compiler.codegen import compile_kernel
+
+        try:
+            helpers = self._started(min(len(kernels) // MAPS_WORTH_A_WORKER, workers.cores() - 1))
+        except RunError:  # It can do without.
+            helpers = []
+        return [*helpers, compile_kernel]
+
+    def _started(self, count: int) -> list[_Compile]:
+        count = min(count, MOST_WORKERS)
+        self._workers += [Worker() for _ in range(count - len(self._workers))]
+        return [worker.compile for worker in reversed(self._workers[:count])]
 
     def close(self) -> None:
         with self._lock:

@@ -9,19 +9,8 @@ import pickle
 import signal
 import sys
 
-from nnrun.backends.cpu.abi import Kernel
-from nnrun.backends.cpu.compiler.cache import Compiled
-from nnrun.backends.cpu.compiler.codegen import optimised_module
-from nnrun.backends.cpu.compiler.machine import target_machine
-from nnrun.backends.cpu.compiler.processes import GREETING
-from nnrun.backends.cpu.compiler.symbols import outside_symbols
-from nnrun.backends.cpu.target import Target
-
-
-def compile_kernel(kernel: Kernel, symbol: str, target: Target) -> Compiled:
-    module = optimised_module(kernel, symbol, target)
-    code = target_machine(target).emit_object(module)
-    return Compiled(code, outside_symbols(module, code))
+from nnrun.backends.cpu.compiler.codegen import compile_kernel
+from nnrun.backends.cpu.loading.processes import GREETING
 
 
 def main() -> None:

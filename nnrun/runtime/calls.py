@@ -1,0 +1,83 @@
+"""A call whose binding is decided: what remains is to copy the arrays in, run, and copy the outputs."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from nnrun.backends.interface import Executable
+from nnrun.errors import RunError
+from nnrun.graph import Array, DType, Operand
+from nnrun.runtime import binding
+from nnrun.runtime.clipping import Clipping, Ranges
+from nnrun.runtime.scaling import Scaling
+
+
+def scaling_for(dtypes: Sequence[DType], likes: Sequence[Operand], inside: Ranges, outputs: bool) -> Scaling:
+    inputs = []
+    for position, (dtype, like) in enumerate(zip(dtypes, likes, strict=True)):
+        stored = like if like.is_quantized and dtype.kind == "f" else inside.get(like)
+        if stored and not stored.is_per_channel and stored.is_quantized:
+            inputs.append((position, stored))
+    return Scaling(tuple(inputs), outputs)
+
+
+class BoundCall:
+    """For arrays of given shapes and types."""
+
+    def __init__(
+        self,
+        executable: Executable,
+        arrays: Sequence[Array],
+        likes: Mapping[str, Operand],
+        output_names: Sequence[str],
+        scaling: Scaling,
+        inside: Ranges,
+    ) -> None:
+        self._run = executable.run
+        self._results = executable.outputs
+        self._output_names = output_names
+        self._likes = list(likes.items())
+        self._scaled = dict(scaling.inputs)
+        self._inside = {like: stored for like, stored in inside.items() if stored not in self._scaled.values()}
+        self._targets = [target.reshape(array.shape) for target, array in zip(executable.inputs, arrays, strict=True)]
+        pairs = zip(self._targets, arrays, strict=True)
+        self._is_exact = not self._inside and all(target.dtype == array.dtype for target, array in pairs)
+
+    def __call__(self, arrays: Sequence[Array]) -> dict[str, Array]:
+        if not self._is_exact:
+            self._convert(arrays)
+        elif len(arrays) == 1:
+            self._targets[0][...] = arrays[0]
+        else:
+            for target, array in zip(self._targets, arrays, strict=True):
+                target[...] = array
+        try:
+            self._run()
+        except RunError:
+            for (name, like), array in zip(self._likes, arrays, strict=True):
+                binding.convert(name, array, like, Clipping({}))  # This says where a NaN was.
+            raise
+        names = self._output_names
+        results = self._results
+        if self._scaled and any(results[len(names) :]):
+            self._warn(arrays)
+        if len(names) == 1:
+            return {names[0]: results[0].copy()}
+        return dict(zip(names, map(np.ndarray.copy, results), strict=False))
+
+    def _convert(self, arrays: Sequence[Array]) -> None:
+        clipping = Clipping(self._inside)
+        for (name, like), target, array in zip(self._likes, self._targets, arrays, strict=True):
+            if like.is_quantized and target.dtype.kind == "f":
+                with np.errstate(over="ignore"):  # What overflows is clipped.
+                    target[...] = array
+            else:
+                target[...] = binding.convert(name, array, like, clipping)
+        clipping.warn()
+
+    def _warn(self, arrays: Sequence[Array]) -> None:
+        clipping = Clipping({})
+        counts = self._results[len(self._output_names) :]
+        for (position, stored), count in zip(self._scaled.items(), counts, strict=True):
+            clipping.count(self._likes[position][0], stored, int(count), arrays[position].size)
+        clipping.warn()
