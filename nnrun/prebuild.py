@@ -90,6 +90,9 @@ def _products() -> Iterator[Example]:
     widths = [PANEL // 2, *range(PANEL, (TALL + 1) * PANEL, PANEL)]
     for dtype, rows, units in itertools.product(_USUAL_TYPES, range(1, NARROW_HEIGHT + 1), widths):
         yield _dense(_data(dtype, rows, _DEPTH), _weights(dtype, units, _DEPTH))
+    for rows in 1, NARROW_HEIGHT:  # As a hybrid recurrent layer may quantise its rows.
+        x = _data("float32", rows, _DEPTH)
+        yield FullyConnected(asymmetric=False), [x, _weights("int8", 4 * PANEL, _DEPTH)], [x]
     for units in widths:
         yield _dense(_data("int16", 1, _DEPTH), _weights("int8", units, _DEPTH))
     for dtype, rows in itertools.product(("float32", "int8", "int16"), (1, NARROW_HEIGHT)):

@@ -9,6 +9,7 @@ import pytest
 
 import nnrun
 from nnrun.backends.cpu import program
+from nnrun.schedule.bounds import assert_views_inside
 from tests.harness import TOLERANCE, cases, quantization
 from tests.test_open_batches import STEPS, as_float
 from tools.builder import Graph, Tensor, build, loops, op, placeholder
@@ -86,6 +87,8 @@ def pair_of(layer, shape, **options):
 
 
 def assert_right(model, expected, *shape):
+    plan = model.engine.plan((shape,))
+    assert_views_inside(plan.schedule.steps, plan.sizes, {})
     x = np.random.default_rng(shape).uniform(-1, 1, shape).astype(np.float32)
     np.testing.assert_allclose(model.session().run(x)["y"], expected(x), TOLERANCE, TOLERANCE, strict=True)
 

@@ -27,7 +27,7 @@ def test_real_values_are_rounded_clipped_and_counted(dtype, given, backend):
     model = nnrun.load(build(passing_through(dtype)), backend)
     limits = np.iinfo(dtype)
     for _ in range(2):
-        with pytest.warns(nnrun.ClippingWarning, match="2 of 5 values .* 'x'"):
+        with pytest.warns(nnrun.ClippingWarning, match=r"2 of 5 values .* 'x'"):
             y = model.run(np.array([0.25, -0.75, 1.1, np.inf, -60000], given))["y"]
         assert y.tolist() == [0.5, -1, 1, (limits.max - 3) / 2, (limits.min - 3) / 2]
         with warnings.catch_warnings(action="error"):

@@ -1,7 +1,6 @@
 """A stream's state on disk: a .npz whose member `about` is JSON that names the others."""
 
 import hashlib
-import json
 import os
 from collections.abc import Mapping
 from typing import BinaryIO
@@ -20,6 +19,8 @@ def _fingerprint(network: Network) -> str:
 
 
 def write(file: BinaryIO, network: Network, sections: Sections) -> None:
+    import json
+
     names = [[section, name] for section, arrays in sections.items() for name in arrays]
     about = json.dumps(
         {"format": "nnrun state", "version": VERSION, "model_sha256": _fingerprint(network), "arrays": names}
@@ -28,6 +29,7 @@ def write(file: BinaryIO, network: Network, sections: Sections) -> None:
 
 
 def read(path: str | os.PathLike[str], network: Network) -> Sections:
+    import json
     import zipfile
 
     sections: dict[str, dict[str, Array]] = {}

@@ -1,6 +1,7 @@
 """Operators whose indices may come from data, and so are checked as they are used."""
 
 import math
+import operator
 from collections.abc import Sequence
 
 import numpy as np
@@ -160,7 +161,7 @@ class UpdateSlice(TensorOperator):
 
     def shapes(self, node: Node) -> Sequence[Shape]:
         x, update, start = node.inputs
-        if not x.rank == update.rank == start.size or any(map(int.__gt__, update.shape, x.shape)):
+        if not x.rank == update.rank == start.size or any(map(operator.gt, update.shape, x.shape)):
             raise Refusal(f"its update {update} and start {start} do not fit its input {x}")
         return [x.shape]
 

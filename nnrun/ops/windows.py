@@ -38,7 +38,7 @@ class Windows:
         """The height and width of the output."""
         require(min(size) > 0, "its window is empty")
         counts = self._axis(0, image[1], size[0])[1], self._axis(1, image[2], size[1])[1]
-        if min(counts) < 1:
+        if any(count < 1 for count in counts):
             raise Refusal(f"its window of {format_shape(size)} does not fit its input {format_shape(image)}")
         sides = [extent + sum(pads) for extent, pads in zip(image[1:3], self.padding(image, size), strict=True)]
         require_within_limits((image[0], *sides, image[3]), "padded input")

@@ -48,13 +48,13 @@ class Batched:
 
 
 @frozen()
-class Sizes:
-    """Each element is its value at a batch of 1, times n to its power."""
+class Growing:
+    """Sizes. Each is its value at a batch of 1, times n to its power."""
 
     powers: tuple[int, ...]
 
 
-Kind = Unbatched | Batched | Sizes | None
+Kind = Unbatched | Batched | Growing | None
 Kinds = Sequence[Kind]
 SHARED = Unbatched.SHARED
 BLANK = Unbatched.BLANK
@@ -122,11 +122,11 @@ def _is_spread(node: Node, x: Operand, axis: ParallelAxis, position: int) -> boo
 
 
 def _sizes(powers: Array) -> Kind:
-    return Sizes(tuple(np.ravel(powers).tolist())) if np.any(powers) else SHARED
+    return Growing(tuple(np.ravel(powers).tolist())) if np.any(powers) else SHARED
 
 
 def _powers(x: Operand, kind: Kind) -> Array:
-    return np.reshape(kind.powers, x.shape) if isinstance(kind, Sizes) else np.zeros(x.shape, int)
+    return np.reshape(kind.powers, x.shape) if isinstance(kind, Growing) else np.zeros(x.shape, int)
 
 
 def _size_arithmetic(node: Node, kinds: Kinds) -> list[Kind]:
@@ -151,7 +151,7 @@ def _size_arithmetic(node: Node, kinds: Kinds) -> list[Kind]:
 
 def _growing_element(sizes: Kind) -> int | None:
     """The one element of a shape that is a multiple of n."""
-    return sizes.powers.index(1) if isinstance(sizes, Sizes) and sum(sizes.powers) == 1 else None
+    return sizes.powers.index(1) if isinstance(sizes, Growing) and sum(sizes.powers) == 1 else None
 
 
 def _only_first(kinds: Kinds) -> Batched | None:
@@ -171,7 +171,7 @@ def _shape(kinds: Kinds, node: Node) -> Kind:
     (kind,) = kinds
     if applies(node, Rank) or not isinstance(kind, Batched):
         return SHARED
-    return Sizes(tuple(int(axis == kind.axis) for axis in range(node.output.size)))
+    return Growing(tuple(int(axis == kind.axis) for axis in range(node.output.size)))
 
 
 @_SPECIAL.handles(ZerosLike)

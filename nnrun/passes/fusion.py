@@ -1,6 +1,7 @@
 """Fuses chains of pointwise operations."""
 
 from nnrun.graph import Graph, Node, Operand, Operation, Shape, applies
+from nnrun.graph.symbols import alike
 from nnrun.ops.base import Pointwise
 from nnrun.ops.elementwise import Fused
 
@@ -32,7 +33,7 @@ def _with_chains(graph: Graph) -> list[Node | _Chain]:
 
     def release_inputs(node: Node, unless: Shape | None) -> None:
         for operand in node.inputs:
-            if operand in held and held[operand] != unless:
+            if operand in held and not alike(held[operand], unless):
                 release(held[operand])
 
     for node in graph.operations:
