@@ -2,6 +2,7 @@
 
 import pickle
 import random
+import tracemalloc
 import typing
 
 import numpy as np
@@ -9,6 +10,7 @@ import pytest
 
 import nnrun
 from nnrun.backends.cpu import program
+from nnrun.runtime import executor
 from nnrun.schedule.bounds import assert_views_inside
 from tests.harness import TOLERANCE, cases, quantization
 from tests.test_open_batches import STEPS, as_float
@@ -156,6 +158,38 @@ def test_what_changes_with_the_length_is_planned_again(case):
     model, expected = pair_of(case, (1, None, DEPTH))
     for length in 9, 1, 2, 3, 4, 5, 6, 10, 2:
         assert_right(model, expected, 1, length, DEPTH)
+
+
+@pytest.mark.parametrize("stride", [1, 2])
+def test_windows_without_padding_on_several_open_axes(stride):
+    def layers(x):
+        valid = {"padding": "VALID", "stride_h": stride, "stride_w": 1, "dilation_h_factor": 1, "dilation_w_factor": 2}
+        filters = random_weights(1, 3, 2, DEPTH)
+        x = op("DEPTHWISE_CONV_2D", x, filters, random_weights(DEPTH), depth_multiplier=1, **valid)
+        return pool("AVERAGE_POOL_2D", x, (1, 2), (1, 2), "VALID")
+
+    model, expected = pair_of(layers, (None, None, None, DEPTH))
+    for shape in (3, 9, 20), (2, 3, 4), (1, 4, 5), (1, 30, 31):
+        assert_right(model, expected, *shape, DEPTH)
+        assert model.engine.plan(((*shape, DEPTH),)).sizes
+
+
+def test_a_size_may_index_a_table():
+    model, expected = pair_of(lambda x: op("GATHER", np.arange(9, dtype=np.int32) * 3, extent(x, 1)), (1, None, DEPTH))
+    for length in 2, 8:
+        assert_right(model, expected, 1, length, DEPTH)
+
+
+def test_tables_for_long_inputs_are_not_all_kept():
+    session = nnrun.load(build(pool("MAX_POOL_2D", placeholder(1, 1, None, 1), (1, 2), (1, 1)))).session()
+    x = np.ones((1, 1, 400_000, 1), np.float32)
+    session.run(x)
+    tracemalloc.start()
+    for cut in range(1, 60):
+        session.run(x[:, :, cut:])
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 2 * executor.MOST_BYTES_KEPT
 
 
 def test_errors_name_the_sizes_of_the_call():

@@ -45,7 +45,7 @@ def test_stored_and_real_values_take_turns(backend):
 
 
 @on_both_backends
-def test_nan_is_refused_before_the_state_moves(backend):
+def test_nan_and_clipping_are_reported_before_the_state_moves(backend):
     start = loops.call_once(calls=np.float32(0))
     count = loops.assign("calls", op("ADD", loops.read("calls"), 1.0))
     outputs = dict(passing_through().outputs) | {"calls": loops.read("calls")}
@@ -53,7 +53,11 @@ def test_nan_is_refused_before_the_state_moves(backend):
     assert session.run(np.ones((1, 5), np.float32))["calls"] == 1
     with pytest.raises(nnrun.InputError, match=r"'x'.*nan at \[0,3\]"):
         session.run(np.float32([[1, 1, 1, np.nan, 1]]))
-    assert session.run(np.ones((1, 5), np.float32))["calls"] == 2
+    with warnings.catch_warnings(action="error"), pytest.raises(nnrun.ClippingWarning):
+        session.run(np.full((1, 5), 999, np.float32))
+    with pytest.warns(nnrun.ClippingWarning, match="5 of 5"):
+        outputs = session.run(np.full((1, 5), 999, np.float32))
+    assert (outputs["calls"], outputs["y"].tolist()) == (2, [62] * 5)
 
 
 def test_a_remembered_call_still_checks_values():
@@ -123,3 +127,21 @@ def test_a_stream_gives_the_same_frame_by_frame(tmp_path):
             stream.load(tmp_path / "state.npz")
             parts += [stream.run({name: frame}) for frame in frames[3:]]
             np.testing.assert_equal({key: np.concatenate([part[key] for part in parts]) for key in whole}, whole)
+
+
+def test_a_stream_does_not_warn_of_its_own_state():
+    x, total = (placeholder(1, 2, name=name) for name in ("x", "total"))
+    stored = op("QUANTIZE", total, dtype="int8", quantization=quantization())
+    following = op("ADD", op("DEQUANTIZE", stored, dtype="float32"), x, shape=(1, 2))
+    stream = nnrun.Stream(nnrun.load(build(Graph({"next": following}))))
+    with warnings.catch_warnings(action="error"):
+        assert [stream.run(x=np.full((1, 2), 9.0))["next"].min() > 8 for _ in range(3)] == [True] * 3
+
+
+def test_a_later_frame_whose_output_cannot_be_fed():
+    x, found = placeholder(2, name="x"), placeholder(2, 1, name="found", dtype="int64")
+    positive = op("WHERE", op("GREATER", x, 0.0, dtype="bool"), dtype="int64")
+    stream = nnrun.Stream(nnrun.load(build(Graph({"next": positive, "last": op("NEG", found)}))), {"next": "found"})
+    stream.run(x=np.ones(2))
+    with pytest.raises(nnrun.InputError, match="cannot feed"):
+        stream.run(x=np.zeros(2))

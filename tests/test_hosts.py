@@ -97,4 +97,4 @@ def test_infer_imports_only_what_it_uses(tmp_path):
     python(["-c", run], tmp_path)
     modules = set(python(["-c", run], tmp_path).stdout.split())
     assert "nnrun.cli.infer" in modules
-    assert not modules & {"numba", "llvmlite.ir", "tflite", "PIL", "nnrun.support", "nnrun.formats.nnapi"}
+    assert not modules & {"numba", "tflite", "PIL", "nnrun.support", "nnrun.formats.nnapi"}

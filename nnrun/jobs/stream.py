@@ -92,8 +92,7 @@ class Stream:
             outputs = self._session.run(*frame)
         else:
             outputs = self._session.run(dict(zip(route.shapes, frame, strict=True)) | self._fed)
-        for name, source in route.sources.items():
-            self._fed[name] = outputs[source].reshape(self._fed[name].shape).copy()
+        self._feed(outputs, route.sources)
         return {name: array if array.ndim else array[None] for name, array in outputs.items()}
 
     def _by_name(self, inputs: Sequence[Any], named: Mapping[str, Any]) -> dict[str, Any]:
@@ -139,20 +138,23 @@ class Stream:
             results = [self._step(dict(zip(arrays, frame, strict=True)), sources) for frame in zip(*block, strict=True)]
             done += count
             yield samples.Piece(join(results), done / divided.count, len(results))
-        feeds_as_it_is = not any(entry.outputs[source].is_quantized for source in sources.values())
-        if divided.count == divided.group and not self._window and feeds_as_it_is:
+        # A session would take state for the caller's own values, to be scaled and watched for clipping.
+        scales_state = any(
+            entry.outputs[source].is_quantized or entry.inputs[name] in analysis.quantized_inside
+            for name, source in sources.items()
+        )
+        if divided.count == divided.group and not self._window and not scales_state:
             self._last_route = _Route(dict(zip(arrays, divided.shapes, strict=True)), sources)
         clipping.warn()
 
     def _step(self, frame: Mapping[str, Array], sources: Mapping[str, str]) -> dict[str, Array]:
         entry = self._model.entry
-        stored = dict(
-            zip(
-                entry.outputs,
-                self._session.call([(frame if name in frame else self._fed)[name] for name in entry.inputs]),
-                strict=True,
-            )
-        )
+        stored = self._session.call([(frame if name in frame else self._fed)[name] for name in entry.inputs])
+        self._feed(dict(zip(entry.outputs, stored, strict=True)), sources)
+        return self._session.deliver(stored)
+
+    def _feed(self, stored: Mapping[str, Array], sources: Mapping[str, str]) -> None:
+        entry = self._model.entry
         for name, source in sources.items():
             like = entry.inputs[name]
             origin = entry.outputs[source]
@@ -162,10 +164,9 @@ class Stream:
                     f"The output {source!r} is {format_shape(value.shape)}, so it cannot feed {name!r}, "
                     f"which is {like}."
                 )
-            if origin.quantization != like.quantization and origin.is_quantized and like.is_quantized:
+            if origin.is_quantized and like.is_quantized and origin.quantization != like.quantization:
                 value = quantize(dequantize(value, origin), like)
             self._fed[name] = value.reshape(self._fed[name].shape).copy()
-        return self._session.deliver(list(stored.values()))
 
     def _cut(self, recordings: Mapping[str, Array], window: int) -> dict[str, Array]:
         frames = {}

@@ -167,14 +167,12 @@ class Quantize(Pointwise):
         return to_stored(rescale(less_zero_point(x, node.inputs[0]), self._factor(node)), node.output)
 
 
-NOT_NAN = Condition(0, 1, complaint="NaN has no stored value")  # Of the flags below.
-
-
 @frozen()
 class QuantizeInput(TensorOperator):
     """Quantises a caller's real values. Its second output counts those that it clipped."""
 
     refuses_nan: bool
+    refuses_clipping: bool = False
 
     output_count = 2
 
@@ -185,6 +183,11 @@ class QuantizeInput(TensorOperator):
     def shapes(self, node: Node) -> Sequence[Shape]:
         return [node.inputs[0].shape, ()]
 
+    @property
+    def condition(self) -> Condition:
+        """Of the flags."""
+        return Condition(0, 0 if self.refuses_clipping else 1, complaint="a value is outside the input's range")
+
     def expressions(self, node: Node, x: Expr) -> tuple[Expr, Expr]:
         """The stored value, and a flag that is 1 if it was clipped and 2 for a NaN that is refused."""
         steps = conversions.quantize(x, *map(Load, _quantizing_parameters(node.output, margin=1)))
@@ -194,5 +197,5 @@ class QuantizeInput(TensorOperator):
 
     def evaluate(self, node: Node) -> Sequence[Array]:
         stored, flags = map(evaluate, self.expressions(node, Load(node.inputs[0].value)))
-        NOT_NAN.verify(flags)
+        self.condition.verify(flags)
         return [stored, flags.sum()]

@@ -20,8 +20,14 @@ def evaluate(node: Node) -> list[Operand]:
     return [Operand(like.type, array, like.name) for like, array in zip(node.outputs, arrays, strict=True)]
 
 
+class LayerError(RunError):
+    location: Location
+
+
 def failure(location: Location, refusal: Refusal) -> RunError:
-    return RunError(f"In {location}, {refusal}.")
+    error = LayerError(f"In {location}, {refusal}.")
+    error.location = location
+    return error
 
 
 class Reference:

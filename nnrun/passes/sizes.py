@@ -41,6 +41,8 @@ def fold_sizes(node: Node) -> Sequence[Operand] | None:
     for x in node.outputs:
         if x.dtype.name not in (*INDEX, "bool") or x.quantization or is_symbolic(*x.shape) or x.size > MOST_SIZES:
             return None
+    if isinstance(node.operator, Rearrange | Gather) and any(x.data is None for x in node.inputs[1:]):
+        return None  # NumPy cannot index by a symbol.
     results = _evaluate(node.with_inputs(Operand(x.type, x.known) for x in node.inputs))
     if results is None:
         return None

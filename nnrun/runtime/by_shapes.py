@@ -5,7 +5,6 @@ from collections.abc import Callable, Container, Sequence
 from typing import Generic, TypeVar
 
 from nnrun import limits
-from nnrun.errors import NnrunError
 from nnrun.graph import Shape
 from nnrun.graph.symbols import Assumptions, Range, Sizes, is_symbolic, symbol
 
@@ -70,8 +69,8 @@ class ByShapes(Generic[Result]):
         with Assumptions(sizes, ranges) as assumptions:
             try:
                 results = [self._derive(shapes)]
-            # The first two are how a symbol declines to be a number. An error is raised again, in terms of numbers.
-            except (TypeError, AttributeError, NeedsNumbers, NnrunError):
+            # Libraries decline a symbol in many ways. A true error is raised again, in terms of numbers.
+            except Exception:
                 results = []
         variants.append((assumptions, results))
         return results

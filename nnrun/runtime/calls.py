@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from nnrun.backends.interface import Executable
-from nnrun.errors import RunError
 from nnrun.graph import Array, DType, Operand
 from nnrun.runtime import binding
 from nnrun.runtime.clipping import Clipping, Ranges
@@ -51,12 +50,7 @@ class BoundCall:
         else:
             for target, array in zip(self._targets, arrays, strict=True):
                 target[...] = array
-        try:
-            self._run()
-        except RunError:
-            for (name, like), array in zip(self._likes, arrays, strict=True):
-                binding.convert(name, array, like, Clipping({}))  # This says where a NaN was.
-            raise
+        self._run()
         names = self._output_names
         results = self._results
         if self._scaled and any(results[len(names) :]):

@@ -47,7 +47,7 @@ class Engine:
         if scaling == Scaling():
             return self
         engine = copy.copy(self)
-        engine._take(scaled(self.graph, scaling), self.analysis.weights)
+        engine._take(scaled(self.graph, scaling, bool(self.network.variables)), self.analysis.weights)
         return engine
 
     def plan(self, shapes: Shapes) -> SizedPlan:

@@ -8,7 +8,7 @@ import numpy as np
 from nnrun.graph import Graph, Layer, Node, Operand, Operation, Tensor, tensor
 from nnrun.ops.quantization import Dequantize, QuantizeInput
 
-_LAYER = Layer(0, 0, "scaling")
+LAYER = Layer(0, 0, "scaling")
 
 
 class Scaling(NamedTuple):
@@ -17,8 +17,11 @@ class Scaling(NamedTuple):
     outputs: bool = False  # Whether quantised outputs become real values.
 
 
-def scaled(graph: Graph, scaling: Scaling) -> Graph:
-    """After the graph's own outputs comes a count of clipped values for each of `scaling.inputs`."""
+def scaled(graph: Graph, scaling: Scaling, has_state: bool) -> Graph:
+    """After the graph's own outputs comes a count of clipped values for each of `scaling.inputs`.
+
+    With state, clipping ends the run before that moves, because its warning may be an error.
+    """
     inputs = list(graph.inputs)
     before: list[Node] = []
     for position, stored in scaling.inputs:
@@ -27,10 +30,10 @@ def scaled(graph: Graph, scaling: Scaling) -> Graph:
             inputs[position] = _real(like)
         else:  # The model quantises it itself, so only the count is used.
             stored = stored.fresh()
-        operator = QuantizeInput(refuses_nan=like.is_quantized)
-        before.append(Operation(operator, (inputs[position],), (stored, tensor(np.int32)), _LAYER))
+        operator = QuantizeInput(refuses_nan=like.is_quantized, refuses_clipping=has_state)
+        before.append(Operation(operator, (inputs[position],), (stored, tensor(np.int32)), LAYER))
     reals: Mapping[Operand, Operand] = {x: _real(x) for x in graph.outputs if scaling.outputs and x.is_quantized}
-    after = [Operation(Dequantize(), (stored,), (real,), _LAYER) for stored, real in reals.items()]
+    after = [Operation(Dequantize(), (stored,), (real,), LAYER) for stored, real in reals.items()]
     outputs = [*(reals.get(x, x) for x in graph.outputs), *(node.outputs[1] for node in before)]
     return Graph(tuple(inputs), tuple(outputs), (*before, *graph.operations, *after))
 

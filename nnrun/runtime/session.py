@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from nnrun.backends.interface import Workspace
-from nnrun.errors import out_of_memory
+from nnrun.errors import explains_memory, out_of_memory
 from nnrun.graph import Array, DType, Operand
 from nnrun.ops.quantization import dequantize
+from nnrun.ops.reference import LayerError
 from nnrun.ops.state import State
 from nnrun.runtime import binding
 from nnrun.runtime.by_shapes import SHAPES_KEPT, Shapes
@@ -16,6 +17,7 @@ from nnrun.runtime.calls import BoundCall, scaling_for
 from nnrun.runtime.clipping import Clipping
 from nnrun.runtime.engine import Engine
 from nnrun.runtime.executor import Executor
+from nnrun.runtime.scaling import LAYER as SCALING_LAYER
 from nnrun.runtime.scaling import Scaling
 
 
@@ -66,17 +68,29 @@ class Session:
                 self._bind(key, inputs)
             call = self._calls[key]
             return call(inputs) if call else None
+        except LayerError as error:
+            if error.location != SCALING_LAYER.location:
+                raise
         except MemoryError as error:
             raise out_of_memory(error) from None
+        return self._scaled_by_numpy(inputs)
+
+    @explains_memory
+    def _scaled_by_numpy(self, arrays: Sequence[Array]) -> dict[str, Array]:
+        """This says where a NaN is, and warns before it runs."""
+        return self.deliver(self.call(self.fit(dict(zip(self._names, arrays, strict=True))) or ()))
 
     def _bind(self, key: Hashable, arrays: Sequence[Array]) -> None:
-        arena = self._workspace.arena
+        evictions = self._evictions()
         call = self._bound_call(list(map(binding.as_array, self._names, arrays)))
-        is_stale = self._generation != self.state.generation or arena is not self._workspace.arena
+        is_stale = self._generation != self.state.generation or evictions != self._evictions()
         if is_stale or len(self._calls) == SHAPES_KEPT:
             self._calls.clear()
         self._generation = self.state.generation
         self._calls[key] = call
+
+    def _evictions(self) -> int:
+        return sum(executor.evictions for executor in self._executors.values())
 
     def _bound_call(self, arrays: Sequence[Array]) -> BoundCall | None:
         likes = list(self._inputs.values())

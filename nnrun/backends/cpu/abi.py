@@ -69,9 +69,11 @@ class Choice(NamedTuple):
         return f"({' | '.join(map(str, self.options))})[{self.position}]"
 
 
-def choose(case: int, kernel_for: Callable[[int], Instance]) -> Instance | Choice:
-    """`case` is a small number, which may be symbolic."""
-    first, last = bounds(case)
+def choose(case: int, most: int, kernel_for: Callable[[int], Instance]) -> Instance | Choice:
+    """`case` may be symbolic, and lies from 0 to `most`, though its own bounds may not show that."""
+    low, high = bounds(case)
+    first = max(low, 0)
+    last = min(high, most)
     options = tuple(map(kernel_for, range(first, last + 1)))
     return options[0] if len(set(options)) == 1 else Choice(case - first, options)
 

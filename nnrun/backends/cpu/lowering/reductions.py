@@ -12,7 +12,7 @@ from nnrun.expr import Load
 from nnrun.graph import Dispatch, Node, Operation
 from nnrun.graph.symbols import is_symbolic
 from nnrun.ops.normalisation import IntegerSoftmax, Softmax
-from nnrun.ops.quantization import NOT_NAN, QuantizeInput
+from nnrun.ops.quantization import QuantizeInput
 from nnrun.ops.reductions import IntegerSum, Reduce, Reduction, RunningSum
 from nnrun.schedule.view import View
 
@@ -69,7 +69,7 @@ def _quantize_input(builder: CpuBuilder, node: Operation[QuantizeInput]) -> None
     stored = builder.reshape(builder.output(node.output), x.shape)
     flags = builder.empty(x.shape, np.int8)
     builder.compute(*zip((stored, flags), node.operator.expressions(node, Load(x)), strict=True))
-    builder.check(node.layer, NOT_NAN, flags)
+    builder.check(node.layer, node.operator.condition, flags)
     builder.views[node.outputs[1]] = builder.row_sums(flags, np.int32)[0]
 
 

@@ -78,7 +78,7 @@ def multiply(
         )
         own = out[:, columns]
         at_once = 1 if _has_wide_sums(out) else _fewest(share.length)
-        kernel = choose(case, functools.partial(_kernel, builder.target, dot, at_once, phases, out))
+        kernel = choose(case, NARROW_HEIGHT, functools.partial(_kernel, builder.target, dot, at_once, phases, out))
         builder.call(
             kernel, turn=Static(), x=x, addend=addend[:, columns], out=own, panels=panels[share], low=low, high=high
         )

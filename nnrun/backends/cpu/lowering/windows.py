@@ -73,7 +73,7 @@ class Slider:
             widest = min(self._channels, registers * self._builder.target.lanes, MOST_CHANNELS)
             return slide(takes_maximum, pixels, 2 ** (widest.bit_length() - 1))
 
-        kernel = choose(minimum(out.shape[0] // MOST_PIXELS, 1), kernel_for)
+        kernel = choose(minimum(out.shape[0] // MOST_PIXELS, 1), 1, kernel_for)
         low, high = bounds
         self._builder.call(
             kernel,
