@@ -132,4 +132,7 @@ class ModelBuilder:
 
 
 def _stored(name: str, value: ArrayLike, like: Operand) -> Array:
-    return binding.convert(name, binding.as_array(name, value), tensor(like.dtype, like.shape), Clipping({}))
+    array = binding.as_array(name, value)
+    if array.dtype == like.dtype:
+        return array
+    return binding.convert(name, array, tensor(like.dtype, like.shape), Clipping({}))

@@ -60,11 +60,13 @@ def test_nan_and_clipping_are_reported_before_the_state_moves(backend):
     assert (outputs["calls"], outputs["y"].tolist()) == (2, [62] * 5)
 
 
-def test_a_remembered_call_still_checks_values():
-    model = nnrun.load(build(op("NEG", placeholder(2, name="x"))))
-    model.run(np.ones(2))
-    with pytest.raises(nnrun.InputError, match=r"cannot hold the value 1e\+300"):
-        model.run(np.array([1, 1e300]))
+@pytest.mark.parametrize(("dtype", "value"), [("float32", 1e300), ("float16", 65520.0), ("int32", 0.5)])
+@pytest.mark.parametrize("length", [1, 2, 100])
+def test_a_remembered_call_still_checks_values(dtype, value, length):
+    model = nnrun.load(build(op("CAST", placeholder(length, name="x", dtype=dtype), dtype="float32")))
+    model.run(np.ones(length))
+    with pytest.raises(nnrun.InputError, match="cannot hold the value"):
+        model.run(np.full(length, value))
 
 
 def test_outputs_are_the_callers_own():

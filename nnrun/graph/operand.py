@@ -65,6 +65,8 @@ class Operand:
 
     @property
     def open_shape(self) -> OpenShape:
+        if not self.open_axes:
+            return self.shape
         return tuple(None if axis in self.open_axes else n for axis, n in enumerate(self.shape))
 
     @property

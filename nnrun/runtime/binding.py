@@ -64,8 +64,6 @@ def convert(name: str, array: Array, like: Operand, clipping: Clipping, first_ro
     else:
         with np.errstate(all="ignore"):
             converted = array.astype(like.dtype)
-        if like.dtype.kind == "f" and not np.isinf(converted).any():
-            return converted
         changed = np.isinf(converted) & np.isfinite(array) if like.dtype.kind in "fc" else converted != array
     if changed.any():
         position = np.argwhere(changed)[0]

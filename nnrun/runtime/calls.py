@@ -40,7 +40,9 @@ class BoundCall:
         self._inside = {like: stored for like, stored in inside.items() if stored not in self._scaled.values()}
         self._targets = [target.reshape(array.shape) for target, array in zip(executable.inputs, arrays, strict=True)]
         pairs = zip(self._targets, arrays, strict=True)
-        self._is_exact = not self._inside and all(target.dtype == array.dtype for target, array in pairs)
+        dtypes = [(array.dtype, target.dtype) for target, array in pairs]
+        self._is_exact = not self._inside and all(given == wanted for given, wanted in dtypes)
+        self._only_rounds = not self._inside and all(a == b or a.kind == b.kind == "f" for a, b in dtypes)
 
     def __call__(self, arrays: Sequence[Array]) -> dict[str, Array]:
         if not self._is_exact:
@@ -60,6 +62,11 @@ class BoundCall:
         return dict(zip(names, map(np.ndarray.copy, results), strict=False))
 
     def _convert(self, arrays: Sequence[Array]) -> None:
+        if self._only_rounds:
+            try:
+                return self._round(arrays)
+            except FloatingPointError:  # Below, it is clipped or explained.
+                pass
         clipping = Clipping(self._inside)
         for (name, like), target, array in zip(self._likes, self._targets, arrays, strict=True):
             if like.is_quantized and target.dtype.kind == "f":
@@ -68,6 +75,11 @@ class BoundCall:
             else:
                 target[...] = binding.convert(name, array, like, clipping)
         clipping.warn()
+
+    @np.errstate(all="ignore", over="raise")
+    def _round(self, arrays: Sequence[Array]) -> None:
+        for target, array in zip(self._targets, arrays, strict=True):
+            target[...] = array
 
     def _warn(self, arrays: Sequence[Array]) -> None:
         clipping = Clipping({})

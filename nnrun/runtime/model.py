@@ -110,7 +110,7 @@ class Model:
 
     def run_in_blocks(self, inputs: Mapping[str, Any]) -> Iterator[tuple[dict[str, Array], float]]:
         """As `run`, in bounded memory. Yields the outputs piece by piece, each with the share that is then done."""
-        return ((piece.outputs, piece.share) for piece in self.pieces(inputs))
+        return self._pool.blocks(binding.by_name(list(self.entry.inputs), [inputs], {}))
 
     def pieces(self, inputs: Mapping[str, Any]) -> Iterator[Piece]:
         return self._pool.pieces(binding.by_name(list(self.entry.inputs), [inputs], {}))

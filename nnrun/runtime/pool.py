@@ -41,26 +41,35 @@ class SessionPool:
     def _runs_whole(self, shapes: tuple[Shape, ...]) -> bool:
         return not batches.rows_in_call(self._engine.analysis, shapes)
 
-    def run(self, inputs: Sequence[Any], named: Mapping[str, Any]) -> dict[str, Any]:
-        """As `Model.run`. One sample is spared the work of dividing."""
+    def _try_one(self, inputs: Sequence[Any], named: Mapping[str, Any]) -> Outputs | None:
+        """One sample is spared the work of dividing."""
         session = self._borrow()
         try:
-            outputs = session.try_one(inputs, named)
-        except binding.RaggedError as error:
-            return self._run_each(binding.in_order(self._names, inputs, named), error)
+            return session.try_one(inputs, named)
         finally:
             self._give_back(session)
+
+    def run(self, inputs: Sequence[Any], named: Mapping[str, Any]) -> dict[str, Any]:
+        """As `Model.run`."""
+        try:
+            outputs = self._try_one(inputs, named)
+        except binding.RaggedError as error:
+            return self._run_each(binding.in_order(self._names, inputs, named), error)
         return self._run_many(binding.by_name(self._names, inputs, named)) if outputs is None else outputs
 
     def run_one(self, inputs: Mapping[str, Any]) -> Outputs:
-        session = self._borrow()
-        try:
-            outputs = session.try_one([inputs], {})
-        finally:
-            self._give_back(session)
+        outputs = self._try_one([inputs], {})
         if outputs is None:  # It is a misfit, or a batch that `run` would divide.
             return Session(self._engine, self._signature.inputs, self._signature.outputs, self._raw).run(inputs)
         return outputs
+
+    def blocks(self, arrays: Mapping[str, Array]) -> Iterator[tuple[Outputs, float]]:
+        """As `Model.run_in_blocks`."""
+        outputs = self._try_one([], arrays)
+        if outputs is None:
+            yield from ((piece.outputs, piece.share) for piece in self.pieces(arrays))
+        else:
+            yield outputs, 1.0
 
     @explains_memory
     def _run_many(self, arrays: Mapping[str, Array]) -> Outputs:

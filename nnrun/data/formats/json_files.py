@@ -118,6 +118,8 @@ def _tensor(where: str, tensor: dict[str, Any]) -> Array:
 def _numbers(where: str, nested: Any) -> Array:
     """Nested lists as int64 if they hold only integers, and otherwise as float64."""
     cells = np.array(nested, dtype=object)
+    if set(map(type, cells.reshape(-1))) == {float}:  # The usual case needs no look at each.
+        return cells.astype(np.float64)
     numbers = [_number(cell) for cell in cells.reshape(-1)]
     if None in numbers:
         index = numbers.index(None)

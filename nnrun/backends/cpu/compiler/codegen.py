@@ -29,7 +29,7 @@ def optimised_module(kernel: Kernel, symbol: str, target: Target) -> llvm.Module
         texts = translate_routine(routine, kernel.parameters, symbol, target.check_bounds)
     machine = target_machine(target)
     module = _linked([*texts, architecture.definitions(target)], symbol, machine)
-    _optimise(module, machine, unrolls=not isinstance(code, MapKernel))
+    _optimise(module, machine)
     return module
 
 
@@ -57,14 +57,13 @@ def _linked(texts: Sequence[str], symbol: str, machine: llvm.TargetMachine) -> l
     return module
 
 
-def _optimise(module: llvm.ModuleRef, machine: llvm.TargetMachine, unrolls: bool) -> None:
+def _optimise(module: llvm.ModuleRef, machine: llvm.TargetMachine) -> None:
     """Vectorise first and unroll afterwards.
 
     LLVM's own order unrolls a tile's short loops into scalars, which it then fails to put together
     again on NEON. In this order each becomes vector instructions, and the tile's sums registers.
-    A map has no short loops, so it is spared the second half.
     """
-    for vectorising in (True, False) if unrolls else (True,):
+    for vectorising in (True, False):
         options = llvm.create_pipeline_tuning_options(speed_level=3)
         options.loop_vectorization = options.loop_interleaving = vectorising
         options.loop_unrolling = not vectorising
