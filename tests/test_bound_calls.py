@@ -147,3 +147,12 @@ def test_a_later_frame_whose_output_cannot_be_fed():
     stream.run(x=np.ones(2))
     with pytest.raises(nnrun.InputError, match="cannot feed"):
         stream.run(x=np.zeros(2))
+
+
+@on_both_backends
+@pytest.mark.parametrize("inner", [None, quantization(scale=7.0)])
+def test_an_output_has_its_declared_scale_whatever_a_subgraph_says(inner, backend):
+    x = placeholder(2, name="x", dtype="int8", quantization=quantization())
+    (y,) = loops.conditional(True, *[lambda y: op("REVERSE_V2", y, [0], quantization=inner)] * 2, x)
+    y.quantization = quantization(scale=0.5, zero_point=1)
+    assert nnrun.load(build(y), backend).run(np.int8([3, 5]))["output_0"].tolist() == [2, 1]

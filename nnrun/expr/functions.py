@@ -76,9 +76,10 @@ def power(base: Expr, exponent: Expr) -> Expr:
     if base.dtype.kind == "f":
         return Primitive.POWER(base, exponent)
     result: Expr = Literal(1, base.dtype)
-    for bit in range(8 * base.dtype.itemsize):
-        result = select(((exponent >> bit) & 1).equals(1), result * base, result)
-        base = base * base
+    # From the top bit down. LLVM would multiply out a chain of the base's own squares, and never finish.
+    for bit in reversed(range(8 * base.dtype.itemsize)):
+        squared = result * result
+        result = select(((exponent >> bit) & 1).equals(1), squared * base, squared)
     return result
 
 

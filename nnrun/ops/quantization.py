@@ -10,7 +10,7 @@ from nnrun.expr import Expr, Load, cast, clamp, conversions, evaluate, select
 from nnrun.expr.activations import Activation, Bounds
 from nnrun.expr.fixed_point import Rescale, rescale, wide
 from nnrun.expr.numpy_renderer import call
-from nnrun.graph import Array, DType, Node, Operand, Quantization, Refusal, Shape, require
+from nnrun.graph import Array, DType, Node, Operand, Quantization, Refusal, Shape, require, tensor
 from nnrun.graph.types import FLOAT, SMALL_INTEGER, integer_range
 from nnrun.ops.base import Pointwise, TensorOperator
 from nnrun.ops.checks import require_type
@@ -165,6 +165,23 @@ class Quantize(Pointwise):
         if x.dtype.kind == "f":
             return conversions.quantize(x, *map(Load, _quantizing_parameters(node.output)))
         return to_stored(rescale(less_zero_point(x, node.inputs[0]), self._factor(node)), node.output)
+
+
+@frozen()
+class DequantizeOutput(Dequantize):
+    """By the scale that the model declares for its output. A subgraph that computes it may have another, or none."""
+
+    declared: Quantization
+
+    def _declared(self, node: Node) -> Node:
+        x = node.inputs[0]
+        return node.with_inputs([tensor(x.dtype, x.shape, self.declared)])
+
+    def shapes(self, node: Node) -> Sequence[Shape]:
+        return super().shapes(self._declared(node))
+
+    def expression(self, node: Node, *inputs: Expr) -> Expr:
+        return super().expression(self._declared(node), *inputs)
 
 
 @frozen()

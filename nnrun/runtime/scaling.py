@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nnrun.graph import Graph, Layer, Node, Operand, Operation, Tensor, tensor
-from nnrun.ops.quantization import Dequantize, QuantizeInput
+from nnrun.ops.quantization import DequantizeOutput, QuantizeInput
 
 LAYER = Layer(0, 0, "scaling")
 
@@ -33,7 +33,7 @@ def scaled(graph: Graph, scaling: Scaling, has_state: bool) -> Graph:
         operator = QuantizeInput(refuses_nan=like.is_quantized, refuses_clipping=has_state)
         before.append(Operation(operator, (inputs[position],), (stored, tensor(np.int32)), LAYER))
     reals: Mapping[Operand, Operand] = {x: _real(x) for x in graph.outputs if scaling.outputs and x.is_quantized}
-    after = [Operation(Dequantize(), (stored,), (real,), LAYER) for stored, real in reals.items()]
+    after = [Operation(DequantizeOutput(x.quantization), (x,), (reals[x],), LAYER) for x in reals if x.quantization]
     outputs = [*(reals.get(x, x) for x in graph.outputs), *(node.outputs[1] for node in before)]
     return Graph(tuple(inputs), tuple(outputs), (*before, *graph.operations, *after))
 

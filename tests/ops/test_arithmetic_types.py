@@ -40,3 +40,7 @@ def test_integer_powers():
     power = op("POW", given(41, low=-9, high=10, dtype="int32"), given(41, low=0, high=10, dtype="int32"))
     assert_agrees(power)
     assert_run_error(power, [np.full(41, 2, np.int32), np.arange(-1, 40, dtype=np.int32)], "negative power")
+
+
+def test_powers_of_one_integer():
+    assert_agrees(op("POW", given(low=-3, high=4, dtype="int32"), given(41, low=0, high=19, dtype="int32")))

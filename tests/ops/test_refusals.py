@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import nnrun
-from tests.harness import BACKENDS, assert_refused, cases, given
-from tools.builder import build, custom_op, flex_options, multi_op, op, variable
+from tests.harness import BACKENDS, assert_refused, cases, given, quantization, quantized
+from tools.builder import Quantization, build, custom_op, flex_options, multi_op, op, variable
 from tools.builder.layers import basic_lstm, lstm_weights, random_weights, sequence_lstm, step_lstm
 
 WEIGHTS = lstm_weights(4, 5)
@@ -119,6 +119,12 @@ def test_matrix_products(case):
 )
 def test_other_operators(case):
     assert_refused(*case)
+
+
+def test_a_tensor_with_an_unusable_scale():
+    x = quantized(2, 2)
+    x.quantization = Quantization(-1.0)
+    assert_refused(op("BATCH_MATMUL", x, quantized(2, 2), quantization=quantization()), "scale that is negative")
 
 
 @cases(

@@ -189,13 +189,12 @@ class SubgraphReader:
             return []
         source = TfliteEmitter(table, layer, self)
         try:
+            for tensor in (*inputs, *outputs)[::-1]:
+                if isinstance(tensor.type, Unsupported):
+                    raise Refusal(f"its tensor {tensor.name!r} {tensor.type.reason}")
             translate(source, code.is_custom)
         except Refusal as refusal:
             source.operations = [Operation(Refused(str(refusal)), (), outputs, layer)]
-        for tensor in (*inputs, *outputs):
-            if isinstance(tensor.type, Unsupported):
-                reason = f"its tensor {tensor.name!r} {tensor.type.reason}"
-                source.operations = [Operation(Refused(reason), (), outputs, layer)]
         return [made for node in source.operations for made in self._with_inputs_defined(node)]
 
     def _sets_initial_state(self, layer: Layer) -> bool:
