@@ -9,8 +9,8 @@ from collections.abc import Sequence
 import llvmlite.binding as llvm
 
 from nnrun.backends.cpu.abi import Compiled, Kernel
-from nnrun.backends.cpu.loading import cache
 from nnrun.backends.cpu.compiler.machine import target_machine
+from nnrun.backends.cpu.loading import cache
 from nnrun.backends.cpu.target import Target
 from nnrun.errors import RunError
 
