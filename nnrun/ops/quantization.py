@@ -10,7 +10,7 @@ from nnrun.expr import Expr, Load, cast, clamp, conversions, evaluate, select
 from nnrun.expr.activations import Activation, Bounds
 from nnrun.expr.fixed_point import Rescale, rescale, wide
 from nnrun.expr.numpy_renderer import call
-from nnrun.graph import Array, DType, Node, Operand, Quantization, Refusal, Shape, require, tensor
+from nnrun.graph import Array, Axes, DType, Node, Operand, Quantization, Refusal, Shape, require, tensor
 from nnrun.graph.types import FLOAT, SMALL_INTEGER, integer_range
 from nnrun.ops.base import Pointwise, TensorOperator
 from nnrun.ops.checks import require_type
@@ -179,6 +179,9 @@ class DequantizeOutput(Dequantize):
 
     def shapes(self, node: Node) -> Sequence[Shape]:
         return super().shapes(self._declared(node))
+
+    def axes(self, node: Node) -> Axes:
+        return super().axes(self._declared(node))
 
     def expression(self, node: Node, *inputs: Expr) -> Expr:
         return super().expression(self._declared(node), *inputs)

@@ -6,11 +6,13 @@ Hoisting, padding a batch and splitting one trust these statements, so a false o
 import numpy as np
 import pytest
 
+from nnrun import graph
 from nnrun.formats import tflite
 from nnrun.graph import Flattened, Layer, Operator, applies
 from nnrun.graph.operand import tensor
 from nnrun.ops import lists, ranks, reference
 from nnrun.ops.base import operation, with_results
+from nnrun.ops.quantization import DequantizeOutput
 from nnrun.runtime.analysis import Analysis
 from tests.harness import assert_same_results, given, quantization, quantized
 from tests.ops.random_graphs import random_graph
@@ -135,6 +137,9 @@ def operations():
     x = tensor("float32", (3, 4, 2))
     for operator in ranks.AtLeastOneAxis(), ranks.SwapWithLast(0):  # Only NNAPI models have these.
         nodes.append(with_results(operation(operator, [x], [x], Layer(0, 0, "NNAPI"))))
+    stored = tensor("int8", x.shape, graph.Quantization((1.0,), (0,)))
+    scaling = DequantizeOutput(graph.Quantization((1.0, 2.0), (0, 3), axis=2))  # Only a session adds this.
+    nodes.append(with_results(operation(scaling, [stored], [x], Layer(0, 0, "scaling"))))
     return [node for node in nodes if not node.is_dynamic]
 
 
