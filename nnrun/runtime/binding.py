@@ -20,6 +20,13 @@ def by_name(names: Sequence[str], positional: Sequence[Any], keywords: Mapping[s
     return {name: as_array(name, value) for name, value in in_order(names, positional, keywords).items()}
 
 
+def as_arrays(names: Sequence[str], positional: Sequence[Any], keywords: Mapping[str, Any]) -> Sequence[Array]:
+    """As `by_name` without the names, and quick for a lone array."""
+    if len(positional) == len(names) == 1 and type(positional[0]) is np.ndarray and not keywords:
+        return positional
+    return list(by_name(names, positional, keywords).values())
+
+
 def in_order(names: Sequence[str], positional: Sequence[Any], keywords: Mapping[str, Any]) -> dict[str, Any]:
     given = dict(keywords)
     if len(positional) == 1 and isinstance(positional[0], Mapping):

@@ -34,8 +34,8 @@ class ByShapes(Generic[Result]):
 
     def _get(self, shapes: Shapes) -> tuple[Result, Sizes]:
         pattern, sizes, ranges = self._pattern_of(shapes)
-        for result in self._symbolic(pattern, sizes, ranges) if sizes else ():
-            return result, sizes
+        if sizes and (results := self._symbolic(pattern, sizes, ranges)):
+            return results[0], sizes
         return self._derive(shapes), Sizes()
 
     def _pattern_of(self, shapes: Shapes) -> tuple[_Pattern, Sizes, dict[str, Range]]:

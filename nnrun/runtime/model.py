@@ -124,12 +124,11 @@ class Model:
     def warm(self) -> None:
         """Compile and load the kernels for shapes that run, for one sample and for many."""
         shapes = self.engine.analysis.example.shapes
-        executor = self.session().executor
-        executor.executable(shapes)
-        self.session().warm(shapes)
+        session = self.session()
+        session.warm(shapes)
         samples = calls_in_block(self.engine.analysis, shapes)
         if self.engine.plan_for_samples(shapes, samples):
-            executor.executable(shapes, samples)
+            session.executor.executable(shapes, samples)
 
     @explains_memory
     def random_inputs(self, seed: int = 0) -> dict[str, Array]:

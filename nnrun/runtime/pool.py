@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from nnrun import workers
-from nnrun.errors import InputError, RunError, explains_memory
+from nnrun.errors import InputError, RunError, explains_memory, out_of_memory
 from nnrun.graph import Array, Shape, Signature
 from nnrun.runtime import batches, binding
 from nnrun.runtime.clipping import Clipping
@@ -41,38 +41,42 @@ class SessionPool:
     def _runs_whole(self, shapes: tuple[Shape, ...]) -> bool:
         return not batches.rows_in_call(self._engine.analysis, shapes)
 
-    def _try_one(self, inputs: Sequence[Any], named: Mapping[str, Any]) -> Outputs | None:
+    def _try_one(self, arrays: Sequence[Array]) -> Outputs | None:
         """One sample is spared the work of dividing."""
         session = self._borrow()
         try:
-            return session.try_one(inputs, named)
+            return session.try_one(arrays)
         finally:
             self._give_back(session)
 
     def run(self, inputs: Sequence[Any], named: Mapping[str, Any]) -> dict[str, Any]:
         """As `Model.run`."""
         try:
-            outputs = self._try_one(inputs, named)
+            arrays = binding.as_arrays(self._names, inputs, named)
         except binding.RaggedError as error:
             return self._run_each(binding.in_order(self._names, inputs, named), error)
-        return self._run_many(binding.by_name(self._names, inputs, named)) if outputs is None else outputs
+        except MemoryError as error:
+            raise out_of_memory(error) from None
+        outputs = self._try_one(arrays)
+        return self._run_many(arrays) if outputs is None else outputs
 
     def run_one(self, inputs: Mapping[str, Any]) -> Outputs:
-        outputs = self._try_one([inputs], {})
+        outputs = self._try_one(binding.as_arrays(self._names, [inputs], {}))
         if outputs is None:  # It is a misfit, or a batch that `run` would divide.
             return Session(self._engine, self._signature.inputs, self._signature.outputs, self._raw).run(inputs)
         return outputs
 
     def blocks(self, arrays: Mapping[str, Array]) -> Iterator[tuple[Outputs, float]]:
-        """As `Model.run_in_blocks`."""
-        outputs = self._try_one([], arrays)
+        """As `Model.run_in_blocks`, for arrays in the inputs' order."""
+        outputs = self._try_one(list(arrays.values()))
         if outputs is None:
             yield from ((piece.outputs, piece.share) for piece in self.pieces(arrays))
         else:
             yield outputs, 1.0
 
     @explains_memory
-    def _run_many(self, arrays: Mapping[str, Array]) -> Outputs:
+    def _run_many(self, given: Sequence[Array]) -> Outputs:
+        arrays = dict(zip(self._names, given, strict=True))
         blocks = [block for block, _ in self._results(arrays, *self.divided(arrays))]
         return blocks[0] if len(blocks) == 1 else join(blocks)
 
@@ -96,13 +100,11 @@ class SessionPool:
         results = list(workers.in_order(run, enumerate(zip(*lists.values(), strict=True)), threads, ahead=threads))
         return {name: [result[name] for result in results] for name in self._signature.outputs}
 
-    @explains_memory
     def _run_whole(self, arrays: Mapping[str, Array]) -> Outputs | None:
         """None unless the arrays fit one call."""
         session = self._borrow()
         try:
-            fitted = session.fit(arrays)
-            return None if fitted is None else session.deliver(session.call(fitted))
+            return session.try_unbound(arrays)
         finally:
             self._give_back(session)
 

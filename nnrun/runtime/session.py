@@ -48,37 +48,38 @@ class Session:
 
     def run(self, /, *inputs: Any, **named: Any) -> dict[str, Array]:
         """Run one sample. Give the only input, or each by name, or a dict."""
-        outputs = self.try_one(inputs, named)
+        try:
+            arrays = binding.as_arrays(self._names, inputs, named)
+        except MemoryError as error:
+            raise out_of_memory(error) from None
+        outputs = self.try_one(arrays)
         if outputs is None:
-            arrays = binding.by_name(self._names, inputs, named)
-            name = next(name for name, like in self._inputs.items() if self._shape_of(arrays[name], like) is None)
-            raise binding.misfit(name, arrays[name].shape, self._inputs[name].open_shape)
+            pairs = zip(self._inputs.items(), arrays, strict=True)
+            name, array = next((name, x) for (name, like), x in pairs if self._shape_of(x, like) is None)
+            raise binding.misfit(name, array.shape, self._inputs[name].open_shape)
         return outputs
 
-    def try_one(self, inputs: Sequence[Any], named: Mapping[str, Any]) -> dict[str, Array] | None:
-        """As `run`, but None unless the arguments make one call. This path is as short as it can be."""
-        key: Hashable
+    def try_one(self, arrays: Sequence[Array]) -> dict[str, Array] | None:
+        """As `run`, but None unless the arrays make one call. This path is as short as it can be."""
+        key = (arrays[0].shape, arrays[0].dtype) if len(arrays) == 1 else tuple([(x.shape, x.dtype) for x in arrays])
         try:
-            if len(inputs) == len(self._names) == 1 and type(x := inputs[0]) is np.ndarray and not named:
-                key = x.shape, x.dtype
-            else:
-                inputs = list(binding.by_name(self._names, inputs, named).values())
-                key = tuple([(x.shape, x.dtype) for x in inputs])
             if self._generation != self.state.generation or key not in self._calls:
-                self._bind(key, inputs)
+                self._bind(key, arrays)
             call = self._calls[key]
-            return call(inputs) if call else None
+            return call(arrays) if call else None
         except LayerError as error:
             if error.location != SCALING_LAYER.location:
                 raise
         except MemoryError as error:
             raise out_of_memory(error) from None
-        return self._scaled_by_numpy(inputs)
+        # NumPy's scaling says where a NaN is, and warns before the run.
+        return self.try_unbound(dict(zip(self._names, arrays, strict=True)))
 
     @explains_memory
-    def _scaled_by_numpy(self, arrays: Sequence[Array]) -> dict[str, Array]:
-        """This says where a NaN is, and warns before it runs."""
-        return self.deliver(self.call(self.fit(dict(zip(self._names, arrays, strict=True))) or ()))
+    def try_unbound(self, arrays: Mapping[str, Array]) -> dict[str, Array] | None:
+        """As `try_one`, on the model's own plan, with NumPy doing the scaling."""
+        fitted = self.fit(arrays)
+        return None if fitted is None else self.deliver(self.call(fitted))
 
     def _bind(self, key: Hashable, arrays: Sequence[Array]) -> None:
         evictions = self._evictions()
@@ -112,7 +113,8 @@ class Session:
         return self._executors[engine]
 
     def warm(self, shapes: Shapes) -> None:
-        """Load what `run` needs for stored values, and for real ones."""
+        """Load what `call` needs, and what `run` does for stored values and for real ones."""
+        self.executor.executable(shapes)
         likes = list(self._inputs.values())
         for dtypes in [x.dtype for x in likes], [np.dtype(np.float32) if x.is_quantized else x.dtype for x in likes]:
             self._executor_for(self._scaling(dtypes)).executable(shapes)
