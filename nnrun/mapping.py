@@ -3,9 +3,13 @@
 import contextlib
 import mmap
 import os
+import weakref
 from typing import IO, Any
 
-LARGEST_READ_FILE = 64 << 20
+import numpy as np
+
+LARGEST_READ_FILE = 4 << 20
+_ALIGNMENT = 64
 
 
 class MappedFile(mmap.mmap):
@@ -30,6 +34,33 @@ def contents_of(file: IO[bytes]) -> bytes | MappedFile:
             return mapped_copy(file)
         file.seek(0)
     return file.read()
+
+
+class SideFile:
+    """A nameless file for the arrays that a mapped file's are widened to, so that their pages can be given back too."""
+
+    def __init__(self, capacity: int) -> None:
+        self._capacity = capacity
+        self._file: IO[bytes] | None = None
+        self._map: MappedFile | None = None
+
+    def keep(self, array: "np.ndarray[Any, Any]") -> "np.ndarray[Any, Any]":
+        """Of bytes. One that it has no room for stays in memory."""
+        import tempfile
+
+        with contextlib.suppress(OSError):
+            if not self._file:
+                self._file = tempfile.TemporaryFile()  # noqa: SIM115
+                weakref.finalize(self, self._file.close)
+                self._file.truncate(self._capacity)
+            self._map = self._map or MappedFile(self._file.fileno(), 0, access=mmap.ACCESS_READ)
+            start = -(-self._file.tell() // _ALIGNMENT) * _ALIGNMENT
+            if start + len(array) <= self._capacity:
+                self._file.seek(start)
+                self._file.write(array.data)
+                self._file.flush()
+                return np.frombuffer(self._map, np.uint8, len(array), start)
+        return array
 
 
 def release(array: Any) -> None:

@@ -75,7 +75,7 @@ def _weights(dtype: str, *shape: int, per_channel: int | None = None) -> Operand
     if quantization and per_channel is not None:
         count = shape[per_channel]
         quantization = Quantization(_SCALE.scales * count, _SCALE.zero_points * count, per_channel)
-    return constant(np.ones(shape), dtype, quantization)
+    return constant(np.full(shape, 100), dtype, quantization)
 
 
 def _bias(x: Operand, count: int) -> Operand:

@@ -1,6 +1,6 @@
 """What every backend provides, from a graph to something that runs."""
 
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol, TypeVar, TypeVarTuple
 
 import numpy as np
@@ -32,6 +32,20 @@ class Executable(Protocol):
 
     def ticks(self) -> Mapping[Location, int]:
         """If it was lowered for a profile, the time that each layer has taken, in any unit."""
+
+
+class Borrowing:
+    """An executable that can work in the caller's own arrays."""
+
+    borrowed_bytes = 0  # Of the inputs and outputs that `run_on` need not copy.
+
+    def run_on(self, arrays: Sequence[Array]) -> list[Array]:
+        """On arrays of the inputs' sizes and types. The outputs are new. `inputs` and `outputs` are left stale."""
+        raise NotImplementedError
+
+
+def borrowing(executable: Executable, least_bytes: int = 1) -> Borrowing | None:
+    return executable if isinstance(executable, Borrowing) and executable.borrowed_bytes >= least_bytes else None
 
 
 class Workspace:

@@ -25,16 +25,27 @@ def _polynomial(x: Expr, coefficients: Sequence[float], factor: float = 1) -> Ex
 _ROUNDER = 1.5 * 2**_FRACTION_BITS + 126  # Adding it leaves a rounded number, plus 126, in the low bits.
 _LN2_HIGH = 0.693359375  # So short that its multiples are exact.
 _EXP = 1, 0.999999707, 0.499991493, 0.166676369, 0.0418979637, 0.00829026918
+_EXP_RANGE = -87.3, 89
+
+
+def _exp(x: Expr, ln2_parts: Sequence[float]) -> Expr:
+    """2**(n-1) * 2 exp(rest). At the ends of the range these factors are exactly zero and infinity."""
+    shifted = x * (1 / math.log(2)) + _ROUNDER
+    n = shifted - _ROUNDER
+    for part in ln2_parts:
+        x -= n * part
+    return _polynomial(x, _EXP, 2) * bitcast(bitcast(shifted, np.int32) << _FRACTION_BITS, np.float32)
 
 
 @function(fused=True)
 def exp(x: Expr) -> Expr:
-    """2**(n-1) * 2 exp(rest). At the ends of the clamp these factors are exactly zero and infinity."""
-    x = clamp(x, -87.3, 89)
-    shifted = x * (1 / math.log(2)) + _ROUNDER
-    n = shifted - _ROUNDER
-    rest = x - n * _LN2_HIGH - n * (math.log(2) - _LN2_HIGH)
-    return _polynomial(rest, _EXP, 2) * bitcast(bitcast(shifted, np.int32) << _FRACTION_BITS, np.float32)
+    return _exp(clamp(x, *_EXP_RANGE), (_LN2_HIGH, math.log(2) - _LN2_HIGH))
+
+
+@function(fused=True)
+def exp_of_negative(x: Expr) -> Expr:
+    """For a softmax, whose argument is a difference, and so has an error of its own that grows with its size."""
+    return _exp(select(x < _EXP_RANGE[0], _EXP_RANGE[0], x), (math.log(2),))
 
 
 @function(fused=True)
@@ -125,6 +136,4 @@ _TRANSCENDENTAL = {
 
 
 def substitute(primitive: Primitive, operand: DType, result: DType) -> Function | None:
-    if primitive is Primitive.CAST and np.float16 in (operand, result):
-        return widen_half if operand == np.float16 else narrow_to_half
     return _TRANSCENDENTAL.get(primitive)

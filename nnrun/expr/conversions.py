@@ -11,6 +11,8 @@ from nnrun.graph.types import FLOAT, INTEGER, integer_range
 _SIGN_BIT = -(2**31)
 # Just under a half, so that a sum's own rounding cannot carry the float before a tie across.
 _ALMOST_HALF_BITS = 0x3EFFFFFF
+_ROUNDER = 1.5 * 2**23  # A float32 of this size counts in ones, so a sum with it has an integer in its low bits.
+_ROUNDER_BITS = 0x4B400000
 
 
 def saturating_cast(x: Expr, dtype: DType) -> Expr:
@@ -54,6 +56,8 @@ def dequantize(stored: Expr, scale: Expr, zero_point: Expr) -> Expr:
 def requantize(sums: Expr, factor: Expr, zero_point: Expr, low: Expr, high: Expr) -> Expr:
     """Scales in floating point and rounds to even, alike on every CPU. The bounds count steps from the zero point."""
     steps = clamp(cast(sums, factor.dtype) * factor, low, high)
+    if factor.dtype == np.float32:
+        return bitcast(steps + _ROUNDER, np.int32) + (zero_point - _ROUNDER_BITS)
     return cast(Primitive.ROUND_TO_EVEN(steps), np.int32) + zero_point
 
 
@@ -103,24 +107,24 @@ class RowScaling(NamedTuple):
         # An infinity has no step to round to, so its row's products are NaN.
         return cls(scale + (scale - scale), inverse, zero_point)
 
+    def stored(self, x: Expr, asymmetric: bool) -> Expr:
+        return round_away(self.zero_point + x * self.inverse, -128 if asymmetric else -127, 127)
+
     def steps(self, x: Expr, asymmetric: bool) -> Expr:
         """The stored value, less the zero point."""
-        stored = round_away(self.zero_point + x * self.inverse, -128 if asymmetric else -127, 127)
-        return stored - cast(self.zero_point, np.int32)
+        return self.stored(x, asymmetric) - cast(self.zero_point, np.int32)
 
 
 @function(INTEGER)
-def sortable(bits: Expr) -> Expr:
-    """Turns a float32's bits into an integer that sorts as the float does, and back."""
-    return bits ^ ((bits >> 31) & ~_SIGN_BIT)
+def from_half_bits(bits: Expr) -> Expr:
+    return cast(bitcast(bits, np.float16), np.float32)
 
 
 @function(FLOAT)
-def sort_key(x: Expr) -> Expr:
-    """A maximum of these vectorises without giving up NaN, which sorts beyond one end or the other."""
-    return sortable(bitcast(x, np.int32))
+def bits_of(x: Expr) -> Expr:
+    return bitcast(x, np.int32)
 
 
 @function(INTEGER)
-def from_sort_key(key: Expr) -> Expr:
-    return bitcast(sortable(key), np.float32)
+def from_bits(bits: Expr) -> Expr:
+    return bitcast(bits, np.float32)

@@ -45,6 +45,20 @@ class Rescale(NamedTuple):
         """The multiplier, the shift to the left and the shift to the right."""
         return np.int32(self.multiplier), np.int32(max(self.shift, 0)), np.int32(max(-self.shift, 0))
 
+    def in_halves(self, largest: int) -> tuple[np.generic, ...] | None:
+        """The parameters of `multiply_in_halves`, if that is exact for values up to this magnitude.
+
+        The multiplier is cut at bit 16. Both roundings become one addend for each sign, and one shift.
+        """
+        shift = 14 - self.shift
+        if largest >= 2**16 or not 0 < shift < 32:
+            return None
+        high = (self.multiplier + 2**15) >> 16
+        first_half = 1 << min(shift - 1, 13)
+        second_half = 1 << shift - 1 if self.shift < 0 else 0
+        addends = second_half + first_half, abs(second_half - first_half)
+        return tuple(map(np.int32, (high, self.multiplier - (high << 16), *addends, shift)))
+
 
 _HALF = Rescale.of(0.5)
 
@@ -90,11 +104,20 @@ def multiply_and_shift_ties_up(x: Expr, multiplier: Expr, left: Expr, right: Exp
     return wide((_high_product(x, multiplier, left) + (1 << right >> 1)) >> right)
 
 
-def rescale(x: Expr, by: Rescale) -> Expr:
-    """Rounds twice, as LiteRT does."""
+@function(INTEGER)
+def multiply_in_halves(x: Expr, high: Expr, low: Expr, rising: Expr, falling: Expr, shift: Expr) -> Expr:
+    """`multiply_and_shift` without a 64-bit product, which vector units are slow at. See `Rescale.in_halves`."""
+    scaled = (x * high + (x * low >> 16)) >> 1
+    return (scaled + select(x < 0, falling, rising)) >> shift
+
+
+def rescale(x: Expr, by: Rescale, largest: int = 2**31) -> Expr:
+    """Rounds twice, as LiteRT does. It is quicker if the magnitude of `x` is known to be small."""
     x = wide(x)
     if by == _HALF:  # As for one side of every sum. It needs no 64-bit product.
         return x - (x >> 1)
+    if halves := by.in_halves(largest):
+        return multiply_in_halves(x, *halves)
     return multiply_and_shift(x, *by.parameters)
 
 

@@ -47,6 +47,11 @@ def multiply(a: Expr, b: Expr) -> Expr:
     return a * b
 
 
+@function(ARITHMETIC, fused=True)
+def multiply_add(a: Expr, b: Expr, c: Expr) -> Expr:
+    return a * b + c
+
+
 @function(ARITHMETIC)
 def divide(a: Expr, b: Expr) -> Expr:
     return a / b

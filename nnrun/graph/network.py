@@ -50,7 +50,7 @@ class Signature:
     outputs: Mapping[str, Operand]
 
 
-@frozen(slots=True, eq=False)
+@frozen(slots=True, eq=False, weakref_slot=True)
 class Network:
     """Everything that a reader takes from a file."""
 

@@ -12,6 +12,7 @@ from nnrun import data
 from nnrun.errors import InputError
 from nnrun.graph import Array, Operand, Shape, applies, format_shape
 from nnrun.jobs import state_files, windows
+from nnrun.jobs.stream_caches import Caches
 from nnrun.ops.control import Initialise, nested_operations
 from nnrun.ops.quantization import dequantize, quantize
 from nnrun.ops.variables import AssignVariable, ReadVariable, VariableAccess
@@ -20,13 +21,15 @@ from nnrun.runtime.by_shapes import SHAPES_KEPT
 from nnrun.runtime.clipping import Clipping
 from nnrun.runtime.model import Model
 from nnrun.runtime.pool import join
+from nnrun.runtime.session import Session
 
 
 class _Route(NamedTuple):
     """How arguments of one kind make a single frame."""
 
     shapes: Mapping[str, Shape]
-    sources: Mapping[str, str]  # As `pair` gives them.
+    sources: Mapping[str, str]  # As `pair` gives them, less the caches.
+    session: Session
 
 
 def _kind_of(inputs: Sequence[Any], named: Mapping[str, Any]) -> Hashable:
@@ -40,6 +43,7 @@ class Stream:
     """The inputs that frames do not supply are state. They start at zero, and then take the value of an output.
 
     `feed` maps outputs to the inputs that they feed; it is needed only where several pairings are possible.
+    A cache, which is state that DYNAMIC_UPDATE_SLICE updates, stays inside: `run` does not return it.
     With `window`, what `run` is given is a recording, which is cut into frames of that many rows, `hop` apart.
     """
 
@@ -52,7 +56,8 @@ class Stream:
         if hop and not window:
             raise InputError("A hop needs a window.")
         self._model = model
-        self._session = model.session()
+        self._caches = Caches(model)
+        self._state = self._caches.state
         self._asked = dict(feed or {})
         self._window = window
         self._hop = hop or window or 1
@@ -63,7 +68,7 @@ class Stream:
         self._skip = 0  # Rows to pass over before the next window, when the hop is longer than the window.
 
     def reset(self) -> None:
-        self._session.reset()
+        self._state.reset()
         self._fed = {}
         self._unused_rows = {}
         self._skip = 0
@@ -89,9 +94,9 @@ class Stream:
     def _run_frame(self, route: _Route, given: Mapping[str, Array]) -> dict[str, Array]:
         frame = [given[name].reshape(shape) for name, shape in route.shapes.items()]
         if len(frame) == 1 and not route.sources:
-            outputs = self._session.run(*frame)
+            outputs = route.session.run(*frame)
         else:
-            outputs = self._session.run(dict(zip(route.shapes, frame, strict=True)) | self._fed)
+            outputs = route.session.run(dict(zip(route.shapes, frame, strict=True)) | self._fed)
         self._feed(outputs, route.sources)
         return {name: array if array.ndim else array[None] for name, array in outputs.items()}
 
@@ -115,7 +120,10 @@ class Stream:
         arrays = {name: arrays[name] for name in arrays if name in frames}
         if not arrays:
             raise InputError("A stream needs frames for at least one input.")
-        sources = pair(entry.outputs, {name: entry.inputs[name] for name in state_names}, self._asked)
+        asked = self._caches.pairs(state_names, self._asked) | self._asked
+        sources = pair(entry.outputs, {name: entry.inputs[name] for name in state_names}, asked)
+        session, inside = self._caches.session_for(sources, self._fed)
+        sources = {name: source for name, source in sources.items() if name not in inside}
         if self._window:
             arrays = self._cut(arrays, self._window)
             if not all(map(len, arrays.values())):
@@ -126,7 +134,7 @@ class Stream:
             raise InputError(f"A frame is a batch of {divided.group}, so {divided.count} rows are not whole frames.")
         shapes = dict(zip(arrays, divided.shapes, strict=True))
         shapes |= {name: self._fed[name].shape for name in sources if name in self._fed}
-        shapes = {name: _state_shape(entry.inputs[name], shapes, entry.inputs) for name in sources} | shapes
+        shapes = {name: _state_shape(entry.inputs[name], shapes, entry.inputs) for name in state_names} | shapes
         for name in sources.keys() - self._fed.keys():
             like = entry.inputs[name]
             self._fed[name] = np.full(shapes[name], b"" if like.is_text else like.zero_point, like.dtype)
@@ -138,7 +146,8 @@ class Stream:
         clipping = Clipping(analysis.quantized_inside)
         done = 0
         for block, count, *_ in divided.blocks(entry.inputs, calls, clipping):
-            results = [self._step(dict(zip(arrays, frame, strict=True)), sources) for frame in zip(*block, strict=True)]
+            each = (dict(zip(arrays, frame, strict=True)) for frame in zip(*block, strict=True))
+            results = [self._step(session, frame, sources) for frame in each]
             done += count
             yield samples.Piece(join(results), done / divided.count, len(results))
         # A session would take state for the caller's own values, to be scaled, watched for clipping or decoded.
@@ -149,14 +158,13 @@ class Stream:
             for name, source in sources.items()
         )
         if divided.count == divided.group and not self._window and not converts_state:
-            self._last_route = _Route(dict(zip(arrays, divided.shapes, strict=True)), sources)
+            self._last_route = _Route(dict(zip(arrays, divided.shapes, strict=True)), sources, session)
         clipping.warn()
 
-    def _step(self, frame: Mapping[str, Array], sources: Mapping[str, str]) -> dict[str, Array]:
-        entry = self._model.entry
-        stored = self._session.call([(frame if name in frame else self._fed)[name] for name in entry.inputs])
-        self._feed(dict(zip(entry.outputs, stored, strict=True)), sources)
-        return self._session.deliver(stored)
+    def _step(self, session: Session, frame: Mapping[str, Array], sources: Mapping[str, str]) -> dict[str, Array]:
+        stored = session.call([(frame if name in frame else self._fed)[name] for name in session.inputs])
+        self._feed(dict(zip(session.outputs, stored, strict=True)), sources)
+        return session.deliver(stored)
 
     def _feed(self, stored: Mapping[str, Array], sources: Mapping[str, str]) -> None:
         entry = self._model.entry
@@ -191,13 +199,34 @@ class Stream:
             self._skip = max(start - len(rows), 0)
         return frames
 
+    def state(self) -> dict[str, Array]:
+        """A copy of what the inputs that are state now hold, as stored values. Those still at zero may be missing."""
+        return {name: value.copy() for name, value in (self._caches.values() | self._fed).items()}
+
+    def set_state(self, values: Mapping[str, Any]) -> None:
+        """Give stored values to inputs that are state, such as the caches that a prompt has filled."""
+        inputs = self._model.entry.inputs
+        arrays = {name: binding.as_array(name, value) for name, value in values.items()}
+        for name, array in arrays.items():
+            if name not in inputs:
+                raise InputError(f"The model has no input {name!r}. It has {_listed(list(inputs))}.")
+            if array.dtype != inputs[name].dtype or not binding.fits(array.shape, inputs[name].open_shape):
+                raise InputError(
+                    f"The input {name!r} is {inputs[name]}, but its state is given as "
+                    f"{array.dtype}{format_shape(array.shape)}."
+                )
+        self._fed |= {name: array.copy() for name, array in arrays.items()}
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write all that a new stream needs to go on as this one would."""
         with data.whole_file(Path(path)) as file:
             self.write_state(file)
 
     def write_state(self, file: BinaryIO) -> None:
-        sections = {"variables": self._session.state.values(), "inputs": self._fed, "rows": self._unused_rows}
+        variables = {
+            name: value for name, value in self._state.values().items() if name in self._model.network.variables
+        }
+        sections = {"variables": variables, "inputs": self._caches.values() | self._fed, "rows": self._unused_rows}
         state_files.write(file, self._model.network, sections | {"counts": {"skip": np.array(self._skip)}})
 
     def load(self, path: str | os.PathLike[str]) -> None:
@@ -210,7 +239,7 @@ class Stream:
                     raise InputError(f"{path} has a value for {name!r} that this model or signature has no place for.")
         self.reset()
         for name, value in sections.get("variables", {}).items():
-            self._session.state.assign(name, value)
+            self._state.assign(name, value)
         self._fed = dict(sections.get("inputs", {}))
         self._unused_rows = dict(sections.get("rows", {}))
         self._skip = int(sections.get("counts", {}).get("skip", 0))

@@ -148,8 +148,11 @@ class ReversePrefixes(TensorOperator):
         return [out]
 
 
+@frozen()
 class UpdateSlice(TensorOperator):
     """The input with a block replaced. A start that would let the block stick out is moved back."""
+
+    in_place: bool = False  # Set by a pass, where nothing needs the old values.
 
     input_names = "input update start"
     elements = ANY_ELEMENT

@@ -7,20 +7,18 @@ from typing import ClassVar
 
 import numpy as np
 
-from nnrun.expr import Expr, Function, Load, clamp, evaluate, functions
+from nnrun.expr import Expr, Function, Load, evaluate, functions, select
 from nnrun.expr.activations import Activation
 from nnrun.expr.expression import placeholders
-from nnrun.expr.fixed_point import Rescale, rescale, shift_right
+from nnrun.expr.fixed_point import Rescale, multiply_and_shift, multiply_in_halves, rescale, shift_right
 from nnrun.graph import Array, Axes, Node, Operand, Type, require
 from nnrun.graph.types import SMALL_INTEGER, integer_range
 from nnrun.ops.axes import each_element
 from nnrun.ops.base import Pointwise, TensorOperator
 from nnrun.ops.checks import require_same_type, require_type
 from nnrun.ops.conditions import Condition
-from nnrun.ops.quantization import dequantize, less_zero_point, quantize, require_quantized, to_stored
+from nnrun.ops.quantization import dequantize, less_zero_point, most_steps, quantize, require_quantized, to_stored
 from nnrun.records import frozen
-
-_BEYOND_ANY_STEP = 2**16
 
 
 @frozen()
@@ -50,14 +48,16 @@ class IntegerArithmetic(Pointwise):
         """From steps of the inputs' scales to steps of the output's."""
         left, right = node.inputs
         if self.function is functions.multiply:
-            return rescale(a * b, Rescale.of_product(left.scale, right.scale, node.output.scale))
+            factor = Rescale.of_product(left.scale, right.scale, node.output.scale)
+            return rescale(a * b, factor, most_steps(left) * most_steps(right))
         squares = self.function is functions.squared_difference
         # Both sides go to a common scale, with as many extra bits as the result leaves room for.
         bits_for_bytes, bits_for_words = (7, 0) if squares else (20, 15)
         headroom = 2 ** (bits_for_words if left.dtype == np.int16 else bits_for_bytes)
         common = 2 * max(left.scale, right.scale)
-        a = rescale(a * headroom, Rescale.of(left.scale / common))
-        b = rescale(b * headroom, Rescale.of(right.scale / common))
+        largest = headroom * max(map(most_steps, node.inputs))
+        a = rescale(a * headroom, Rescale.of(left.scale / common), largest)
+        b = rescale(b * headroom, Rescale.of(right.scale / common), largest)
         step = (common / headroom) ** (2 if squares else 1)
         return rescale(self.function(a, b), Rescale.of(step / node.output.scale))
 
@@ -89,11 +89,15 @@ class IntegerPrelu(IntegerArithmetic):
 
     def steps(self, node: Node, a: Expr, b: Expr) -> Expr:
         x, slope = node.inputs
-        rising = rescale(clamp(a, 0, _BEYOND_ANY_STEP), Rescale.of_product(x.scale, 1, node.output.scale))
-        leaking = rescale(
-            clamp(a, -_BEYOND_ANY_STEP, 0) * b, Rescale.of_product(x.scale, slope.scale, node.output.scale)
-        )
-        return rising + leaking  # One of the two is always zero.
+        leaking, rising = (Rescale.of_product(x.scale, scale, node.output.scale) for scale in (slope.scale, 1))
+        below, above = (factor.in_halves(most_steps(x) * most_steps(slope)) for factor in (leaking, rising))
+        function = multiply_in_halves
+        if not (below and above):
+            function = multiply_and_shift
+            below = leaking.parameters
+            above = rising.parameters
+        leaks = a < 0
+        return function(select(leaks, a * b, a), *(select(leaks, *pair) for pair in zip(below, above, strict=True)))
 
 
 @frozen()

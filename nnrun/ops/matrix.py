@@ -1,6 +1,7 @@
 """FULLY_CONNECTED and BATCH_MATMUL."""
 
 from collections.abc import Sequence
+from typing import ClassVar
 
 import numpy as np
 
@@ -16,8 +17,10 @@ from nnrun.graph import (
     ParallelAxis,
     Refusal,
     Shape,
+    constant,
     format_shape,
 )
+from nnrun.graph.types import FLOAT
 from nnrun.ops.arranging import X
 from nnrun.ops.axes import across_last, aligned, stacked_on_all
 from nnrun.ops.base import TensorOperator, describe
@@ -27,8 +30,10 @@ from nnrun.ops.products import (
     check_product,
     integer_product,
     layer_output,
+    quantize_rows,
     real_product,
     require_scales,
+    weight_scales,
 )
 from nnrun.records import frozen
 
@@ -55,7 +60,7 @@ class FullyConnected(TensorOperator):
         check_product(x, weights, bias, node.output, self.activation)
 
     def shapes(self, node: Node) -> Sequence[Shape]:
-        x, weights, bias = node.inputs
+        x, weights, bias = node.inputs[:3]
         require_rank(weights, 2, 2, "weights")
         units, depth = weights.shape
         if not depth or x.size % depth or (self.keep_dims and x.shape[-1:] != (depth,)):
@@ -80,6 +85,39 @@ class FullyConnected(TensorOperator):
 
     def variant(self, node: Node) -> str:
         return "" if self.activation is Activation.NONE else self.activation.value
+
+
+@frozen()
+class EncodedFullyConnected(FullyConnected):
+    """Floats by constant weights that stay as the file has them: float16, or int8 with a scale for each unit.
+
+    With `block_scales`, each unit's weights are from -8 to 7, and have a scale for each block of `BLOCK`, or of a
+    multiple. The rows are then rounded to 8 bits, as a hybrid layer's are.
+    """
+
+    BLOCK: ClassVar[int] = 32
+    input_names = "input weights bias? block_scales?"
+
+    def check(self, node: Node) -> None:
+        x, _, bias, _ = node.inputs
+        require_type(x, FLOAT)
+        require_same_type(x, bias, node.output)
+
+    @staticmethod
+    def real_weights(weights: Operand, block_scales: Operand) -> Array:
+        real = weights.value.astype(np.float32)
+        if block_scales:
+            return (real.reshape(*block_scales.shape, -1) * block_scales.value[..., None]).reshape(real.shape)
+        return real * weight_scales(weights)[:, None] if weights.quantization else real
+
+    def evaluate(self, node: Node) -> Sequence[Array]:
+        x, weights, bias, block_scales = node.inputs
+        if block_scales:
+            steps, scales = quantize_rows(x.value.reshape(-1, weights.shape[1]), asymmetric=True)
+            x = x.holding(steps.astype(np.float32) * scales)
+        return super().evaluate(
+            node.with_inputs([x, constant(self.real_weights(weights, block_scales), x.dtype), bias])
+        )
 
 
 def _matrix_shape(x: Operand, adjoint: bool) -> tuple[int, int]:

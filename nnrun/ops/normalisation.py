@@ -45,6 +45,11 @@ class LocalResponse(TensorOperator):
         return [x * (self.bias + self.alpha * energy) ** -self.beta]
 
 
+def softmax(x: Array, beta: float = 1) -> Array:
+    powers = np.exp(beta * (x - x.max(-1, keepdims=True, initial=-np.inf)))
+    return powers / powers.sum(-1, keepdims=True)
+
+
 @frozen()
 class Softmax(TensorOperator):
     beta: float
@@ -59,16 +64,14 @@ class Softmax(TensorOperator):
         return across_last(node)
 
     def evaluate(self, node: Node) -> Sequence[Array]:
-        x = node.inputs[0].value
-        powers = np.exp(self.beta * (x - x.max(-1, keepdims=True, initial=-np.inf)))
-        return [powers / powers.sum(-1, keepdims=True)]
+        return [softmax(node.inputs[0].value, self.beta)]
 
 
 @frozen()
 class IntegerSoftmax(Softmax):
     """From a quantised tensor to real probabilities, or to their logarithms.
 
-    The powers come from a table and are added in order, so that the result rounds alike on every backend.
+    The powers come from a table and are added in float64, so that the result rounds alike on every backend.
     """
 
     logarithm: bool = False

@@ -89,10 +89,17 @@ def less_zero_point(stored: Expr, like: Operand) -> Expr:
     return wide(stored) - np.int32(like.zero_point)
 
 
+def most_steps(like: Operand) -> int:
+    """The greatest magnitude that `less_zero_point` can give."""
+    return max(abs(limit - like.zero_point) for limit in integer_range(like.dtype))
+
+
 def to_stored(steps: Expr, like: Operand, activation: Activation = Activation.NONE) -> Expr:
     """From int32 steps around zero, with saturation."""
-    low, high = stored_range(activation, like)
-    return clamp(steps + np.int32(like.zero_point), low.astype(np.int32), high.astype(np.int32))
+    # With the type's own limits as literals, narrowing is a saturating instruction.
+    stored = cast(clamp(steps + np.int32(like.zero_point), *integer_range(like.dtype)), like.dtype)
+    bounds = stored_range(activation, like)
+    return stored if tuple(map(int, bounds)) == integer_range(like.dtype) else clamp(stored, *bounds)
 
 
 def checked_quantization(quantization: Quantization, dtype: DType, shape: Shape) -> Quantization:
@@ -164,7 +171,8 @@ class Quantize(Pointwise):
         (x,) = inputs
         if x.dtype.kind == "f":
             return conversions.quantize(x, *map(Load, _quantizing_parameters(node.output)))
-        return to_stored(rescale(less_zero_point(x, node.inputs[0]), self._factor(node)), node.output)
+        steps = less_zero_point(x, node.inputs[0])
+        return to_stored(rescale(steps, self._factor(node), most_steps(node.inputs[0])), node.output)
 
 
 @frozen()

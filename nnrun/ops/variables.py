@@ -57,6 +57,7 @@ class ReadVariable(VariableAccess):
 
     batch_axis: int = 0
     stored_batch: int = 1
+    lends: bool = False  # Set by a pass: the output is the variable's own memory.
 
     input_names = "variable sequence?"
 

@@ -6,10 +6,10 @@ from nnrun import limits
 from nnrun.errors import UnsupportedError
 from nnrun.graph import Graph, Layer, Node, Operand, Refusal
 from nnrun.ops.effects import Effect
-from nnrun.passes import composites, padding, sequences
+from nnrun.passes import absorption, composites, sequences
 from nnrun.passes.rewriter import FoldedWeights, Rewriter, Rewrites
 
-REWRITES = Rewrites(sequences.REWRITES.handlers, padding.REWRITES.handlers, composites.REWRITES.handlers)
+REWRITES = Rewrites(sequences.REWRITES.handlers, absorption.REWRITES.handlers, composites.REWRITES.handlers)
 
 
 class Inliner(Rewriter):

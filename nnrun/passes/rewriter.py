@@ -21,6 +21,7 @@ from nnrun.ops import lists, reference
 from nnrun.ops.base import with_results
 from nnrun.ops.shapes import ZerosLike
 from nnrun.ops.views import BroadcastTo, Reshape, Transpose
+from nnrun.passes.encoded_weights import left_encoded
 from nnrun.passes.sizes import fold_sizes
 
 
@@ -31,6 +32,7 @@ class FoldedWeights:
         nodes = [node for graph in network.graphs for node in graph.operations]
         self._declared = {node.outputs for node in nodes}
         self._lasting = {operand for node in nodes for operand in node.inputs if operand.data is not None}
+        self.left_encoded = left_encoded(network.graphs)
         self._results: dict[Hashable, Sequence[Operand]] = {}
 
     def fold(self, node: Node) -> Sequence[Operand]:
@@ -65,7 +67,8 @@ class Rewriter:
                 return replaced
             if any([operand.dynamic for operand in node.inputs]):
                 return self.leave_dynamic(node)
-            if all([operand.data is not None for operand in node.inputs]):
+            is_constant = all([operand.data is not None for operand in node.inputs])
+            if is_constant and self.weights.left_encoded.isdisjoint(node.outputs):
                 return self.weights.fold(node)
             derived = with_results(node)
         except NotConstantError:

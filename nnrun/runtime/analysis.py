@@ -101,7 +101,7 @@ class Analysis:
         def held(operands: Sequence[Operand]) -> int:
             return sum(x.size * x.dtype.itemsize for x in operands if x.data is None)
 
-        layers = [held((*node.inputs, *node.outputs)) for node in graph.operations]
+        layers = [held((*node.inputs, *node.outputs)) for node in remove_dead_code(graph).operations]
         layers += [held(node.inputs) for node in model.visited]  # Those in loops and branches too.
         return held((*graph.inputs, *graph.outputs)) + functools.reduce(maximum, dict.fromkeys(layers), 0)
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from nnrun.backends.interface import Executable
+from nnrun.backends.interface import Executable, borrowing
 from nnrun.graph import Array, DType, Operand
 from nnrun.runtime import binding
 from nnrun.runtime.clipping import Clipping, Ranges
@@ -42,9 +42,12 @@ class BoundCall:
         pairs = zip(self._targets, arrays, strict=True)
         dtypes = [(array.dtype, target.dtype) for target, array in pairs]
         self._is_exact = not self._inside and all(given == wanted for given, wanted in dtypes)
+        self._borrowing = borrowing(executable) if self._is_exact and not self._scaled else None
         self._only_rounds = not self._inside and all(a == b or a.kind == b.kind == "f" for a, b in dtypes)
 
     def __call__(self, arrays: Sequence[Array]) -> dict[str, Array]:
+        if self._borrowing:
+            return dict(zip(self._output_names, self._borrowing.run_on(arrays), strict=False))
         if not self._is_exact:
             self._convert(arrays)
         elif len(arrays) == 1:

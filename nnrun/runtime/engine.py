@@ -15,11 +15,12 @@ from nnrun.errors import UnsupportedError, explains_memory
 from nnrun.graph import Graph, Layer, Network
 from nnrun.passes.rewriter import FoldedWeights
 from nnrun.passes.specialise import Specialised
+from nnrun.runtime import caches
 from nnrun.runtime.analysis import Analysis
 from nnrun.runtime.by_shapes import ByShapes, NeedsNumbers, Shapes, has_symbols
 from nnrun.runtime.scaling import Scaling, scaled
 from nnrun.runtime.settings import Settings
-from nnrun.schedule.context import Context, WeightStore
+from nnrun.schedule.context import Context, weight_store_of
 
 SEGMENTS_KEPT = 64
 
@@ -36,10 +37,16 @@ class Engine:
         self.backend = backend or settings.open_backend()
         self.threads = min(settings.threads, workers.cores())
         self.block_threads = max(self.threads, self.backend.blocking.least_threads)
-        self._context = Context(network.variables, WeightStore(), self.threads, settings.dim_correction, profile)
+        self._context = Context(
+            network.variables, weight_store_of(network), self.threads, settings.dim_correction, profile
+        )
         self._take(graph, FoldedWeights(network))
+        self._start_variants()
+
+    def _start_variants(self) -> None:
         self.for_segment = functools.lru_cache(SEGMENTS_KEPT)(self._sharing_weights)
         self.with_scaling = functools.cache(self._with_scaling)
+        self.with_caches_inside = functools.cache(self._with_caches_inside)
 
     def _take(self, graph: Graph, weights: FoldedWeights) -> None:
         self.graph = graph
@@ -52,6 +59,17 @@ class Engine:
         if scaling == Scaling():
             return self
         return self._sharing_weights(scaled(self.graph, scaling, bool(self.network.variables)))
+
+    def _with_caches_inside(self, inside: caches.Caches) -> "Engine":
+        if not inside:
+            return self
+        engine = copy.copy(self)
+        variables = {**self.network.variables, **caches.cache_variables(self.graph, inside)}
+        engine.network = replace(self.network, variables=variables)
+        engine._context = replace(self._context, variables=variables)
+        engine._take(caches.with_caches_inside(self.graph, inside), self.analysis.weights)
+        engine._start_variants()
+        return engine
 
     def _sharing_weights(self, graph: Graph) -> "Engine":
         engine = copy.copy(self)

@@ -55,10 +55,7 @@ class SignatureRunner:
             if inputs[name].shape != runner.shapes[number]:
                 runner.resize_tensor_input(number, inputs[name].shape)
         runner.allocate_tensors()
-        for name, number in self._inputs.items():
-            runner.set_tensor(number, inputs[name])
-        runner.invoke()
-        return {name: runner.get_tensor(number) for name, number in self._outputs.items()}
+        return runner.call({number: inputs[name] for name, number in self._inputs.items()}, self._outputs)
 
     def get_input_details(self) -> dict[str, dict[str, Any]]:
         return {name: self._runner.details(number) for name, number in self._inputs.items()}

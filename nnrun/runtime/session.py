@@ -32,15 +32,16 @@ class Session:
         outputs: Mapping[str, Operand],
         raw: bool,
         runs_whole: Callable[[Shapes], bool] = lambda _: True,
+        state: State | None = None,
     ) -> None:
-        self._inputs = inputs
-        self._outputs = outputs
+        self.inputs = inputs
+        self.outputs = outputs
         self._raw = raw
         self._runs_whole = runs_whole
         self._inside = engine.analysis.quantized_inside
         self._names = list(inputs)
         self._dim_correction = engine.settings.dim_correction
-        self.state = State(engine.network.variables)
+        self.state = state or State(engine.network.variables)
         self._workspace = workspace_for(engine, self.state)
         self.executor = Executor(engine, self._workspace)
         self._executors = {engine: self.executor}
@@ -55,9 +56,9 @@ class Session:
             raise out_of_memory(error) from None
         outputs = self.try_one(arrays)
         if outputs is None:
-            pairs = zip(self._inputs.items(), arrays, strict=True)
+            pairs = zip(self.inputs.items(), arrays, strict=True)
             name, array = next((name, x) for (name, like), x in pairs if self._shape_of(x, like) is None)
-            raise binding.misfit(name, array.shape, self._inputs[name].open_shape)
+            raise binding.misfit(name, array.shape, self.inputs[name].open_shape)
         return outputs
 
     def try_one(self, arrays: Sequence[Array]) -> dict[str, Array] | None:
@@ -95,19 +96,19 @@ class Session:
         return sum(executor.evictions for executor in self._executors.values())
 
     def _bound_call(self, arrays: Sequence[Array]) -> Call | None:
-        likes = list(self._inputs.values())
+        likes = list(self.inputs.values())
         shapes = tuple(shape for shape in map(self._shape_of, arrays, likes) if shape is not None)
         if len(shapes) < len(likes) or not self._runs_whole(shapes):
             return None
-        if any(x.is_text for x in (*likes, *self._outputs.values())) or any(map(binding.is_text, arrays)):
+        if any(x.is_text for x in (*likes, *self.outputs.values())) or any(map(binding.is_text, arrays)):
             return lambda given: self.try_unbound(dict(zip(self._names, given, strict=True)))
         scaling = self._scaling([array.dtype for array in arrays])
         executable = self._executor_for(scaling).executable(shapes)
-        return BoundCall(executable, arrays, self._inputs, list(self._outputs), scaling, self._inside)
+        return BoundCall(executable, arrays, self.inputs, list(self.outputs), scaling, self._inside)
 
     def _scaling(self, dtypes: Sequence[DType]) -> Scaling:
-        outputs = not self._raw and any(like.is_quantized for like in self._outputs.values())
-        return scaling_for(dtypes, list(self._inputs.values()), self._inside, outputs)
+        outputs = not self._raw and any(like.is_quantized for like in self.outputs.values())
+        return scaling_for(dtypes, list(self.inputs.values()), self._inside, outputs)
 
     def _executor_for(self, scaling: Scaling) -> Executor:
         engine = self.executor.engine.with_scaling(scaling)
@@ -118,7 +119,7 @@ class Session:
     def warm(self, shapes: Shapes) -> None:
         """Load what `call` needs, and what `run` does for stored values and for real ones."""
         self.executor.executable(shapes)
-        likes = list(self._inputs.values())
+        likes = list(self.inputs.values())
         for dtypes in [x.dtype for x in likes], [np.dtype(np.float32) if x.is_quantized else x.dtype for x in likes]:
             self._executor_for(self._scaling(dtypes)).executable(shapes)
 
@@ -135,7 +136,7 @@ class Session:
         """The arrays in the inputs' shapes and types, if each is one sample."""
         fitted = []
         clipping = Clipping(self._inside)
-        for name, like in self._inputs.items():
+        for name, like in self.inputs.items():
             shape = self._shape_of(arrays[name], like)
             if shape is None:
                 return None
@@ -156,7 +157,7 @@ class Session:
         """The outputs by name, as the caller's own arrays."""
         return {
             name: array.copy() if self._raw else _real(array, like)
-            for (name, like), array in zip(self._outputs.items(), stored, strict=True)
+            for (name, like), array in zip(self.outputs.items(), stored, strict=True)
         }
 
 

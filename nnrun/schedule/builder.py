@@ -1,7 +1,7 @@
 """The state of one lowering: where each operand lives."""
 
 import math
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, Self
 
 from numpy.typing import DTypeLike
@@ -13,8 +13,8 @@ from nnrun.graph import Array, Dispatch, Graph, Layer, Location, Node, Operand, 
 from nnrun.ops.checks import broadcast, integers
 from nnrun.ops.conditions import Condition
 from nnrun.ops.effects import Effect
-from nnrun.schedule.buffers import HostValue
-from nnrun.schedule.context import Context
+from nnrun.schedule.buffers import HostValue, Persistent
+from nnrun.schedule.context import Context, SameMemory
 from nnrun.schedule.steps import Check, Place, Schedule, Tick
 from nnrun.schedule.view import View, dense_strides
 from nnrun.schedule.writer import ScheduleWriter
@@ -38,8 +38,11 @@ class Builder(ScheduleWriter):
         inputs = [self.new_place(operand) for operand in graph.inputs]
         self._tick(None)
         self.lower(graph)
-        outputs = [self.place(x) if stays_on_host(x) else self.dense(self.view(x)) for x in graph.outputs]
+        outputs = [self.place(x) if stays_on_host(x) else self._delivered(self.view(x)) for x in graph.outputs]
         return self.finish(inputs, outputs)
+
+    def _delivered(self, view: View) -> View:
+        return self.clone(view) if isinstance(view.buffer, Persistent) else self.dense(view)
 
     def lower(self: Self, graph: Graph) -> None:
         for node in graph.operations:
@@ -74,6 +77,10 @@ class Builder(ScheduleWriter):
         view = self.views[operand] = self.empty(operand.shape, operand.dtype)
         return view
 
+    def output_like(self, operand: Operand, sources: Iterable[Operand]) -> View:
+        """For a result that is computed element by element from the sources."""
+        return self.output(operand)
+
     def place(self, operand: Operand) -> Place:
         if not stays_on_host(operand):
             return self.view(operand)
@@ -96,12 +103,13 @@ class Builder(ScheduleWriter):
         return operand
 
     def precomputed(self, what: Hashable, make: Callable[[list[Array]], Array], constants: Sequence[Operand]) -> View:
-        """Made once for the model."""
-        key = what, *constants
+        """Made once for the model. `what` holds all that the result depends on, besides the constants' elements."""
+        key = what, *[SameMemory(operand.value) for operand in constants]
         array = self.context.weights.arrays.get(key)
         if array is None:
             array = self.context.weights.arrays[key] = make([operand.value for operand in constants])
-            mapping.release(constants[0].value)
+            for operand in constants:
+                mapping.release(operand.value)
         return self.constant(array)
 
     # What the shared rules need a backend's own kernels for.

@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike
 
 from nnrun.graph import Array, DType, Shape, format_shape
 from nnrun.graph.shape import position_on, sliced
-from nnrun.graph.symbols import Sizes, alike, exact_quotient, is_symbolic
+from nnrun.graph.symbols import Sizes, alike, estimate, exact_quotient, is_symbolic
 from nnrun.ops.arranging import Index
 from nnrun.records import frozen
 from nnrun.schedule.buffers import Buffer, Constant
@@ -119,6 +119,11 @@ class View:
     def transpose(self, axes: Sequence[int], /) -> "View":
         return self.restrided([self.shape[axis] for axis in axes], [self.strides[axis] for axis in axes])
 
+    def swapaxes(self, first: int, second: int, /) -> "View":
+        order = list(range(self.ndim))
+        order[first], order[second] = order[second], order[first]
+        return self.transpose(order)
+
     def __getitem__(self, index: Index | Position | tuple[Index | Position, ...], /) -> "View":
         entries = index if isinstance(index, tuple) else (index,)
         shape: list[int] = []
@@ -166,6 +171,11 @@ class View:
         strides = [0 if alike(extent, 1) or extent != wanted else stride for extent, wanted, stride in axes]
         return self.restrided(shape, [0] * added + strides)
 
+    def unrepeated(self) -> "View":
+        """The opposite of broadcasting."""
+        axes = zip(self.shape, self.strides, strict=True)
+        return self.restrided([1 if alike(stride, 0) else extent for extent, stride in axes], self.strides)
+
     def reshaped(self, shape: Shape) -> "View | None":
         """The same elements in another shape, or None if that takes a copy."""
         if alike(shape, self.shape):
@@ -193,6 +203,17 @@ class View:
             return True
         axes = zip(self.shape, self.strides, dense, strict=True)
         return all(alike(extent, 1) or alike(stride, wanted) for extent, stride, wanted in axes)
+
+    @property
+    def memory_order(self) -> list[int]:
+        """The axes, outermost first. One that has a single element, or repeats one, keeps its place."""
+        order = list(range(self.ndim))
+        moving = [axis for axis in order if not alike(self.shape[axis], 1) and not alike(self.strides[axis], 0)]
+        for place, axis in zip(
+            moving, sorted(moving, key=lambda axis: -abs(estimate(self.strides[axis]))), strict=True
+        ):
+            order[place] = axis
+        return order
 
     @property
     def has_dense_rows(self) -> bool:

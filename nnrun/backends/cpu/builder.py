@@ -1,29 +1,31 @@
 """Lowering's state for a CPU: it adds threads, two-level loops for formulas, and weights packed ahead of time."""
 
-import functools
 import math
 import operator
-from collections.abc import Iterator, Sequence
-from typing import Self
+import typing
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from typing import Self, TypeVar
 
+import numpy as np
 from numpy.typing import DTypeLike
 
-from nnrun.backends.cpu import parallelism
+from nnrun.backends.cpu import loop_nests, parallelism
 from nnrun.backends.cpu.abi import ANY_STRIDE, inner_stride
-from nnrun.backends.cpu.kernels import indexing, matmul, quantized, reductions
+from nnrun.backends.cpu.kernels import indexing, matmul, quantized, reductions, transposing
+from nnrun.backends.cpu.kernels.dots import PANEL
 from nnrun.backends.cpu.target import Target
 from nnrun.backends.cpu.weights import LoadTime, Preparation
 from nnrun.expr import Expr, Load, functions
-from nnrun.expr.formula import Statement
-from nnrun.graph import Array, Dispatch, Operand, Shape
-from nnrun.graph.symbols import alike, estimate
+from nnrun.expr.formula import Scalar, Statement
+from nnrun.graph import Array, Dispatch, Operand
+from nnrun.graph.symbols import alike
 from nnrun.schedule.builder import Builder
 from nnrun.schedule.context import Context
-from nnrun.schedule.steps import Map, Parallel
-from nnrun.schedule.view import Span, View, coalesce
+from nnrun.schedule.steps import Map, Parallel, Step, views_of
+from nnrun.schedule.view import Span, View
 
+Made = TypeVar("Made")
 WHOLE = slice(None)
-SHORTEST_INNER_LOOP = 4
 MAP_SHARE_ELEMENTS = 64  # Threads divide a long row at multiples of this, so that they seldom share a cache line.
 
 
@@ -33,6 +35,7 @@ class CpuBuilder(Builder):
         self.target = target
         self._is_sharing = False
         self._in_task = False
+        self._made: dict[Hashable, tuple[list[Step], object]] = {}
 
     def shares(self, extent: int, cycles: int, unit: int = 1) -> Iterator[Span]:
         """Divides an axis among the threads, at multiples of `unit`. The steps that are added for each share form a
@@ -53,12 +56,18 @@ class CpuBuilder(Builder):
 
     def add_map(self, step: Map) -> None:
         """The kernel walks the last two axes at most, and the program any others."""
-        strides = tuple([x.strides for x in step.arguments if isinstance(x, View)])
-        shape, layouts = _loop_nest(step.shape, strides)
-        remaining = iter(layouts)
-        step = step.with_views(lambda view: view.restrided(shape, next(remaining)))
+        step = loop_nests.nested(loop_nests.with_rows_joined(loop_nests.in_target_order(step), self._written_out))
+        statements = sum([isinstance(line, Statement) for line in step.formula.lines])
+        target = loop_nests.target_of(step)
+        sources = [view for view in views_of(step) if loop_nests.is_transposed(view)]
+        if sources and not any(view in sources for view in _targets(step)) and target.has_dense_rows:
+            if not statements and len(step.targets) == 1:
+                self._transpose(sources[0], target)
+                return
+            step = step.with_views(lambda view: self._with_dense_rows(view) if view in sources else view)
+        shape = step.shape
         unit = MAP_SHARE_ELEMENTS if len(shape) == 1 else 1
-        operations = 2 + sum([isinstance(line, Statement) for line in step.formula.lines])  # A load and a store too.
+        operations = 2 + statements  # A load and a store too.
         for share in self.shares(shape[0], math.prod(shape) * operations // parallelism.FORMULA_OPERATIONS, unit):
             part = step if alike(share.length, shape[0]) else step.with_views(operator.itemgetter(share))
             if len(shape) <= 2:
@@ -67,14 +76,56 @@ class CpuBuilder(Builder):
                 with self.each(part.shape[:-2]) as index:
                     self.steps.append(part.with_views(operator.itemgetter(index)))
 
+    def _written_out(self, view: View) -> View:
+        return self.constant(np.ascontiguousarray(view.array)) if view.is_constant else self.clone(view)
+
+    def _with_dense_rows(self, view: View) -> View:
+        """What it repeats is copied once."""
+        return self.clone(view.unrepeated()).broadcast_to(view.shape)
+
+    def _transpose(self, source: View, target: View) -> None:
+        axis = loop_nests.dense_axis(source)
+        assert axis is not None
+        last = source.ndim - 1
+        others = [other for other in range(last) if other != axis]
+        x = source.transpose([*others, last, axis])[None].as_bits()
+        out = target.transpose([*others, axis, last])[None].as_bits()
+        for share in self.shares(out.shape[-2], out.size // parallelism.TRANSPOSED_ELEMENTS, MAP_SHARE_ELEMENTS // 4):
+            with self.each(out.shape[:-3]) as index:
+                self.call(transposing.transpose(x.itemsize), x=x[index][:, :, share], out=out[index][:, share])
+
     def load(self, operand: Operand) -> Expr:
         """One scattered operand would make a whole formula scalar, so it is gathered first."""
         loaded = super().load(operand)
         if isinstance(loaded, Load) and isinstance(view := loaded.source, View):
             strides = [stride for extent, stride in zip(view.shape, view.strides, strict=True) if not alike(extent, 1)]
-            if strides and inner_stride(strides[-1]) == ANY_STRIDE:
+            if strides and inner_stride(strides[-1]) == ANY_STRIDE and loop_nests.dense_axis(view) is None:
                 return Load(self.clone(view))
         return loaded
+
+    def output_like(self, operand: Operand, sources: Iterable[Operand]) -> View:
+        """If all its full-sized sources lie in one order, so does it. Transposing there and back then costs nothing."""
+        views = [self.view(x) for x in sources if x.data is None and alike(x.shape, operand.shape)]
+        orders = [view.memory_order for view in views]
+        if not orders or any(order != orders[0] for order in orders) or loop_nests.dense_axis(views[0]) is None:
+            return self.output(operand)
+        return self.output_in_order(operand, orders[0])
+
+    def output_in_order(self, operand: Operand, order: Sequence[int]) -> View:
+        """With its axes in memory as given, outermost first."""
+        if list(order) == sorted(order):
+            return self.output(operand)
+        arranged = self.empty(tuple(operand.shape[axis] for axis in order), operand.dtype)
+        view = self.views[operand] = arranged.transpose(np.argsort(order).tolist())
+        return view
+
+    def once(self, key: Hashable, make: Callable[[], Made]) -> Made:
+        """What several layers derive from one operand is derived once in each block of steps."""
+        block, made = self._made.get(key, (None, None))
+        if block is not self.steps:
+            made = make()
+            self._made[key] = self.steps, made
+        return typing.cast(Made, made)
 
     def prepared(self, prepare: Preparation, operands: Sequence[Operand]) -> View:
         """Once for the model if the operands are constants, else in the program on each run."""
@@ -92,11 +143,18 @@ class CpuBuilder(Builder):
 
     def look_up(self, table: Array, x: View) -> View:
         out = self.empty(x.shape, table.dtype)
-        shape = (1, x.size) if x.is_dense else (-1, x.shape[-1])
-        indices = self.reshape(x, shape).view(f"u{x.itemsize}")
-        entries = self.constant(table).as_bits()
-        self.call(quantized.look_up, table=entries, x=indices, out=self.reshape(out, shape).as_bits())
+        shape = (1, x.size) if x.is_dense and table.ndim == 1 else (-1, x.shape[-1])
+        self.look_up_rows(self.constant(table), self.reshape(x, shape), self.reshape(out, shape))
         return out
+
+    def look_up_rows(self, table: View, x: View, out: View) -> None:
+        """A matrix of tables has one for each column."""
+        kernel = quantized.look_up(table.shape[1] if table.ndim > 1 else 0)
+        entries = self.reshape(table, (-1,)).as_bits()
+        axis = 1 if alike(x.shape[0], 1) and table.ndim == 1 else 0
+        for share in self.shares(x.shape[axis], x.size // parallelism.LOOKED_UP_ELEMENTS, MAP_SHARE_ELEMENTS**axis):
+            own = (WHOLE, share) if axis else (share,)
+            self.call(kernel, table=entries, x=x[own].view(f"u{x.itemsize}"), out=out[own].as_bits())
 
     # The rest of `Stage`.
 
@@ -111,20 +169,10 @@ class CpuBuilder(Builder):
         return sums
 
     def pack(self, matrix: View, panels: View, group: int) -> None:
-        self.call(matmul.pack(group), matrix=matrix, panels=panels)
+        transposes = group == 1 and matrix.itemsize == 4 and alike(matrix.strides[1], 1)
+        steps = self.reshape(panels, (panels.shape[0], -1, PANEL * group))
+        self.call(matmul.pack(group, transposes), matrix=matrix, panels=steps)
 
 
-@functools.lru_cache(1024)
-def _loop_nest(shape: Shape, strides: tuple[Shape, ...]) -> tuple[Shape, list[Shape]]:
-    """The same elements on as few axes as possible, but at least one. Longer axes lie further in."""
-    extents, merged = coalesce(shape, strides)
-    if len(extents) < 2:
-        return tuple(extents or [1]), [tuple(own or [1]) for own in merged]
-    *outer, inner = range(len(extents))
-    lengths = list(map(estimate, extents))
-    outer.sort(key=lengths.__getitem__)
-    order = [*outer, inner]
-    if lengths[inner] < SHORTEST_INNER_LOOP < lengths[outer[-1]]:
-        order[-2:] = inner, outer[-1]
-    arrange = operator.itemgetter(*order)
-    return arrange(extents), list(map(arrange, merged))
+def _targets(step: Map) -> list[View | Scalar]:
+    return [step.arguments[position] for position in step.targets]

@@ -1,5 +1,6 @@
 """An encoded schedule, linked to its kernels and constants, and then to a session's memory."""
 
+import collections
 import ctypes
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -14,11 +15,11 @@ from nnrun.backends.cpu.loading.loader import addresses_of
 from nnrun.backends.cpu.target import Target
 from nnrun.backends.cpu.team import CALL, Team
 from nnrun.backends.guests import HostValues
-from nnrun.backends.interface import Backend, Executable, Workspace, arrays_at, outside_array
+from nnrun.backends.interface import Backend, Borrowing, Executable, Workspace, arrays_at, outside_array
 from nnrun.backends.plan import Plan
 from nnrun.errors import explains_memory
 from nnrun.graph import Array, Location, Refusal
-from nnrun.graph.symbols import Sizes, SizeTable, Symbolic
+from nnrun.graph.symbols import Sizes, SizeTable, Symbolic, alike
 from nnrun.ops.control import endless
 from nnrun.ops.reference import failure
 from nnrun.schedule.arena import Arena
@@ -26,6 +27,8 @@ from nnrun.schedule.bounds import assert_views_inside
 from nnrun.schedule.buffers import Constant, OutsideBuffer, Scratch
 from nnrun.schedule.steps import Check, HostCall, Schedule, While
 from nnrun.schedule.view import View
+
+_LEAST_BORROWED = 128 << 10  # Bytes. Fewer are copied sooner than their addresses are changed.
 
 
 class CpuProgram:
@@ -59,16 +62,22 @@ class CpuProgram:
             first_option += len(kernels)
 
         in_arena = []
+        ends = _movable_ends(schedule)
+        pointers: dict[int, list[int]] = {number: [] for number in ends.values()}
         self.outside: dict[OutsideBuffer, list[int]] = {}  # The words that point into each.
         for position, buffer in encoding.addresses.items():
             if isinstance(buffer, Scratch):
                 words[position] += arena.offsets[buffer.number]
                 in_arena.append(position)
+                pointers.get(buffer.number, []).append(position)
             elif isinstance(buffer, Constant):
                 words[position] += buffer.array.ctypes.data
             else:
                 self.outside.setdefault(buffer, []).append(position)
         self.in_arena = np.array(in_arena, np.intp)
+        # For each input and then each output that may lie elsewhere, the words that point into it.
+        self.pointers = {end: np.array(pointers[number], np.intp) for end, number in ends.items()}
+        self.end_words = np.array([word for words in pointers.values() for word in words], np.intp)
 
         symbolic = {position: word for position, word in enumerate(words) if isinstance(word, Symbolic)}
         self.symbolic = np.array(list(symbolic), np.intp)
@@ -81,7 +90,22 @@ class CpuProgram:
         return CpuExecutable(self, workspace, sizes)
 
 
-class CpuExecutable:
+def _movable_ends(schedule: Schedule) -> dict[int, int]:
+    """The buffers that are wholly one input or one output. No step writes to an input."""
+    ends = *schedule.inputs, *schedule.outputs
+    views = [end for end in ends if isinstance(end, View)]
+    uses = collections.Counter(view.buffer.number for view in views)
+    return {
+        end: view.buffer.number
+        for end, view in enumerate(views if len(views) == len(ends) else ())
+        if isinstance(view.buffer, Scratch)
+        and uses[view.buffer.number] == 1
+        and alike(view.size * view.itemsize, view.buffer.size)
+        and alike(view.offset, 0)
+    }
+
+
+class CpuExecutable(Borrowing):
     def __init__(self, program: CpuProgram, workspace: Workspace, sizes: Sizes) -> None:
         self._program = program
         self._sizes = sizes
@@ -114,11 +138,31 @@ class CpuExecutable:
         self.outputs = arrays_at(schedule.outputs, program.arena, self._arena, sizes)
         self._first_step = ctypes.c_void_p(self._words.ctypes.data)
         self._end = len(self._words) - 1
+        ends = *self.inputs, *self.outputs
+        self._movable = {end: ends[end].ctypes.data for end in program.pointers if ends[end].nbytes >= _LEAST_BORROWED}
+        self.borrowed_bytes = sum(ends[end].nbytes for end in self._movable)
 
     def run(self) -> None:
         position = self._enter(self._first_step)
         if position != self._end:
             self._finish(position)
+
+    def run_on(self, arrays: Sequence[Array]) -> list[Array]:
+        given = {}
+        for end, (own, array) in enumerate(zip(self.inputs, arrays, strict=True)):
+            if end in self._movable and array.flags.c_contiguous and array.flags.aligned:
+                given[end] = array
+            else:
+                own[...] = array.reshape(own.shape)
+        outputs = dict(enumerate(self.outputs, len(self.inputs)))
+        given |= {end: np.empty_like(own) for end, own in outputs.items() if end in self._movable}
+        try:
+            for end, array in given.items():
+                self._words[self._program.pointers[end]] += array.ctypes.data - self._movable[end]
+            self.run()
+        finally:
+            self._words[self._program.end_words] = self._pristine[self._program.end_words]
+        return [given[end] if end in given else own.copy() for end, own in outputs.items()]
 
     def ticks(self) -> Mapping[Location, int]:
         return {location: int(self._ticks[slot]) for location, slot in self._program.clock_slots.items() if location}

@@ -30,11 +30,12 @@ class Architecture(enum.Enum):
 _ARCHITECTURES = {"x86_64": Architecture.X86_64, "aarch64": Architecture.AARCH64, "arm64": Architecture.AARCH64}
 _ARM = "aarch64-unknown-linux-gnu"
 _X86 = "x86_64-unknown-linux-gnu"
-_AVX2 = "avx", "avx2", "fma"
+_AVX2 = "avx", "avx2", "f16c", "fma"
 _AVX512 = *_AVX2, "avx512f", "avx512bw", "avx512vnni"
 _NAMED = {
     "cortex-a53": (_ARM, ()),
     "cortex-a76": (_ARM, ("dotprod",)),
+    "neoverse-v1": (_ARM, ("dotprod", "i8mm")),
     "haswell": (_X86, _AVX2),
     "icelake-server": (_X86, _AVX512),
     "znver4": (_X86, _AVX512),
@@ -62,9 +63,11 @@ class Target:
         # A name disables its whole family: "avx512" takes avx512f and avx512vnni with it.
         disabled = tuple(filter(None, os.environ.get("NNRUN_DISABLE_FEATURES", "").split(",")))
         if is_arm:
-            # LLVM overlooks the dot-product extension on some cores that have it.
+            # LLVM overlooks these extensions on some cores that have them.
             cpuinfo = Path("/proc/cpuinfo")
-            found["dotprod"] = "asimddp" in cpuinfo.read_text() if cpuinfo.exists() else sys.platform == "darwin"
+            listed = cpuinfo.read_text().split() if cpuinfo.exists() else []
+            found["dotprod"] = "asimddp" in listed or sys.platform == "darwin"
+            found["i8mm"] = "i8mm" in listed
             # Tiles have a fixed width, and LLVM has miscompiled int8 sums for SVE.
             found |= {"sve": False, "sme": False}
             disabled += ("sve", "sme")
@@ -80,7 +83,7 @@ class Target:
         if name not in _NAMED:
             raise InputError(f"There is no CPU {name!r}. The choices are {', '.join(_NAMED)}.")
         triple, features = _NAMED[name]
-        return Target(triple, name, tuple(f"+{feature}" for feature in features))
+        return Target(triple, name, (*(f"+{feature}" for feature in features), *(["-sve"] if triple == _ARM else [])))
 
     @functools.cached_property
     def is_arm(self) -> bool:

@@ -7,8 +7,9 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from nnrun import mapping
+from nnrun.backends.cpu.kernels import nibbles
 from nnrun.backends.cpu.kernels.dots import PANEL
-from nnrun.expr import Expr, Load, evaluate
+from nnrun.expr import Expr, Load, cast, evaluate
 from nnrun.graph import Array, DType, Shape
 from nnrun.ops.arranging import ArrayArranger
 from nnrun.schedule.arena import aligned_zeros, round_up
@@ -109,13 +110,66 @@ class Panels(NamedTuple):
 
     group: int = 1
     reinterpret: bool = False
+    runs: int = 1  # In the depth. Each is filled up to whole groups.
+    zero_point: int = 0  # Taking one off makes the weights 16 bits wide.
 
     def __call__(self, stage: Stage[T], matrices: Sequence[T]) -> T:
         matrix = signed(stage, stack(stage, matrices), self.reinterpret)
+        if self.zero_point:
+            matrix = stage.convert(cast(Load(matrix), np.int16) - np.int16(self.zero_point), matrix)
+        if self._has_ragged_runs(matrix.shape[1]):
+            matrix = self._with_runs_filled(stage, matrix)
         columns, depth = matrix.shape
         panels = stage.empty((round_up(columns, PANEL) // PANEL, round_up(depth, self.group) * PANEL), matrix.dtype)
         stage.pack(matrix, panels, self.group)
         return panels
+
+    def _has_ragged_runs(self, depth: int) -> bool:
+        return self.runs > 1 and depth // self.runs % self.group > 0
+
+    def _with_runs_filled(self, stage: Stage[T], matrix: T) -> T:
+        columns, depth = matrix.shape
+        run = depth // self.runs
+        filled = stage.empty((columns, self.runs, round_up(run, self.group)), matrix.dtype)
+        stage.copy(filled, matrix.dtype.type(0))
+        stage.copy(filled[..., :run], stage.reshape(matrix, (columns, self.runs, run)))
+        return stage.reshape(filled, (columns, -1))
+
+
+def in_nibbles(group: int, matrices: Sequence[Array]) -> Array:
+    """A constant matrix of values from -8 to 7, as `kernels.nibbles` wants it."""
+    (matrix,) = matrices
+    panels = aligned_zeros((round_up(len(matrix), PANEL) // PANEL, matrix.shape[1] * PANEL // 2), np.uint8)
+    for first in range(0, len(panels), _PANELS_AT_ONCE):
+        wide = Panels(group)(LoadTime(), [matrix[first * PANEL :][: _PANELS_AT_ONCE * PANEL]])
+        halves = (wide + nibbles.OFFSET).view(np.uint8).reshape(len(wide), -1, 2, nibbles.CHUNK)
+        panels[first : first + len(wide)] = (halves[:, :, 0] | halves[:, :, 1] << 4).reshape(len(wide), -1)
+        if matrix.nbytes > _LARGE_BYTES:
+            mapping.release(matrix)
+    return panels
+
+
+def block_scales(tensors: Sequence[Array]) -> Array:
+    """From the weights and their scales: [panel, block, column], in the type in which the file has them."""
+    matrix, scales = tensors
+    each = np.repeat(scales, matrix.shape[1] // nibbles.BLOCK // scales.shape[1], 1)
+    panels = Panels()(LoadTime(), [each]).reshape(-1, each.shape[1], PANEL)
+    return panels.view(np.uint16) if panels.dtype == np.float16 else panels
+
+
+def scaled_column_sums(tensors: Sequence[Array]) -> Array:
+    matrix, scales = tensors
+    return (
+        (matrix.reshape(*scales.shape, -1).sum(-1, np.int32) * scales.astype(np.float32))
+        .sum(-1, float)
+        .astype(np.float32)
+    )
+
+
+def weight_range(matrices: Sequence[Array]) -> Array:
+    """With zero. uint8 counts as the same bits of int8."""
+    each = [matrix.view(np.int8) if matrix.dtype == np.uint8 else matrix for matrix in matrices]
+    return np.array([min(x.min(initial=0) for x in each), max(x.max(initial=0) for x in each)])
 
 
 class ColumnSums(NamedTuple):

@@ -8,7 +8,7 @@ from nnrun.ops.control import Control
 from nnrun.ops.convolution import Convolution
 from nnrun.ops.elementwise import Elementwise, Fused
 from nnrun.ops.integer_lstm import BasicIntegerLstm
-from nnrun.ops.matrix import BatchMatmul, FullyConnected
+from nnrun.ops.matrix import BatchMatmul, EncodedFullyConnected, FullyConnected
 from nnrun.ops.normalisation import Softmax
 from nnrun.ops.pooling import Pool
 from nnrun.ops.quantization import Quantize
@@ -36,10 +36,14 @@ def refusal(node: Node, limits: Limits) -> str | None:
         return "it is an integer layer, and the OpenCL kernels take floats"
     if reason := obstacle(node, RULES):
         return "it has no OpenCL kernel" if not node.is_dynamic and not RULES.find(node.operator) else reason
+    decoded = node.inputs[1::2] if applies(node, EncodedFullyConnected) else ()  # To float32, as they are loaded.
     for operand in (*node.inputs, *node.outputs):
-        if operand.is_tensor and operand.dtype.name in _FOREIGN_TYPES:
+        if operand.is_tensor and operand.dtype.name in _FOREIGN_TYPES and operand not in decoded:
             return f"the OpenCL kernels do not compute in {operand.dtype}"
-        if operand.data is not None and operand.size * operand.dtype.itemsize > limits.memory_bytes:
+        if (
+            operand.data is not None
+            and operand.size * (4 if operand in decoded else operand.dtype.itemsize) > limits.memory_bytes
+        ):
             return f"its weights are larger than the {limits.memory_bytes:,} bytes that the device holds in one buffer"
     if applies(node, Control):  # A trip to the CPU in each iteration would cost more than the device gains.
         for inner in (inner for graph in node.operator.graphs for inner in graph.operations):

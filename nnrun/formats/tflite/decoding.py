@@ -2,14 +2,17 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from nnrun.expr import functions
 from nnrun.formats.emitter import REAL, Emitter
 from nnrun.formats.tflite.encodings import HELD_AS, PACKINGS, Blocks, blocks_of, element_of
-from nnrun.graph import Layer, Operand, Operator, constant, require, tensor
+from nnrun.graph import Layer, Operand, constant, require, tensor
 from nnrun.ops.base import operation
 from nnrun.ops.elementwise import Cast, Elementwise
 from nnrun.ops.encodings import DequantizeBy, nearest_bfloat16
 from nnrun.ops.indexing import Gather
+from nnrun.ops.matrix import EncodedFullyConnected, FullyConnected
 from nnrun.ops.quantization import Dequantize
 from nnrun.ops.shapes import ShapeOf
 from nnrun.ops.views import Bitcast, Reshape
@@ -78,8 +81,24 @@ def dequantized(emitter: Emitter, stored: Operand, blocks: Blocks) -> Operand:
     return _reshaped(emitter, emitter.derive(DequantizeBy(), parted, *parameters, like=REAL), *stored.shape)
 
 
-def product(emitter: Emitter, operator: Operator, x: Operand, weights: Operand, blocks: Blocks, bias: Operand) -> None:
-    """With weights in blocks. It is computed in float32, whatever the types of its ends."""
+def _is_usual(weights: Operand, blocks: Blocks) -> bool:
+    """Whether they are what converters write: a constant of few signed bits, in blocks along its rows."""
+    if element_of(weights) not in ("int2", "int4") or weights.data is None or weights.rank != 2 or not weights.size:
+        return False
+    height, depth = blocks.shape
+    is_along_rows = (
+        height == 1 and depth % EncodedFullyConnected.BLOCK == 0 and blocks.scales.shape[0] == weights.shape[0]
+    )
+    return is_along_rows and blocks.scales.dtype.itemsize <= 4 and not blocks.zero_points.value.any()
+
+
+def product(
+    emitter: Emitter, operator: FullyConnected, x: Operand, weights: Operand, blocks: Blocks, bias: Operand
+) -> None:
+    """With weights in blocks. Unless it is of the usual kind, it is computed in float32, whatever its ends' types."""
+    if _is_usual(weights, blocks) and all(end.dtype == np.float32 for end in (x, bias, *emitter.wanted)):
+        emitter.emit(EncodedFullyConnected(operator.activation, operator.keep_dims), [x, weights, bias, blocks.scales])
+        return
     if bias.quantization:
         bias = emitter.derive(Dequantize(), bias, like=REAL)
     sums = emitter.derive(operator, emitter.real(x), dequantized(emitter, weights, blocks), bias)

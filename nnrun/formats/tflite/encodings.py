@@ -5,7 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from nnrun.graph import Array, Operand, Shape, format_shape, require
+from nnrun.graph.network import Content
 from nnrun.graph.types import SMALL_INTEGER, integer_range
+from nnrun.mapping import MappedFile, SideFile, release
 from nnrun.records import frozen
 
 
@@ -29,6 +31,7 @@ class Packing(NamedTuple):
 
 
 PACKINGS = {"int2": Packing("int8", 2), "int4": Packing("int8", 4), "uint4": Packing("uint8", 4)}
+_MOST_GROWTH = 4
 HELD_AS = {name: packing.dtype for name, packing in PACKINGS.items()} | {"bfloat16": "float32"}
 
 
@@ -70,6 +73,24 @@ def widened(stored: Array, element: str, count: int) -> Array:
     if element == "bfloat16":
         return (stored[: 2 * min(count, len(stored) // 2)].view(np.uint16).astype(np.uint32) << 16).view(np.uint8)
     return stored
+
+
+class Widener:
+    """Widens each buffer of a file once, however many tensors lie in it."""
+
+    def __init__(self, content: Content) -> None:
+        self._side_file = SideFile(_MOST_GROWTH * len(content)) if isinstance(content, MappedFile) else None
+        self._done: dict[tuple[int, int, str, int], tuple[Array, Array]] = {}
+
+    def __call__(self, stored: Array, element: str, count: int) -> Array:
+        if element not in HELD_AS or not len(stored):
+            return stored
+        key = stored.ctypes.data, len(stored), element, count
+        if key not in self._done:
+            wide = widened(stored, element, count)
+            self._done[key] = stored, self._side_file.keep(wide) if self._side_file else wide
+            release(stored)
+        return self._done[key][1]
 
 
 def in_blocks(x: Operand, block: Shape, scales: Operand, zero_points: Operand) -> Encoded:

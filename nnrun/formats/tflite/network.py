@@ -11,6 +11,7 @@ from nnrun.errors import ModelError
 from nnrun.formats.tflite import bindings
 from nnrun.formats.tflite.decoding import check_blocks, narrow_outputs
 from nnrun.formats.tflite.emitter import TfliteEmitter
+from nnrun.formats.tflite.encodings import Widener
 from nnrun.formats.tflite.external import ExternalBuffers, Neighbours
 from nnrun.formats.tflite.operators import translate
 from nnrun.formats.tflite.tensors import damaged, listed, read_tensors, text
@@ -85,6 +86,7 @@ class NetworkReader:
         self.buffers = [buffer_bytes(table, content) for table in _tables(self.model, "Buffers")]
         self.buffers[:1] = [np.empty(0, np.uint8)]  # Buffer 0 means "no data", whatever it holds.
         self.external = ExternalBuffers(self.model, neighbours)
+        self.widen = Widener(content)
         self.codes = [_OperatorCode.of(table) for table in _tables(self.model, "OperatorCodes")]
         self.unfinished: set[SubgraphReader] = set()
         self.variables: dict[str, Variable] = {}
@@ -132,7 +134,7 @@ class SubgraphReader:
         self.index = index
         self.table = table
         tensors = _tables(table, "Tensors")
-        self.tensors = read_tensors(tensors, network.buffers, network.external)
+        self.tensors = read_tensors(tensors, network.buffers, network.external, network.widen)
         self.stateful: dict[Operand, str] = {}
         for number, (tensor, operand) in enumerate(zip(tensors, self.tensors, strict=True)):
             if tensor.IsVariable():

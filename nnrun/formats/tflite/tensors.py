@@ -13,7 +13,7 @@ from flatbuffers.number_types import Int32Flags
 from nnrun import limits
 from nnrun.errors import ModelError
 from nnrun.formats.tflite import bindings
-from nnrun.formats.tflite.encodings import HELD_AS, Encoded, element_of, in_blocks, widened
+from nnrun.formats.tflite.encodings import HELD_AS, Encoded, Widener, element_of, in_blocks
 from nnrun.formats.tflite.external import ExternalBuffers, external_number
 from nnrun.formats.tflite.sparsity import stored_positions
 from nnrun.graph import (
@@ -71,9 +71,9 @@ def listed(vector: Any) -> list[Any]:
     return [] if isinstance(vector, int) else vector.tolist()
 
 
-def read_tensors(tensors: list[Any], buffers: list[Array], external: ExternalBuffers) -> list[Operand]:
+def read_tensors(tensors: list[Any], buffers: list[Array], external: ExternalBuffers, widen: Widener) -> list[Operand]:
     """Those of one subgraph. Blockwise scales are tensors too, so they are attached once all are read."""
-    plain = [_read_tensor(tensor, buffers, external) for tensor in tensors]
+    plain = [_read_tensor(tensor, buffers, external, widen) for tensor in tensors]
     return [_with_blocks(x, tensor.Quantization(), plain) for x, tensor in zip(plain, tensors, strict=True)]
 
 
@@ -97,7 +97,7 @@ def _with_blocks(x: Operand, table: Any, tensors: list[Operand]) -> Operand:
         return Operand(Unsupported(element_of(x), str(problem), x.shape, x.open_axes), name=x.name)
 
 
-def _read_tensor(tensor: Any, buffers: list[Array], external: ExternalBuffers) -> Operand:
+def _read_tensor(tensor: Any, buffers: list[Array], external: ExternalBuffers, widen: Widener) -> Operand:
     name = text(tensor.Name())
     shape = tuple(listed(tensor.ShapeAsNumpy()))
     if min(shape, default=0) < 0:
@@ -120,7 +120,7 @@ def _read_tensor(tensor: Any, buffers: list[Array], external: ExternalBuffers) -
         require(type_name in _DTYPES, f"has the type {type_name}, which nnrun does not support")
         dtype = _DTYPES[type_name]
         stored = external.bytes_of(number) if (number := external_number(tensor)) else buffers[tensor.Buffer()]
-        stored = widened(stored, type_name, math.prod(shape))
+        stored = widen(stored, type_name, math.prod(shape))
         if sparsity := tensor.Sparsity():
             data: Array | None = _expand(stored, dtype, shape, name, stored_positions(sparsity, shape))
         else:

@@ -1,9 +1,9 @@
 """Pointwise operations become formulas, and a fused chain becomes one."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
-from nnrun.expr import Load, cast
-from nnrun.graph import Dispatch, Node, Operation
+from nnrun.expr import Expr, Load, cast
+from nnrun.graph import Dispatch, Node, Operand, Operation
 from nnrun.ops.arranging import along
 from nnrun.ops.base import Pointwise
 from nnrun.ops.elementwise import Fused
@@ -26,12 +26,17 @@ def _checked(builder: Builder, node: Operation[Pointwise]) -> None:
     _compute(builder, node, [node])
 
 
-def _compute(builder: Builder, node: Node, members: Sequence[Operation[Pointwise]]) -> None:
-    known = {operand: builder.load(operand) for operand in node.inputs}
+def expressions_of(members: Sequence[Operation[Pointwise]], inputs: Mapping[Operand, Expr]) -> dict[Operand, Expr]:
+    known = dict(inputs)
     for member in members:
         result = member.operator.expression(member, *map(known.__getitem__, member.inputs))
         known[member.output] = cast(result, member.output.dtype)
-    builder.compute(*[(builder.output(operand), known[operand]) for operand in node.outputs])
+    return known
+
+
+def _compute(builder: Builder, node: Node, members: Sequence[Operation[Pointwise]]) -> None:
+    known = expressions_of(members, {operand: builder.load(operand) for operand in node.inputs})
+    builder.compute(*[(builder.output_like(operand, node.inputs), known[operand]) for operand in node.outputs])
 
 
 @RULES.handles(Staged)

@@ -37,6 +37,15 @@ def _clamp(target: Target, builder: ir.IRBuilder, x: ir.Value, low: ir.Value, hi
     return builder.select(builder.fcmp_ordered(">", raised, high), high, raised)
 
 
+def _extreme(comparison: str, target: Target, builder: ir.IRBuilder, a: ir.Value, b: ir.Value) -> ir.Value:
+    """Either NaN is kept."""
+    if target.is_arm:
+        name = "minimum" if comparison == "<" else "maximum"
+        return call_external(builder, f"llvm.{name}.{a.type.intrinsic_name}", a.type, a, b)
+    winner = builder.select(builder.fcmp_ordered(comparison, a, b), a, b)
+    return builder.select(builder.fcmp_unordered("!=", a, a), a, winner)
+
+
 def _set_float_mode(target: Target, builder: ir.IRBuilder, mode: ir.Value) -> None:
     if target.is_arm:
         call_external(builder, "llvm.aarch64.set.fpcr", VOID, mode)
@@ -71,17 +80,24 @@ def _yield_core(target: Target, builder: ir.IRBuilder) -> None:
 
 CLAMP_FLOAT = Hook("nnrun.clamp.f32", FLOAT, (FLOAT,) * 3, _clamp)
 CLAMP_DOUBLE = Hook("nnrun.clamp.f64", DOUBLE, (DOUBLE,) * 3, _clamp)
+EXTREMES = {
+    (comparison, kind): Hook(
+        f"nnrun.{name}.{kind.intrinsic_name}", kind, (kind, kind), functools.partial(_extreme, comparison)
+    )
+    for comparison, name in (("<", "minimum"), (">", "maximum"))
+    for kind in (FLOAT, DOUBLE)
+}
 FLUSH_DENORMALS = Hook("nnrun.flush_denormals", WORD, (), _flush_denormals)
 SET_FLOAT_MODE = Hook("nnrun.set_float_mode", VOID, (WORD,), _set_float_mode)
 PAUSE = Hook("nnrun.pause", VOID, (), _pause)
 YIELD_CORE = Hook("nnrun.yield_core", VOID, (), _yield_core)
-HOOKS = CLAMP_FLOAT, CLAMP_DOUBLE, FLUSH_DENORMALS, SET_FLOAT_MODE, PAUSE, YIELD_CORE
+HOOKS = CLAMP_FLOAT, CLAMP_DOUBLE, *EXTREMES.values(), FLUSH_DENORMALS, SET_FLOAT_MODE, PAUSE, YIELD_CORE
 
 
 @functools.cache
-def definitions(target: Target) -> str:
+def definitions(target: Target, hooks: tuple[Hook, ...]) -> str:
     module = ir.Module()
-    for hook in HOOKS:
+    for hook in hooks:
         function = ir.Function(module, ir.FunctionType(hook.result, hook.parameters), hook.symbol)
         builder = ir.IRBuilder(function.append_basic_block())
         result = hook.define(target, builder, *function.args)

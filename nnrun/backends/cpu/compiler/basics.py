@@ -1,7 +1,7 @@
 """Pieces of LLVM IR that every kind of kernel is built from."""
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import llvmlite.binding as llvm
@@ -31,8 +31,11 @@ def call_deferred(builder: ir.IRBuilder, name: str, result: ir.Type, *arguments:
 
 
 @contextlib.contextmanager
-def counting(builder: ir.IRBuilder, count: ir.Value) -> Iterator[ir.Value]:
-    """A loop of one iteration or more around the code that is built meanwhile. Yields its index."""
+def counting(builder: ir.IRBuilder, count: ir.Value, lanes: int | None = None) -> Iterator[ir.Value]:
+    """A loop of one iteration or more around the code that is built meanwhile. Yields its index.
+
+    LLVM chooses how many iterations make a vector, unless `lanes` says.
+    """
     before = builder.block
     body = builder.append_basic_block()
     builder.branch(body)
@@ -43,8 +46,34 @@ def counting(builder: ir.IRBuilder, count: ir.Value) -> Iterator[ir.Value]:
     following = builder.add(index, WORD(1), flags=["nsw"])
     index.add_incoming(following, builder.block)
     after = builder.append_basic_block()
-    builder.cbranch(builder.icmp_signed("!=", following, count), body, after)
+    branch = builder.cbranch(builder.icmp_signed("!=", following, count), body, after)
+    if lanes:
+        _hint(builder.module, branch, {"vectorize.width": lanes, "interleave.count": 1, "unroll.count": 1})
     builder.position_at_end(after)
+
+
+@contextlib.contextmanager
+def stepping(builder: ir.IRBuilder, start: ir.Value, end: ir.Value, step: int) -> Iterator[ir.Value]:
+    """A loop over a range, which may be empty. Yields its index, which afterwards is the first that it did not take."""
+    before = builder.block
+    test, body, after = (builder.append_basic_block() for _ in range(3))
+    builder.branch(test)
+    builder.position_at_end(test)
+    index = builder.phi(WORD)
+    index.add_incoming(start, before)
+    builder.cbranch(builder.icmp_signed("<", index, end), body, after)
+    builder.position_at_end(body)
+    yield index
+    index.add_incoming(builder.add(index, WORD(step), flags=["nsw"]), builder.block)
+    _hint(builder.module, builder.branch(test), {"vectorize.width": 1, "interleave.count": 1, "unroll.count": 1})
+    builder.position_at_end(after)
+
+
+def _hint(module: ir.Module, back_edge: ir.Instruction, hints: Mapping[str, int]) -> None:
+    entries = [module.add_metadata([f"llvm.loop.{name}", INT(value)]) for name, value in hints.items()]
+    loop = ir.MDValue(module, [], str(len(module.metadata)))
+    loop.operands = loop, *entries  # A loop's node begins with itself.
+    back_edge.set_metadata("llvm.loop", loop)
 
 
 class Window(NamedTuple):

@@ -15,8 +15,8 @@ from numba.extending import typeof_impl
 from numba.np.numpy_support import as_dtype
 
 from nnrun.backends.cpu.compiler import architecture, dots, strided
-from nnrun.backends.cpu.compiler.basics import FLOAT, INT, STEP, VOID, WORD, Window, call_deferred, call_external
-from nnrun.backends.cpu.compiler.renderer import render
+from nnrun.backends.cpu.compiler.basics import FLOAT, HALF, INT, STEP, VOID, WORD, Window, call_deferred, call_external
+from nnrun.backends.cpu.compiler.renderer import HOOKS, render
 from nnrun.backends.cpu.kernels import language
 from nnrun.backends.cpu.kernels.dots import VectorStep
 from nnrun.backends.cpu.kernels.language import Builtin, Routine
@@ -29,7 +29,7 @@ WORDS = types.CPointer(types.int64)
 Definition = Callable[..., tuple[Any, Callable[..., Any]]]
 _DEFINITIONS: dict[Builtin[...], Definition] = {}
 
-for _hook in architecture.HOOKS:
+for _hook in HOOKS:
     llvm.add_symbol(_hook.symbol, 1)  # numba also generates code, which is never run but must link.
 
 
@@ -90,7 +90,8 @@ def _fixed(builtin: Builtin[...], signature: Any, generate: Callable[..., ir.Val
 
 @_implements(language.local_array)
 def _local_array(like: Any, rows: Any, columns: Any) -> Any:
-    array = strided.StridedType(like.dtype, 2, 1, like.checked)
+    is_array = isinstance(like, strided.StridedType)
+    array = strided.StridedType(like.dtype if is_array else types.unliteral(like), 2, 1, is_array and like.checked)
     height = rows.literal_value
     width = columns.literal_value
 
@@ -100,6 +101,55 @@ def _local_array(like: Any, rows: Any, columns: Any) -> Any:
         return strided.make(context, builder, array, Window(data, [WORD(height), WORD(width)], [WORD(width), WORD(1)]))
 
     return array(like, rows, columns), generate
+
+
+@_implements(language.part)
+def _part(matrix: Any, *_: Any) -> Any:
+    def generate(context: Any, builder: ir.IRBuilder, value: ir.Value, *numbers: ir.Value) -> ir.Value:
+        corner = numbers[::2]
+        shape = numbers[1::2]
+        whole = strided.locate(context, builder, matrix, value, [])
+        last = [builder.add(start, builder.sub(extent, WORD(1))) for start, extent in zip(corner, shape, strict=True)]
+        strided.locate(context, builder, matrix, value, last)  # For the bounds check.
+        data = strided.locate(context, builder, matrix, value, list(corner)).data
+        return strided.make(context, builder, matrix, Window(data, shape, whole.strides))
+
+    return matrix(matrix, *[types.int64] * 4), generate
+
+
+@_implements(language.as_one_row)
+def _as_one_row(matrix: Any) -> Any:
+    def generate(context: Any, builder: ir.IRBuilder, value: ir.Value) -> ir.Value:
+        whole = strided.locate(context, builder, matrix, value, [])
+        size = builder.mul(*whole.shape)
+        return strided.make(context, builder, matrix, Window(whole.data, [WORD(1), size], [size, WORD(1)]))
+
+    return matrix(matrix), generate
+
+
+@_implements(language.transpose_block)
+def _transpose_block(source: Any, target: Any, _row: Any, _column: Any, side: Any) -> Any:
+    count = side.literal_value
+    kind = ir.VectorType(ir.IntType(source.dtype.bitwidth), count)
+    order = [lane // 2 + lane % 2 * count for lane in range(2 * count)]
+    zips = [ir.VectorType(INT, count)(half) for half in (order[:count], order[count:])]
+
+    def generate(context: Any, builder: ir.IRBuilder, x: ir.Value, out: ir.Value, *numbers: ir.Value) -> None:
+        row, column, _ = numbers
+
+        def line(matrix: Any, value: ir.Value, index: ir.Value, offset: int, first: ir.Value) -> ir.Value:
+            window = strided.locate(context, builder, matrix, value, [builder.add(index, WORD(offset))])
+            vector = strided.make(context, builder, matrix.indexed(1), window)
+            return strided.span(context, builder, matrix.indexed(1), vector, first, count, kind)
+
+        lines = [builder.load(line(source, x, row, i, column), align=1) for i in range(count)]
+        for _ in range(count.bit_length() - 1):
+            pairs = zip(lines, lines[count // 2 :], strict=False)
+            lines = [builder.shuffle_vector(upper, lower, half) for upper, lower in pairs for half in zips]
+        for j, transposed in enumerate(lines):
+            builder.store(transposed, line(target, out, column, j, row), align=1)
+
+    return types.none(source, target, types.int64, types.int64, side), generate
 
 
 @_implements(language.convert)
@@ -123,13 +173,33 @@ def _prefetch(vector: Any, offset: Any) -> Any:
 @_implements(language.load_register)
 def _load_register(target: Any, source: Any, first: Any) -> Any:
     count = 128 // source.dtype.bitwidth
-    kind = ir.VectorType(FLOAT if source.dtype == types.float32 else INT, 4)
+    kind = {types.float32: ir.VectorType(FLOAT, 4), types.int16: ir.VectorType(HALF, 8)}.get(source.dtype)
+    kind = kind or ir.VectorType(INT, 4)
 
     def generate(context: Any, builder: ir.IRBuilder, to: ir.Value, row: ir.Value, start: ir.Value) -> None:
         register = builder.load(strided.span(context, builder, source, row, start, count, kind), align=1)
         builder.store(register, strided.span(context, builder, target, to, WORD(0), count, kind), align=16)
 
     return types.none(target, source, types.int64), generate
+
+
+@_implements(language.sum_lanes)
+def _sum_lanes(vector: Any, lanes: Any) -> Any:
+    count = lanes.literal_value
+    kind = ir.VectorType(FLOAT, count)
+
+    def generate(context: Any, builder: ir.IRBuilder, value: ir.Value, _: ir.Value) -> ir.Value:
+        terms = builder.load(strided.span(context, builder, vector, value, WORD(0), count, kind), align=4)
+        while half := terms.type.count // 2:
+            picks = (ir.VectorType(INT, half)(list(range(first, first + half))) for first in (0, half))
+            terms = builder.fadd(*(builder.shuffle_vector(terms, terms, pick) for pick in picks))
+        return builder.extract_element(terms, INT(0))
+
+    return types.float32(vector, lanes), generate
+
+
+_implements(language.multiply_two_rows)(dots.multiply_two_rows)
+_implements(language.swap_corners)(dots.swap_corners)
 
 
 def _call_step(builder: ir.IRBuilder, words: ir.Value, position: ir.Value) -> ir.Value:

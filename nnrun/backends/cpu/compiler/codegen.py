@@ -12,23 +12,27 @@ from nnrun.backends.cpu.compiler import architecture
 from nnrun.backends.cpu.compiler.entry import BODY
 from nnrun.backends.cpu.compiler.machine import target_machine
 from nnrun.backends.cpu.compiler.maps import translate_map
+from nnrun.backends.cpu.compiler.renderer import HOOKS
 from nnrun.backends.cpu.compiler.symbols import outside_symbols
 from nnrun.backends.cpu.kernels.language import Instance
 from nnrun.backends.cpu.target import Target
+
+# Unrolling a loop of unknown length gains nothing here, and pushes a tile's sums out of the registers.
+llvm.set_option("", "-unroll-runtime=false")
 
 
 def optimised_module(kernel: Kernel, symbol: str, target: Target) -> llvm.ModuleRef:
     """Its only public function is the kernel's entry point."""
     code = kernel.code
     if isinstance(code, MapKernel):
-        texts = translate_map(code, kernel.parameters, symbol, target.check_bounds)
+        texts = translate_map(code, kernel.parameters, symbol, target)
     else:
         from nnrun.backends.cpu.compiler.routines import translate_routine  # Only this needs numba.
 
         routine = code.routine() if isinstance(code, Instance) else code
         texts = translate_routine(routine, kernel.parameters, symbol, target.check_bounds)
     machine = target_machine(target)
-    module = _linked([*texts, architecture.definitions(target)], symbol, machine)
+    module = _linked([*texts, architecture.definitions(target, HOOKS)], symbol, machine)
     _optimise(module, machine)
     return module
 

@@ -1,7 +1,7 @@
-"""The integer dot products, which are the only vector IR written by hand.
+"""The integer dot products, in vector IR that is written by hand.
 
 LLVM does not find these instructions from loops: its own int8 products ran at a fifth of LiteRT's speed.
-Each takes vectors of sums, of inputs and of weights' bytes, and gives the new sums.
+Each takes vectors of sums, of inputs and of weights, and gives the new sums.
 """
 
 import functools
@@ -18,7 +18,7 @@ from nnrun.backends.cpu.kernels.dots import PANEL, Instruction, VectorStep
 def _pmaddwd(builder: ir.IRBuilder, sums: ir.Value, inputs: ir.Value, weights: ir.Value) -> ir.Value:
     halves = ir.VectorType(HALF, weights.type.count)
     name = "avx512.pmaddw.d.512" if sums.type.count == 16 else "avx2.pmadd.wd"
-    factors = builder.bitcast(inputs, halves), builder.sext(weights, halves)
+    factors = builder.bitcast(inputs, halves), builder.sext(weights, halves)  # The weights may be that wide already.
     return builder.add(sums, call_deferred(builder, f"llvm.x86.{name}", sums.type, *factors))
 
 
@@ -30,6 +30,12 @@ def _pmaddubsw(builder: ir.IRBuilder, sums: ir.Value, inputs: ir.Value, weights:
     signed = call_deferred(builder, "llvm.x86.avx2.psign.b", weights.type, weights, inputs)
     pairs = call_deferred(builder, "llvm.x86.avx2.pmadd.ub.sw", halves, magnitudes, signed)
     return builder.add(sums, call_deferred(builder, "llvm.x86.avx2.pmadd.wd", sums.type, pairs, halves([1] * 16)))
+
+
+def _pmaddubsw_of_nibbles(builder: ir.IRBuilder, sums: ir.Value, inputs: ir.Value, weights: ir.Value) -> ir.Value:
+    halves = ir.VectorType(HALF, 16)
+    pairs = call_deferred(builder, "llvm.x86.avx2.pmadd.ub.sw", halves, builder.bitcast(inputs, weights.type), weights)
+    return builder.bitcast(builder.add(builder.bitcast(sums, halves), pairs), sums.type)
 
 
 def _vpdpbusd(builder: ir.IRBuilder, sums: ir.Value, inputs: ir.Value, weights: ir.Value) -> ir.Value:
@@ -47,6 +53,7 @@ def _sdot(builder: ir.IRBuilder, sums: ir.Value, inputs: ir.Value, weights: ir.V
 _INSTRUCTIONS = {
     Instruction.PMADDWD: _pmaddwd,
     Instruction.PMADDUBSW: _pmaddubsw,
+    Instruction.PMADDUBSW_OF_NIBBLES: _pmaddubsw_of_nibbles,
     Instruction.VPDPBUSD: _vpdpbusd,
     Instruction.SDOT: _sdot,
 }
@@ -57,7 +64,7 @@ def vector_step(step: VectorStep, sums_type: Any, x_type: Any, _i: Any, panel_ty
     group = step.dot.group
     lanes = step.dot.lanes
     integers = ir.VectorType(INT, lanes)
-    weight_bytes = ir.VectorType(BYTE, lanes * group)
+    weight_vector = ir.VectorType(ir.IntType(panel_type.dtype.bitwidth), lanes * group)
 
     def generate(
         context: Any, builder: ir.IRBuilder, sums: ir.Value, x: ir.Value, i: ir.Value, panel: ir.Value, k: ir.Value
@@ -69,9 +76,50 @@ def vector_step(step: VectorStep, sums_type: Any, x_type: Any, _i: Any, panel_ty
         first_weight = builder.mul(k, WORD(group * PANEL))
         for column in range(0, step.columns, lanes):
             start = builder.add(first_weight, WORD(column * group))
-            weights = builder.load(span(panel_type, panel, start, lanes * group, weight_bytes), align=1)
+            weights = builder.load(span(panel_type, panel, start, lanes * group, weight_vector), align=1)
             place = span(sums_type, sums, WORD(column), lanes, integers)
             total = _INSTRUCTIONS[step.dot.instruction](builder, builder.load(place, align=4), inputs, weights)
             builder.store(total, place, align=4)
 
     return types.none(sums_type, x_type, types.int64, panel_type, types.int64), generate
+
+
+_FOUR_SUMS = ir.VectorType(INT, 4)
+_SIXTEEN_BYTES = ir.VectorType(BYTE, 16)
+
+
+def swap_corners(upper_type: Any, lower_type: Any, columns: Any) -> Any:
+    def generate(context: Any, builder: ir.IRBuilder, upper: ir.Value, lower: ir.Value, _: ir.Value) -> None:
+        for column in range(0, columns.literal_value, 4):
+            places = [
+                strided.span(context, builder, upper_type, row, WORD(column), 4, _FOUR_SUMS) for row in (upper, lower)
+            ]
+            rows = [builder.load(place, align=4) for place in places]
+            for place, picks in zip(places, ([0, 1, 4, 5], [2, 3, 6, 7]), strict=True):
+                builder.store(builder.shuffle_vector(*rows, _FOUR_SUMS(picks)), place, align=4)
+
+    return types.none(upper_type, lower_type, columns), generate
+
+
+def multiply_two_rows(
+    sums_type: Any, _: Any, x_type: Any, _x: Any, _i: Any, panel_type: Any, _k: Any, columns: Any
+) -> Any:
+    """SMMLA multiplies two rows of eight bytes by two such columns."""
+
+    def generate(context: Any, builder: ir.IRBuilder, *arguments: ir.Value) -> None:
+        *squares, first, second, i, panel, k, _ = arguments
+        span = functools.partial(strided.span, context, builder)
+        eight_bytes = ir.VectorType(BYTE, 8)
+        rows = (
+            builder.load(span(x_type, x, builder.mul(i, WORD(8)), 8, eight_bytes), align=1) for x in (first, second)
+        )
+        inputs = builder.shuffle_vector(*rows, ir.VectorType(INT, 16)(list(range(16))))
+        for pair in range(columns.literal_value // 2):
+            start = builder.add(builder.mul(k, WORD(8 * PANEL)), WORD(16 * pair))
+            weights = builder.load(span(panel_type, panel, start, 16, _SIXTEEN_BYTES), align=1)
+            place = span(sums_type, squares[pair % 2], WORD(pair // 2 * 4), 4, _FOUR_SUMS)
+            name = "llvm.aarch64.neon.smmla.v4i32.v16i8"
+            total = call_deferred(builder, name, _FOUR_SUMS, builder.load(place, align=4), inputs, weights)
+            builder.store(total, place, align=4)
+
+    return types.none(sums_type, sums_type, x_type, x_type, types.int64, panel_type, types.int64, columns), generate

@@ -1,17 +1,67 @@
-"""Writes the kernel of a Map, which needs no numba."""
+"""Writes the kernel of a Map, which needs no numba.
+
+A row is covered by chunks of a few constant lengths, longest first, and LLVM is told to make each a vector. Left to
+itself, it takes one register at a time for a long formula, which then waits on its own latency, and leaves short rows
+scalar.
+"""
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from llvmlite import ir
 
-from nnrun.backends.cpu.abi import MapKernel, Parameter
+from nnrun.backends.cpu.abi import ANY_STRIDE, MapKernel, Parameter
 from nnrun.backends.cpu.compiler import renderer
-from nnrun.backends.cpu.compiler.basics import WORD, Window, counting
+from nnrun.backends.cpu.compiler.basics import WORD, Window, counting, stepping
 from nnrun.backends.cpu.compiler.entry import Unpacked, define_entry
+from nnrun.backends.cpu.target import Target
+from nnrun.expr.formula import Statement, inline
+
+_REGISTERS_IN_CHUNK = 4
+_SHORT_FORMULA = 2  # Statements. Such a formula costs little to compile once more, for a still shorter chunk.
 
 
-def translate_map(code: MapKernel, parameters: Sequence[Parameter], symbol: str, checked: bool) -> list[str]:
+def _chunk_lengths(code: MapKernel, parameters: Sequence[Parameter], target: Target) -> list[int]:
+    lines = inline(code.formula).lines
+    is_scattered = any(parameter.inner_stride == ANY_STRIDE for parameter in parameters)
+    if is_scattered or any(line.dtype.kind == "c" for line in lines):
+        return []
+    in_register = target.lanes * 4 // min(max(line.dtype.itemsize for line in lines), 4)
+    lengths = {_REGISTERS_IN_CHUNK * in_register, in_register, min(in_register, 8)}
+    if sum(isinstance(line, Statement) for line in lines) <= _SHORT_FORMULA:
+        lengths.add(4)
+    return sorted(lengths, reverse=True)
+
+
+def _cover_row(
+    builder: ir.IRBuilder,
+    extent: ir.Value,
+    lengths: Sequence[int],
+    may_overlap: bool,
+    checked: bool,
+    body: Callable[[ir.Value], None],
+) -> None:
+    """With `may_overlap`, the last chunk moves back to end where the row does."""
+    done = WORD(0)
+    for length in lengths:
+        last_start = builder.sub(extent, WORD(length))
+        overlaps = may_overlap and length == lengths[-1]
+        end = builder.add(last_start, WORD(1))
+        if overlaps:
+            end = builder.select(builder.icmp_signed(">", end, WORD(0)), extent, end)
+        with stepping(builder, done, end, length) as done:
+            start = builder.select(builder.icmp_signed("<", done, last_start), done, last_start) if overlaps else done
+            with counting(builder, WORD(length), lanes=1 if checked else length) as lane:
+                body(builder.add(start, lane, flags=["nsw"]))
+    left = builder.sub(extent, done)
+    with (
+        builder.if_then(builder.icmp_signed(">", left, WORD(0))),
+        counting(builder, left, 1 if lengths else None) as rest,
+    ):
+        body(builder.add(done, rest, flags=["nsw"]))
+
+
+def translate_map(code: MapKernel, parameters: Sequence[Parameter], symbol: str, target: Target) -> list[str]:
     """Modules of LLVM IR, as text. Views are not empty."""
 
     def build(builder: ir.IRBuilder, unpacked: Unpacked) -> ir.Value:
@@ -23,11 +73,10 @@ def translate_map(code: MapKernel, parameters: Sequence[Parameter], symbol: str,
                 windows[position] = argument._replace(data=builder.bitcast(argument.data, pointer))
             else:
                 scalars[position] = renderer.load(builder, argument, parameter.dtype)
-        with contextlib.ExitStack() as loops:
-            index = [loops.enter_context(counting(builder, extent)) for extent in windows[code.targets[0]].shape]
 
+        def compute(index: Sequence[ir.Value]) -> None:
             def address(position: int) -> ir.Value:
-                return windows[position].at(builder, index, parameters[position].inner_stride, checked).data
+                return windows[position].at(builder, index, parameters[position].inner_stride, target.check_bounds).data
 
             def read(position: int) -> ir.Value:
                 if position in scalars:
@@ -35,8 +84,17 @@ def translate_map(code: MapKernel, parameters: Sequence[Parameter], symbol: str,
                 return renderer.load(builder, address(position), parameters[position].dtype)
 
             # Everything is read before anything is written, because a target may be a source too.
-            for target, result in zip(code.targets, renderer.render(builder, code.formula, read), strict=True):
-                renderer.store(builder, result, address(target), parameters[target].dtype)
+            for position, result in zip(code.targets, renderer.render(builder, code.formula, read), strict=True):
+                renderer.store(builder, result, address(position), parameters[position].dtype)
+
+        *outer, inner = windows[code.targets[0]].shape
+        lengths = _chunk_lengths(code, parameters, target)
+        may_overlap = set(code.targets).isdisjoint(code.formula.positions)
+        with contextlib.ExitStack() as loops:
+            row = [loops.enter_context(counting(builder, extent)) for extent in outer]
+            _cover_row(
+                builder, inner, lengths, may_overlap, target.check_bounds, lambda column: compute([*row, column])
+            )
         return WORD(unpacked.length)
 
     module = ir.Module()

@@ -6,12 +6,15 @@ trigonometric primitives on floats call libm.
 
 from collections.abc import Callable, Sequence
 
+import numpy as np
 from llvmlite import ir
 
-from nnrun.backends.cpu.compiler.architecture import CLAMP_DOUBLE, CLAMP_FLOAT
-from nnrun.backends.cpu.compiler.basics import BIT, BYTE, DOUBLE, FLOAT, call_external
+from nnrun.backends.cpu.compiler import architecture
+from nnrun.backends.cpu.compiler.architecture import CLAMP_DOUBLE, CLAMP_FLOAT, Hook
+from nnrun.backends.cpu.compiler.basics import BIT, BYTE, DOUBLE, FLOAT, HALF, call_external
+from nnrun.backends.cpu.target import Target
 from nnrun.expr import Primitive, approximations
-from nnrun.expr.formula import Formula, Input, Scalar, Statement, inline
+from nnrun.expr.formula import Formula, Input, Scalar, Statement, call_of, inline
 from nnrun.graph import DType
 
 _COMPLEX = ir.LiteralStructType([FLOAT, FLOAT])
@@ -85,6 +88,23 @@ def render(builder: ir.IRBuilder, formula: Formula, read: Callable[[int], ir.Val
     return [values[result] for result in results]
 
 
+def _converting_halves(target: Target, builder: ir.IRBuilder, x: ir.Value) -> ir.Value:
+    """To float32 or from it. Without instructions for that, LLVM would call a library."""
+    widens = x.type == HALF
+    if target.is_arm or target.has("f16c"):
+        half = ir.HalfType()
+        if widens:
+            return builder.fpext(builder.bitcast(x, half), FLOAT)
+        return builder.bitcast(builder.fptrunc(x, half), HALF)
+    function = approximations.widen_half if widens else approximations.narrow_to_half
+    return render(builder, call_of(function, np.dtype(np.float16 if widens else np.float32)), lambda _: x)[0]
+
+
+_WIDEN_HALF = Hook("nnrun.widen_half", FLOAT, (HALF,), _converting_halves)
+_NARROW_TO_HALF = Hook("nnrun.narrow_to_half", HALF, (FLOAT,), _converting_halves)
+HOOKS = *architecture.HOOKS, _WIDEN_HALF, _NARROW_TO_HALF
+
+
 def _is_float(dtype: DType) -> bool:
     return dtype.kind == "f" and dtype.itemsize in _FLOATS
 
@@ -130,9 +150,8 @@ def _on_floats(builder: ir.IRBuilder, primitive: Primitive, operands: Sequence[i
         return builder.fcmp_ordered(_COMPARISONS[primitive], *operands)
     if primitive is Primitive.CLAMP:
         return (CLAMP_FLOAT if operands[0].type == FLOAT else CLAMP_DOUBLE)(builder, *operands)
-    a, b = operands
-    wins = builder.fcmp_ordered({Primitive.MINIMUM: "<", Primitive.MAXIMUM: ">"}[primitive], a, b)
-    return builder.select(builder.or_(wins, builder.fcmp_unordered("!=", a, a)), a, b)
+    comparison = {Primitive.MINIMUM: "<", Primitive.MAXIMUM: ">"}[primitive]
+    return architecture.EXTREMES[comparison, operands[0].type](builder, *operands)
 
 
 def _on_integers(builder: ir.IRBuilder, primitive: Primitive, operands: Sequence[ir.Value], signed: bool) -> ir.Value:
@@ -172,6 +191,8 @@ def _divide(builder: ir.IRBuilder, a: ir.Value, b: ir.Value, signed: bool) -> tu
 
 def _cast(builder: ir.IRBuilder, x: ir.Value, source: DType, target: DType) -> ir.Value:
     kind = register_type(target)
+    if np.float16 in (source, target):
+        return (_WIDEN_HALF if source == np.float16 else _NARROW_TO_HALF)(builder, x)
     if target.kind == "c":
         return builder.insert_value(_COMPLEX([0, 0]), x, 0)
     if target.kind == "b":

@@ -4,6 +4,7 @@ import enum
 from typing import Any, NamedTuple
 
 from nnrun.backends.cpu.kernels.language import Strided, convert, fused
+from nnrun.backends.cpu.kernels.scalars import from_half_bits
 from nnrun.graph import DType
 from nnrun.records import frozen
 
@@ -14,8 +15,10 @@ class Instruction(enum.Enum):
     PLAIN = enum.auto()  # Loops for LLVM to vectorise: the portable form of the others.
     PMADDWD = enum.auto()
     PMADDUBSW = enum.auto()
+    PMADDUBSW_OF_NIBBLES = enum.auto()  # Each sum is two of 16 bits, which hold 32 products with 4-bit weights.
     VPDPBUSD = enum.auto()
     SDOT = enum.auto()
+    SMMLA = enum.auto()  # It takes two rows, so the tile calls it itself.
 
 
 class Dot(NamedTuple):
@@ -26,7 +29,8 @@ class Dot(NamedTuple):
     group: int = 1  # How many neighbours along the depth it sums at once. Weights are packed to match.
     lanes: int = 0  # The sums in one instruction, if that is not plain.
     input_shift: int = 0  # What converting a row adds to a signed byte.
-    reads_lanes: bool = False  # Whether a tile loads four groups of a row at once.
+    reads_lanes: bool = False  # Whether a tile loads a whole register of a row at once.
+    reads_halves: bool = False  # Whether the weights are the bits of float16.
 
     def __str__(self) -> str:
         return self.instruction.name.lower()
@@ -41,15 +45,20 @@ class VectorStep:
 
 
 def accumulator(dot: Dot, columns: int) -> Any:
-    if dot.instruction is not Instruction.PLAIN:
+    if dot.instruction not in (Instruction.PLAIN, Instruction.SMMLA):
         return VectorStep(dot, columns)
     group = dot.group
+    reads_halves = dot.reads_halves
 
     @fused
     def accumulate(sums: Strided, x: Strided, i: int, panel: Strided, k: int) -> None:
         for g in range(group):
             value = convert(x[i * group + g], sums[0])
             for j in range(columns):
-                sums[j] += value * convert(panel[(k * PANEL + j) * group + g], value)
+                weight = panel[(k * PANEL + j) * group + g]
+                if reads_halves:
+                    sums[j] += value * from_half_bits(weight)
+                else:
+                    sums[j] += value * convert(weight, value)
 
     return accumulate

@@ -56,3 +56,11 @@ def reverse_prefixes(x: Strided, lengths: Strided, out: Strided) -> None:
 def put(table: Strided, index: Strided, row: Strided) -> None:
     for i in range(len(row)):
         table[index[0], i] = row[i]
+
+
+@exact
+def put_block(block: Strided, offset: Strided, out: Strided) -> None:
+    """Each row of `out` reaches as far as any offset can move the block's."""
+    for row in range(len(block)):
+        for i in range(block.shape[1]):
+            out[row, offset[0] + i] = block[row, i]

@@ -90,7 +90,22 @@ class Builtin(_Definition[Arguments, Any]):
 
 @Builtin
 def local_array(like: Strided, rows: int, columns: int) -> None:
-    """A matrix on the stack, typed like another array. Under loops of constant length, it becomes registers."""
+    """A matrix on the stack, typed like an array or a number. Under constant loops, it becomes registers."""
+
+
+@Builtin
+def part(matrix: Strided, row: int, rows: int, column: int, columns: int) -> None:
+    """A block of a matrix, from its first row and column."""
+
+
+@Builtin
+def as_one_row(matrix: Strided) -> None:
+    """A dense matrix, as a matrix of one row."""
+
+
+@Builtin
+def transpose_block(source: Strided, target: Strided, row: int, column: int, side: int) -> None:
+    """target[column + j, row + i] = source[row + i, column + j], in registers. `side` is a constant power of two."""
 
 
 @Builtin
@@ -106,6 +121,23 @@ def prefetch(vector: Strided, offset: int) -> None:
 @Builtin
 def load_register(target: Strided, source: Strided, first: int) -> None:
     """Copy 16 bytes at once. NEON multiplies by any lane of a register, so four steps then share one load."""
+
+
+@Builtin
+def sum_lanes(vector: Strided, lanes: int) -> None:
+    """Of the first floats, by halves. Their number is a constant power of two."""
+
+
+@Builtin
+def swap_corners(upper: Strided, lower: Strided, columns: int) -> None:
+    """Between two rows of sums, and the squares of two rows by two columns that `multiply_two_rows` adds to."""
+
+
+@Builtin
+def multiply_two_rows(
+    upper: Strided, lower: Strided, first: Strided, second: Strided, i: int, panel: Strided, k: int, columns: int
+) -> None:
+    """A tile's step for two rows at once, by Arm's SMMLA."""
 
 
 @Builtin

@@ -6,40 +6,48 @@ from typing import Any
 from numpy import float32, int32, int64
 
 from nnrun.backends.cpu.kernels.language import Routine, Strided, exact, template
-from nnrun.backends.cpu.kernels.scalars import (
-    asymmetric_scale,
-    asymmetric_zero_point,
-    from_sort_key,
-    maximum,
-    minimum,
-    round_away,
-    sort_key,
-    symmetric_span,
-)
+from nnrun.backends.cpu.kernels.reductions import add_in_any_order, extremes
+from nnrun.backends.cpu.kernels.scalars import maximum
+
+_AT_ONCE = 8
+
+
+@template
+def look_up(pitch: int) -> Routine[..., None]:
+    """`x` is unsigned, and the table has an entry for each of its values. Columns' tables are `pitch` apart."""
+
+    @exact
+    def kernel(table: Strided, x: Strided, out: Strided) -> None:
+        width = x.shape[1]
+        for row in range(len(x)):
+            for first in range(0, width - _AT_ONCE + 1, _AT_ONCE):
+                for i in range(_AT_ONCE):
+                    out[row, first + i] = table[pitch * (first + i) + x[row, first + i]]
+            for i in range(width & -_AT_ONCE, width):
+                out[row, i] = table[pitch * i + x[row, i]]
+
+    return kernel
 
 
 @exact
-def look_up(table: Strided, x: Strided, out: Strided) -> None:
-    """`x` is unsigned, and the table has an entry for each of its values."""
-    for row in range(len(x)):
-        for i in range(x.shape[1]):
-            out[row, i] = table[x[row, i]]
+def softmax(powers: Strided, x: Strided, picked: Strided, out: Strided, exponent_step: Any) -> None:
+    """As `ops.normalisation.IntegerSoftmax`. With `exponent_step` it gives the logarithms.
 
-
-@exact
-def softmax(powers: Strided, x: Strided, out: Strided, exponent_step: Any) -> None:
-    """As `ops.normalisation.IntegerSoftmax`. With `exponent_step` it gives the logarithms."""
+    `picked` is room for a row of powers.
+    """
     for row in range(len(x)):
         peak = x[row, 0]
         for i in range(x.shape[1]):
             peak = maximum(peak, x[row, i])
+        for i in range(x.shape[1]):
+            picked[i] = powers[int64(peak) - int64(x[row, i])]
         total = 0.0
         for i in range(x.shape[1]):
-            total += powers[int64(peak) - int64(x[row, i])]
+            total = add_in_any_order(total, picked[i])
         if exponent_step is None:
             share = 1 / total
             for i in range(x.shape[1]):
-                out[row, i] = powers[int64(peak) - int64(x[row, i])] * share
+                out[row, i] = picked[i] * share
         else:
             offset = math.log(total)
             for i in range(x.shape[1]):
@@ -47,37 +55,7 @@ def softmax(powers: Strided, x: Strided, out: Strided, exponent_step: Any) -> No
 
 
 @exact
-def _extremes(x: Strided) -> tuple[Any, Any]:
-    """Of a row and zero."""
-    low = high = int32(0)
-    for i in range(len(x)):
-        key = sort_key(x[i])
-        low = minimum(low, key)
-        high = maximum(high, key)
-    return from_sort_key(low), from_sort_key(high)
-
-
-@template
-def quantize_rows(asymmetric: bool) -> Routine[..., None]:
-    """As `conversions.RowScaling`. `shift` is added to the integers and to their zero points."""
-    least = float32(-128 if asymmetric else -127)
-
-    @exact
-    def kernel(x: Strided, out: Strided, scales: Strided, zero_points: Strided, shift: Any) -> None:
-        for row in range(len(x)):
-            low, high = _extremes(x[row])
-            if asymmetric:
-                zero_point = asymmetric_zero_point(low, high)
-                scale = asymmetric_scale(low, high)
-                inverse = float32(1) / scale
-            else:
-                span = symmetric_span(low, high)
-                zero_point = float32(0)
-                scale = span / float32(127)
-                inverse = float32(127) / span
-            scales[row] = scale + (scale - scale)
-            zero_points[row] = int32(zero_point) + shift
-            for i in range(x.shape[1]):
-                out[row, i] = round_away(zero_point + x[row, i] * inverse, least, float32(127)) + shift
-
-    return kernel
+def row_ranges(x: Strided, lows: Strided, highs: Strided) -> None:
+    """Of each row and zero."""
+    for row in range(len(x)):
+        lows[row], highs[row] = extremes(x[row], float32(0))

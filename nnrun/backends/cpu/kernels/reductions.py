@@ -3,20 +3,53 @@
 from collections.abc import Callable
 from typing import Any
 
-from numpy import float32, int32
+from numpy import float32, int32, uint32
 
 from nnrun.backends.cpu.kernels.language import Routine, Strided, convert, exact, reordered, scalar, template
-from nnrun.backends.cpu.kernels.scalars import divide, exp, from_sort_key, maximum, sort_key
+from nnrun.backends.cpu.kernels.scalars import bits_of, divide, exp_of_negative, from_bits, maximum, minimum
 from nnrun.expr import Function, functions
 
 
 @reordered
-def _sum(total: Any, x: Any) -> Any:
+def add_in_any_order(total: Any, x: Any) -> Any:
     return total + x
 
 
 def _combiner(function: Function) -> Callable[..., Any]:
-    return _sum if function is functions.add else scalar(function)
+    return add_in_any_order if function is functions.add else scalar(function)
+
+
+@exact
+def extremes(x: Strided, start: Any) -> tuple[Any, Any]:
+    """The least and the greatest of `start` and a row of floats. If there is a NaN, one of the two is NaN.
+
+    Comparisons of floats do not vectorise without giving up NaN. As integers, positive floats are in order, and
+    negative ones in reverse.
+    """
+    least = greatest = bits_of(start)
+    most_negative = uint32(least)
+    for i in range(len(x)):
+        bits = bits_of(x[i])
+        least = minimum(least, bits)
+        greatest = maximum(greatest, bits)
+        most_negative = maximum(most_negative, uint32(bits))
+    low = int32(most_negative) if least < 0 else least
+    high = least if greatest < 0 else greatest
+    return from_bits(low), from_bits(high)
+
+
+@template
+def extreme_of_rows(function: Function) -> Routine[..., None]:
+    """`along_rows` for the minimum or maximum of floats."""
+    combine = scalar(function)
+
+    @exact
+    def kernel(x: Strided, out: Strided, start: Any, divisor: None) -> None:
+        for row in range(len(x)):
+            low, high = extremes(x[row], x[row, 0])
+            out[row] = combine(low, high)
+
+    return kernel
 
 
 @template
@@ -44,9 +77,15 @@ def along_columns(function: Function) -> Routine[..., None]:
             totals = out[outer]
             for column in range(len(totals)):
                 totals[column] = start
-            for row in range(x.shape[1]):
+            rows = x[outer]
+            for first in range(0, len(rows) - 3, 4):  # Four at once, since each pass waits for the last one's totals.
                 for column in range(len(totals)):
-                    totals[column] = combine(totals[column], x[outer, row, column])
+                    upper = combine(convert(rows[first, column], start), rows[first + 1, column])
+                    lower = combine(convert(rows[first + 2, column], start), rows[first + 3, column])
+                    totals[column] = combine(totals[column], combine(upper, lower))
+            for row in range(len(rows) & -4, len(rows)):
+                for column in range(len(totals)):
+                    totals[column] = combine(totals[column], rows[row, column])
             if divisor is not None:
                 for column in range(len(totals)):
                     totals[column] = divide(totals[column], divisor)
@@ -67,15 +106,13 @@ def running_sum(x: Strided, out: Strided) -> None:
 def softmax(x: Strided, out: Strided, beta: float) -> None:
     rows, width = x.shape
     for row in range(rows):
-        largest = int32(-(2**31))  # A NaN that is not the largest reaches the result through the sum.
-        for i in range(width):
-            largest = maximum(largest, sort_key(x[row, i]))
-        peak = from_sort_key(largest)
+        low, high = extremes(x[row], x[row, 0])
+        peak = low if beta < 0 else high  # A NaN that is not the peak reaches the result through the sum.
         total = float32(0)
         for i in range(width):
-            power = exp((x[row, i] - peak) * beta)
+            power = exp_of_negative((x[row, i] - peak) * beta)
             out[row, i] = power
-            total = _sum(total, power)
+            total = add_in_any_order(total, power)
         share = float32(1) / total
         for i in range(width):
             out[row, i] *= share

@@ -3,19 +3,16 @@
 from typing import Any
 
 from nnrun.backends.cpu.kernels.language import exact, scalar
-from nnrun.expr import conversions, functions
+from nnrun.expr import approximations, conversions, functions
 
 clamp = scalar(functions.clip)
 divide = scalar(functions.divide)
-exp = scalar(functions.exp)
+exp_of_negative = scalar(approximations.exp_of_negative)
 maximum = scalar(functions.maximum)
 minimum = scalar(functions.minimum)
-round_away = scalar(conversions.round_away)
-asymmetric_scale = scalar(conversions.asymmetric_scale)
-asymmetric_zero_point = scalar(conversions.asymmetric_zero_point)
-symmetric_span = scalar(conversions.symmetric_span)
-sort_key = scalar(conversions.sort_key)
-from_sort_key = scalar(conversions.from_sort_key)
+bits_of = scalar(conversions.bits_of)
+from_bits = scalar(conversions.from_bits)
+from_half_bits = scalar(conversions.from_half_bits)
 
 
 @exact

@@ -5,7 +5,7 @@ from typing import Any
 from nnrun.backends.cpu.kernels.language import Routine, Strided, convert, fused, local_array, template
 from nnrun.backends.cpu.kernels.scalars import bounded, maximum
 
-MOST_PIXELS = 4
+MOST_PIXELS = 8
 MOST_CHANNELS = 32
 
 

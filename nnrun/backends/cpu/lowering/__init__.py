@@ -2,6 +2,8 @@
 
 from nnrun.backends.cpu.builder import CpuBuilder
 from nnrun.backends.cpu.lowering import (
+    attention,
+    chains,
     convolution,
     depthwise,
     fourier,
@@ -20,5 +22,19 @@ from nnrun.schedule.lowering import SHARED_RULES
 
 __all__ = ["REFUSALS", "RULES"]
 
-_FAMILIES = convolution, depthwise, fourier, indexing, lstm, matrix, ranking, reductions, resizing, rnn, windows
+_FAMILIES = (
+    attention,
+    chains,
+    convolution,
+    depthwise,
+    fourier,
+    indexing,
+    lstm,
+    matrix,
+    ranking,
+    reductions,
+    resizing,
+    rnn,
+    windows,
+)
 RULES = Dispatch[CpuBuilder, None](SHARED_RULES.handlers, *(family.RULES.handlers for family in _FAMILIES))

@@ -1,25 +1,27 @@
 """Convolutions on the matrix tiles: each window is a row."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
-from nnrun.backends.cpu import parallelism
 from nnrun.backends.cpu.builder import WHOLE, CpuBuilder
-from nnrun.backends.cpu.kernels.dots import PANEL, Dot
-from nnrun.backends.cpu.lowering.linear import PLAIN_SUMS, Epilogue, Staged, linear_for
-from nnrun.backends.cpu.lowering.tiles import row_blocks
+from nnrun.backends.cpu.kernels.dots import Dot
+from nnrun.backends.cpu.lowering import winograd
+from nnrun.backends.cpu.lowering.arithmetics import linear_for
+from nnrun.backends.cpu.lowering.integer_linear import HybridLinear
+from nnrun.backends.cpu.lowering.linear import PLAIN_SUMS, Epilogue, Linear, Staged
+from nnrun.backends.cpu.lowering.tiles import Rows, row_blocks
 from nnrun.backends.cpu.lowering.windows import padded_image
 from nnrun.backends.cpu.weights import Stage, T, sum_type
 from nnrun.expr import Expr, Load, cast
 from nnrun.graph import ABSENT, Array, Dispatch, Operand, Operation, Quantization, Shape
-from nnrun.graph.symbols import alike
+from nnrun.graph.symbols import bounds
 from nnrun.ops.convolution import Convolution, TransposedConvolution
 from nnrun.ops.products import layer_output
 from nnrun.ops.windows import Windows
 from nnrun.schedule.arena import round_up
-from nnrun.schedule.view import View
+from nnrun.schedule.view import Position, View
 
 RULES = Dispatch[CpuBuilder, None]()
 
@@ -33,74 +35,106 @@ def _channels(builder: CpuBuilder, operand: Operand, view: View, picked: slice |
     return builder.operand_for(view, operand, quantization)
 
 
-def _window_rows(builder: CpuBuilder, windows: View, out: View, group: int) -> Iterator[tuple[View, View]]:
-    """Yields one image's windows as matrices of whole groups, each with its rows of the output."""
-    lines, columns, *window = windows.shape
-    depth = math.prod(window)
-    width = out.shape[-1]
-    row_bytes = depth * windows.itemsize + 4 * width
-    row_cycles = depth * max(width, PANEL // 2) // parallelism.FLOAT_MULTIPLY_ADDS
-    matrix = windows.reshaped((lines * columns, depth))
-    if matrix and matrix.has_dense_rows and depth % group == 0:
-        rows = builder.reshape(out, (matrix.shape[0], width))
-        for block in row_blocks(builder, matrix.shape[0], row_bytes, row_cycles):
-            yield matrix[block], rows[block]
-        return
-    # Scattered windows are copied into rows, a piece that fits the cache at a time.
-    for band in row_blocks(builder, lines, row_bytes * columns, row_cycles * columns, multiple=1):
-        is_one_line = alike(windows[band].shape[0], 1)
-        for part in row_blocks(builder, columns, row_bytes, row_cycles) if is_one_line else [WHOLE]:
-            piece = windows[band, part]
-            rows = builder.empty((piece.shape[0] * piece.shape[1], round_up(depth, group)), piece.dtype)
-            builder.copy(builder.reshape(rows[:, :depth], piece.shape), piece)
-            target = out[band, part].reshaped((rows.shape[0], width))
-            assert target  # A piece is whole lines, or part of one.
-            yield rows, target
+class Correlator:
+    """Applies filters to the windows of one input, where they lie."""
 
-
-class _Correlator:
-    """Applies filters to the windows of one input."""
-
-    def __init__(self, builder: CpuBuilder, x: Operand, windows: Windows, size: Shape) -> None:
+    def __init__(self, builder: CpuBuilder, x: Operand, windows: Windows, size: Shape, counts: Shape) -> None:
         self._builder = builder
         self._x = x
         self._windows = windows
         self._size = size
-        self._images: dict[Dot, Staged] = {}  # Groups share these, if they use the same dot product.
+        self._counts = counts
+        self._images: dict[Dot, tuple[View, tuple[View, ...]]] = {}  # Groups with the same dot product share these.
 
-    def _pad(self, images: Expr, fill: np.generic) -> View:
-        return padded_image(self._builder, self._windows, self._size, images, self._x.shape, fill)
+    def _taps(self, channels: int) -> Shape:
+        """Of the runs in a window. Where a line of it is dense, that is one run."""
+        return self._size[:1] if channels == self._x.shape[3] and self._windows.dilation[1] == 1 else self._size
+
+    def linear(self, filters: Operand, bias: Operand) -> Linear:
+        """`filters` is a matrix with a row for each channel of the output."""
+        runs = math.prod(self._taps(filters.shape[1] // math.prod(self._size)))
+        return linear_for(self._builder, self._x, filters, bias, self._x.shape[0] * math.prod(self._counts), runs=runs)
+
+    def _staged(self, linear: Linear, overreach: int) -> tuple[View, tuple[View, ...]]:
+        """A run that is filled up to whole groups reads beyond its window, so spare lines follow each image."""
+        dot = linear.dot
+
+        def pad(images: Expr, fill: np.generic) -> View:
+            spare_lines = -(-overreach // (self._x.shape[3] * bounds(self._x.shape[2])[0] or 1))
+            return padded_image(self._builder, self._windows, self._size, images, self._x.shape, fill, (spare_lines, 0))
+
+        if dot not in self._images:
+            self._images[dot] = linear.stage_images(self._builder.view(self._x), pad)
+        return self._images[dot]
+
+    def windows(self, linear: Linear, channels: slice = WHOLE, image: Position | None = None) -> Staged:
+        """A row for each pixel of the output, from some of the input's channels. A hybrid layer takes one image."""
+        builder = self._builder
+        picked = range(self._x.shape[3])[channels]
+        taps = self._taps(len(picked))
+        run = math.prod(self._size[len(taps) :]) * len(picked)
+        filled = round_up(run, linear.dot.group)
+        images, quantization = self._staged(linear, filled - run)
+        if image is not None:
+            images = images[image][None]
+            quantization = tuple(column[image] for column in quantization)
+        shape, strides = self._windows.layout(self._counts, self._size, images.shape, images.strides)
+        flat = builder.reshape(images, (-1,))[picked.start :]
+        origins = flat.restrided(shape[:3], strides[:3])
+        if math.prod(taps) == 1 and (line := origins.reshaped((origins.size,))):
+            return Staged(Rows(line.restrided((line.size, filled), (*line.strides, 1))), quantization)
+        starts = flat.restrided((flat.size - filled + 1, filled), (1, 1))
+        tables = builder.grid(shape[:3], strides[:3]), builder.grid(taps, strides[3 : 3 + len(taps)])
+        return Staged(Rows(starts, *tables), quantization)
 
     def run(self, filters: Operand, bias: Operand, channels: slice, out: View, epilogue: Epilogue) -> None:
-        """`filters` is a matrix with a row for each of `out`'s channels, and `channels` are those of the input."""
         builder = self._builder
-        counts = out.shape[1:3]
-        linear = linear_for(builder, self._x, filters, bias, math.prod(counts))
-        if linear.dot not in self._images:
-            self._images[linear.dot] = linear.stage_images(builder.view(self._x), self._pad)
-        staged = self._images[linear.dot]
-        images = staged.values
-        windows = images.restrided(*self._windows.layout(counts, self._size, images.shape, images.strides))
+        linear = self.linear(filters, bias)
+        if not isinstance(linear, HybridLinear):
+            self._multiply(linear, self.windows(linear, channels), out, epilogue)
+            return
+        self.windows(linear, channels, image=0)  # The images are staged before the loop.
         with builder.repeat(out.shape[0]) as image:
-            for rows, target in _window_rows(builder, windows[image, ..., channels], out[image], linear.dot.group):
-                linear.apply_staged(staged.part(rows, image), target, epilogue)
+            self._multiply(linear, self.windows(linear, channels, image), out[image], epilogue)
+
+    def _multiply(self, linear: Linear, windows: Staged, out: View, epilogue: Epilogue) -> None:
+        rows = self._builder.reshape(out, (windows.rows.height, out.shape[-1]))
+        for block in row_blocks(self._builder, windows.rows.height, linear.cost):
+            linear.apply_staged(windows.block(block), rows[block], epilogue)
+
+
+def correlator_for(builder: CpuBuilder, node: Operation[Convolution]) -> Correlator:
+    x, weights, _ = node.inputs
+    return Correlator(builder, x, node.operator.windows, weights.shape[1:3], node.output.shape[1:3])
+
+
+def filters_of(
+    builder: CpuBuilder, node: Operation[Convolution], picked: slice = WHOLE
+) -> tuple[Operand, Operand, Epilogue]:
+    """For some channels of the output: the weights as a matrix, the bias, and what becomes of the sums."""
+    x, weights, bias = node.inputs
+    filters = _channels(
+        builder, weights, builder.reshape(builder.view(weights), (weights.shape[0], -1))[picked], picked
+    )
+    own_bias = bias and _channels(builder, bias, builder.reshape(builder.view(bias), (-1,))[picked], picked)
+    return filters, own_bias, Epilogue.of(x, filters, node.output, node.operator.activation)
 
 
 @RULES.handles(Convolution)
 def _convolution(builder: CpuBuilder, node: Operation[Convolution]) -> None:
-    x, weights, bias = node.inputs
+    if tile := winograd.best_tile(builder.target, node):
+        winograd.convolve(builder, node, tile)
+        return
+    x, weights, _ = node.inputs
     out = builder.output(node.output)
     inputs = weights.shape[3]
     groups = x.shape[3] // inputs
     outputs = weights.shape[0] // groups
-    matrix = builder.reshape(builder.view(weights), (weights.shape[0], -1))
-    correlator = _Correlator(builder, x, node.operator.windows, weights.shape[1:3])
+    correlator = correlator_for(builder, node)
     for group in range(groups):
         picked = slice(group * outputs, (group + 1) * outputs)
-        filters = _channels(builder, weights, matrix[picked], picked)
-        own_bias = bias and _channels(builder, bias, builder.reshape(builder.view(bias), (-1,))[picked], picked)
-        epilogue = Epilogue.of(x, filters, node.output, node.operator.activation)
-        correlator.run(filters, own_bias, slice(group * inputs, (group + 1) * inputs), out[..., picked], epilogue)
+        filters, bias, epilogue = filters_of(builder, node, picked)
+        correlator.run(filters, bias, slice(group * inputs, (group + 1) * inputs), out[..., picked], epilogue)
 
 
 def _taps_first(stage: Stage[T], tensors: Sequence[T]) -> T:
@@ -119,7 +153,7 @@ def _transposed_convolution(builder: CpuBuilder, node: Operation[TransposedConvo
     filters = _channels(builder, weights, builder.prepared(_taps_first, [weights]), picked)
     products = builder.empty((*x.shape[:3], len(picked)), x.dtype if x.dtype.kind == "f" else sum_type(builder.view(x)))
     if products.size:
-        _Correlator(builder, x, Windows(), (1, 1)).run(filters, ABSENT, WHOLE, products, PLAIN_SUMS)
+        Correlator(builder, x, Windows(), (1, 1), x.shape[1:3]).run(filters, ABSENT, WHOLE, products, PLAIN_SUMS)
 
     shape, crop = operator.canvas(node)
     canvas = builder.zeros(shape, products.dtype)

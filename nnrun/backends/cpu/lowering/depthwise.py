@@ -7,14 +7,15 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from nnrun.backends.cpu.builder import CpuBuilder
-from nnrun.backends.cpu.lowering.linear import Epilogue, quantize_rows
+from nnrun.backends.cpu.lowering.integer_linear import quantize_rows
+from nnrun.backends.cpu.lowering.linear import Epilogue
 from nnrun.backends.cpu.lowering.windows import Slider, padded_image
 from nnrun.backends.cpu.weights import Stage, T
 from nnrun.expr import Expr, Load, cast
-from nnrun.graph import Dispatch, DType, Operation
+from nnrun.graph import Dispatch, DType, Operation, Shape
 from nnrun.ops.convolution import Depthwise
 from nnrun.ops.products import Arithmetic, weight_scales
-from nnrun.schedule.view import View
+from nnrun.schedule.view import Position, View
 
 RULES = Dispatch[CpuBuilder, None]()
 _MOST_TAPS_IN_INT32 = 2**14  # Of bytes.
@@ -34,71 +35,85 @@ class _Rows(NamedTuple):
         return stage.convert(cast(stored, self.dtype) - self.dtype.type(self.zero_point), x)
 
 
-class _Depthwise:
+class DepthwiseLayer:
+    """Making one pads the image. `run` then gives any block of pixels."""
+
     def __init__(self, builder: CpuBuilder, node: Operation[Depthwise]) -> None:
-        self.builder = builder
-        self.windows = node.operator.windows
-        self.x, self.weights, self.bias = node.inputs
-        self.out = builder.output(node.output)
-        self.channels = node.output.shape[3]
-        self.rows = builder.rows(self.out, self.channels)
-        self.spread_shape = (*self.x.shape, self.channels // self.x.shape[3])
-        self.epilogue = Epilogue.of(self.x, self.weights, node.output, node.operator.activation)
+        self._builder = builder
+        self._node = node
+        x, weights, _ = node.inputs
+        self._arithmetic = Arithmetic.of(x, weights)
+        self._epilogue = Epilogue.of(x, weights, node.output, node.operator.activation)
+        image = builder.view(x)
+        match self._arithmetic:
+            case Arithmetic.FLOAT:
+                self.slider = self._slider(self._per_output(image))
+                self._filters = self._weights(np.float32)
+                self._start = self._bias(np.float32)
+            case Arithmetic.INTEGER:
+                self.slider = self._slider(cast(self._per_output(image), np.int16) - np.int16(x.zero_point))
+                self._filters = self._weights(np.int16, weights.zero_point)
+                is_narrow = x.dtype.itemsize == 1 and self.slider.taps.shape[0] < _MOST_TAPS_IN_INT32
+                self._start = self._bias(np.int32 if is_narrow else np.int64)
+            case Arithmetic.HYBRID:
+                images = builder.rows(image, x.size // x.shape[0])
+                steps = builder.empty(images.shape, np.int16)
+                self._scales, zero_points = quantize_rows(builder, images, steps, asymmetric=True, shift=0)
+                zero_point = cast(Load(zero_points[..., None, None, None]), np.int16)
+                self.slider = self._slider(self._per_output(builder.reshape(steps, x.shape)) - zero_point)
+                self._filters = self._weights(np.int16, reinterpret=True)
+                self._start = self._zeros(np.int32)
+
+    @property
+    def _spread_shape(self) -> Shape:
+        x = self._node.inputs[0]
+        return *x.shape, self._node.output.shape[3] // x.shape[3]
 
     def _per_output(self, image: View) -> Expr:
         """Each channel, once for every output that it feeds."""
-        return Load(image[..., None].broadcast_to(self.spread_shape))
+        return Load(image[..., None].broadcast_to(self._spread_shape))
 
     def _slider(self, image: Expr) -> Slider:
-        size = self.weights.shape[1:3]
-        padded = padded_image(self.builder, self.windows, size, image, self.spread_shape, image.dtype.type(0))
-        return Slider(self.builder, self.windows, size, padded, self.out.shape)
+        windows = self._node.operator.windows
+        size = self._node.inputs[1].shape[1:3]
+        padded = padded_image(self._builder, windows, size, image, self._spread_shape, image.dtype.type(0))
+        return Slider(self._builder, windows, size, padded, self._node.output.shape)
 
-    def _filters(self, dtype: DTypeLike, zero_point: int = 0, reinterpret: bool = False) -> View:
-        return self.builder.prepared(_Rows(np.dtype(dtype), zero_point, reinterpret), [self.weights])
+    def _weights(self, dtype: DTypeLike, zero_point: int = 0, reinterpret: bool = False) -> View:
+        return self._builder.prepared(_Rows(np.dtype(dtype), zero_point, reinterpret), self._node.inputs[1:2])
 
     def _zeros(self, dtype: DTypeLike) -> View:
-        return self.builder.constant(np.zeros(self.channels, dtype))
+        return self._builder.constant(np.zeros(self._node.output.shape[3], dtype))
 
-    def _start(self, dtype: DTypeLike) -> View:
-        if not self.bias:
+    def _bias(self, dtype: DTypeLike) -> View:
+        if not (bias := self._node.inputs[2]):
             return self._zeros(dtype)
-        return self.builder.reshape(self.builder.prepared(_Rows(np.dtype(dtype)), [self.bias]), (self.channels,))
+        return self._builder.reshape(self._builder.prepared(_Rows(np.dtype(dtype)), [bias]), (-1,))
 
-    def in_floats(self) -> None:
-        slider = self._slider(self._per_output(self.builder.view(self.x)))
-        slider.run(self._filters(np.float32), self._start(np.float32), self.rows, self.epilogue.bounds)
-        self.epilogue.finish_in_place(self.builder, self.out)
+    def run(self, block: Position, out: View) -> None:
+        """A hybrid layer gives its bare sums, for `scale`."""
+        if self._arithmetic is Arithmetic.INTEGER:
+            self._builder.compute((out, self._epilogue(self.slider.sums(block, self._filters, self._start))))
+        elif self._arithmetic is Arithmetic.HYBRID:
+            self.slider.run(block, self._filters, self._start, out)
+        else:
+            self.slider.run(block, self._filters, self._start, out, self._epilogue.bounds)
+            self._epilogue.finish_in_place(self._builder, out)
 
-    def in_integers(self) -> None:
-        stored = cast(self._per_output(self.builder.view(self.x)), np.int16)
-        slider = self._slider(stored - np.int16(self.x.zero_point))
-        is_narrow = self.x.dtype.itemsize == 1 and slider.taps.shape[0] < _MOST_TAPS_IN_INT32
-        start = self._start(np.int32 if is_narrow else np.int64)
-        for block, sums in slider.sums(self._filters(np.int16, self.weights.zero_point), start):
-            self.builder.compute((self.rows[block], self.epilogue(sums)))
-
-    def as_hybrid(self) -> None:
-        builder = self.builder
-        images = builder.rows(builder.view(self.x), self.x.size // self.x.shape[0])
-        steps = builder.empty(images.shape, np.int16)
-        scales, zero_points = quantize_rows(builder, images, steps, asymmetric=True, shift=0)
-        zero_point = cast(Load(zero_points[..., None, None, None]), np.int16)
-        slider = self._slider(self._per_output(builder.reshape(steps, self.x.shape)) - zero_point)
-        sums = builder.empty(self.out.shape, np.int32)
-        slider.run(self._filters(np.int16, reinterpret=True), self._zeros(np.int32), builder.rows(sums, self.channels))
-        factors = Load(scales[..., None, None]) * Load(weight_scales(self.weights))
-        real = cast(Load(sums), np.float32) * factors + Load(self._start(np.float32))
-        builder.compute((self.out, self.epilogue(real)))
+    def scale(self, sums: View, out: View) -> None:
+        factors = Load(self._scales[..., None, None]) * Load(weight_scales(self._node.inputs[1]))
+        real = cast(Load(sums), np.float32) * factors + Load(self._bias(np.float32))
+        self._builder.compute((out, self._epilogue(real)))
 
 
 @RULES.handles(Depthwise)
 def _depthwise(builder: CpuBuilder, node: Operation[Depthwise]) -> None:
-    layer = _Depthwise(builder, node)
-    match Arithmetic.of(layer.x, layer.weights):
-        case Arithmetic.FLOAT:
-            layer.in_floats()
-        case Arithmetic.INTEGER:
-            layer.in_integers()
-        case Arithmetic.HYBRID:
-            layer.as_hybrid()
+    layer = DepthwiseLayer(builder, node)
+    out = builder.output(node.output)
+    is_hybrid = Arithmetic.of(*node.inputs[:2]) is Arithmetic.HYBRID
+    results = builder.empty(out.shape, np.int32) if is_hybrid else out
+    rows = builder.rows(results, out.shape[3])
+    for block in layer.slider.blocks():
+        layer.run(block, rows[block])
+    if is_hybrid:
+        layer.scale(results, out)

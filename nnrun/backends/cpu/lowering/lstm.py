@@ -4,7 +4,9 @@ import functools
 from collections.abc import Sequence
 
 from nnrun.backends.cpu.builder import CpuBuilder
-from nnrun.backends.cpu.lowering.linear import Epilogue, FloatLinear, HybridLinear, IntegerLinear, real_linear
+from nnrun.backends.cpu.lowering.arithmetics import real_linear
+from nnrun.backends.cpu.lowering.integer_linear import HybridLinear, IntegerLinear
+from nnrun.backends.cpu.lowering.linear import Epilogue, FloatLinear
 from nnrun.backends.cpu.lowering.recurrent import finish, real_products, start_state, time_steps
 from nnrun.expr import Load
 from nnrun.graph import Dispatch, Operand, Operation

@@ -5,11 +5,13 @@ import numpy as np
 from nnrun.backends.cpu import parallelism
 from nnrun.backends.cpu.builder import WHOLE, CpuBuilder
 from nnrun.backends.cpu.lowering import dots, tiles
-from nnrun.backends.cpu.lowering.linear import Epilogue, IntegerLinear, linear_for
+from nnrun.backends.cpu.lowering.arithmetics import linear_for
+from nnrun.backends.cpu.lowering.integer_linear import BlockwiseLinear, IntegerLinear
+from nnrun.backends.cpu.lowering.linear import DecodingLinear, Epilogue, Linear
 from nnrun.backends.cpu.weights import Panels
 from nnrun.expr.activations import Activation
 from nnrun.graph import ABSENT, Dispatch, Node, Operand, Operation, correct_dimensions
-from nnrun.ops.matrix import BatchMatmul, FullyConnected, swap_last_axes
+from nnrun.ops.matrix import BatchMatmul, EncodedFullyConnected, FullyConnected, swap_last_axes
 from nnrun.schedule.view import View
 
 RULES = Dispatch[CpuBuilder, None]()
@@ -17,11 +19,22 @@ RULES = Dispatch[CpuBuilder, None]()
 
 @RULES.handles(FullyConnected)
 def _fully_connected(builder: CpuBuilder, node: Operation[FullyConnected]) -> None:
-    x, weights, bias = node.inputs
+    x, weights = node.inputs[:2]
     units, depth = weights.shape
-    linear = linear_for(builder, x, weights, bias, x.size // depth, node.operator.asymmetric)
+    linear, epilogue = dense_layer(builder, node)
+    rows = builder.rows(builder.view(x), depth)
+    linear.apply(rows, builder.rows(builder.output(node.output), units), epilogue, source=x)
+
+
+def dense_layer(builder: CpuBuilder, node: Operation[FullyConnected]) -> tuple[Linear, Epilogue]:
+    x, weights, bias = node.inputs[:3]
+    rows = x.size // weights.shape[1]
     epilogue = Epilogue.of(x, weights, node.output, node.operator.activation)
-    linear.apply(builder.rows(builder.view(x), depth), builder.rows(builder.output(node.output), units), epilogue)
+    if not isinstance(node.operator, EncodedFullyConnected):
+        return linear_for(builder, x, weights, bias, rows, node.operator.asymmetric), epilogue
+    if scales := node.inputs[3]:
+        return BlockwiseLinear(builder, weights, bias, scales, rows), epilogue
+    return DecodingLinear(builder, weights, bias, rows), epilogue
 
 
 @RULES.handles(BatchMatmul)
@@ -51,7 +64,7 @@ def _batch_matmul(builder: CpuBuilder, node: Operation[BatchMatmul]) -> None:
 def _product(builder: CpuBuilder, node: Node, rows: View, weights: Operand, out: View) -> None:
     left = node.inputs[0]
     if left.dtype == np.int32:
-        tiles.multiply(builder, dots.PORTABLE, rows, builder.prepared(Panels(), [weights]), out)
+        tiles.multiply(builder, dots.PORTABLE, tiles.Rows(rows), builder.prepared(Panels(), [weights]), out)
     elif out.dtype == np.int32:
         IntegerLinear(builder, [weights], [], rows.shape[0], left.dtype, 0).apply(rows, out)
     else:

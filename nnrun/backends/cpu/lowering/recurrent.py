@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from nnrun.backends.cpu import parallelism
 from nnrun.backends.cpu.builder import CpuBuilder
-from nnrun.backends.cpu.lowering.linear import FloatLinear, HybridLinear
+from nnrun.backends.cpu.lowering.integer_linear import HybridLinear
+from nnrun.backends.cpu.lowering.linear import FloatLinear
 from nnrun.backends.cpu.lowering.tiles import BLOCK_MULTIPLE
 from nnrun.graph import Operand, Operation
 from nnrun.ops.recurrent import Recurrent

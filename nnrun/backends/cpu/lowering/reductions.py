@@ -1,16 +1,18 @@
 """Reductions and softmax."""
 
+import functools
+import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from nnrun.backends.cpu import parallelism
 from nnrun.backends.cpu.builder import CpuBuilder
 from nnrun.backends.cpu.kernels import quantized, reductions
-from nnrun.expr import Load
-from nnrun.graph import Dispatch, Node, Operation
-from nnrun.graph.symbols import is_symbolic
+from nnrun.expr import Function, Load, functions
+from nnrun.graph import Dispatch, Node, Operation, Shape
+from nnrun.graph.symbols import alike, is_symbolic
 from nnrun.ops.normalisation import IntegerSoftmax, Softmax
 from nnrun.ops.quantization import QuantizeInput
 from nnrun.ops.reductions import IntegerSum, Reduce, Reduction, RunningSum
@@ -20,47 +22,86 @@ RULES = Dispatch[CpuBuilder, None]()
 
 
 def _fold(
-    builder: CpuBuilder, node: Operation[Reduce], out: View, start: np.generic, divisor: np.generic | None
+    builder: CpuBuilder,
+    combine: Function,
+    x: View,
+    reduced: Sequence[int],
+    out: View,
+    start: np.generic,
+    divisor: np.generic | None = None,
 ) -> None:
-    x = builder.view(node.inputs[0])
-    axes = node.operator.reduced_axes(node)
+    """The input is read in the order in which it lies."""
+    out = builder.reshape(out, [1 if axis in reduced else extent for axis, extent in enumerate(x.shape)])
+    order = x.memory_order
+    x = x.transpose(order)
+    out = out.transpose(order)
+    is_reduced = [axis in reduced for axis in order]
+    first, *others = _runs(x.shape, is_reduced) or [[]]
+    if others and x.size:  # The kernels take one run of axes.
+        partial = builder.empty(tuple(1 if axis in first else n for axis, n in enumerate(x.shape)), start.dtype)
+        _fold_axes(builder, combine, x, first, partial, start, None)
+        x = partial
+    _fold_axes(builder, combine, x, list(itertools.compress(range(x.ndim), is_reduced)), out, start, divisor)
+
+
+def _runs(shape: Shape, is_reduced: Sequence[bool]) -> list[list[int]]:
+    """Of neighbouring reduced axes."""
+    long_axes = [axis for axis, extent in enumerate(shape) if not alike(extent, 1)]
+    return [list(run) for reduces, run in itertools.groupby(long_axes, is_reduced.__getitem__) if reduces]
+
+
+def _fold_axes(
+    builder: CpuBuilder,
+    combine: Function,
+    x: View,
+    axes: Sequence[int],
+    out: View,
+    start: np.generic,
+    divisor: np.generic | None,
+) -> None:
     kept = [axis for axis in range(x.ndim) if axis not in axes]
+    last = max((axis for axis in axes if not alike(x.shape[axis], 1)), default=-1)
     # Kept axes behind the last reduced one stay innermost, to be vectorised, if the output can hold the totals.
-    inner = [axis for axis in kept if axis > max(axes, default=-1) and start.dtype == out.dtype]
+    inner = [axis for axis in kept if axis > last and start.dtype == out.dtype]
     outer = [axis for axis in kept if axis not in inner]
-    width = math.prod(x.shape[axis] for axis in inner)
-    height = out.size // width
-    x = builder.reshape(x.transpose([*outer, *axes, *inner]), (height, node.operator.count(node), width))
-    out = builder.reshape(out, (height, width))
-    kernel = reductions.along_columns(node.operator.reduction.combine)
+    height, count, width = (math.prod(x.shape[axis] for axis in group) for group in (outer, axes, inner))
+    x = builder.reshape(x.transpose([*outer, *axes, *inner]), (height, count, width))
+    dense = out if out.is_dense else builder.empty(out.shape, out.dtype)
+    totals = builder.reshape(dense, (height, width))
+    kernel = reductions.along_columns(combine)
     if width == 1:
         x = x[..., 0]
-        out = out[..., 0]
-        kernel = reductions.along_rows(node.operator.reduction.combine)
+        totals = totals[..., 0]
+        is_extreme = combine in (functions.minimum, functions.maximum) and x.dtype.kind == "f" and count > 0
+        kernel = (reductions.extreme_of_rows if is_extreme else reductions.along_rows)(combine)
     for share in builder.shares(height, x.size // parallelism.REDUCED_ELEMENTS):
-        builder.call(kernel, x=x[share], out=out[share], start=start, divisor=divisor)
+        builder.call(kernel, x=x[share], out=totals[share], start=start, divisor=divisor)
+    if dense is not out:
+        builder.copy(out, dense)
 
 
 @RULES.handles(Reduce)
 def _reduce(builder: CpuBuilder, node: Operation[Reduce]) -> None:
+    x = builder.view(node.inputs[0])
+    reduce_into(builder, node, x, node.operator.reduced_axes(node), builder.output(node.output))
+
+
+def reduce_into(builder: CpuBuilder, node: Operation[Reduce], x: View, axes: Sequence[int], out: View) -> None:
     reduction = node.operator.reduction
-    out = builder.output(node.output)
+    fold = functools.partial(_fold, builder, reduction.combine, x, axes)
     count = node.operator.count(node)
-    if reduction is Reduction.MEAN and is_symbolic(count) and out.dtype.kind == "f":
-        _fold(builder, node, out, np.float32(0), None)
+    if isinstance(node.operator, IntegerSum):
+        totals = builder.empty(out.shape, np.int32)
+        fold(totals, np.int32(0))
+        builder.compute((out, node.operator.scaled(node, Load(totals))))
+    elif reduction is Reduction.MEAN and is_symbolic(count) and out.dtype.kind == "f":
+        fold(out, np.float32(0))
         builder.compute((out, Load(out) / Load(builder.numbers([count], out.dtype)[0])))
     elif reduction is Reduction.MEAN:
         total = np.float32 if out.dtype.kind == "f" else np.int64  # A mean fits its type even where the sum does not.
-        _fold(builder, node, out, total(0), total(count))
+        fold(out, total(0), total(count))
     else:
-        _fold(builder, node, out, reduction.identity(out.dtype), None)
-
-
-@RULES.handles(IntegerSum)
-def _integer_sum(builder: CpuBuilder, node: Operation[IntegerSum]) -> None:
-    totals = builder.empty(node.output.shape, np.int32)
-    _fold(builder, node, totals, np.int32(0), None)
-    builder.compute((builder.output(node.output), node.operator.scaled(node, Load(totals))))
+        fold(out, reduction.identity(out.dtype))
 
 
 @RULES.handles(QuantizeInput)
@@ -105,4 +146,5 @@ def _integer_softmax(builder: CpuBuilder, node: Operation[IntegerSoftmax]) -> No
     powers = builder.constant(softmax.powers(node))
     step = np.float64(softmax.exponent_step(node)) if softmax.logarithm else None
     for x, out in _shares_of_rows(builder, node):
-        builder.call(quantized.softmax, powers=powers, x=x, out=out, exponent_step=step)
+        picked = builder.empty(x.shape[1:], powers.dtype)
+        builder.call(quantized.softmax, powers=powers, x=x, picked=picked, out=out, exponent_step=step)

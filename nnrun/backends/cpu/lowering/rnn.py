@@ -3,7 +3,8 @@
 import functools
 
 from nnrun.backends.cpu.builder import CpuBuilder
-from nnrun.backends.cpu.lowering.linear import Epilogue, real_linear
+from nnrun.backends.cpu.lowering.arithmetics import real_linear
+from nnrun.backends.cpu.lowering.linear import Epilogue
 from nnrun.backends.cpu.lowering.recurrent import finish, real_products, start_state, time_steps
 from nnrun.graph import Dispatch, Operation
 from nnrun.ops.rnn import Rnn

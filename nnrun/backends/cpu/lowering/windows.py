@@ -10,27 +10,36 @@ from nnrun.backends.cpu.abi import choose
 from nnrun.backends.cpu.builder import CpuBuilder
 from nnrun.backends.cpu.kernels.language import Instance
 from nnrun.backends.cpu.kernels.windows import MOST_CHANNELS, MOST_PIXELS, slide
-from nnrun.backends.cpu.lowering.tiles import NO_CLAMP, Clamp, row_blocks
+from nnrun.backends.cpu.lowering.tiles import NO_CLAMP, SHORT, TALL, Clamp, RowCost, row_blocks
+from nnrun.backends.cpu.target import Target
 from nnrun.expr import Expr, Load, clamp, conversions, functions
 from nnrun.graph import Dispatch, Operation, Shape
 from nnrun.graph.symbols import minimum
 from nnrun.ops.pooling import Pool
 from nnrun.ops.quantization import stored_range
 from nnrun.ops.reductions import Reduction
-from nnrun.ops.windows import Windows
+from nnrun.ops.windows import Pair, Windows
+from nnrun.schedule.arena import round_up
 from nnrun.schedule.lowering.movement import framed
 from nnrun.schedule.view import Position, View
 
 RULES = Dispatch[CpuBuilder, None]()
-_SUMS_IN_CACHE = 16  # Blocks of sums are this many times smaller than a product's, since the image passes through too.
+_PIXEL_BYTES = 16  # For each channel: its sum, and the lines of the image that pass through the cache.
 _MOST_TAPS_IN_INT32 = 2**15
 _MOST_TAPS_IN_FLOAT32 = 1024  # A longer running sum loses digits that a network then magnifies.
 
 
-def padded_image(builder: CpuBuilder, windows: Windows, size: Shape, x: Expr, shape: Shape, fill: np.generic) -> View:
-    """A dense image of `fill`'s type. `x` is of `shape`, or has its channels as two axes."""
+def padded_image(
+    builder: CpuBuilder, windows: Windows, size: Shape, x: Expr, shape: Shape, fill: np.generic, spare: Pair = (0, 0)
+) -> View:
+    """A dense image of `fill`'s type, with `spare` lines and columns more than the windows need.
+
+    `x` is of `shape`, or has its channels as two axes.
+    """
     image = (*shape[:3], math.prod(shape[3:]))
-    rows, columns = windows.padding(image, size)
+    rows, columns = (
+        (before, after + more) for (before, after), more in zip(windows.padding(image, size), spare, strict=True)
+    )
     if x.dtype == fill.dtype and not any(rows + columns) and isinstance(x, Load) and isinstance(x.source, View):
         return builder.dense(builder.reshape(x.source, image))
     whole, inside = framed(builder, image, ((0, 0), rows, columns, (0, 0)), fill)
@@ -48,38 +57,40 @@ class Slider:
         shape, strides = windows.layout(out[1:3], size, image.shape, image.strides)
         self._origins = builder.grid(shape[:3], strides[:3])
         self.taps = builder.grid(shape[3:5], strides[3:5])
-        self._pixel_cycles = self.taps.shape[0] * self._channels // parallelism.WINDOW_TAPS
+        self.cost = RowCost(
+            self.taps.shape[0] * self._channels // parallelism.WINDOW_TAPS, _PIXEL_BYTES * self._channels
+        )
+
+    def blocks(self) -> Iterator[Position]:
+        return row_blocks(self._builder, self._origins.shape[0], self.cost)
+
+    def sums(self, block: Position, weights: View | None, start: View) -> Expr:
+        """Of a block of pixels, in `start`'s type."""
+        sums = self._builder.empty((self._origins[block].shape[0], self._channels), start.dtype)
+        self.run(block, weights, start, sums)
+        return Load(sums)
 
     def run(
-        self, weights: View | None, start: View, out: View, bounds: Clamp = NO_CLAMP, takes_maximum: bool = False
+        self,
+        block: Position,
+        weights: View | None,
+        start: View,
+        out: View,
+        bounds: Clamp = NO_CLAMP,
+        takes_maximum: bool = False,
     ) -> None:
-        """`out` has a row for each pixel."""
-        for share in self._builder.shares(out.shape[0], out.shape[0] * self._pixel_cycles, MOST_PIXELS):
-            self._run(self._origins[share], weights, start, out[share], bounds, takes_maximum)
+        """`out` has a row for each pixel of the block."""
+        pixels, channels = _tile(self._builder.target, self._channels, start.itemsize)
 
-    def sums(self, weights: View | None, start: View) -> Iterator[tuple[Position, Expr]]:
-        """Yields blocks of pixels, each with its sums in `start`'s type."""
-        pixel_bytes = _SUMS_IN_CACHE * start.itemsize * self._channels
-        for block in row_blocks(self._builder, self._origins.shape[0], pixel_bytes, self._pixel_cycles):
-            origins = self._origins[block]
-            sums = self._builder.empty((origins.shape[0], self._channels), start.dtype)
-            self._run(origins, weights, start, sums, NO_CLAMP, takes_maximum=False)
-            yield block, Load(sums)
-
-    def _run(
-        self, origins: View, weights: View | None, start: View, out: View, bounds: Clamp, takes_maximum: bool
-    ) -> None:
         def kernel_for(fills_a_tile: int) -> Instance:
-            pixels, registers = (MOST_PIXELS, 2) if fills_a_tile else (1, 4)
-            widest = min(self._channels, registers * self._builder.target.lanes, MOST_CHANNELS)
-            return slide(takes_maximum, pixels, 2 ** (widest.bit_length() - 1))
+            return slide(takes_maximum, pixels if fills_a_tile else 1, channels)
 
-        kernel = choose(minimum(out.shape[0] // MOST_PIXELS, 1), 1, kernel_for)
+        kernel = choose(minimum(out.shape[0] // pixels, 1), 1, kernel_for)
         low, high = bounds
         self._builder.call(
             kernel,
             x=self._x,
-            origins=origins,
+            origins=self._origins[block],
             taps=self.taps,
             weights=weights,
             start=start,
@@ -87,6 +98,17 @@ class Slider:
             low=low,
             high=high,
         )
+
+
+def _tile(target: Target, channels: int, itemsize: int) -> Pair:
+    """Its pixels and channels: the widest that computes the fewest channels twice."""
+    lanes = min(target.lanes, MOST_CHANNELS // 2)
+    widths = (
+        range(min(SHORT * lanes, MOST_CHANNELS), 0, -lanes) if channels >= lanes else [2 ** (channels.bit_length() - 1)]
+    )
+    width = min((width for width in widths if width <= channels), key=lambda width: round_up(channels, width))
+    registers = (4 if target.is_arm else 2) * TALL * 4 // max(itemsize, 4)
+    return max(min(registers // -(-width // lanes), MOST_PIXELS if width <= lanes else SHORT), 1), width
 
 
 @RULES.handles(Pool)
@@ -108,7 +130,9 @@ def _pool_at_once(builder: CpuBuilder, node: Operation[Pool]) -> None:
     rows = builder.rows(out, channels)
     bounds = stored_range(pool.activation, node.output)
     if pool.reduction is Reduction.MAX:
-        slider.run(None, builder.constant(np.full(channels, fill)), rows, bounds, takes_maximum=True)
+        start = builder.constant(np.full(channels, fill))
+        for block in slider.blocks():
+            slider.run(block, None, start, rows[block], bounds, takes_maximum=True)
         return
     is_real = x.dtype.kind == "f"
     total = x.dtype if is_real else np.dtype(np.int32 if slider.taps.shape[0] < _MOST_TAPS_IN_INT32 else np.int64)
@@ -117,6 +141,8 @@ def _pool_at_once(builder: CpuBuilder, node: Operation[Pool]) -> None:
     else:
         counts = builder.constant(np.broadcast_to(pool.pixels(node), (*out.shape[:3], 1)).reshape(-1, 1).astype(total))
     low, high = (bound.astype(total) for bound in bounds)
-    for block, sums in slider.sums(None, builder.constant(np.zeros(channels, total))):
+    start = builder.constant(np.zeros(channels, total))
+    for block in slider.blocks():
+        sums = slider.sums(block, None, start)
         mean = (functions.divide if is_real else conversions.rounded_quotient)(sums, Load(counts[block]))
         builder.compute((rows[block], clamp(mean, low, high)))

@@ -50,22 +50,26 @@ class Linear:
             multiply(x, self._weights, room)
             real: Expr = Load(room)
         else:
-            steps, scales = self._quantize(x, kept)
+            steps, scales = _quantize(self._builder, x, kept, self._asymmetric)
             is_narrow = math.prod(self._weights.shape[:-1]) <= _DEEPEST_IN_INT32
             sums = self._builder.empty(room.shape, np.int32 if is_narrow else np.int64)
             multiply(steps, self._weights, sums)
             real = cast(Load(sums), np.float32) * (_by_row(scales, x.ndim) * Load(self._scales))
         return real + Load(self._bias) if self._bias else real
 
-    def _quantize(self, x: View, kept: int) -> tuple[View, View]:
-        builder = self._builder
-        low, high = (
-            builder.folded(extreme, np.float32(0), x, kept) for extreme in (functions.minimum, functions.maximum)
-        )
-        stored = [builder.empty(low.shape) for _ in RowScaling._fields]
-        builder.compute(*zip(stored, RowScaling.of(Load(low), Load(high), self._asymmetric), strict=True))
-        scaling = RowScaling(*(_by_row(view, x.ndim) for view in stored))
-        return builder.store(builder.empty(x.shape, np.int16), scaling.steps(Load(x), self._asymmetric)), stored[0]
+
+def _quantize(builder: OpenClBuilder, x: View, kept: int, asymmetric: bool) -> tuple[View, View]:
+    low, high = (builder.folded(extreme, np.float32(0), x, kept) for extreme in (functions.minimum, functions.maximum))
+    stored = [builder.empty(low.shape) for _ in RowScaling._fields]
+    builder.compute(*zip(stored, RowScaling.of(Load(low), Load(high), asymmetric), strict=True))
+    scaling = RowScaling(*(_by_row(view, x.ndim) for view in stored))
+    return builder.store(builder.empty(x.shape, np.int16), scaling.steps(Load(x), asymmetric)), stored[0]
+
+
+def rounded_rows(builder: OpenClBuilder, x: View) -> View:
+    """The values that a hybrid layer's rows stand for."""
+    steps, scales = _quantize(builder, x, x.ndim - 1, asymmetric=True)
+    return builder.store(builder.empty(x.shape), cast(Load(steps), np.float32) * _by_row(scales, x.ndim))
 
 
 def _by_row(view: View, rank: int) -> Expr:

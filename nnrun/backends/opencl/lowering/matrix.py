@@ -1,9 +1,9 @@
 """FULLY_CONNECTED and BATCH_MATMUL."""
 
 from nnrun.backends.opencl.builder import OpenClBuilder, Padded
-from nnrun.backends.opencl.lowering.linear import Linear
-from nnrun.graph import Dispatch, Operation, correct_dimensions
-from nnrun.ops.matrix import BatchMatmul, FullyConnected, swap_last_axes
+from nnrun.backends.opencl.lowering.linear import Linear, rounded_rows
+from nnrun.graph import Dispatch, Operand, Operation, correct_dimensions
+from nnrun.ops.matrix import BatchMatmul, EncodedFullyConnected, FullyConnected, swap_last_axes
 from nnrun.schedule.view import View
 
 RULES = Dispatch[OpenClBuilder, None]()
@@ -11,14 +11,25 @@ RULES = Dispatch[OpenClBuilder, None]()
 
 @RULES.handles(FullyConnected)
 def _fully_connected(builder: OpenClBuilder, node: Operation[FullyConnected]) -> None:
-    x, weights, bias = node.inputs
+    x, weights, bias = node.inputs[:3]
     units, depth = weights.shape
     rows = builder.view(x)
     if rows.shape[-1:] != (depth,):
         rows = builder.reshape(rows, (-1, depth))
     out = builder.reshape(builder.output(node.output), (*rows.shape[:-1], units))
+    if isinstance(node.operator, EncodedFullyConnected):
+        weights = _decoded(builder, weights, node.inputs[3])
+        rows = rounded_rows(builder, rows) if node.inputs[3] else rows
     sums = Linear(builder, [weights], [bias], node.operator.asymmetric)(rows, out)
     builder.store(out, node.operator.activation(sums))
+
+
+def _decoded(builder: OpenClBuilder, weights: Operand, block_scales: Operand) -> Operand:
+    key = EncodedFullyConnected, weights.quantization
+    real = builder.precomputed(
+        key, lambda _: EncodedFullyConnected.real_weights(weights, block_scales), [weights, block_scales]
+    )
+    return builder.operand_for(real, weights, None)
 
 
 @RULES.handles(BatchMatmul)

@@ -1,11 +1,13 @@
-"""Folds a PAD into the convolution that reads it, which pads its input anyway."""
+"""Folds into a layer what it does anyway: a convolution pads its input, and a dense layer can decode its weights."""
 
 from dataclasses import replace
 
-from nnrun.graph import Operation, applies
+from nnrun.graph import ABSENT, Operation, applies
 from nnrun.ops.convolution import Convolution, TransposedConvolution
+from nnrun.ops.matrix import EncodedFullyConnected, FullyConnected
 from nnrun.ops.padding import Pad
 from nnrun.ops.windows import Pair
+from nnrun.passes.encoded_weights import decodes_weights
 from nnrun.passes.rewriter import Replacement, Rewriter, Rewrites
 
 REWRITES = Rewrites()
@@ -29,3 +31,13 @@ def _absorb_padding(rewriter: Rewriter, node: Operation[Convolution]) -> Replace
 
 def _summed(a: Pair, b: Pair) -> Pair:
     return a[0] + b[0], a[1] + b[1]
+
+
+@REWRITES.handles(FullyConnected)
+def _absorb_decoding(rewriter: Rewriter, node: Operation[FullyConnected]) -> Replacement:
+    x, weights, bias = node.inputs[:3]
+    decoding = rewriter.producers.get(weights)
+    if not decoding or not decodes_weights(decoding):
+        return None
+    encoded = EncodedFullyConnected(node.operator.activation, node.operator.keep_dims)
+    return rewriter.add(node.with_operator(encoded).with_inputs([x, decoding.inputs[0], bias, ABSENT]))
