@@ -135,25 +135,14 @@ def attend(scoring: Instance, blending: Instance, columns: int) -> Routine[..., 
         for key in range(len(scores)):
             for j in range(columns):
                 highest[j] = scores[key, j] if scores[key, j] > highest[j] else highest[j]
+        added = local_array(scores, 1, PANEL)[0]
         for j in range(columns):
             decays[j] = exp_of_negative(peaks[j] - highest[j])
             peaks[j] = highest[j]
-        if columns == PANEL:  # As one long loop, whose vectors do not each wait on their own long chain.
-            for key in range(len(scores)):
-                for j in range(columns):
-                    scores[key, j] -= highest[j]
-            flat = as_one_row(scores)[0]
-            for i in range(len(flat)):
-                flat[i] = exp_of_negative(flat[i])
-        else:
-            for key in range(len(scores)):
-                for j in range(columns):
-                    scores[key, j] = exp_of_negative(scores[key, j] - highest[j])
-        added = local_array(scores, 1, PANEL)[0]
-        for j in range(columns):
             added[j] = 0
         for key in range(len(scores)):
             for j in range(columns):
+                scores[key, j] = exp_of_negative(scores[key, j] - highest[j])
                 added[j] += scores[key, j]
         for j in range(columns):
             totals[j] = totals[j] * decays[j] + added[j]
