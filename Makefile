@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
 
-.PHONY: run test test-gpu check-races lint docs check-targets test-arm bench bench-gpu bench-arm fuzz release
+.PHONY: run test test-gpu check-races lint docs check-targets test-arm bench bench-operators bench-gpu bench-arm fuzz release
 
 $(READY): pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -53,6 +53,10 @@ test-arm: .arm/python
 bench: .venv/bench-ready
 	$(BIN)/python -m tools.benchmark.times $(MODELS)
 	$(BIN)/python -m tools.benchmark.waiting
+
+# Time a part with CASES='softmax conv*int8', and add KEEP=folder to save the models.
+bench-operators: $(READY)
+	$(BIN)/python -m tools.benchmark.operators $(CASES:%='%') $(KEEP:%=--keep %)
 
 # cuDNN needs an NVIDIA card, and LiteRT's GPU path needs the Vulkan loader.
 bench-gpu: $(READY)
