@@ -10,6 +10,8 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import numpy as np
+
 from tools.benchmark import page
 from tools.benchmark.networks import networks
 
@@ -53,6 +55,7 @@ def main() -> None:
         for number, network in enumerate(networks(sys.argv[1:])):
             paths[network.name] = Path(folder, f"{number}.tflite")
             paths[network.name].write_bytes(network.content)
+            np.savez(paths[network.name].with_suffix(".npz"), *network.inputs)
         columns = pool.map(lambda core: count(core, list(paths.values())), CORES)
         counts = page.table(("Model", *CORES), zip(paths, *columns, strict=True))
         rows = [row for name in ESTIMATED for core in CORES for row in estimate(core, name, paths[name])]

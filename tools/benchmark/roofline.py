@@ -1,5 +1,6 @@
 """This machine's limits: its peak rate of multiply-adds, and how fast it reads a buffer of a given size."""
 
+import functools
 import time
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -12,7 +13,7 @@ from numba.extending import intrinsic
 
 from nnrun.backends.cpu.target import Target
 from nnrun.schedule.arena import aligned_zeros
-from tools.benchmark.networks import Product
+from tools.benchmark.twins import Product
 
 LANES = Target.host().lanes
 SUMS = 24 if Target.host().lanes != 8 else 12
@@ -78,10 +79,11 @@ class Roofline:
     def least_seconds(self, products: Sequence[Product]) -> float:
         """Each product takes its multiply-adds at the peak rate, or a read of its weights, whichever is longer."""
         peak = self.peak()
+        reading = functools.cache(lambda floats: self._rate(self._stream, floats, floats // (SUMS * LANES)))
+        everything = sum(product.depth * product.columns for product in products)
         total = 0.0
         for rows, depth, columns, times in products:
             weights = depth * columns
-            total += (
-                times * weights * max(rows / peak, 1 / self._rate(self._stream, weights, weights // (SUMS * LANES)))
-            )
+            # Weights that a loop reads again stay in a nearer cache than those read once a call.
+            total += times * weights * max(rows / peak, 1 / reading(weights if times > 1 else everything))
         return total

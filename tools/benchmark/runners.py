@@ -1,28 +1,27 @@
 """One call of a network in each runtime: set the inputs, run, and copy the outputs."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
 import nnrun
-from tools.benchmark.networks import Recurrence
-from tools.builder.layers import random_weights
+from nnrun.graph import Array
+from tools.benchmark.twins import OnnxGraph
 
 Call = Callable[[], object]
 
 
-def _call(interpreter: Any) -> Call:
+def _call(interpreter: Any, given: Sequence[Array] = ()) -> Call:
     interpreter.allocate_tensors()
     rng = np.random.default_rng(0)
-    inputs = [
-        (
-            detail["index"],
-            rng.uniform(0, 100 if detail["quantization"][0] else 1, detail["shape"]).astype(detail["dtype"]),
-        )
-        for detail in interpreter.get_input_details()
+    details = interpreter.get_input_details()
+    arrays = given or [
+        rng.uniform(0, 100 if detail["quantization"][0] else 1, detail["shape"]).astype(detail["dtype"])
+        for detail in details
     ]
+    inputs = [(detail["index"], array) for detail, array in zip(details, arrays, strict=True)]
     outputs = [detail["index"] for detail in interpreter.get_output_details()]
 
     def call() -> object:
@@ -35,40 +34,43 @@ def _call(interpreter: Any) -> Call:
     return call
 
 
-def in_nnrun(content: bytes, threads: int = 1) -> Call:
-    return _call(nnrun.Interpreter(model_content=content, num_threads=threads))
+def in_nnrun(content: bytes, threads: int = 1, inputs: Sequence[Array] = ()) -> Call:
+    return _call(nnrun.Interpreter(model_content=content, num_threads=threads), inputs)
 
 
-def in_litert(content: bytes) -> list[Call]:
+def in_litert(content: bytes, inputs: Sequence[Array] = ()) -> list[Call]:
     """With XNNPACK and without. Empty if LiteRT refuses the model."""
     resolvers = OpResolverType.AUTO, OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
     try:
         return [
-            _call(Interpreter(model_content=content, num_threads=1, experimental_op_resolver_type=kind))
+            _call(Interpreter(model_content=content, num_threads=1, experimental_op_resolver_type=kind), inputs)
             for kind in resolvers
         ]
     except (RuntimeError, ValueError):
         return []
 
 
-def in_onnx_runtime(layer: Recurrence) -> Call:
-    """ONNX's own operator of the same sizes, time-major as it prefers."""
+def in_onnx_runtime(twin: OnnxGraph) -> Call:
     import onnxruntime
-    from onnx import TensorProto, helper, numpy_helper
+    from onnx import helper, numpy_helper
 
-    columns = layer.products[0].columns
-    shapes = {"W": (1, columns, layer.depth), "R": (1, columns, layer.units), "B": (1, 2 * columns)}
-    x = random_weights(layer.steps, layer.batch, layer.depth)
-    attributes: dict[str, Any] = {"linear_before_reset": 1} if layer.operator == "GRU" else {}
+    nodes = []
+    for node in twin.nodes:
+        domain, _, operator = node.operator.rpartition(".")
+        nodes.append(helper.make_node(operator, node.inputs, [node.output], domain=domain, **node.attributes))
     graph = helper.make_graph(
-        [helper.make_node(layer.operator, ["X", *shapes], ["Y"], hidden_size=layer.units, **attributes)],
-        "layer",
-        [helper.make_tensor_value_info("X", TensorProto.FLOAT, x.shape)],
-        [helper.make_tensor_value_info("Y", TensorProto.FLOAT, None)],
-        [numpy_helper.from_array(random_weights(*shape), name) for name, shape in shapes.items()],
+        nodes,
+        "twin",
+        [
+            helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(x.dtype), x.shape)
+            for name, x in twin.inputs.items()
+        ],
+        [helper.make_empty_tensor_value_info(name) for name in twin.outputs],
+        [numpy_helper.from_array(values, name) for name, values in twin.constants.items()],
     )
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
-    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=9)
+    sets = [helper.make_opsetid("", 17), helper.make_opsetid("com.microsoft", 1)]
+    model = helper.make_model(graph, opset_imports=sets, ir_version=9)
     session = onnxruntime.InferenceSession(model.SerializeToString(), options, providers=["CPUExecutionProvider"])
-    return lambda: session.run(None, {"X": x})
+    return lambda: session.run(twin.outputs, twin.inputs)

@@ -15,8 +15,8 @@ from ai_edge_litert.interpreter import Interpreter
 
 import nnrun
 from tools.benchmark import page
-from tools.benchmark.networks import BYTES
 from tools.benchmark.runners import Call, in_litert, in_nnrun
+from tools.benchmark.twins import BYTES
 from tools.builder import Graph, build, placeholder
 from tools.builder.layers import dense, lstm_weights, sequence_lstm
 from tools.builder.quantized import quantized_dense
