@@ -41,6 +41,13 @@ def rounded_quotient(a: Expr, b: Expr) -> Expr:
     return select(a > 0, a + (b >> 1), a - (b >> 1)) / b
 
 
+@function(INTEGER)
+def small_rounded_quotient(a: Expr, b: Expr) -> Expr:
+    """The same under 2**22, where a quotient of floats is near enough. Unlike one of integers, it vectorises."""
+    moved = select(a > 0, a + (b >> 1), a - (b >> 1))
+    return cast(cast(moved, np.float32) / cast(b, np.float32), a.dtype)
+
+
 @function(FLOAT)
 def quantize(x: Expr, scale: Expr, zero_point: Expr, low: Expr, high: Expr) -> Expr:
     """The bounds count steps from the zero point."""

@@ -32,6 +32,11 @@ class Dot(NamedTuple):
     reads_lanes: bool = False  # Whether a tile loads a whole register of a row at once.
     reads_halves: bool = False  # Whether the weights are the bits of float16.
 
+    @property
+    def groups_at_once(self) -> int:
+        """That a tile loads of a row."""
+        return 16 // (self.group * self.input_type.itemsize) if self.reads_lanes else 1
+
     def __str__(self) -> str:
         return self.instruction.name.lower()
 

@@ -74,7 +74,7 @@ def _run_accumulator(dot: Dot, width: int, columns: int, prefetches: bool) -> Ro
     """Adds one run of each of a tile's rows."""
     accumulate = accumulator(dot, columns)
     group = dot.group
-    lanes = 16 // (group * dot.input_type.itemsize) if dot.reads_lanes else 1
+    lanes = dot.groups_at_once
     reads_lanes = dot.reads_lanes
 
     @fused
@@ -180,6 +180,8 @@ def one_row(dot: Dot, width: int, phases: int) -> Routine[..., None]:
     """
     accumulate = accumulator(dot, PANEL)
     group = dot.group
+    reads_lanes = dot.reads_lanes
+    steps = max(dot.groups_at_once, phases)
 
     @fused
     def kernel(turn: Words, x: Strided, panels: Strided, addend: Strided, out: Strided, low: Any, high: Any) -> None:
@@ -197,11 +199,18 @@ def one_row(dot: Dot, width: int, phases: int) -> Routine[..., None]:
             for i in range(width, width * phases):
                 for j in range(PANEL):
                     sums[i, j] = 0
-            for block in range(depth // phases):
-                for i in range(width * phases):
-                    k = block * phases + i // width
-                    accumulate(sums[i], values, k, panels[panel + i % width], k)
-            for k in range(depth - depth % phases, depth):
+            for block in range(depth // steps):
+                register = local_array(x, 1, 16)[0]
+                if reads_lanes:
+                    load_register(register, values, block * steps * group)
+                for step in range(steps):
+                    k = block * steps + step
+                    for p in range(width):
+                        if reads_lanes:
+                            accumulate(sums[step % phases * width + p], register, step, panels[panel + p], k)
+                        else:
+                            accumulate(sums[step % phases * width + p], values, k, panels[panel + p], k)
+            for k in range(depth - depth % steps, depth):
                 for p in range(width):
                     accumulate(sums[p], values, k, panels[panel + p], k)
             for i in range(width, width * phases):

@@ -179,7 +179,7 @@ def _matrix_kernel(target: Target, dot: Dot, rows: int, panels: int, out: View) 
     prefetches = not target.is_arm  # It is measured on x86 only.
     if _is_narrow(target, out) and rows >= NARROW_HEIGHT:
         return matmul.many_rows(dot, NARROW_HEIGHT, NARROW_HEIGHT, 1, PANEL // 2, prefetches)
-    tallest = SHORT if dot.reads_lanes else TALL
+    tallest = SHORT if target.is_arm else TALL  # NEON keeps the rows in registers too.
     tall = min(rows, HEIGHT_OF_WIDE_SUMS if _has_wide_sums(out) else tallest)
     short = SHORT if tall == TALL else tall
     widest = min(panels, AVX512_PANELS if target.lanes == PANEL else TALL // tall)
