@@ -52,8 +52,9 @@ class SideFile:
             if not self._file:
                 self._file = tempfile.TemporaryFile()  # noqa: SIM115
                 weakref.finalize(self, self._file.close)
+            if not self._map:
                 self._file.truncate(self._capacity)
-            self._map = self._map or MappedFile(self._file.fileno(), 0, access=mmap.ACCESS_READ)
+                self._map = MappedFile(self._file.fileno(), 0, access=mmap.ACCESS_READ)
             start = -(-self._file.tell() // _ALIGNMENT) * _ALIGNMENT
             if start + len(array) <= self._capacity:
                 self._file.seek(start)

@@ -13,7 +13,7 @@ from nnrun.backends.cpu.lowering.chains import Chain, Link
 from nnrun.backends.cpu.lowering.tiles import BLOCK_BYTES, NARROW_HEIGHT
 from nnrun.backends.cpu.target import Target
 from nnrun.graph import Graph, Node, Operand, Operation, Shape, applies
-from nnrun.graph.symbols import is_symbolic
+from nnrun.graph.symbols import alike, is_symbolic
 from nnrun.ops.convolution import Convolution, Depthwise
 from nnrun.ops.effects import Effect
 from nnrun.ops.elementwise import Fused
@@ -46,14 +46,15 @@ def _runs(graph: Graph, target: Target) -> Iterator[Node | tuple[int, list[Link]
     made: set[Operand] = set()
     transposed: set[Operand] = set()  # Taking these by rows would need a copy.
     for node in graph.operations:
-        if applies(node, Transpose) or (applies(node, Rearrange) and node.inputs[0] in transposed):
+        if _lies_transposed(node, transposed):
             transposed.update(node.outputs)
         link = _link(node, rows, target, transposed) if links and not made.isdisjoint(node.inputs) else None
         if not link or not made.intersection(node.inputs) <= set(link.by_rows) or len(links) == _LONGEST:
             own_rows = _rows_of(node)
             link = _link(node, own_rows, target, transposed) if own_rows >= _LEAST_ROWS else None
             is_apart = made.isdisjoint(node.inputs)
-            if links and not (is_apart and own_rows == rows and link) and (link or not is_apart or _has_order(node)):
+            joins = is_apart and own_rows == rows and link and len(links) < _LONGEST
+            if links and not joins and (link or not is_apart or _has_order(node)):
                 yield rows, links
                 links = []
                 made = set()
@@ -65,6 +66,14 @@ def _runs(graph: Graph, target: Target) -> Iterator[Node | tuple[int, list[Link]
             yield node
     if links:
         yield rows, links
+
+
+def _lies_transposed(node: Node, transposed: set[Operand]) -> bool:
+    """Of its results. A formula's keep the order that all its full-sized inputs have, and a sum follows that order."""
+    if applies(node, Fused):
+        sources = [x for x in node.inputs if x.data is None and alike(x.shape, node.output.shape)]
+        return bool(sources) and transposed.issuperset(sources)
+    return applies(node, Transpose) or (applies(node, Rearrange) and node.inputs[0] in transposed)
 
 
 def _has_order(node: Node) -> bool:

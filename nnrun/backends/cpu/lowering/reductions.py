@@ -70,7 +70,8 @@ def _fold_axes(
     totals = builder.reshape(dense, (height, width))
     kernel = reductions.along_columns(combine)
     if width == 1:
-        x = x[..., 0]
+        # Floats are summed in an order that depends on their stride, and in a chain of layers they are always dense.
+        x = builder.with_dense_rows(x[..., 0]) if x.dtype.kind == "f" else x[..., 0]
         totals = totals[..., 0]
         is_extreme = combine in (functions.minimum, functions.maximum) and x.dtype.kind == "f" and count > 0
         kernel = (reductions.extreme_of_rows if is_extreme else reductions.along_rows)(combine)

@@ -8,6 +8,7 @@ transforms before and after it are maps, an axis at a time. On integers every st
 import functools
 import itertools
 import math
+import operator
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -37,6 +38,8 @@ _FETCH_CYCLES = 0.15
 _TILE_OVERHEAD = 6
 _LEAST_GAIN = 1.15
 _LEAST_TILES_IN_BAND = 24
+_LONGEST_SUM = 64
+_MOST_PARTS = 8
 
 
 class Transform(NamedTuple):
@@ -96,6 +99,11 @@ def _combination(factors: Sequence[float], terms: Sequence[Expr]) -> Expr:
 Tile = tuple[Transform, Transform]  # For the height and the width.
 _BY_TWO = Transform((1.0,))
 _BY_FOUR = Transform((0.625, 1.5))  # Near a point and its reciprocal the error is least, and these powers are exact.
+
+
+def _partial_sums(tile: Tile, depth: int) -> int:
+    """The largest tile magnifies the rounding of a long sum too much, so its sums are made in parts."""
+    return min(-(-depth // _LONGEST_SUM), _MOST_PARTS) if tile == (_BY_FOUR, _BY_FOUR) else 1
 
 
 def best_tile(target: Target, node: Operation[Convolution]) -> Tile | None:
@@ -206,8 +214,20 @@ class _Layer:
         for share in builder.shares(rows.shape[0], count * self._panels.size // parallelism.FLOAT_MULTIPLY_ADDS):
             with builder.repeat(share.length) as point:
                 x, panels, out = (view[share][point] for view in (rows, self._panels, products))
-                tiles.multiply(builder, self._dot, tiles.Rows(x), panels, out, rows_in_layer=2)
+                self._multiply(x, panels, out)
         self._store(sums, self._out[image], band, is_last)
+
+    def _multiply(self, x: View, panels: View, out: View) -> None:
+        builder = self._builder
+        depth = x.shape[1]
+        count = _partial_sums((self._down, self._across), depth)
+        parts = _unstacked(builder.empty((count, *out.shape))) if count > 1 else [out]
+        for index, part in enumerate(parts):
+            start, end = depth * index // count, depth * (index + 1) // count
+            rows = tiles.Rows(x[:, start:end])
+            tiles.multiply(builder, self._dot, rows, panels[:, start * PANEL : end * PANEL], part, rows_in_layer=2)
+        if count > 1:
+            builder.compute((out, functools.reduce(operator.add, map(Load, parts))))
 
     def _transformed_input(self, image: View, band: Position) -> View:
         """[point across, point down, line of tiles, column of tiles, channel]"""
