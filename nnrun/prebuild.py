@@ -17,7 +17,7 @@ from nnrun.backends.cpu.kernels import control, threads
 from nnrun.backends.cpu.kernels.dots import PANEL
 from nnrun.backends.cpu.loading import cache
 from nnrun.backends.cpu.loading.processes import COMPILERS
-from nnrun.backends.cpu.lowering.tiles import NARROW_HEIGHT, TALL
+from nnrun.backends.cpu.lowering.tiles import NARROW_HEIGHT, SHORT, TALL
 from nnrun.backends.cpu.target import Target
 from nnrun.backends.reference import ReferenceBackend
 from nnrun.expr import functions
@@ -37,6 +37,7 @@ from nnrun.graph import (
     constant,
     tensor,
 )
+from nnrun.ops.attention import Attention
 from nnrun.ops.convolution import Convolution, Depthwise
 from nnrun.ops.elementwise import Elementwise
 from nnrun.ops.indexing import Gather
@@ -89,7 +90,8 @@ def _dense(x: Operand, weights: Operand) -> Example:
 def _products() -> Iterator[Example]:
     widths = [PANEL // 2, *range(PANEL, (TALL + 1) * PANEL, PANEL)]
     for dtype, rows, units in itertools.product(_USUAL_TYPES, range(1, NARROW_HEIGHT + 1), widths):
-        yield _dense(_data(dtype, rows, _DEPTH), _weights(dtype, units, _DEPTH))
+        if dtype == "float32" or rows in (1, 2, SHORT, TALL, NARROW_HEIGHT):
+            yield _dense(_data(dtype, rows, _DEPTH), _weights(dtype, units, _DEPTH))
     for rows in 1, NARROW_HEIGHT:  # As a hybrid recurrent layer may quantise its rows.
         x = _data("float32", rows, _DEPTH)
         yield FullyConnected(asymmetric=False), [x, _weights("int8", 4 * PANEL, _DEPTH)], [x]
@@ -101,6 +103,9 @@ def _products() -> Iterator[Example]:
     for dtype, adjoint in itertools.product(_USUAL_TYPES, (False, True)):
         x, y = (_data(dtype, 2, PANEL, PANEL) for _ in range(2))
         yield BatchMatmul(adjoint_right=adjoint), [x, y], [x]
+    x = _data("float32", 2, PANEL, PANEL)
+    yield Attention(0.5), [x, x, x], [x]
+    yield Attention(0.5), [x, x, x, x], [x]
     for units in PANEL, 2 * PANEL:  # Any number of rows, which includes one that is left over from a block.
         x = Operand(Tensor(np.dtype(np.float32), (1, 1, _DEPTH), open_axes=(1,)))
         yield _dense(x, _weights("float32", units, _DEPTH))
@@ -113,7 +118,8 @@ def _images() -> Iterator[Example]:
         bias = _bias(x, channels)
         yield Convolution(windows), [x, _weights(dtype, channels, 3, 3, channels, per_channel=0), bias], [x]
         yield Depthwise(windows), [x, _weights(dtype, 1, 3, 3, channels, per_channel=3), bias], [x]
-        yield Pool(Reduction.MAX, (1, 1), Windows()), [x], [x]
+        if side > 1:
+            yield Pool(Reduction.MAX, (1, 1), Windows()), [x], [x]
         yield Pool(Reduction.MEAN, (1, 1), Windows()), [x], [x]
     x = _data("float32", 1, 2, 2, _DEPTH)
     yield ResizeBilinear(False, False), [x, constant([3, 3])], [x]

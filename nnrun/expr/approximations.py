@@ -93,6 +93,41 @@ def erfc(x: Expr) -> Expr:
     return 1 - clamp(erf, -1, 1)
 
 
+_TURN_DIGITS = 0x28BE60DB9391054A7F09D5F47D4D377036D8A5664F10E410  # The first 192 bits of 1 / (2 pi).
+_PIECE_BITS = 29  # A float32 times such a piece is exact in float64.
+_TURN_PIECES = [
+    math.ldexp(_TURN_DIGITS >> 192 - end & (1 << _PIECE_BITS) - 1, -end) for end in range(31, 192, _PIECE_BITS)
+]
+_SINE_OVER_TURNS = [(-1) ** n * math.tau ** (2 * n + 1) / math.factorial(2 * n + 1) for n in range(7)]
+
+
+def _fraction(x: Expr) -> Expr:
+    return x - Primitive.ROUND_TO_EVEN(x)
+
+
+def _turns(x: Expr) -> Expr:
+    """The angle as a float64 from -1/2 to 1/2. Whole turns leave each product exactly, so no angle is too large."""
+    *products, last = (cast(x, np.float64) * piece for piece in _TURN_PIECES)
+    return _fraction(sum(map(_fraction, reversed(products)), last))
+
+
+def _sine_of_turns(turns: Expr) -> Expr:
+    """From -1/4 to 1/4, by Taylor's series."""
+    turns = cast(turns, np.float32)
+    return clamp(turns * _polynomial(turns * turns, _SINE_OVER_TURNS), -1, 1)
+
+
+@function(fused=True)
+def sin(x: Expr) -> Expr:
+    turns = _turns(x)
+    return _sine_of_turns(2 * clamp(turns, -0.25, 0.25) - turns)
+
+
+@function(fused=True)
+def cos(x: Expr) -> Expr:
+    return _sine_of_turns(0.25 - abs(_turns(x)))
+
+
 _HALF_SIGN = 0x8000
 _HALF_INFINITY = 0x7C00
 _HALF_NAN = 0x7E00
@@ -132,6 +167,8 @@ _TRANSCENDENTAL = {
     Primitive.LOG: log,
     Primitive.TANH: tanh,
     Primitive.ERFC: erfc,
+    Primitive.SIN: sin,
+    Primitive.COS: cos,
 }
 
 

@@ -11,13 +11,13 @@ from nnrun.graph.types import INTEGER
 from nnrun.ops.base import TensorOperator, operation
 from nnrun.ops.convolution import Convolution
 from nnrun.ops.elementwise import Cast, Elementwise, Select
-from nnrun.ops.integer_elementwise import IntegerArithmetic, IntegerPrelu, LookUp
+from nnrun.ops.integer_elementwise import IntegerArithmetic, IntegerPrelu, LookUp, OnStoredValues
 from nnrun.ops.joins import Join
 from nnrun.ops.matrix import BatchMatmul, FullyConnected
 from nnrun.ops.normalisation import IntegerSoftmax, Softmax
 from nnrun.ops.quantization import Dequantize, Quantize
 from nnrun.ops.recurrent import Recurrent
-from nnrun.ops.reductions import IntegerSum, Reduce, Reduction
+from nnrun.ops.reductions import IntegerSum, Reduce, Reduction, StoredExtreme
 
 REAL = tensor(np.float32)
 _LARGEST_FACTOR = 2**29  # Between scales, in fixed point.
@@ -50,7 +50,7 @@ class Emitter:
             operator = _text_form(operator)
         if inputs and outputs and inputs[0].is_quantized and outputs[0].is_quantized:
             if not is_beyond_fixed_point(operator, inputs, outputs[0]):
-                operator = _integer_form(operator, inputs)
+                operator = _integer_form(operator, inputs, outputs[0])
             elif isinstance(operator, Quantize):
                 inputs = list(map(self.real, inputs))
             if isinstance(operator, Join):
@@ -139,8 +139,17 @@ def is_beyond_fixed_point(operator: Operator, inputs: Sequence[Operand], output:
     return step > output.scale * _LARGEST_FACTOR
 
 
-def _integer_form(operator: Operator, inputs: Sequence[Operand]) -> Operator:
+def _integer_form(operator: Operator, inputs: Sequence[Operand], output: Operand) -> Operator:
+    def is_in_output_scale(x: Operand) -> bool:
+        return (x.dtype, x.quantization) == (output.dtype, output.quantization) and x.scale > 0 and not x.is_per_channel
+
+    is_extreme = isinstance(operator, Reduce) and operator.reduction in (Reduction.MIN, Reduction.MAX)
+    if isinstance(operator, Reduce) and is_extreme and is_in_output_scale(inputs[0]):
+        return StoredExtreme(operator.reduction, operator.keep_dims)
     if isinstance(operator, Elementwise):
+        picks = operator.function in (functions.minimum, functions.maximum) and operator.activation is Activation.NONE
+        if picks and all(map(is_in_output_scale, inputs)):
+            return OnStoredValues(operator.function)
         if operator.function in IntegerArithmetic.FUNCTIONS:
             return IntegerArithmetic(operator.function, operator.activation)
         if operator.function is functions.prelu:

@@ -1,6 +1,7 @@
 """Operators that work on each element alone, with broadcasting."""
 
 from collections.abc import Mapping, Sequence
+from typing import ClassVar
 
 from nnrun.expr import Expr, Function, functions, select
 from nnrun.expr.activations import Activation
@@ -27,7 +28,7 @@ class Elementwise(Pointwise):
     activation: Activation = Activation.NONE
 
     input_names = "inputs*"
-    needs_real_values = True
+    needs_real_values: ClassVar[bool] = True
 
     def check(self, node: Node) -> None:
         arity = self.function.arity

@@ -17,6 +17,7 @@ from nnrun.ops.axes import each_element
 from nnrun.ops.base import Pointwise, TensorOperator
 from nnrun.ops.checks import require_same_type, require_type
 from nnrun.ops.conditions import Condition
+from nnrun.ops.elementwise import Elementwise
 from nnrun.ops.quantization import dequantize, less_zero_point, most_steps, quantize, require_quantized, to_stored
 from nnrun.records import frozen
 
@@ -60,6 +61,12 @@ class IntegerArithmetic(Pointwise):
         b = rescale(b * headroom, Rescale.of(right.scale / common), largest)
         step = (common / headroom) ** (2 if squares else 1)
         return rescale(self.function(a, b), Rescale.of(step / node.output.scale))
+
+
+class OnStoredValues(Elementwise):
+    """The minimum or maximum of tensors that have their output's scale."""
+
+    needs_real_values = False
 
 
 class ShiftedSum(IntegerArithmetic):

@@ -99,6 +99,12 @@ class Reduce(TensorOperator):
         return [np.asarray(total).astype(x.dtype)]
 
 
+class StoredExtreme(Reduce):
+    """The minimum or maximum of a tensor that has its output's scale."""
+
+    needs_real_values = False
+
+
 class IntegerSum(Reduce):
     """The sum or mean of a quantised tensor."""
 

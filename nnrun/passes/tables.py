@@ -1,4 +1,4 @@
-"""Replaces a long chain of exact element-wise layers on one tensor of bytes by a table of its 256 results."""
+"""Replaces a chain of exact element-wise layers on one tensor of bytes by a table of its 256 results."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -16,7 +16,7 @@ from nnrun.ops.quantization import Dequantize, Quantize
 from nnrun.passes.rewriter import Rewriter
 from nnrun.records import frozen
 
-_LOOK_UP_COST = 2  # In layers of arithmetic.
+_COST_BY_COLUMN = 2  # In layers of arithmetic. One table for all columns is quicker than any.
 _LEAST_USES = 4  # Of each entry, on average. Fewer would not repay making the table.
 _MOST_MEMBERS = 32
 _ROUND_ALIKE = functions.add, functions.subtract, functions.multiply, functions.maximum, functions.minimum
@@ -88,6 +88,7 @@ def _derivation(node: Node, derived: dict[Operand, _Derivation]) -> _Derivation 
 
 
 def _repays(found: _Derivation) -> bool:
-    cost = sum(_LOOK_UP_COST if applies(node, LookUp) else 1 for node in found.members)
     columns = max(x.size if x.data is not None else 1 for node in found.members for x in node.inputs)
-    return cost > _LOOK_UP_COST and estimate(found.source.size) >= _LEAST_USES * 256 * columns
+    is_table = len(found.members) == 1 and applies(found.members[0], LookUp)
+    is_quicker = not is_table if columns == 1 else len(found.members) > _COST_BY_COLUMN
+    return is_quicker and estimate(found.source.size) >= _LEAST_USES * 256 * columns

@@ -16,6 +16,8 @@ from nnrun.runtime.model_file import ModelFile
 from nnrun.runtime.settings import Settings
 
 _LEAST_BORROWED_BYTES = 1 << 20
+_ARRAY = np.ndarray
+_OBJECT = np.dtype(object)
 
 
 class NotAllocatedError(InputError, RunError):
@@ -171,6 +173,9 @@ class SubgraphRunner:
         target = self._inputs.get(tensor_index)
         if target is None:
             target = self._storage(tensor_index)
+        elif type(value) is _ARRAY and value.shape == target.shape and value.dtype is target.dtype is not _OBJECT:
+            target[...] = value  # For a small model, every further test would show.
+            return
         if type(value) is not np.ndarray:
             value = binding.as_array(self._tensor(tensor_index).name, value)
         if target.dtype.hasobject:

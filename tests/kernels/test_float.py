@@ -16,6 +16,8 @@ EXACT = {
     "TANH": np.tanh,
     "LOGISTIC": lambda x: 1 / (1 + np.exp(-x)),
     "LOG": np.log,
+    "SIN": np.sin,
+    "COS": np.cos,
     "GELU": lambda x: x / 2 * np.vectorize(math.erfc)(-x / math.sqrt(2)),
 }
 

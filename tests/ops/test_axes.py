@@ -8,6 +8,8 @@ import pytest
 from flatbuffers import flexbuffers
 
 from nnrun import formats, graph
+from nnrun.expr import functions
+from nnrun.expr.activations import Activation
 from nnrun.formats import tflite
 from nnrun.formats.tflite import families
 from nnrun.graph import Flattened, Layer, Operator, applies
@@ -17,6 +19,7 @@ from nnrun.ops.base import operation, with_results
 from nnrun.ops.composite import Composite
 from nnrun.ops.quantization import DequantizeOutput
 from nnrun.ops.windows import Windows
+from nnrun.passes.affine_sums import AffineSum
 from nnrun.runtime.analysis import Analysis
 from tests.harness import assert_same_results, given, quantization, quantized
 from tests.ops.random_graphs import random_graph
@@ -62,6 +65,12 @@ def awkward_products():
         yield op("FULLY_CONNECTED", given(2, 3, 4), weights, given(5), keep_num_dims=True)
         yield op("FULLY_CONNECTED", given(2, 6), weights, None)
     yield quantized_dense(quantized(3, 4), 5, per_channel=True)
+    yield op(
+        "FULLY_CONNECTED",
+        given(3, 128),
+        op("DEQUANTIZE", constant(random_weights(128, 128), "float16"), dtype="float32"),
+        None,
+    )
     for name in "CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV":
         for x in given(2, 4, 3, 2), quantized(2, 4, 3, 2):
             yield convolution(name, x, 4, (2, 2), strides=(2, 1), weight_type="int8", per_channel=True)
@@ -183,6 +192,8 @@ def operations():
     stored = tensor("int8", x.shape, graph.Quantization((1.0,), (0,)))
     scaling = DequantizeOutput(graph.Quantization((1.0, 2.0), (0, 3), axis=2))  # Only a session adds this.
     nodes.append(with_results(operation(scaling, [stored], [x], Layer(0, 0, "scaling"))))
+    bytes_sum = AffineSum(functions.add, Activation.NONE, (3, 5), (1, 2), 2)  # Only a pass makes this.
+    nodes.append(with_results(operation(bytes_sum, [stored, stored.fresh()], [stored], Layer(0, 0, "ADD"))))
     return [node for node in nodes if not node.is_dynamic]
 
 

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import nnrun
+from nnrun.ops.products import quantize_rows
 from nnrun.support.overview import inspect
 from tests.harness import assert_agrees, assert_refused, assert_run_error, cases, given, quantized, random_calls
 from tools import runtimes
@@ -49,11 +50,14 @@ def assert_near_litert(model, allowed):
 
 
 @FORMS
-def test_a_product_is_exact_where_litert_rounds_its_input(case):
+def test_only_the_usual_form_rounds_its_input_as_litert_does(case):
     stored, real = weights(**case)
     bias = random_weights(SHAPE[0])
     model = op("FULLY_CONNECTED", given(2, 3, 96), stored, bias, keep_num_dims=True, fused_activation_function="RELU")
-    assert_agrees(model, oracle=lambda x: [np.maximum(x @ real.T + bias, 0)])
+    if case:
+        assert_agrees(model, oracle=lambda x: [np.maximum(x @ real.T + bias, 0)])
+    else:
+        assert_agrees(model, oracle=lambda x: [np.maximum(np.multiply(*quantize_rows(x, True)) @ real.T + bias, 0)])
     # LiteRT moves each input by up to half of a step of 4 / 255. This is four deviations of the sum of that.
     assert_near_litert(model, 4 * (4 / 255 / 12**0.5) * np.linalg.norm(real, axis=1).max())
 

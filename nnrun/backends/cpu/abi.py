@@ -26,7 +26,7 @@ ANY_STRIDE = 2
 
 def inner_stride(stride: int) -> int:
     """As kernels' types have it."""
-    return stride if alike(stride, 0) or alike(stride, 1) else ANY_STRIDE
+    return stride if alike(stride, 0) or alike(stride, 1) or alike(stride, -1) else ANY_STRIDE
 
 
 class Passing(enum.IntEnum):
@@ -41,7 +41,7 @@ class Parameter(NamedTuple):
     passing: Passing
     dtype: DType = np.dtype(np.int64)
     rank: int = 0
-    inner_stride: int = 1  # 0, 1 or ANY_STRIDE. Knowing it is what lets LLVM vectorise.
+    inner_stride: int = 1  # -1, 0, 1 or ANY_STRIDE. Knowing it is what lets LLVM vectorise.
 
     @property
     def words(self) -> int:

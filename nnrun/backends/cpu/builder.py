@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from nnrun.backends.cpu import loop_nests, parallelism
-from nnrun.backends.cpu.abi import ANY_STRIDE, inner_stride
+from nnrun.backends.cpu.abi import ANY_STRIDE, choose, inner_stride
 from nnrun.backends.cpu.kernels import indexing, matmul, quantized, reductions, transposing
 from nnrun.backends.cpu.kernels.dots import PANEL
 from nnrun.backends.cpu.target import Target
@@ -18,7 +18,7 @@ from nnrun.backends.cpu.weights import LoadTime, Preparation
 from nnrun.expr import Expr, Load, functions
 from nnrun.expr.formula import Scalar, Statement
 from nnrun.graph import Array, Dispatch, Operand
-from nnrun.graph.symbols import alike
+from nnrun.graph.symbols import alike, minimum
 from nnrun.schedule.builder import Builder
 from nnrun.schedule.context import Context
 from nnrun.schedule.steps import Map, Parallel, Step, views_of
@@ -143,17 +143,22 @@ class CpuBuilder(Builder):
 
     def look_up(self, table: Array, x: View) -> View:
         out = self.empty(x.shape, table.dtype)
-        shape = (1, x.size) if x.is_dense and table.ndim == 1 else (-1, x.shape[-1])
+        shape = (-1, x.shape[-1] if x.ndim else 1)
         self.look_up_rows(self.constant(table), self.reshape(x, shape), self.reshape(out, shape))
         return out
 
     def look_up_rows(self, table: View, x: View, out: View) -> None:
         """A matrix of tables has one for each column."""
-        kernel = quantized.look_up(table.shape[1] if table.ndim > 1 else 0)
+        axis = int(table.ndim == 1 and x.is_dense and out.is_dense)
+        if axis:
+            x, out = (self.reshape(view, (1, view.size)) for view in (x, out))
+        lanes = 16 if self.target.is_arm else 32 if self.target.has("avx2") else 0
+        shuffles = lanes and table.shape == (256,) and table.itemsize == 1 and x.has_dense_rows
+        kernels = quantized.look_up(table.shape[1] if table.ndim > 1 else 0), quantized.look_up_bytes(lanes)
         entries = self.reshape(table, (-1,)).as_bits()
-        axis = 1 if alike(x.shape[0], 1) and table.ndim == 1 else 0
         for share in self.shares(x.shape[axis], x.size // parallelism.LOOKED_UP_ELEMENTS, MAP_SHARE_ELEMENTS**axis):
             own = (WHOLE, share) if axis else (share,)
+            kernel = choose(minimum(x[own].shape[1] // lanes, 1) if shuffles else 0, 1, kernels.__getitem__)
             self.call(kernel, table=entries, x=x[own].view(f"u{x.itemsize}"), out=out[own].as_bits())
 
     # The rest of `Stage`.

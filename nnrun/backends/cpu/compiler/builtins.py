@@ -14,7 +14,7 @@ from numba.core.typing.templates import make_intrinsic_template
 from numba.extending import typeof_impl
 from numba.np.numpy_support import as_dtype
 
-from nnrun.backends.cpu.compiler import architecture, dots, strided
+from nnrun.backends.cpu.compiler import architecture, dots, shuffles, strided
 from nnrun.backends.cpu.compiler.basics import FLOAT, HALF, INT, STEP, VOID, WORD, Window, call_deferred, call_external
 from nnrun.backends.cpu.compiler.renderer import HOOKS, render
 from nnrun.backends.cpu.kernels import language
@@ -199,6 +199,7 @@ def _sum_lanes(vector: Any, lanes: Any) -> Any:
 
 
 _implements(language.multiply_two_rows)(dots.multiply_two_rows)
+_implements(language.look_up_register)(shuffles.look_up_register)
 _implements(language.swap_corners)(dots.swap_corners)
 
 

@@ -1,7 +1,7 @@
 """Renders formulas to LLVM IR on scalars, for LLVM to vectorise.
 
-A bool is one bit in a register and a byte in memory. A float16 is its bits. Only `REMAINDER`, `POWER` and the
-trigonometric primitives on floats call libm.
+A bool is one bit in a register and a byte in memory. A float16 is its bits. Only `REMAINDER`, `POWER` and
+`ATAN2` on floats call libm.
 """
 
 from collections.abc import Callable, Sequence
@@ -34,8 +34,6 @@ _FLOAT_INTRINSICS = {
     Primitive.CEIL: "ceil",
     Primitive.ROUND_TO_EVEN: "rint",
     Primitive.SQRT: "sqrt",
-    Primitive.SIN: "sin",
-    Primitive.COS: "cos",
     Primitive.ATAN2: "atan2",
     Primitive.POWER: "pow",
 }

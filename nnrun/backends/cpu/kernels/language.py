@@ -129,6 +129,11 @@ def sum_lanes(vector: Strided, lanes: int) -> None:
 
 
 @Builtin
+def look_up_register(table: Strided, x: Strided, out: Strided, first: int, count: int) -> None:
+    """out[i] = table[x[i]] for bytes. `count` is a constant: 16 on NEON, and 32 on AVX2."""
+
+
+@Builtin
 def swap_corners(upper: Strided, lower: Strided, columns: int) -> None:
     """Between two rows of sums, and the squares of two rows by two columns that `multiply_two_rows` adds to."""
 

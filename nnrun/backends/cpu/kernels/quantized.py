@@ -5,7 +5,7 @@ from typing import Any
 
 from numpy import float32, int32, int64
 
-from nnrun.backends.cpu.kernels.language import Routine, Strided, exact, template
+from nnrun.backends.cpu.kernels.language import Routine, Strided, exact, look_up_register, template
 from nnrun.backends.cpu.kernels.reductions import add_in_any_order, extremes
 from nnrun.backends.cpu.kernels.scalars import maximum
 
@@ -25,6 +25,20 @@ def look_up(pitch: int) -> Routine[..., None]:
                     out[row, first + i] = table[pitch * (first + i) + x[row, first + i]]
             for i in range(width & -_AT_ONCE, width):
                 out[row, i] = table[pitch * i + x[row, i]]
+
+    return kernel
+
+
+@template
+def look_up_bytes(lanes: int) -> Routine[..., None]:
+    """`look_up` from bytes to bytes, for one table and dense rows of at least `lanes`."""
+
+    @exact
+    def kernel(table: Strided, x: Strided, out: Strided) -> None:
+        width = x.shape[1]
+        for row in range(len(x)):
+            for first in range(0, width, lanes):
+                look_up_register(table, x[row], out[row], min(first, width - lanes), lanes)
 
     return kernel
 

@@ -3,6 +3,8 @@
 from nnrun.backends.cpu.kernels.language import Routine, Strided, exact, scalar, template
 from nnrun.expr import Function
 
+_SEARCHED_AT_ONCE = 16
+
 
 @template
 def first_extreme(comparison: Function) -> Routine[..., None]:
@@ -17,6 +19,33 @@ def first_extreme(comparison: Function) -> Routine[..., None]:
                 if beats(x[row, i], best):
                     best = x[row, i]
                     found = i
+            out[row] = found
+
+    return kernel
+
+
+@template
+def first_extreme_integer(extreme: Function) -> Routine[..., None]:
+    """Two passes, which unlike one both vectorise."""
+    combine = scalar(extreme)
+
+    @exact
+    def kernel(x: Strided, out: Strided) -> None:
+        width = x.shape[1]
+        for row in range(len(x)):
+            best = x[row, 0]
+            for i in range(width):
+                best = combine(best, x[row, i])
+            found = 0
+            while found + _SEARCHED_AT_ONCE <= width:
+                hits = False
+                for i in range(_SEARCHED_AT_ONCE):
+                    hits |= x[row, found + i] == best
+                if hits:
+                    break
+                found += _SEARCHED_AT_ONCE
+            while x[row, found] != best:
+                found += 1
             out[row] = found
 
     return kernel

@@ -96,6 +96,11 @@ def along_columns(function: Function) -> Routine[..., None]:
 @exact
 def running_sum(x: Strided, out: Strided) -> None:
     for outer in range(len(x)):
+        if x.shape[2] == 1 and x.shape[1]:  # The total then stays in a register.
+            total = out[outer, 0, 0] = x[outer, 0, 0]
+            for row in range(1, x.shape[1]):
+                total = out[outer, row, 0] = convert(total + x[outer, row, 0], total)
+            continue
         for row in range(x.shape[1]):
             for column in range(x.shape[2]):
                 term = x[outer, row, column]

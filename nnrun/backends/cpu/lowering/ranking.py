@@ -14,11 +14,11 @@ def _arg_extreme(builder: CpuBuilder, node: Operation[ArgExtreme]) -> None:
     x = builder.view(node.inputs[0])
     axis = node.operator.axis(node)
     others = [other for other in range(x.ndim) if other != axis]
-    builder.call(
-        ranking.first_extreme(functions.greater if node.operator.largest else functions.less),
-        x=builder.reshape(x.transpose([*others, axis]), (-1, x.shape[axis])),
-        out=builder.reshape(builder.output(node.output), (-1,)),
-    )
+    rows = builder.reshape(x.transpose([*others, axis]), (-1, x.shape[axis]))
+    kernel = ranking.first_extreme(functions.greater if node.operator.largest else functions.less)
+    if x.dtype.kind in "iu" and rows.has_dense_rows:
+        kernel = ranking.first_extreme_integer(functions.maximum if node.operator.largest else functions.minimum)
+    builder.call(kernel, x=rows, out=builder.reshape(builder.output(node.output), (-1,)))
 
 
 @RULES.handles(TopK)

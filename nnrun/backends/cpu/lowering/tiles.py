@@ -129,7 +129,7 @@ def multiply(
 
 def _by_tile_width(target: Target, panels: Span, rows: int, out: View) -> list[Span]:
     """A last panel that is at most half full gets narrow tiles."""
-    if is_symbolic(panels.length, out.shape[1]) or panels.length < 2 or estimate(rows) < NARROW_HEIGHT:
+    if is_symbolic(panels.length, rows, out.shape[1]) or panels.length < 2 or rows < NARROW_HEIGHT:
         return [panels]
     last = panels.start + panels.length - 1
     return (
