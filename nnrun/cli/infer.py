@@ -128,8 +128,9 @@ class Job:
         given = options.read_inputs(model, self.inputs, reading)
         display = self._display(model, prefix)
         goldens = [options.split_name(argument, names) for argument in self.expect]
+        stream = self._stream(model, given, [name for name, _ in (*targets, *goldens) if name]) if self.stream else None
+        names = stream.output_names(given) if stream else names
         expectation = Expectation(goldens, names, self.atol, self.rtol)
-        stream = self._stream(model, names) if self.stream else None
         if self.window and not self.save_state:  # A state file keeps the rows that are left.
             self._account_for_rows(model, given, self.window, stream)
 
@@ -191,11 +192,15 @@ class Job:
             if unused := windows.left_over(rows, window, self.hop or window):
                 remark(f"The last {unused} of {rows} rows for {name!r} do not fill a window, and are left out.")
 
-    def _stream(self, model: nnrun.Model, names: Sequence[str]) -> nnrun.Stream:
+    def _stream(self, model: nnrun.Model, given: Mapping[str, Array], named: Sequence[str]) -> nnrun.Stream:
+        """A cache is an output only if the command names it, or if there would be no other."""
+        names = list(model.entry.outputs)
         feed = dict(options.split_name(pair, names) for pair in self.feed)
         if "" in feed or len(feed) < len(self.feed):
             raise click.UsageError("--feed takes OUTPUT=INPUT, and each output once.")
-        stream = nnrun.Stream(model, feed, self.window, self.hop)
+        stream = nnrun.Stream(model, feed, self.window, self.hop, named)
+        if not stream.output_names(given):
+            stream = nnrun.Stream(model, feed, self.window, self.hop, names)
         if self.load_state:
             stream.load(self.load_state)
         return stream

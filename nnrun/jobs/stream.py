@@ -2,7 +2,7 @@
 
 import numbers
 import os
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Container, Hashable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
@@ -43,20 +43,29 @@ class Stream:
     """The inputs that frames do not supply are state. They start at zero, and then take the value of an output.
 
     `feed` maps outputs to the inputs that they feed; it is needed only where several pairings are possible.
-    A cache, which is state that DYNAMIC_UPDATE_SLICE updates, stays inside: `run` does not return it.
+    A cache, which is state that DYNAMIC_UPDATE_SLICE updates, stays inside: `run` gives its output only if
+    `returned` names that, which costs copies of the whole cache for each frame.
     With `window`, what `run` is given is a recording, which is cut into frames of that many rows, `hop` apart.
     """
 
     def __init__(
-        self, model: Model, feed: Mapping[str, str] | None = None, window: int | None = None, hop: int | None = None
+        self,
+        model: Model,
+        feed: Mapping[str, str] | None = None,
+        window: int | None = None,
+        hop: int | None = None,
+        returned: Collection[str] = (),
     ) -> None:
         for name, rows in ("window", window), ("hop", hop):
             if rows is not None and not (isinstance(rows, numbers.Integral) and rows > 0):
                 raise InputError(f"The {name} is a whole number of rows, 1 or more, not {rows!r}.")
         if hop and not window:
             raise InputError("A hop needs a window.")
+        for name in returned:
+            if name not in model.entry.outputs:
+                raise InputError(f"The model has no output {name!r}. It has {_listed(list(model.entry.outputs))}.")
         self._model = model
-        self._caches = Caches(model)
+        self._caches = Caches(model, returned)
         self._state = self._caches.state
         self._asked = dict(feed or {})
         self._window = window
@@ -76,6 +85,16 @@ class Stream:
     def rows_waiting(self, name: str) -> int:
         """How many rows of earlier recordings the next window starts with. Negative for rows that it passes over."""
         return len(self._unused_rows.get(name, ())) - self._skip
+
+    def output_names(self, framed: Container[str]) -> list[str]:
+        """Those that `run` gives, if these inputs have frames."""
+        entry = self._model.entry
+        feeds = self._feeds([name for name in entry.inputs if name not in framed])
+        inside = self._caches.inside({name: source for source, name in feeds.items()})
+        return [name for name in entry.outputs if name not in inside.values()]
+
+    def _feeds(self, state_names: Container[str]) -> dict[str, str]:
+        return self._caches.pairs(state_names, self._asked) | self._asked
 
     def run(self, /, *inputs: Any, **named: Any) -> dict[str, Array]:
         """Run one frame, or many along axis 0, whose outputs are then joined. Empty if no window is complete."""
@@ -120,8 +139,7 @@ class Stream:
         arrays = {name: arrays[name] for name in arrays if name in frames}
         if not arrays:
             raise InputError("A stream needs frames for at least one input.")
-        asked = self._caches.pairs(state_names, self._asked) | self._asked
-        sources = pair(entry.outputs, {name: entry.inputs[name] for name in state_names}, asked)
+        sources = pair(entry.outputs, {name: entry.inputs[name] for name in state_names}, self._feeds(state_names))
         session, inside = self._caches.session_for(sources, self._fed)
         sources = {name: source for name, source in sources.items() if name not in inside}
         if self._window:

@@ -1,6 +1,6 @@
 """Keeps a stream's caches inside its sessions, so that a frame does not copy them in and out."""
 
-from collections.abc import Container, Mapping, MutableMapping
+from collections.abc import Collection, Container, Mapping, MutableMapping
 
 from nnrun.errors import InputError
 from nnrun.graph import Array, format_shape
@@ -13,8 +13,9 @@ from nnrun.runtime.session import Session
 class Caches:
     """Which of them are state shows only once frames arrive. So each choice has a session, and all share one state."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, returned: Collection[str]) -> None:
         self._model = model
+        self._returned = frozenset(returned)
         inputs = list(model.entry.inputs)
         outputs = list(model.entry.outputs)
         found = caches.find_caches(model.engine.analysis)
@@ -34,12 +35,20 @@ class Caches:
             if name in state and source not in asked and name not in asked.values()
         }
 
+    def inside(self, sources: Mapping[str, str]) -> dict[str, str]:
+        """Those that their own output feeds, unless the caller wants to see it. Each comes with that output."""
+        return {
+            name: source
+            for name, source in self._sources.items()
+            if sources.get(name) == source and source not in self._returned
+        }
+
     def session_for(
         self, sources: Mapping[str, str], fed: MutableMapping[str, Array]
     ) -> tuple[Session, tuple[str, ...]]:
         """And the caches that it keeps inside. Their values move there from `fed`."""
         entry = self._model.entry
-        inside = tuple(name for name, source in self._sources.items() if sources.get(name) == source)
+        inside = tuple(self.inside(sources))
         for name in fed.keys() & inside:
             if fed[name].shape != entry.inputs[name].shape:
                 raise InputError(
