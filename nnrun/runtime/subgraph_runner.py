@@ -152,17 +152,18 @@ class SubgraphRunner:
         return {name: self.get_tensor(number) for name, number in outputs.items()}
 
     def _call_directly(self, direct: Borrowing, arrays: list[Array], outputs: Mapping[str, int]) -> dict[str, Array]:
-        """The tensors get their values only if they are asked for."""
-        results = direct.run_on(arrays)
-        self._borrowed = *arrays, *results
+        """The tensors get their values only if they are asked for, from the caller's arrays as they then are."""
+        self._borrowed = arrays  # A call that fails has set the inputs too.
         self._inputs = {}
         self._outputs = ()
+        results = direct.run_on(arrays)
+        self._borrowed = *arrays, *results
         return {name: results[self._output_positions[number]] for name, number in outputs.items()}
 
     def _take_borrowed(self) -> None:
         if self._borrowed and (executable := self._executable):
-            for own, array in zip((*executable.inputs, *executable.outputs), self._borrowed, strict=True):
-                own[...] = array
+            for own, array in zip((*executable.inputs, *executable.outputs), self._borrowed, strict=False):
+                own[...] = array.reshape(own.shape)
             self._borrowed = ()
             self._inputs = dict(zip(self.shapes, executable.inputs, strict=True))
             self._outputs = executable.outputs
