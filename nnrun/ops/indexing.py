@@ -175,7 +175,7 @@ class UpdateSlice(TensorOperator):
 
     def evaluate(self, node: Node) -> Sequence[Array]:
         x, update, start = (operand.value for operand in node.inputs)
-        corner = start.ravel().clip(0, np.subtract(x.shape, update.shape, dtype=int))
+        corner = start.ravel().clip(0, np.array(x.shape, int) - np.array(update.shape, int))
         updated = x.copy()
         updated[tuple(map(slice, corner, corner + update.shape))] = update
         return [updated]
