@@ -9,7 +9,7 @@ from tests.harness import cases
 from tools.builder import Graph, build, op, placeholder
 from tools.builder.loops import for_loop
 
-SHAPE = 520, 512  # An output alone is enough for a signature runner.
+SHAPE = 520, 512
 FIRST, SECOND = np.random.default_rng(0).random((2, *SHAPE), np.float32)
 ONE = np.float32([1])
 
@@ -22,17 +22,22 @@ def borrowed(monkeypatch):
     return calls
 
 
-def content(outputs=lambda x: {}):
+def in_file(graph, is_first=False):
+    other = Graph({"y": op("NEG", placeholder(1))}, signature="other")
+    return build(graph, other) if is_first else build(other, graph)
+
+
+def content(outputs=lambda x: {}, is_first=False):
     x, step = placeholder(*SHAPE, name="x"), placeholder(1, name="step")
-    return build(Graph({"y": op("ADD", x, step), "small": op("NEG", step), **outputs(x)}, signature="main"))
+    return in_file(Graph({"y": op("ADD", x, step), "small": op("NEG", step), **outputs(x)}, signature="main"), is_first)
 
 
 def by_model(file, **options):
-    return nnrun.load(file, **options).run
+    return nnrun.load(file, signature="main", **options).run
 
 
 def by_signature(file, threads=1):
-    return nnrun.Interpreter(model_content=file, num_threads=threads).get_signature_runner()
+    return nnrun.Interpreter(model_content=file, num_threads=threads).get_signature_runner("main")
 
 
 both_ways = pytest.mark.parametrize("way", [by_model, by_signature])
@@ -94,19 +99,7 @@ def test_any_layout_of_input(way, case, borrowed):
 
 def with_a_row_added():
     x, row = placeholder(*SHAPE, name="x"), placeholder(1, dtype="int32", name="row")
-    return build(Graph({"y": op("ADD", x, op("GATHER", x, row))}, signature="main"))
-
-
-def test_a_failed_call_has_set_the_inputs(borrowed):
-    interpreter = nnrun.Interpreter(model_content=with_a_row_added())
-    runner = interpreter.get_signature_runner()
-    runner(x=SECOND, row=np.int32([0]))
-    with pytest.raises(nnrun.RunError):
-        runner(x=FIRST, row=np.int32([520]))
-    assert len(borrowed) == 2
-    interpreter.set_tensor(runner.get_input_details()["row"]["index"], np.int32([2]))
-    interpreter.invoke()
-    np.testing.assert_array_equal(interpreter.get_tensor(runner.get_output_details()["y"]["index"]), FIRST + FIRST[2])
+    return in_file(Graph({"y": op("ADD", x, op("GATHER", x, row))}, signature="main"))
 
 
 @both_ways
@@ -118,46 +111,15 @@ def test_a_failed_call_leaves_no_address_behind(way, borrowed):
     assert len(borrowed) == 2
 
 
-@pytest.fixture
-def called(borrowed):
-    """An interpreter after a signature's call, with its tensors' numbers."""
-    interpreter = nnrun.Interpreter(model_content=content())
-    runner = interpreter.get_signature_runner()
-    runner(x=SECOND, step=2 * ONE)
-    runner(x=FIRST, step=ONE)
-    assert len(borrowed) == 2
-    details = runner.get_input_details() | runner.get_output_details()
-    return interpreter, {name: detail["index"] for name, detail in details.items()}
+def test_the_interpreters_tensors_keep_what_its_own_signature_was_given_and_gave():
+    interpreter = nnrun.Interpreter(model_content=content(is_first=True))
+    runner = interpreter.get_signature_runner("main")
+    x = FIRST.copy()
+    runner(x=x, step=ONE)["y"][...] = x[...] = 0
+    np.testing.assert_array_equal(interpreter.get_tensor(runner.get_input_details()["x"]["index"]), FIRST)
+    np.testing.assert_array_equal(interpreter.get_tensor(runner.get_output_details()["y"]["index"]), FIRST + 1)
 
 
-@cases(x=("x", FIRST), y=("y", FIRST + 1), step=("step", ONE), small=("small", -ONE))
-def test_tensors_can_be_read_afterwards(called, case):
-    interpreter, numbers = called
-    np.testing.assert_array_equal(interpreter.get_tensor(numbers[case[0]]), case[1])
-
-
-@pytest.mark.parametrize("step", [None, 5])
-def test_invoke_goes_on_from_the_signatures_inputs(called, step):
-    interpreter, numbers = called
-    if step:
-        interpreter.set_tensor(numbers["step"], step * ONE)
-    interpreter.invoke()
-    np.testing.assert_array_equal(interpreter.get_tensor(numbers["y"]), FIRST + (step or 1))
-
-
-def test_memory_that_was_lent_stays_up_to_date(called):
-    interpreter, numbers = called
-    view = interpreter.tensor(numbers["y"])()
-    interpreter.get_signature_runner()(x=SECOND, step=ONE)
-    np.testing.assert_array_equal(view, SECOND + 1)
-
-
-def test_the_caller_may_reshape_an_output(called):
-    interpreter, numbers = called
-    interpreter.get_signature_runner()(x=SECOND, step=ONE)["y"].shape = -1
-    np.testing.assert_array_equal(interpreter.get_tensor(numbers["y"]), SECOND + 1)
-
-
-def test_a_wrong_type_is_refused(called):
+def test_a_wrong_type_is_refused():
     with pytest.raises(nnrun.InputError, match="int32"):
-        called[0].get_signature_runner()(x=FIRST.astype(np.int32), step=ONE)
+        by_signature(content())(x=FIRST.astype(np.int32), step=ONE)

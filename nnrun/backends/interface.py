@@ -44,8 +44,8 @@ class Borrowing:
         raise NotImplementedError
 
 
-def borrowing(executable: Executable, least_bytes: int = 1) -> Borrowing | None:
-    return executable if isinstance(executable, Borrowing) and executable.borrowed_bytes >= least_bytes else None
+def borrowing(executable: Executable) -> Borrowing | None:
+    return executable if isinstance(executable, Borrowing) and executable.borrowed_bytes else None
 
 
 class Workspace:

@@ -12,7 +12,6 @@ _SIGN_BIT = -(2**31)
 # Just under a half, so that a sum's own rounding cannot carry the float before a tie across.
 _ALMOST_HALF_BITS = 0x3EFFFFFF
 _ROUNDER = 1.5 * 2**23  # A float32 of this size counts in ones, so a sum with it has an integer in its low bits.
-_ROUNDER_BITS = 0x4B400000
 
 
 def saturating_cast(x: Expr, dtype: DType) -> Expr:
@@ -61,11 +60,14 @@ def dequantize(stored: Expr, scale: Expr, zero_point: Expr) -> Expr:
 
 @function(INTEGER)
 def requantize(sums: Expr, factor: Expr, zero_point: Expr, low: Expr, high: Expr) -> Expr:
-    """Scales in floating point and rounds to even, alike on every CPU. The bounds count steps from the zero point."""
+    """Scales in floating point and rounds to even, alike on every CPU. The bounds count steps from the zero point.
+
+    That has the result's type, of 16 bits at most.
+    """
     steps = clamp(cast(sums, factor.dtype) * factor, low, high)
-    if factor.dtype == np.float32:
-        return bitcast(steps + _ROUNDER, np.int32) + (zero_point - _ROUNDER_BITS)
-    return cast(Primitive.ROUND_TO_EVEN(steps), np.int32) + zero_point
+    is_short = factor.dtype == np.float32
+    whole = bitcast(steps + _ROUNDER, np.int32) if is_short else cast(Primitive.ROUND_TO_EVEN(steps), np.int32)
+    return cast(whole, zero_point.dtype) + zero_point
 
 
 # A hybrid layer rounds each row to 8 bits of its own range. `low` and `high` are the row's extremes, with zero.
@@ -135,3 +137,9 @@ def bits_of(x: Expr) -> Expr:
 @function(INTEGER)
 def from_bits(bits: Expr) -> Expr:
     return bitcast(bits, np.float32)
+
+
+@function(INTEGER)
+def sortable(bits: Expr) -> Expr:
+    """Turns a float32's bits into an integer that sorts as the float does, and back."""
+    return bits ^ ((bits >> 31) & ~_SIGN_BIT)

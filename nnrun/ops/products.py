@@ -113,4 +113,4 @@ def layer_output(sums: Expr, x: Operand, weights: Operand, out: Operand, activat
     if np.int16 not in (x.dtype, out.dtype):  # 16-bit outputs need more than a float's 24 bits.
         factors = factors.astype(np.float32)
     low, high = (factors.dtype.type(int(bound.item()) - out.zero_point) for bound in stored_range(activation, out))
-    return conversions.requantize(sums, Load(factors), np.int32(out.zero_point), low, high)
+    return conversions.requantize(sums, Load(factors), out.dtype.type(out.zero_point), low, high)

@@ -96,8 +96,12 @@ def most_steps(like: Operand) -> int:
 
 def to_stored(steps: Expr, like: Operand, activation: Activation = Activation.NONE) -> Expr:
     """From int32 steps around zero, with saturation."""
+    return saturated(steps + np.int32(like.zero_point), like, activation)
+
+
+def saturated(wide_values: Expr, like: Operand, activation: Activation) -> Expr:
     # With the type's own limits as literals, narrowing is a saturating instruction.
-    stored = cast(clamp(steps + np.int32(like.zero_point), *integer_range(like.dtype)), like.dtype)
+    stored = cast(clamp(wide_values, *integer_range(like.dtype)), like.dtype)
     bounds = stored_range(activation, like)
     return stored if tuple(map(int, bounds)) == integer_range(like.dtype) else clamp(stored, *bounds)
 

@@ -1,13 +1,19 @@
-"""Updates a variable where it lies, if a call only reads it to replace a part, and assigns the result."""
+"""Reads a variable where it lies, if nothing needs the old value once it is assigned, and updates a part there."""
 
 import collections
 from dataclasses import replace
 
 from nnrun.graph import Graph, Node, Operand, applies
 from nnrun.ops.control import nested_operations
+from nnrun.ops.convolution import Convolution
+from nnrun.ops.elementwise import Fused
 from nnrun.ops.indexing import UpdateSlice
+from nnrun.ops.joins import Join
 from nnrun.ops.lists import SetItem
+from nnrun.ops.matrix import FullyConnected
 from nnrun.ops.variables import AssignVariable, ReadVariable, VariableAccess
+
+_COPYING = Convolution, FullyConnected, Fused  # These never give a view of an input.
 
 
 def updates(graph: Graph) -> dict[Operand, Node]:
@@ -28,12 +34,31 @@ def update_in_place(graph: Graph) -> Graph:
                 return graph
             accesses.setdefault(node.operator.variable(node), []).append(node)
     updating = updates(graph) if accesses else {}
+    positions = {node: position for position, node in enumerate(graph.operations)}
+    last_uses = _last_uses(graph) if accesses else {}
     changed: dict[Node, Node] = {}
     for read, *later in accesses.values():
-        if applies(read, ReadVariable) and len(later) == 1 and (update := updating.get(read.output)):
-            (assign,) = later
-            if applies(assign, AssignVariable) and assign.inputs[1] is update.output and assign in graph.operations:
-                assert isinstance(update.operator, UpdateSlice | SetItem)
-                changed[read] = read.with_operator(replace(read.operator, lends=True))
-                changed[update] = update.with_operator(replace(update.operator, in_place=True))
+        assign = later[0] if len(later) == 1 and later[0] in positions else None
+        if (
+            not (applies(read, ReadVariable) and read in positions and applies(assign, AssignVariable))
+            or read.is_dynamic
+        ):
+            continue
+        update = updating.get(read.output)
+        if update and assign.inputs[1] is update.output:
+            assert isinstance(update.operator, UpdateSlice | SetItem)
+            changed[update] = update.with_operator(replace(update.operator, in_place=True))
+        elif last_uses.get(read.output, 0) >= positions[assign]:
+            continue
+        changed[read] = read.with_operator(replace(read.operator, lends=True))
     return graph.with_operations(changed.get(node, node) for node in graph.operations)
+
+
+def _last_uses(graph: Graph) -> dict[Operand, int]:
+    """The position of the last operation that reads each operand, or anything that may be a view of it."""
+    last = dict.fromkeys(graph.outputs, len(graph.operations))
+    for position, node in reversed(list(enumerate(graph.operations))):
+        copies = isinstance(node.operator, _COPYING) or (applies(node, Join) and len(node.inputs) > 1)
+        until = max([position, *(last.get(x, 0) for x in node.outputs if not copies)])
+        last |= {x: max(last.get(x, 0), until) for x in node.inputs}
+    return last

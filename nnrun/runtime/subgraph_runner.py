@@ -15,7 +15,6 @@ from nnrun.runtime.executor import Executor, workspace_for
 from nnrun.runtime.model_file import ModelFile
 from nnrun.runtime.settings import Settings
 
-_LEAST_BORROWED_BYTES = 1 << 20
 _ARRAY = np.ndarray
 _OBJECT = np.dtype(object)
 
@@ -34,7 +33,6 @@ class SubgraphRunner:
         self._settings = settings
         self._state = state
         self._preserve = preserve
-        self._lends_memory = False  # Whether a caller may hold a view of a tensor, which must then stay up to date.
         self._adopt(file.original)
         self.shapes = {self._numbers[tensor]: tensor.shape for tensor in self._graph.inputs}
         self._deallocate()
@@ -78,7 +76,6 @@ class SubgraphRunner:
         self._outputs: Sequence[Array] = ()
         self._obstacle: RunError | None = None  # Why allocating was put off.
         self._direct: Borrowing | None = None
-        self._borrowed: Sequence[Array] = ()  # The inputs and outputs of a call that left the tensors stale.
 
     def _tensor(self, number: int) -> Operand:
         if not 0 <= number < len(self._tensors):
@@ -89,7 +86,7 @@ class SubgraphRunner:
         tensor = self._tensor(number)
         shape = self.shapes.get(number, tensor.shape)
         if self._executable and number in self._output_positions:
-            shape = self._executable.outputs[self._output_positions[number]].shape
+            shape = self._outputs[self._output_positions[number]].shape
         return self._file.details((self._subgraph, number), tensor, shape)
 
     def get_input_details(self) -> list[dict[str, Any]]:
@@ -126,7 +123,6 @@ class SubgraphRunner:
                 self._obstacle = error
 
     def _allocate(self) -> None:
-        self._take_borrowed()
         if self._network is not self._file.latest():
             self._adopt(self._file.latest())
         executable = self._executor.executable(tuple(self.shapes.values()))
@@ -137,38 +133,23 @@ class SubgraphRunner:
                 self._inputs[number][...] = array
             self._executable = executable
             self._outputs = executable.outputs
-            self._direct = None if self._overwritten else borrowing(executable, _LEAST_BORROWED_BYTES)
+            # The interpreter shows the tensors of subgraph 0, so those must hold what a signature was given and gave.
+            self._direct = borrowing(executable) if self._subgraph else None
         self._generation = self._state.generation
 
     def call(self, inputs: Mapping[int, Array], outputs: Mapping[str, int]) -> dict[str, Array]:
         """Set all inputs, invoke, and get these outputs."""
         executable = self._executable
-        if self._direct and executable and self._generation == self._state.generation and not self._lends_memory:
+        if self._direct and executable and self._generation == self._state.generation:
             arrays = [inputs[number] for number in self.shapes]
             fits = all(array.dtype == own.dtype for array, own in zip(arrays, executable.inputs, strict=True))
             if fits and len(set(outputs.values())) == len(outputs):
-                return self._call_directly(self._direct, arrays, outputs)
+                results = self._direct.run_on(arrays)
+                return {name: results[self._output_positions[number]] for name, number in outputs.items()}
         for number, array in inputs.items():
             self.set_tensor(number, array)
         self.invoke()
         return {name: self.get_tensor(number) for name, number in outputs.items()}
-
-    def _call_directly(self, direct: Borrowing, arrays: list[Array], outputs: Mapping[str, int]) -> dict[str, Array]:
-        """The tensors get their values only if they are asked for, from the caller's arrays as they then are."""
-        self._borrowed = arrays  # A call that fails has set the inputs too.
-        self._inputs = {}
-        self._outputs = ()
-        results = direct.run_on(arrays)
-        self._borrowed = *arrays, *results
-        return {name: results[self._output_positions[number]] for name, number in outputs.items()}
-
-    def _take_borrowed(self) -> None:
-        if self._borrowed and (executable := self._executable):
-            for own, array in zip((*executable.inputs, *executable.outputs), self._borrowed, strict=False):
-                own[...] = array.reshape(own.shape)
-            self._borrowed = ()
-            self._inputs = dict(zip(self.shapes, executable.inputs, strict=True))
-            self._outputs = executable.outputs
 
     def set_tensor(self, tensor_index: int, value: Any) -> None:
         target = self._inputs.get(tensor_index)
@@ -195,7 +176,7 @@ class SubgraphRunner:
     def invoke(self) -> None:
         if self._executable is None:
             raise self._obstacle or NotAllocatedError()
-        if self._generation != self._state.generation or self._borrowed:
+        if self._generation != self._state.generation:
             self._allocate()
         self._executable.run()
         if self._overwritten:
@@ -219,12 +200,10 @@ class SubgraphRunner:
 
     def tensor(self, tensor_index: int) -> Callable[[], Array]:
         """A function that gives the tensor's own memory, without a copy."""
-        self._lends_memory = True
         return lambda: self._storage(tensor_index)
 
     def _storage(self, number: int) -> Array:
         tensor = self._tensor(number)
-        self._take_borrowed()
         if tensor.data is not None and number not in self.shapes:
             value = self._file.edits.get((self._subgraph, number), tensor.data)
             return np.broadcast_to(value, tensor.shape)  # Read-only.

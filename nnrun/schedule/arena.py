@@ -1,6 +1,7 @@
 """Gives each scratch buffer an offset in one block of memory. Those that are never alive together share space."""
 
 import bisect
+import collections
 import functools
 import heapq
 import math
@@ -36,24 +37,25 @@ def aligned_zeros(shape: Shape, dtype: DTypeLike) -> Array:
 
 
 def plan_arena(schedule: Schedule) -> Arena:
-    """In order of first use, each buffer takes the lowest gap that fits. Those of symbolic size lie behind the rest."""
+    """In order of first use, each buffer takes the lowest gap that fits.
+
+    What only one thread uses lies in a space of that thread's, and so stays in its cache. Buffers of symbolic size lie
+    behind the rest.
+    """
     in_order = sorted(lifetimes(schedule).items(), key=lambda item: (item[1].first, item[0]))
-    space = _Space()
+    spaces: dict[int | None, _Space] = collections.defaultdict(_Space)
     slots: list[_Slot] = []
-    offsets = {}
-    alive: list[tuple[int, int, int]] = []  # A heap of last use, start and end.
     for number, lifetime in in_order:
         size = schedule.buffers[number].size
         if is_symbolic(size):
             _take_slot(slots, number, round_up(size, ALIGNMENT), lifetime)
-            continue
-        while alive and alive[0][0] < lifetime.first:
-            _, start, end = heapq.heappop(alive)
-            space.release(start, end)
-        length = round_up(max(size, 1), ALIGNMENT)
-        start = offsets[number] = space.take(length)
-        heapq.heappush(alive, (lifetime.last, start, start + length))
-    top = space.size
+        else:
+            spaces[lifetime.thread].place(number, round_up(max(size, 1), ALIGNMENT), lifetime)
+    offsets = {}
+    top = 0
+    for space in spaces.values():
+        offsets |= {number: top + start for number, start in space.starts.items()}
+        top += space.size
     for slot in slots:
         offsets |= dict.fromkeys(slot.buffers, top)
         top += functools.reduce(maximum, slot.sizes)
@@ -86,8 +88,17 @@ class _Space:
         self.size = 0
         self._top = 0
         self._gaps: list[tuple[int, int]] = []  # Below the top, in order, and none touches another.
+        self._alive: list[tuple[int, int, int]] = []  # A heap of last use, start and end.
+        self.starts: dict[int, int] = {}  # By the buffer's number.
 
-    def take(self, length: int) -> int:
+    def place(self, number: int, length: int, lifetime: Lifetime) -> None:
+        while self._alive and self._alive[0][0] < lifetime.first:
+            _, start, end = heapq.heappop(self._alive)
+            self._release(start, end)
+        start = self.starts[number] = self._take(length)
+        heapq.heappush(self._alive, (lifetime.last, start, start + length))
+
+    def _take(self, length: int) -> int:
         for index, (start, end) in enumerate(self._gaps):
             if end - start >= length:
                 self._gaps[index : index + 1] = [(start + length, end)] if end - start > length else []
@@ -96,7 +107,7 @@ class _Space:
         self.size = max(self.size, self._top)
         return self._top - length
 
-    def release(self, start: int, end: int) -> None:
+    def _release(self, start: int, end: int) -> None:
         gaps = self._gaps
         index = bisect.bisect(gaps, (start, end))
         if index < len(gaps) and gaps[index][0] == end:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from nnrun.graph.symbols import is_symbolic
 from nnrun.schedule.buffers import Scratch
 from nnrun.schedule.steps import Parallel, Place, Repeat, Schedule, Steps, While, blocks_of, views_of
 from nnrun.schedule.view import View
@@ -13,6 +14,7 @@ class Lifetime(NamedTuple):
 
     first: int
     last: int
+    thread: int | None = None  # The only one that uses it, within one parallel step.
 
 
 def lifetimes(schedule: Schedule) -> dict[int, Lifetime]:
@@ -23,13 +25,19 @@ def lifetimes(schedule: Schedule) -> dict[int, Lifetime]:
     uses.note(schedule.inputs + schedule.outputs)
     first = uses.first
     last = uses.last
+    threads = {
+        number: thread
+        for start, end, thread, buffers in uses.tasks
+        for number in buffers
+        if start < first[number] and last[number] <= end and not is_symbolic(schedule.buffers[number].size)
+    }
     for start, end, buffers, is_parallel in uses.regions:
-        for number in buffers:
+        for number in buffers - threads.keys() if is_parallel else buffers:
             # What crosses a loop's edge must survive every iteration. Tasks run at once, so they share nothing.
             if is_parallel or first[number] < start or last[number] > end:
                 first[number] = min(first[number], start)
                 last[number] = max(last[number], end)
-    return {number: Lifetime(first[number], last[number]) for number in first}
+    return {number: Lifetime(first[number], last[number], threads.get(number)) for number in first}
 
 
 class _Uses:
@@ -37,6 +45,7 @@ class _Uses:
         self.first: dict[int, int] = {}
         self.last: dict[int, int] = {}
         self.regions: list[tuple[int, int, set[int], bool]] = []  # Inner ones come first.
+        self.tasks: list[tuple[int, int, int, set[int]]] = []  # Those on threads, each with its thread's number.
         self._now = 0
 
     def note(self, places: Iterable[Place]) -> set[int]:
@@ -52,8 +61,12 @@ class _Uses:
         for step in steps:
             own = self.note(views_of(step))
             start = self._now
-            for block in blocks_of(step):
-                own |= self.walk(block)
+            for position, block in enumerate(blocks_of(step)):
+                before = self._now
+                inside = self.walk(block)
+                own |= inside
+                if isinstance(step, Parallel) and step.on_threads:
+                    self.tasks.append((before, self._now, position, inside))
             if isinstance(step, Repeat | While | Parallel):
                 self.note(views_of(step))  # A loop reads its flag after its condition's steps.
                 self.regions.append((start, self._now, own, isinstance(step, Parallel)))

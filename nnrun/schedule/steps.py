@@ -117,6 +117,7 @@ class Parallel:
     """Tasks that may run at once. None of their steps needs Python."""
 
     tasks: tuple["Steps", ...]
+    on_threads: bool = False  # Whether each task has a thread of its own, which finishes one step before the next.
 
     def __str__(self) -> str:
         return _nested("parallel", [_nested("task", task) for task in self.tasks])
@@ -220,4 +221,4 @@ def with_blocks(step: Step, change: Callable[[Steps], Steps]) -> Step:
         return replace(step, condition=change(step.condition), body=change(step.body))
     if isinstance(step, Branch):
         return replace(step, if_true=change(step.if_true), if_false=change(step.if_false))
-    return Parallel(tuple(map(change, step.tasks))) if isinstance(step, Parallel) else step
+    return replace(step, tasks=tuple(map(change, step.tasks))) if isinstance(step, Parallel) else step

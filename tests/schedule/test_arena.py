@@ -48,6 +48,7 @@ def loop(condition, body):
     after_a_loop=[use(A), Repeat(0, 2, (use(A),)), use(B)],
     in_two_branches=[Branch(FLAG, (use(A),), (use(B),))],
     after_tasks=[Parallel(((use(A),), (use(A),))), use(B)],
+    in_turn_on_one_thread=[Parallel(((use(A), use(B)), (use(FLAG),)), on_threads=True)],
 )
 def test_buffers_that_are_never_alive_together_share(case):
     assert overlap(planned(VIEWS, case), A, B)
@@ -61,6 +62,10 @@ def test_buffers_that_are_never_alive_together_share(case):
     read_in_an_inner_loop=[use(A), Repeat(0, 2, (Repeat(1, 2, (use(A),)), use(B)))],
     read_by_a_condition=[use(A), loop([use(A, FLAG)], [use(B)])],
     in_two_tasks=[Parallel(((use(A),), (use(B),)))],
+    in_turn_on_a_device=[Parallel(((use(A), use(B)), (use(FLAG),)))],
+    on_two_threads=[Parallel(((use(A),), (use(B),)), on_threads=True)],
+    read_by_an_earlier_thread=[use(A), Parallel(((use(A),), (use(B),)), on_threads=True)],
+    left_by_a_later_thread=[Parallel(((use(A),), (use(B),)), on_threads=True), use(B)],
 )
 def test_buffers_that_may_be_alive_together_do_not(case):
     assert not overlap(planned(VIEWS, case), A, B)

@@ -52,7 +52,7 @@ class CpuBuilder(Builder):
                 yield share
             tasks.append(tuple(task))
         self._in_task = False
-        self.steps.append(Parallel(tuple(tasks)))
+        self.steps.append(Parallel(tuple(tasks), on_threads=True))
 
     def add_map(self, step: Map) -> None:
         """The kernel walks the last two axes at most, and the program any others."""

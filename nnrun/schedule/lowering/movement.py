@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from nnrun.graph import Dispatch, Operation, Shape
+from nnrun.graph.symbols import alike
 from nnrun.ops.arranging import along
 from nnrun.ops.checks import integers
 from nnrun.ops.diagonals import SetDiagonal
@@ -89,6 +90,9 @@ def framed(builder: Builder, shape: Shape, widths: Sequence[Pair], fill: View | 
 @RULES.handles(Pad)
 def _pad(builder: Builder, node: Operation[Pad]) -> None:
     x, _, value = node.inputs
+    if all(alike(pair, (0, 0)) for pair in map(tuple, node.operator.widths(node))):
+        builder.views[node.output] = builder.view(x)
+        return
     fill = builder.reshape(builder.view(value), ()) if value else x.dtype.type(node.output.zero_point)
     builder.views[node.output], inside = framed(builder, x.shape, node.operator.widths(node), fill)
     builder.copy(inside, builder.view(x))

@@ -1,4 +1,4 @@
-"""Variables live outside the arena. Reading copies one, so that a later assignment changes no operand."""
+"""Variables live outside the arena. Reading copies one, unless a pass has shown that no assignment can tell."""
 
 import numpy as np
 

@@ -18,19 +18,26 @@ from nnrun.backends.cpu.target import Target
 from nnrun.expr.formula import Statement, inline
 
 _REGISTERS_IN_CHUNK = 4
-_SHORT_FORMULA = 2  # Statements. Such a formula costs little to compile once more, for a still shorter chunk.
+_SHORT_FORMULA = 2  # Statements. It costs little to compile such a formula again for each length of row.
+_SHORTEST_CHUNK = 4
 
 
-def _chunk_lengths(code: MapKernel, parameters: Sequence[Parameter], target: Target) -> list[int]:
+def _chunk_lengths(code: MapKernel, parameters: Sequence[Parameter], target: Target) -> list[list[int]]:
+    """Ways of covering a row. The first whose first chunk fits is taken, or else the last."""
     lines = inline(code.formula).lines
     is_scattered = any(parameter.inner_stride == ANY_STRIDE for parameter in parameters)
     if is_scattered or any(line.dtype.kind == "c" for line in lines):
-        return []
+        return [[]]
     in_register = target.lanes * 4 // min(max(line.dtype.itemsize for line in lines), 4)
-    lengths = {_REGISTERS_IN_CHUNK * in_register, in_register, min(in_register, 8)}
-    if sum(isinstance(line, Statement) for line in lines) <= _SHORT_FORMULA:
-        lengths.add(4)
-    return sorted(lengths, reverse=True)
+    usual = [_REGISTERS_IN_CHUNK * in_register, in_register]
+    if _may_overlap(code) and sum(isinstance(line, Statement) for line in lines) <= _SHORT_FORMULA:
+        halvings = range((in_register // _SHORTEST_CHUNK).bit_length())
+        return [usual, *([in_register >> n] for n in halvings)]
+    return [[*usual, 8] if in_register > 8 else usual]
+
+
+def _may_overlap(code: MapKernel) -> bool:
+    return set(code.targets).isdisjoint(code.formula.positions)
 
 
 def _cover_row(
@@ -88,13 +95,19 @@ def translate_map(code: MapKernel, parameters: Sequence[Parameter], symbol: str,
                 renderer.store(builder, result, address(position), parameters[position].dtype)
 
         *outer, inner = windows[code.targets[0]].shape
-        lengths = _chunk_lengths(code, parameters, target)
-        may_overlap = set(code.targets).isdisjoint(code.formula.positions)
-        with contextlib.ExitStack() as loops:
-            row = [loops.enter_context(counting(builder, extent)) for extent in outer]
-            _cover_row(
-                builder, inner, lengths, may_overlap, target.check_bounds, lambda column: compute([*row, column])
-            )
+
+        def cover(lengths: Sequence[int]) -> None:
+            with contextlib.ExitStack() as loops:
+                row = [loops.enter_context(counting(builder, extent)) for extent in outer]
+                overlaps = _may_overlap(code)
+                _cover_row(builder, inner, lengths, overlaps, target.check_bounds, lambda i: compute([*row, i]))
+
+        *for_long_rows, last = _chunk_lengths(code, parameters, target)
+        for lengths in for_long_rows:
+            with builder.if_then(builder.icmp_signed(">=", inner, WORD(lengths[0]))):
+                cover(lengths)
+                builder.ret(WORD(unpacked.length))
+        cover(last)
         return WORD(unpacked.length)
 
     module = ir.Module()

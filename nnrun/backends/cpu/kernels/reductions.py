@@ -6,7 +6,7 @@ from typing import Any
 from numpy import float32, int32, uint32
 
 from nnrun.backends.cpu.kernels.language import Routine, Strided, convert, exact, reordered, scalar, template
-from nnrun.backends.cpu.kernels.scalars import bits_of, divide, exp_of_negative, from_bits, maximum, minimum
+from nnrun.backends.cpu.kernels.scalars import bits_of, divide, exp_of_negative, from_bits, maximum, minimum, sortable
 from nnrun.expr import Function, functions
 
 
@@ -40,14 +40,17 @@ def extremes(x: Strided, start: Any) -> tuple[Any, Any]:
 
 @template
 def extreme_of_rows(function: Function) -> Routine[..., None]:
-    """`along_rows` for the minimum or maximum of floats."""
+    """`along_rows` for the minimum or maximum of floats, on integers that are in the same order."""
     combine = scalar(function)
+    nans = int32(2**23 - 1 if function is functions.minimum else 1 - 2**23)  # Those of one sign wrap to the others.
 
     @exact
     def kernel(x: Strided, out: Strided, start: Any, divisor: None) -> None:
         for row in range(len(x)):
-            low, high = extremes(x[row], x[row, 0])
-            out[row] = combine(low, high)
+            best = int32(sortable(bits_of(start)) + nans)
+            for i in range(x.shape[1]):
+                best = combine(best, sortable(bits_of(x[row, i])) + nans)
+            out[row] = from_bits(sortable(int32(best - nans)))
 
     return kernel
 

@@ -49,7 +49,8 @@ def _attention(builder: CpuBuilder, node: Operation[Attention]) -> None:
     cycles = node.operator.multiply_adds(node) // parallelism.FLOAT_MULTIPLY_ADDS
     axis = max(range(len(heads)), key=lambda axis: estimate(heads[axis]))
     # Few heads would divide unevenly, so many rows are divided in their place.
-    has_rows = estimate(heads[axis]) % builder.context.threads and estimate(math.prod(out.shape[-3:-1])) >= 8 * PANEL
+    uneven = estimate(heads[axis]) % builder.context.threads
+    has_rows = uneven and estimate(math.prod(out.shape[-3:-1])) >= (8 if estimate(heads[axis]) > 1 else 2) * PANEL
     views = [view.swapaxes(0, axis) for view in (queries, keys, values, out, *masking)]
     for share in builder.shares(heads[axis], 0 if has_rows else cycles):
         for rows in builder.shares(out.shape[-3], cycles if has_rows else 0, PANEL):
@@ -127,7 +128,7 @@ def _by_lanes(target: Target, queries: int, panels: int) -> list[tuple[Position,
 def _product(target: Target, x: View, columns: int, fits_tiles: bool) -> Instance:
     dot = dots.for_floats(target)
     dot = dot._replace(reads_lanes=dot.reads_lanes and alike(x.strides[1], 1))
-    heights = (tiles.SHORT, tiles.SHORT) if dot.reads_lanes else (tiles.TALL, tiles.SHORT)
+    heights = tiles.TALL - dot.reads_lanes, tiles.SHORT
     if columns <= max(target.lanes, PANEL // 2):
         heights = tiles.NARROW_HEIGHT, tiles.NARROW_HEIGHT
     tall, short = heights if fits_tiles else (1, 1)

@@ -1,9 +1,12 @@
 """FULLY_CONNECTED and BATCH_MATMUL, on the same tiles."""
 
+import functools
+from collections.abc import Callable
+
 import numpy as np
 
 from nnrun.backends.cpu import parallelism
-from nnrun.backends.cpu.builder import WHOLE, CpuBuilder
+from nnrun.backends.cpu.builder import CpuBuilder
 from nnrun.backends.cpu.lowering import dots, tiles
 from nnrun.backends.cpu.lowering.arithmetics import linear_for
 from nnrun.backends.cpu.lowering.integer_linear import BlockwiseLinear, IntegerLinear
@@ -11,6 +14,7 @@ from nnrun.backends.cpu.lowering.linear import DecodingLinear, Epilogue, Linear
 from nnrun.backends.cpu.weights import Panels
 from nnrun.expr.activations import Activation
 from nnrun.graph import ABSENT, Dispatch, Node, Operand, Operation, correct_dimensions
+from nnrun.graph.symbols import alike, estimate
 from nnrun.ops.matrix import BatchMatmul, EncodedFullyConnected, FullyConnected, swap_last_axes
 from nnrun.schedule.view import View
 
@@ -55,18 +59,26 @@ def _batch_matmul(builder: CpuBuilder, node: Operation[BatchMatmul]) -> None:
     x, y = (view.broadcast_to(batches + view.shape[-2:]) for view in (x, y))
     quantization = None if out.dtype == np.int32 else right.quantization  # A raw product ignores zero points.
     cycles = out.size * x.shape[-1] // parallelism.FLOAT_MULTIPLY_ADDS
-    for share in builder.shares(batches[0], cycles) if batches else [WHOLE]:
-        with builder.each(out[share].shape[:-2]) as index:
-            weights = builder.operand_for(y[share][index], right, quantization)
-            _product(builder, node, x[share][index], weights, out[share][index])
+    # Batches that share a matrix go innermost, so that it is packed once for them.
+    shared = [axis for axis in range(len(batches)) if alike(y.strides[axis], 0)]
+    own = [axis for axis in range(len(batches)) if axis not in shared]
+    x, y, out = (view.transpose([*own, *shared, -2, -1])[None] for view in (x, y, out))
+    axis = max(range(len(own) + 1), key=lambda axis: estimate(out.shape[axis]))
+    x, y, out = (view.swapaxes(0, axis) for view in (x, y, out))
+    for share in builder.shares(out.shape[0], cycles):
+        with builder.each(out[share].shape[: len(own) + 1]) as outer:
+            weights = builder.operand_for(y[share][outer][(0,) * len(shared)], right, quantization)
+            multiply = _product(builder, node, weights, x.shape[-2])
+            with builder.each(out.shape[len(own) + 1 : -2]) as inner:
+                multiply(x[share][outer][inner], out[share][outer][inner])
 
 
-def _product(builder: CpuBuilder, node: Node, rows: View, weights: Operand, out: View) -> None:
+def _product(builder: CpuBuilder, node: Node, weights: Operand, rows: int) -> Callable[[View, View], None]:
     left = node.inputs[0]
     if left.dtype == np.int32:
-        tiles.multiply(builder, dots.PORTABLE, tiles.Rows(rows), builder.prepared(Panels(), [weights]), out)
-    elif out.dtype == np.int32:
-        IntegerLinear(builder, [weights], [], rows.shape[0], left.dtype, 0).apply(rows, out)
-    else:
-        epilogue = Epilogue.of(left, weights, node.output, Activation.NONE)
-        linear_for(builder, left, weights, ABSENT, rows.shape[0]).apply(rows, out, epilogue)
+        panels = builder.prepared(Panels(), [weights])
+        return lambda x, out: tiles.multiply(builder, dots.PORTABLE, tiles.Rows(x), panels, out)
+    if node.output.dtype == np.int32:
+        return IntegerLinear(builder, [weights], [], rows, left.dtype, 0).apply
+    epilogue = Epilogue.of(left, weights, node.output, Activation.NONE)
+    return functools.partial(linear_for(builder, left, weights, ABSENT, rows).apply, epilogue=epilogue)

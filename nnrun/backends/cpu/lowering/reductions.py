@@ -1,4 +1,4 @@
-"""Reductions and softmax."""
+"""Reductions, softmax and local response normalisation."""
 
 import functools
 import itertools
@@ -13,9 +13,10 @@ from nnrun.backends.cpu.kernels import quantized, reductions
 from nnrun.expr import Function, Load, functions
 from nnrun.graph import Dispatch, Node, Operation, Shape
 from nnrun.graph.symbols import alike, is_symbolic
-from nnrun.ops.normalisation import IntegerSoftmax, Softmax
+from nnrun.ops.normalisation import IntegerSoftmax, LocalResponse, Softmax
 from nnrun.ops.quantization import QuantizeInput
 from nnrun.ops.reductions import IntegerSum, Reduce, Reduction, RunningSum
+from nnrun.schedule.lowering.movement import framed
 from nnrun.schedule.view import View
 
 RULES = Dispatch[CpuBuilder, None]()
@@ -73,7 +74,7 @@ def _fold_axes(
         # Floats are summed in an order that depends on their stride, and in a chain of layers they are always dense.
         x = builder.with_dense_rows(x[..., 0]) if x.dtype.kind == "f" else x[..., 0]
         totals = totals[..., 0]
-        is_extreme = combine in (functions.minimum, functions.maximum) and x.dtype.kind == "f" and count > 0
+        is_extreme = combine in (functions.minimum, functions.maximum) and x.dtype.kind == "f"
         kernel = (reductions.extreme_of_rows if is_extreme else reductions.along_rows)(combine)
     for share in builder.shares(height, x.size // parallelism.REDUCED_ELEMENTS):
         builder.call(kernel, x=x[share], out=totals[share], start=start, divisor=divisor)
@@ -149,3 +150,19 @@ def _integer_softmax(builder: CpuBuilder, node: Operation[IntegerSoftmax]) -> No
     for x, out in _shares_of_rows(builder, node):
         picked = builder.empty(x.shape[1:], powers.dtype)
         builder.call(quantized.softmax, powers=powers, x=x, picked=picked, out=out, exponent_step=step)
+
+
+@RULES.handles(LocalResponse)
+def _local_response(builder: CpuBuilder, node: Operation[LocalResponse]) -> None:
+    response = node.operator
+    x = builder.rows(builder.view(node.inputs[0]), node.output.shape[-1])
+    rows, channels = x.shape
+    radius = min(response.radius, channels - 1)
+    squares, inside = framed(builder, x.shape, ((0, 0), (radius, radius)), np.float32(0))
+    builder.compute((inside, functions.square(Load(x))))
+    windows = squares.restrided((rows, 2 * radius + 1, channels), (squares.strides[0], 1, 1))
+    energy = builder.empty(x.shape)
+    builder.call(reductions.along_columns(functions.add), x=windows, out=energy, start=np.float32(0), divisor=None)
+    base = Load(energy) * np.float32(response.alpha) + np.float32(response.bias)
+    out = builder.rows(builder.output(node.output), channels)
+    builder.compute((out, Load(x) * functions.power(base, np.float32(-response.beta))))

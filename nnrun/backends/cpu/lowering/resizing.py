@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from nnrun.backends.cpu import parallelism
 from nnrun.backends.cpu.builder import CpuBuilder
 from nnrun.backends.cpu.kernels import resizing
 from nnrun.graph import Dispatch, Operation
@@ -16,14 +17,16 @@ def _bilinear(builder: CpuBuilder, node: Operation[ResizeBilinear]) -> None:
     out = builder.output(node.output)
     rows, row_weights = map(builder.constant, node.operator.neighbours(node, 1))
     columns, column_weights = map(builder.constant, node.operator.neighbours(node, 2))
-    with builder.repeat(x.shape[0]) as image:
-        builder.call(
-            resizing.bilinear,
-            x=x[image],
-            rows=rows,
-            row_weights=row_weights,
-            columns=columns,
-            column_weights=column_weights,
-            out=out[image],
-            half=None if x.dtype.kind == "f" else np.float64(0.5),
-        )
+    cycles = out.size // parallelism.INTERPOLATED_ELEMENTS
+    for share in builder.shares(out.shape[1], cycles):
+        with builder.repeat(x.shape[0]) as image:
+            builder.call(
+                resizing.bilinear,
+                x=x[image],
+                rows=rows[share],
+                row_weights=row_weights[share],
+                columns=columns,
+                column_weights=column_weights,
+                out=out[image, share],
+                half=None if x.dtype.kind == "f" else np.float64(0.5),
+            )

@@ -179,10 +179,10 @@ def _matrix_kernel(target: Target, dot: Dot, rows: int, panels: int, out: View) 
     prefetches = not target.is_arm  # It is measured on x86 only.
     if _is_narrow(target, out) and rows >= NARROW_HEIGHT:
         return matmul.many_rows(dot, NARROW_HEIGHT, NARROW_HEIGHT, 1, PANEL // 2, prefetches)
-    tallest = SHORT if target.is_arm else TALL  # NEON keeps the rows in registers too.
+    tallest = SHORT if dot.instruction is Instruction.SMMLA else TALL - target.is_arm  # NEON holds the rows too.
     tall = min(rows, HEIGHT_OF_WIDE_SUMS if _has_wide_sums(out) else tallest)
-    short = SHORT if tall == TALL else tall
-    widest = min(panels, AVX512_PANELS if target.lanes == PANEL else TALL // tall)
+    short = SHORT if tall == tallest else tall
+    widest = min(panels, AVX512_PANELS if target.lanes == PANEL else max(TALL // tall, 1))
     width = min(range(widest, widest // 2, -1), key=lambda width: round_up(panels, width))
     return matmul.many_rows(dot, tall, short, 1 if dot.instruction is Instruction.SMMLA else width, PANEL, prefetches)
 

@@ -103,12 +103,10 @@ class Slider:
 def _tile(target: Target, channels: int, itemsize: int) -> Pair:
     """Its pixels and channels: the widest that computes the fewest channels twice."""
     lanes = min(target.lanes, MOST_CHANNELS // 2)
-    widths = (
-        range(min(SHORT * lanes, MOST_CHANNELS), 0, -lanes) if channels >= lanes else [2 ** (channels.bit_length() - 1)]
-    )
-    width = min((width for width in widths if width <= channels), key=lambda width: round_up(channels, width))
-    registers = (4 if target.is_arm else 2) * TALL * 4 // max(itemsize, 4)
-    return max(min(registers // -(-width // lanes), MOST_PIXELS if width <= lanes else SHORT), 1), width
+    sums = (4 if target.is_arm else 2) * TALL * 4 // max(itemsize, 4)  # In registers.
+    widths = [width for width in range(MOST_CHANNELS, 0, -lanes) if width <= min(channels, sums // 3 * lanes)]
+    width = min(widths or [2 ** (min(channels, lanes).bit_length() - 1)], key=lambda width: round_up(channels, width))
+    return min(sums // -(-width // lanes), MOST_PIXELS if width <= lanes else SHORT), width
 
 
 @RULES.handles(Pool)

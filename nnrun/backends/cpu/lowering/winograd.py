@@ -38,6 +38,7 @@ _FETCH_CYCLES = 0.15
 _TILE_OVERHEAD = 6
 _LEAST_GAIN = 1.15
 _LEAST_TILES_IN_BAND = 24
+_MOST_INTEGER_WEIGHTS = 1 << 20  # A model is quantised to be small, and these grow 3.6 times.
 _LONGEST_SUM = 64
 _MOST_PARTS = 8
 
@@ -143,7 +144,12 @@ def _suits_words(target: Target, node: Operation[Convolution]) -> bool:
     """The transformed values need 16 bits, which is no loss only where bytes are multiplied as such anyway."""
     x, weights, _ = node.inputs
     has_room = 4 * math.prod(weights.shape[1:]) * 255**2 < 2**31
-    return x.dtype.itemsize == 1 and has_room and dots.for_bytes(target, False, False) == dots.for_words(target)
+    return (
+        x.dtype.itemsize == 1
+        and has_room
+        and weights.size <= _MOST_INTEGER_WEIGHTS
+        and dots.for_bytes(target, False, False) == dots.for_words(target)
+    )
 
 
 def _transformed_filters(tile: Tile, dot: Dot, zero_point: int, tensors: Sequence[Array]) -> Array:
