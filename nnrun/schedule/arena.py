@@ -51,7 +51,7 @@ def plan_arena(schedule: Schedule) -> Arena:
             _take_slot(slots, number, round_up(size, ALIGNMENT), lifetime)
         else:
             spaces[lifetime.thread].place(number, round_up(max(size, 1), ALIGNMENT), lifetime)
-    offsets = {}
+    offsets: dict[int, int] = {}
     top = 0
     for space in spaces.values():
         offsets |= {number: top + start for number, start in space.starts.items()}

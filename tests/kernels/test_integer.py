@@ -1,8 +1,13 @@
 """Integer kernels. `make test-arm` and test_instruction_sets.py run these on every dot-product path."""
 
+import os
+
 import numpy as np
 import pytest
 
+from nnrun.backends.cpu.kernels.dots import Instruction
+from nnrun.backends.cpu.lowering import dots
+from nnrun.backends.cpu.target import Target
 from tests.harness import assert_agrees, cases, given, quantization, quantized
 from tools.builder import constant, op
 from tools.builder.layers import lstm_weights, sequence_lstm
@@ -40,3 +45,21 @@ def test_extreme_products_do_not_saturate_on_the_way(extreme):
         quantization=quantization(scale=50),
     )
     assert_agrees(model, calls=[[np.full((9, 1027), value, np.int8)] for value in (-128, 127)], steps=1)
+
+
+@pytest.mark.skipif(os.environ.get("QEMU_CPU") != "neoverse-v1", reason="It is about that emulated core.")
+def test_the_neoverse_runs_these_tests_on_i8mm():
+    assert dots.for_bytes(Target.host(), one_row=False, symmetric_weights=False).instruction is Instruction.SMMLA
+
+
+@cases(arg_max=("ARG_MAX", np.argmax), arg_min=("ARG_MIN", np.argmin))
+def test_the_first_extreme_of_long_rows(case):
+    name, find = case
+    assert_agrees(op(name, quantized(9, 531), 1, dtype="int32"), oracle=lambda x: [find(x, 1).astype(np.int32)])
+
+
+@pytest.mark.parametrize("length", [15, 33, 700])
+def test_a_table_of_bytes_has_every_entry(length):
+    model = op("TANH", quantized(length), quantization=quantization(scale=1 / 128, zero_point=0))
+    every = np.resize(np.arange(256).astype(np.int8), (18, length))
+    assert_agrees(model, calls=[[row] for row in every], steps=1)

@@ -51,6 +51,7 @@ def test_float_loops_are_vector_multiply_adds(cpu, tmp_path):
 DOT_PRODUCTS = {
     "cortex-a76": r"sdot v\d+\.4s",
     "cortex-a53": r"smlal2? v\d+\.4s",
+    "neoverse-v1": r"smmla v\d+\.4s",
     "haswell": "vpmaddwd .*%ymm",
     "znver4": "vpdpbusd .*%zmm",
 }

@@ -54,10 +54,11 @@ def test_only_the_usual_form_rounds_its_input_as_litert_does(case):
     stored, real = weights(**case)
     bias = random_weights(SHAPE[0])
     model = op("FULLY_CONNECTED", given(2, 3, 96), stored, bias, keep_num_dims=True, fused_activation_function="RELU")
-    if case:
-        assert_agrees(model, oracle=lambda x: [np.maximum(x @ real.T + bias, 0)])
-    else:
-        assert_agrees(model, oracle=lambda x: [np.maximum(np.multiply(*quantize_rows(x, True)) @ real.T + bias, 0)])
+
+    def seen(x):
+        return x if case else np.multiply(*quantize_rows(x, asymmetric=True), dtype=np.float32)
+
+    assert_agrees(model, oracle=lambda x: [np.maximum(seen(x) @ real.T + bias, 0)])
     # LiteRT moves each input by up to half of a step of 4 / 255. This is four deviations of the sum of that.
     assert_near_litert(model, 4 * (4 / 255 / 12**0.5) * np.linalg.norm(real, axis=1).max())
 

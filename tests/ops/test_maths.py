@@ -91,7 +91,7 @@ def test_local_response():
     """LiteRT's reference kernel leaves out the last channel of each window. Its default kernel does not."""
     model = op("LOCAL_RESPONSE_NORMALIZATION", given(1, 2, 3, 7), radius=2, bias=1.0, alpha=0.5, beta=0.75)
     default = litert.Interpreter(model_content=build(model))
-    assert_agrees(model, oracle=lambda x: run(default, [[x]])[0], fallback=True)
+    assert_agrees(model, oracle=lambda x: run(default, [[x]])[0])
 
 
 def test_spectrum_of_any_length():

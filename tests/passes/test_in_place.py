@@ -106,3 +106,20 @@ def test_variables(case):
     for flag in "in_place", "lends":
         assert sum(getattr(operator, flag, False) for operator in operators) == is_in_place
     assert_agrees(model)
+
+
+def shifted(old):
+    return op("CONCATENATION", op("SLICE", old, [1, 0, 0], [2, 4, 5]), given(1, 4, 5), axis=0, shape=SHAPE)
+
+
+@cases(
+    shifted=(True, lambda old: ([new := shifted(old)], [assign("v", new)])),
+    old_part_as_output=(False, lambda old: ([op("SLICE", old, [1, 0, 0], [1, 4, 5])], [assign("v", shifted(old))])),
+    own_view_assigned=(False, lambda old: ([op("NEG", old)], [assign("v", op("REVERSE_V2", old, [0], shape=SHAPE))])),
+)
+def test_a_read_is_no_copy_unless_it_is_needed_after_the_assignment(case):
+    is_lent, make = case
+    model = with_variable(make)
+    operators = [node.operator for node in update_in_place(optimised(model)).operations]
+    assert any(getattr(operator, "lends", False) for operator in operators) == is_lent
+    assert_agrees(model)

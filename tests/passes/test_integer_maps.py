@@ -55,6 +55,9 @@ def integer(operator, *operands):
     return op(operator, *operands, quantization=quantization(scale=0.021, zero_point=5))
 
 
+ROWS = steps(1280, 1)
+
+
 def swish(x):
     return integer("MUL", x, op("LOGISTIC", x, quantization=quantization(scale=1 / 256, zero_point=-128)))
 
@@ -68,7 +71,7 @@ def through_floats(x):
     swish=(swish, True),
     through_floats=(through_floats, True),
     by_column=(lambda x: swish(integer("ADD", integer("MUL", x, steps(3)), steps(1, 3))), True),
-    by_row=(lambda x: integer("MUL", integer("ADD", integer("MUL", x, steps(1280, 1)), steps(1)), steps(1)), False),
+    by_row=(lambda x: integer("MUL", integer("ADD", integer("MUL", x, ROWS), ROWS), ROWS), False),
     two_sources=(lambda x: integer("MUL", integer("MUL", integer("MUL", x, quantized(1280, 3)), x), x), False),
 )
 def test_tables(case):

@@ -6,8 +6,8 @@ run() { cpu=$1; shift; QEMU_CPU=$cpu "$python" -m pytest --quiet -p no:cacheprov
 
 run cortex-a76 tests/kernels &
 everything=$!
-# The Cortex-A53 has no dot-product instruction. The Neoverse V1 has SVE, for which LLVM has miscompiled int8 sums.
+# The Cortex-A53 has no dot-product instruction. The Neoverse V1 has i8mm, and SVE, for which LLVM has miscompiled sums.
 status=0
-for cpu in cortex-a53 neoverse-v1; do run $cpu tests/kernels/test_integer.py || status=1; done
+for cpu in cortex-a53 neoverse-v1; do run $cpu tests/kernels/test_integer.py tests/kernels/test_products.py || status=1; done
 wait $everything
 exit $status

@@ -1,6 +1,7 @@
 """One step of a tile: sums[j] += x[i*group + g] * panel[(k*PANEL + j)*group + g], for every column j and each g."""
 
 import enum
+import functools
 from typing import Any, NamedTuple
 
 from nnrun.backends.cpu.kernels.language import Strided, convert, fused
@@ -49,6 +50,7 @@ class VectorStep:
     columns: int
 
 
+@functools.cache
 def accumulator(dot: Dot, columns: int) -> Any:
     if dot.instruction not in (Instruction.PLAIN, Instruction.SMMLA):
         return VectorStep(dot, columns)

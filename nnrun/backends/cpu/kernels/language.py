@@ -1,5 +1,6 @@
 """What kernels are written in, beyond numba's Python. `compiler.builtins` implements it."""
 
+import functools
 from collections.abc import Callable
 from typing import Any, Generic, NamedTuple, ParamSpec, TypeVar
 
@@ -68,10 +69,15 @@ class Instance(NamedTuple):
         return self.template.name
 
     def routine(self) -> Routine[..., object]:
-        return self.template.function(*self.settings)
+        return _made(self)
 
     def __str__(self) -> str:
         return f"{self.name}({', '.join(map(str, self.settings))})"
+
+
+@functools.cache  # So that a routine which several kernels call is translated once.
+def _made(instance: Instance) -> Routine[..., object]:
+    return instance.template.function(*instance.settings)
 
 
 def template(function: Callable[Arguments, Routine[..., object]]) -> Template[Arguments]:

@@ -8,6 +8,7 @@ With `origins` and `taps`, row r is made of the runs `x[origins[r] + tap]`, one 
 convolution's windows are read where they lie.
 """
 
+import functools
 from typing import Any
 
 from nnrun.backends.cpu.kernels.dots import PANEL, Dot, Instruction, accumulator
@@ -70,6 +71,7 @@ def _run_of(x: Strided, origins: Any, taps: Any, row: int, run: int) -> Strided:
     return x[origins[min(row, len(origins) - 1)] + taps[run]]
 
 
+@functools.cache  # Tiles of several heights then share the translation.
 def _run_accumulator(dot: Dot, width: int, columns: int, prefetches: bool) -> Routine[..., None]:
     """Adds one run of each of a tile's rows."""
     accumulate = accumulator(dot, columns)

@@ -4,6 +4,7 @@ It answers each pickled request on standard input with a pickled result, until t
 """
 
 import contextlib
+import gc
 import os
 import pickle
 import signal
@@ -15,6 +16,7 @@ from nnrun.backends.cpu.loading.processes import GREETING
 
 def main() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent, which then ends this process.
+    gc.set_threshold(200_000)  # numba makes millions of small objects, and searching them often slows it down.
     with contextlib.suppress(EOFError, BrokenPipeError), open(os.dup(1), "wb") as results:
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # Nothing that prints can get between the results.
         results.write(b"\n" + GREETING)
