@@ -179,7 +179,9 @@ def _matrix_kernel(target: Target, dot: Dot, rows: int, panels: int, out: View) 
     prefetches = not target.is_arm  # It is measured on x86 only.
     if _is_narrow(target, out) and rows >= NARROW_HEIGHT:
         return matmul.many_rows(dot, NARROW_HEIGHT, NARROW_HEIGHT, 1, PANEL // 2, prefetches)
-    tallest = SHORT if dot.instruction is Instruction.SMMLA else TALL - target.is_arm  # NEON holds the rows too.
+    tallest = TALL
+    if target.is_arm:  # It holds the rows in registers too, and these two need more for the weights.
+        tallest = SHORT if dot.instruction is Instruction.SMMLA or dot.input_type == np.int16 else TALL - 1
     tall = min(rows, HEIGHT_OF_WIDE_SUMS if _has_wide_sums(out) else tallest)
     short = SHORT if tall == tallest else tall
     widest = min(panels, AVX512_PANELS if target.lanes == PANEL else max(TALL // tall, 1))
