@@ -39,6 +39,7 @@ _TILE_OVERHEAD = 6
 _LEAST_GAIN = 1.15
 _LEAST_TILES_IN_BAND = 24
 _MOST_INTEGER_WEIGHTS = 1 << 20  # A model is quantised to be small, and these grow 3.6 times.
+_WEIGHTS_THAT_OUTWEIGH = 4
 _LONGEST_SUM = 64
 _MOST_PARTS = 8
 
@@ -197,9 +198,8 @@ class _Layer:
         line_bytes = points * self._columns * (self._image.shape[3] + channels) * 4
         band = max(tiles.BLOCK_BYTES // line_bytes, -(-_LEAST_TILES_IN_BAND // self._columns))
         cycles = lines * self._columns * self._panels.size // parallelism.FLOAT_MULTIPLY_ADDS
-        has_few_tiles = (
-            lines < 2 * band and self._panels.size * 4 > tiles.BLOCK_BYTES
-        )  # Threads then divide the points.
+        # Threads then divide the points, and so the weights, at the price of handing tiles to one another.
+        has_few_tiles = self._panels.size * self._panels.itemsize > _WEIGHTS_THAT_OUTWEIGH * lines * line_bytes
         with builder.repeat(batch) as image:
             for share in builder.shares(lines, 0 if has_few_tiles else cycles):
                 size = -(-share.length // max(round(share.length / band), 1))
