@@ -9,12 +9,13 @@ import numpy as np
 import pytest
 
 import nnrun
+import nnrun.workers
 from nnrun.schedule.steps import Parallel, walk
 from tests.harness import cases, given, quantized
 from tests.samples import WAVEFORM
 from tools.builder import build, op
 from tools.builder.images import convolution
-from tools.builder.layers import dense, lstm_weights, sequence_lstm
+from tools.builder.layers import dense, lstm_weights, random_weights, sequence_lstm
 from tools.builder.quantized import quantized_dense
 
 LARGE = build(dense(given(64, 256), 256))
@@ -36,6 +37,7 @@ def workers():
     int8=lambda: quantized_dense(quantized(67, 300), 130),
     lstm=lambda: sequence_lstm(given(7, 25, 16), lstm_weights(16, 64)),
     attention=lambda: op("MEAN", op("BATCH_MATMUL", given(5, 70, 32), given(5, 32, 70)), [2]),
+    constant_batches=lambda: op("BATCH_MATMUL", given(2, 4, 512), random_weights(2, 256, 512), adj_y=True),
     convolution=lambda: convolution("CONV_2D", given(1, 33, 31, 8), 24, (3, 3)),
     depthwise=lambda: convolution("DEPTHWISE_CONV_2D", given(1, 45, 31, 24), 24, (3, 3)),
 )

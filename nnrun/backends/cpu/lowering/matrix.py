@@ -65,9 +65,14 @@ def _batch_matmul(builder: CpuBuilder, node: Operation[BatchMatmul]) -> None:
     x, y, out = (view.transpose([*own, *shared, -2, -1])[None] for view in (x, y, out))
     axis = max(range(len(own) + 1), key=lambda axis: estimate(out.shape[axis]))
     x, y, out = (view.swapaxes(0, axis) for view in (x, y, out))
+    has_many_matrices = not all(alike(extent, 1) for extent in out.shape[: len(own) + 1])
     for share in builder.shares(out.shape[0], cycles):
         with builder.each(out[share].shape[: len(own) + 1]) as outer:
-            weights = builder.operand_for(y[share][outer][(0,) * len(shared)], right, quantization)
+            matrix = y[share][outer][(0,) * len(shared)]
+            weights = builder.operand_for(matrix, right, quantization)
+            if has_many_matrices:  # A share of just one would be a constant, whose kernel sums in another order.
+                weights = Operand(weights.type)
+                builder.views[weights] = matrix
             multiply = _product(builder, node, weights, x.shape[-2])
             with builder.each(out.shape[len(own) + 1 : -2]) as inner:
                 multiply(x[share][outer][inner], out[share][outer][inner])
