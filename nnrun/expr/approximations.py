@@ -9,7 +9,6 @@ from collections.abc import Sequence
 import numpy as np
 
 from nnrun.expr.expression import Expr, Function, Literal, Primitive, bitcast, cast, clamp, function, select
-from nnrun.graph import DType
 
 _FRACTION_BITS = 23
 
@@ -172,5 +171,5 @@ _TRANSCENDENTAL = {
 }
 
 
-def substitute(primitive: Primitive, operand: DType, result: DType) -> Function | None:
+def substitute(primitive: Primitive) -> Function | None:
     return _TRANSCENDENTAL.get(primitive)

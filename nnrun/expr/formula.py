@@ -110,11 +110,11 @@ def call_of(function: Function, *dtypes: DType) -> Formula:
     return trace_with_sources(function(*placeholders(*dtypes)))[0]
 
 
-# Gives the function that a renderer wants in place of a primitive, from the types of its first operand and its result.
-Substitute = Callable[[Primitive, DType, DType], Function | None]
+# Gives the function that a renderer wants in place of a primitive.
+Substitute = Callable[[Primitive], Function | None]
 
 
-def inline(formula: Formula, substitute: Substitute = lambda *_: None) -> Formula:
+def inline(formula: Formula, substitute: Substitute = lambda _: None) -> Formula:
     """The same formula in primitives alone."""
     lines: list[Line] = []
 
@@ -135,7 +135,7 @@ def inline(formula: Formula, substitute: Substitute = lambda *_: None) -> Formul
         dtypes = [lines[operand].dtype for operand in operands]
         operation = statement.operation
         if isinstance(operation, Primitive):
-            operation = substitute(operation, dtypes[0], statement.dtype) or operation
+            operation = substitute(operation) or operation
         if isinstance(operation, Primitive):
             return add(Statement(statement.dtype, operation, operands, fused))
         return expand(formula_of(operation, *dtypes), lambda line: operands[line.position], operation.fused)[0]

@@ -2,7 +2,7 @@
 
 The weights are packed as `panels[panel, (k * PANEL + column) * group + g]`, where `k * group + g` is the
 depth, with zeros up to whole panels and groups. `addend` is as wide as the panels, and `out` may be
-narrower. Sums have the type of `out`. The bounds may be None. The kernels take the same arguments.
+narrower. Sums have the type of `out`. The bounds may be None.
 
 With `origins` and `taps`, row r is made of the runs `x[origins[r] + tap]`, one after another. That is how a
 convolution's windows are read where they lie.

@@ -14,8 +14,8 @@ def slide(takes_maximum: bool, pixels: int, channels: int) -> Routine[..., None]
     """out[p, c] = clamp(start[c] combined with x[origins[p] + taps[t] + c] * weights[t, c], for every t).
 
     They are combined by their sum or their maximum, and the weights may be None.
-    A tile is `pixels` by `channels`. The
-    last in each direction may overlap the one before, so there must be enough of both for one.
+    A tile is `pixels` by `channels`. The last in each direction may overlap the one before, so there must be
+    enough of both for one.
     """
 
     @fused

@@ -80,7 +80,7 @@ class Linear:
         return pad(Load(images), np.float32(0)), ()
 
     def apply_staged(self, x: Staged, out: View, epilogue: Epilogue, addend: View | None = None) -> None:
-        """To one block. `addend`, of `width` columns, takes the place of a real bias."""
+        """To one block. A recurrent layer gives an `addend`, of `width` columns, in place of a real bias."""
         raise NotImplementedError
 
     def apply(

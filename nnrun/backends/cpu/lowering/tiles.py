@@ -175,7 +175,7 @@ def _row_tile(panels: int) -> int:
 
 
 def _matrix_kernel(target: Target, dot: Dot, rows: int, panels: int, out: View) -> Instance:
-    """The sums fill 12 of AVX2's 16 registers, or 24 of NEON's or AVX-512's 32."""
+    """The sums fill 12 of AVX2's 16 registers, 24 of AVX-512's 32, and 16 to 20 of NEON's 32."""
     prefetches = not target.is_arm  # It is measured on x86 only.
     if _is_narrow(target, out) and rows >= NARROW_HEIGHT:
         return matmul.many_rows(dot, NARROW_HEIGHT, NARROW_HEIGHT, 1, PANEL // 2, prefetches)

@@ -122,7 +122,7 @@ def render(formula: Formula, limits: Limits, read: Callable[[int], str], let: Ca
     return [names[result] for result in results]
 
 
-def _substitute(primitive: Primitive, operand: DType, result: DType) -> Function | None:
+def _substitute(primitive: Primitive) -> Function | None:
     """A driver's `tanh` branches, which is slow on a recurrent cell's one long path."""
     return approximations.tanh if primitive is Primitive.TANH else None
 
