@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
 
-.PHONY: run test test-gpu check-races lint docs check-targets test-arm bench bench-operators bench-gpu bench-arm fuzz release
+.PHONY: run test test-gpu check-races check-safety lint docs check-targets test-arm bench bench-operators bench-gpu bench-arm fuzz release
 
 $(READY): pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -26,6 +26,11 @@ check-races: $(READY)
 	NNRUN_TEST_BACKEND=opencl oclgrind --data-races --log .races \
 		$(BIN)/pytest --quiet tests/opencl/test_kernels.py -k 'not (large or many or launched or wider)'
 	! grep . .races
+
+# Kernels that check their bounds are compiled apart from the others, which is too slow for `make test`.
+check-safety: $(READY)
+	$(BIN)/python -m tools.fuzz 500
+	NNRUN_CHECK_BOUNDS=1 $(BIN)/pytest --quiet --numprocesses auto tests/ops/test_random_shapes.py
 
 lint: $(READY)
 	$(BIN)/ruff check

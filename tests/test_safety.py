@@ -29,16 +29,6 @@ def python(*arguments, **environment):
     )
 
 
-def test_mutated_models():
-    result = python("-m", "tools.fuzz", "500", "--jobs", "1")
-    assert result.returncode == 0, result.stdout + result.stderr
-
-
-def test_kernels_keep_to_their_operands_on_random_shapes():
-    result = python("-m", "pytest", "-q", "tests/ops/test_random_shapes.py", NNRUN_CHECK_BOUNDS="1")
-    assert result.returncode == 0, result.stdout
-
-
 PLANTED = """
 import nnrun
 from nnrun.schedule.writer import ScheduleWriter
