@@ -143,8 +143,8 @@ def _integer_form(operator: Operator, inputs: Sequence[Operand], output: Operand
     def is_in_output_scale(x: Operand) -> bool:
         return (x.dtype, x.quantization) == (output.dtype, output.quantization) and x.scale > 0 and not x.is_per_channel
 
-    is_extreme = isinstance(operator, Reduce) and operator.reduction in (Reduction.MIN, Reduction.MAX)
-    if isinstance(operator, Reduce) and is_extreme and is_in_output_scale(inputs[0]):
+    extremes = Reduction.MIN, Reduction.MAX
+    if isinstance(operator, Reduce) and operator.reduction in extremes and is_in_output_scale(inputs[0]):
         return StoredExtreme(operator.reduction, operator.keep_dims)
     if isinstance(operator, Elementwise):
         picks = operator.function in (functions.minimum, functions.maximum) and operator.activation is Activation.NONE

@@ -1,5 +1,6 @@
 """Operators, the operations that apply them, and graphs of those."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import ClassVar, Generic, NamedTuple, TypeGuard, TypeVar
 
@@ -133,3 +134,7 @@ class Graph:
 
     def with_operations(self, operations: Iterable[Node]) -> "Graph":
         return Graph(self.inputs, self.outputs, tuple(operations))
+
+    def readers(self) -> Counter[Operand]:
+        """How often each operand is read. Being an output counts too."""
+        return Counter([*self.outputs, *(x for node in self.operations for x in node.inputs)])

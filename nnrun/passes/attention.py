@@ -100,7 +100,7 @@ def fuse_attention(rewriter: Rewriter, graph: Graph) -> Graph:
     """What it replaces is left as dead code."""
     if not any(type(node.operator) is Softmax for node in graph.operations):
         return graph
-    readers = collections.Counter([*graph.outputs, *(x for node in graph.operations for x in node.inputs)])
+    readers = graph.readers()
     for node in graph.operations:
         rewriter.append(_Finder(rewriter, readers, node.layer).attention(node) or node)
     return graph.with_operations(rewriter.operations)

@@ -1,6 +1,5 @@
 """Reads a variable where it lies, if nothing needs the old value once it is assigned, and updates a part there."""
 
-import collections
 from dataclasses import replace
 
 from nnrun.graph import Graph, Node, Operand, applies
@@ -18,7 +17,7 @@ _COPYING = Convolution, FullyConnected, Fused  # These never give a view of an i
 
 def updates(graph: Graph) -> dict[Operand, Node]:
     """The operands whose one use is to have a part replaced, each with the operation that does it."""
-    readers = collections.Counter([*graph.outputs, *(x for node in graph.operations for x in node.inputs)])
+    readers = graph.readers()
     return {
         node.inputs[0]: node
         for node in graph.operations
@@ -33,9 +32,11 @@ def update_in_place(graph: Graph) -> Graph:
             if node.inputs[0].data is None:  # It might be any variable.
                 return graph
             accesses.setdefault(node.operator.variable(node), []).append(node)
-    updating = updates(graph) if accesses else {}
+    if not accesses:
+        return graph
+    updating = updates(graph)
     positions = {node: position for position, node in enumerate(graph.operations)}
-    last_uses = _last_uses(graph) if accesses else {}
+    last_uses = _last_uses(graph)
     changed: dict[Node, Node] = {}
     for read, *later in accesses.values():
         assign = later[0] if len(later) == 1 and later[0] in positions else None

@@ -93,10 +93,13 @@ class Builder(ScheduleWriter):
         """For an expression. A single constant travels as a scalar."""
         return Load(operand.value.flat[0] if operand.data is not None and operand.size == 1 else self.view(operand))
 
-    def operand_for(self, view: View, whole: Operand, quantization: Quantization | None) -> Operand:
-        """An operand that stands for a part of another."""
-        operand = Operand(Tensor(view.dtype, view.shape, quantization), view.array if view.is_constant else None)
-        if view.is_constant:
+    def operand_for(
+        self, view: View, whole: Operand, quantization: Quantization | None, varies: bool = False
+    ) -> Operand:
+        """An operand that stands for a part of another. One that `varies` is never taken for a constant."""
+        is_constant = view.is_constant and not varies
+        operand = Operand(Tensor(view.dtype, view.shape, quantization), view.array if is_constant else None)
+        if is_constant:
             key = whole, view.offset, view.shape, view.strides, quantization
             operand = self.context.weights.parts.setdefault(key, operand)
         self.views[operand] = view

@@ -69,10 +69,8 @@ def _batch_matmul(builder: CpuBuilder, node: Operation[BatchMatmul]) -> None:
     for share in builder.shares(out.shape[0], cycles):
         with builder.each(out[share].shape[: len(own) + 1]) as outer:
             matrix = y[share][outer][(0,) * len(shared)]
-            weights = builder.operand_for(matrix, right, quantization)
-            if has_many_matrices:  # A share of just one would be a constant, whose kernel sums in another order.
-                weights = Operand(weights.type)
-                builder.views[weights] = matrix
+            # A share of just one matrix would be a constant, whose kernel sums in another order.
+            weights = builder.operand_for(matrix, right, quantization, varies=has_many_matrices)
             multiply = _product(builder, node, weights, x.shape[-2])
             with builder.each(out.shape[len(own) + 1 : -2]) as inner:
                 multiply(x[share][outer][inner], out[share][outer][inner])

@@ -139,14 +139,12 @@ def _pool_at_once(builder: CpuBuilder, node: Operation[Pool]) -> None:
     else:
         counts = builder.constant(np.broadcast_to(pool.pixels(node), (*out.shape[:3], 1)).reshape(-1, 1).astype(total))
     low, high = (bound.astype(total) for bound in bounds)
-    is_small = slider.taps.shape[0] << 8 * x.itemsize < 2**22
-    divide = (
-        functions.divide
-        if is_real
-        else conversions.small_rounded_quotient
-        if is_small
-        else conversions.rounded_quotient
-    )
+    if is_real:
+        divide = functions.divide
+    elif slider.taps.shape[0] << 8 * x.itemsize < 2**22:
+        divide = conversions.small_rounded_quotient
+    else:
+        divide = conversions.rounded_quotient
     start = builder.constant(np.zeros(channels, total))
     for block in slider.blocks():
         sums = slider.sums(block, None, start)
