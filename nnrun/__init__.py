@@ -8,6 +8,7 @@ from nnrun.errors import ClippingWarning, InputError, ModelError, NnrunError, Ru
 if TYPE_CHECKING:
     from nnrun import lite
     from nnrun.graph.network import CustomOp
+    from nnrun.jobs.exporting import Exported, export
     from nnrun.jobs.stream import Stream
     from nnrun.runtime.entry import TensorInfo
     from nnrun.runtime.interpreter import Interpreter, OpResolverType, load_delegate
@@ -20,6 +21,7 @@ __version__ = "0.1.0"
 __all__ = [
     "ClippingWarning",
     "CustomOp",
+    "Exported",
     "InputError",
     "Interpreter",
     "LayerReport",
@@ -33,6 +35,7 @@ __all__ = [
     "Stream",
     "TensorInfo",
     "UnsupportedError",
+    "export",
     "lite",
     "load",
     "load_delegate",
@@ -42,6 +45,7 @@ __all__ = [
 # A module is imported when one of its names is first used, so that a program pays only for what it needs.
 _MODULES = {
     "CustomOp": "graph.network",
+    "Exported": "jobs.exporting",
     "Interpreter": "runtime.interpreter",
     "LayerReport": "support.report",
     "Model": "runtime.model",
@@ -50,6 +54,7 @@ _MODULES = {
     "Session": "runtime.session",
     "Stream": "jobs.stream",
     "TensorInfo": "runtime.entry",
+    "export": "jobs.exporting",
     "lite": "lite",
     "load": "runtime.model",
     "load_delegate": "runtime.interpreter",

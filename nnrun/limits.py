@@ -8,6 +8,7 @@ MOST_TEXT_BYTES = 1 << 26  # In the strings that one layer makes.
 MOST_SEARCHED_BYTES = 1 << 34  # A string's length, times the matches of a pattern in it.
 MOST_TOKENS = 1 << 20  # To which a tokeniser pads one text.
 MOST_ARENA_BYTES = 8 << 30
+MOST_LIBRARY_BYTES = 2_000_000_000  # Of an exported library's weights, which its code reaches by offsets of 32 bits.
 DEEPEST_NESTING = 32  # Of subgraphs.
 MOST_OPERATIONS = 250_000  # In one plan, counting a subgraph once for each place that calls it.
 MOST_PARTS = 1024  # Of a window that takes an operation for each.

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import re
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -70,11 +71,34 @@ backend_options = together(
         "--precision", type=click.Choice(PRECISIONS), default="float32", help="For OpenCL: how floats are stored."
     ),
 )
+signature_option = click.option("--signature", metavar="NAME", help="The entry point, if the model has several.")
 load_options = together(
-    click.option("--signature", metavar="NAME", help="The entry point, if the model has several."),
+    signature_option,
     backend_options,
     click.option("--threads", type=click.IntRange(1), default=1, metavar="N", help="How many cores to use."),
     click.option("--dim-correction/--no-dim-correction", default=True, help="Add or drop leading 1s to fit."),
+)
+
+
+def _parsed_shapes(_context: click.Context, _option: object, arguments: Sequence[str]) -> dict[str, tuple[int, ...]]:
+    shapes = {}
+    for argument in arguments:
+        found = re.fullmatch(r"(.+)=((?: *\d{1,18} *,)* *\d{1,18} *)", argument, re.DOTALL)
+        if not found:
+            raise click.BadParameter(f"{argument!r} is not an input's name and its sizes, such as x=1,64,3.")
+        if found[1] in shapes:
+            raise click.BadParameter(f"The input {found[1]!r} is given twice.")
+        shapes[found[1]] = tuple(map(int, found[2].split(",")))
+    return shapes
+
+
+shape_option = click.option(
+    "--shape",
+    "shapes",
+    multiple=True,
+    callback=_parsed_shapes,
+    metavar="INPUT=1,64,3",
+    help="The sizes of an input that has open axes. May repeat.",
 )
 
 

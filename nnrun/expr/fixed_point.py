@@ -80,7 +80,7 @@ def _rounded_product(a: Expr, b: Value, bits: int) -> Expr:
 
 
 def product(a: Expr, b: Value, bits: int = 15) -> Expr:
-    """Of two fractions of `bits` bits, held in int64. Rounds ties up, and saturates."""
+    """Of two fractions of `bits` bits, held in a type that is twice as wide. Rounds ties up, and saturates."""
     return minimum(_rounded_product(a, b, bits), (1 << bits) - 1)
 
 

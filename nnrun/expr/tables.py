@@ -1,12 +1,14 @@
-"""LiteRT's 16-bit logistic and tanh, as tables with an entry for every argument, indexed by its bits."""
+"""LiteRT's 16-bit logistic and tanh, as formulas and as tables with an entry for every argument."""
 
 import functools
 import math
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
 from nnrun.expr.expression import Expr, Load, cast, select
-from nnrun.expr.fixed_point import ONE, product, shift_left, shift_right
+from nnrun.expr.fixed_point import ONE, product, shift_left, shift_right, wide
 from nnrun.expr.functions import minimum, sign
 from nnrun.expr.numpy_renderer import evaluate
 from nnrun.graph import Array
@@ -42,21 +44,34 @@ def _twice_reciprocal(x: Expr) -> Expr:
     return estimate
 
 
-def _every_int16() -> Expr:
-    return cast(Load(np.arange(2**16, dtype=np.uint16).view(np.int16)), np.int64)
+def _logistic(x: Expr, whole_bits: int) -> Expr:
+    upper = shift_left(_twice_reciprocal(_exp(-abs(x), whole_bits)), 1)
+    return select(x > 0, upper, select(x < 0, ONE - upper, _q15(1 / 2)))
+
+
+def _tanh(x: Expr, whole_bits: int) -> Expr:
+    return sign(x) * shift_left(_twice_reciprocal(_exp(-abs(x), whole_bits + 1)) - _Q13_ONE, 2)
+
+
+class Curve(NamedTuple):
+    """From an int16 with `whole_bits` to one in Q0.15."""
+
+    formula: Callable[[Expr, int], Expr]
+    whole_bits: int
+
+    def __call__(self, x: Expr) -> Expr:
+        return cast(self.formula(wide(x), self.whole_bits), np.int16)
+
+    @property
+    def table(self) -> Array:
+        """Indexed by the argument's bits."""
+        return _table(self)
 
 
 @functools.cache
-def logistic_table() -> Array:
-    """From Q3.12 to Q0.15."""
-    x = _every_int16()
-    upper = shift_left(_twice_reciprocal(_exp(-abs(x), 3)), 1)
-    return evaluate(cast(select(x > 0, upper, select(x < 0, ONE - upper, _q15(1 / 2))), np.int16))
+def _table(curve: Curve) -> Array:
+    return evaluate(curve(Load(np.arange(2**16, dtype=np.uint16).view(np.int16))))
 
 
-@functools.cache
-def tanh_table(whole_bits: int) -> Array:
-    x = _every_int16()
-    return evaluate(
-        cast(sign(x) * shift_left(_twice_reciprocal(_exp(-abs(x), whole_bits + 1)) - _Q13_ONE, 2), np.int16)
-    )
+logistic_curve = functools.partial(Curve, _logistic)
+tanh_curve = functools.partial(Curve, _tanh)

@@ -20,7 +20,7 @@ from nnrun.expr.fixed_point import (
     shift_right,
     wide,
 )
-from nnrun.expr.tables import logistic_table, tanh_table
+from nnrun.expr.tables import logistic_curve, tanh_curve
 from nnrun.graph import Array, Node, Operand, Quantization, Shape, require
 from nnrun.graph.types import integer_range
 from nnrun.ops.base import TensorOperator
@@ -50,8 +50,8 @@ def clipped(x: Expr, clip: float, like: Operand) -> Expr:
 
 
 def _activated(xp: RowEvaluator, kind: GateKind, signal: Expr) -> Expr:
-    table = tanh_table(_SIGNAL_WHOLE_BITS) if kind is GateKind.CANDIDATE else logistic_table()
-    return wide(xp.look_up(table, cast(signal, np.int16)))
+    curve = (tanh_curve if kind is GateKind.CANDIDATE else logistic_curve)(_SIGNAL_WHOLE_BITS)
+    return wide(xp.apply(curve, cast(signal, np.int16)))
 
 
 def _layer_norm(xp: RowEvaluator, signal: Expr, gate: Gate, width: int) -> Expr:
@@ -168,7 +168,7 @@ class IntegerLstm(Lstm):
         return clipped(kept + added, self.cell_clip, parts.cell)
 
     def gated_output(self, xp: RowEvaluator, parts: LstmParts, gates: Gates, next_cell: Expr) -> Expr:
-        squashed = wide(xp.look_up(tanh_table(15 + self._cell_exponent(parts)), next_cell))
+        squashed = wide(xp.apply(tanh_curve(15 + self._cell_exponent(parts)), next_cell))
         steps = rescale(gates(GateKind.OUTPUT, next_cell) * squashed, self._gated_factor())
         return cast(clamp(steps + np.int32(self.gated_zero_point(parts)), *INT8), np.int8)
 
@@ -239,7 +239,7 @@ class BasicIntegerLstm(TensorOperator):
         gates = {kind: _activated(xp, kind, signal) for kind, signal in signals.items()}
         added = shift_right(rescale(gates[GateKind.INPUT] * gates[GateKind.CANDIDATE], _TO_Q15), 4)
         cell = xp.store(_saturated(added + rescale(gates[GateKind.FORGET] * wide(cell), _TO_Q15)))
-        squashed = wide(xp.look_up(tanh_table(_SIGNAL_WHOLE_BITS), cast(_saturated(cell * 2), np.int16)))
+        squashed = wide(xp.apply(tanh_curve(_SIGNAL_WHOLE_BITS), cast(_saturated(cell * 2), np.int16)))
         gated = rescale(gates[GateKind.OUTPUT] * squashed, _TO_Q15)
         return clamp(shift_right(gated, 8), *INT8) + self.ZERO_POINT, cell
 

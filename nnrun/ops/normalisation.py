@@ -95,6 +95,10 @@ class IntegerSoftmax(Softmax):
     def powers(self, node: Node) -> Array:
         return _powers(self.exponent_step(node), 256 ** node.inputs[0].dtype.itemsize)
 
+    def powers_by_byte(self, node: Node) -> Array:
+        """For the high byte of a 16-bit distance, and for the low one. Its power is the product."""
+        return _powers_by_byte(self.exponent_step(node))
+
     def evaluate(self, node: Node) -> Sequence[Array]:
         x = node.inputs[0].value.astype(np.int32)
         distances = x.max(-1, keepdims=True, initial=np.iinfo(np.int16).min) - x
@@ -103,7 +107,13 @@ class IntegerSoftmax(Softmax):
         return [distances * self.exponent_step(node) - np.log(totals) if self.logarithm else powers * (1 / totals)]
 
 
+@np.errstate(all="ignore")
+def _powers_by_byte(step: float) -> Array:
+    return np.exp(step * np.outer([256, 1], np.arange(256)))
+
+
 @functools.lru_cache(64)
+@np.errstate(all="ignore")
 def _powers(step: float, count: int) -> Array:
-    with np.errstate(all="ignore"):
-        return np.exp(step * np.arange(count))
+    high, low = _powers_by_byte(step)
+    return np.outer(high[: count // 256], low).ravel()

@@ -3,7 +3,8 @@
 from typing import Protocol
 
 from nnrun.expr import Expr, Load, evaluate
-from nnrun.graph import Array, Operand
+from nnrun.expr.tables import Curve
+from nnrun.graph import Operand
 
 
 class RowEvaluator(Protocol):
@@ -17,8 +18,7 @@ class RowEvaluator(Protocol):
     def sum_rows(self, x: Expr) -> Expr:
         """A column of sums, in the type of `x`."""
 
-    def look_up(self, table: Array, x: Expr) -> Expr:
-        """The table is indexed by the bits of `x`."""
+    def apply(self, curve: Curve, x: Expr) -> Expr: ...
 
 
 class ArrayEvaluator:
@@ -31,8 +31,8 @@ class ArrayEvaluator:
     def sum_rows(self, x: Expr) -> Expr:
         return Load(evaluate(x).sum(-1, x.dtype, keepdims=True))
 
-    def look_up(self, table: Array, x: Expr) -> Expr:
-        return Load(table[evaluate(x)])
+    def apply(self, curve: Curve, x: Expr) -> Expr:
+        return Load(curve.table[evaluate(x)])
 
 
 ON_ARRAYS: RowEvaluator = ArrayEvaluator()

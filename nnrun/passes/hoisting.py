@@ -23,14 +23,16 @@ from nnrun.graph import (
 from nnrun.graph.symbols import alike
 from nnrun.ops.checks import integers
 from nnrun.ops.effects import Effect
+from nnrun.ops.indexing import Gather
 from nnrun.ops.matrix import BatchMatmul, FullyConnected
-from nnrun.ops.views import StridedSlice, Tile
+from nnrun.ops.views import Rearrange, StridedSlice, Tile
 from nnrun.passes.rewriter import Rewriter
 
 # Beyond these, the memory costs more than the time is worth. A large row keeps a CPU busy by itself.
 MOST_HOISTED_ELEMENTS = 1 << 26
 MOST_HOISTED_ELEMENTS_OF_LARGE_ROWS = 1 << 20
 LARGE_ROW = 1 << 15
+_COUNTERS = 8  # The most numbers that place a slice.
 Sequences = Mapping[Operand, Operand]
 # Gives an effect's outputs as sequences, or none.
 EffectBatcher = Callable[[Rewriter, Node, Sequences, int], Sequence[Operand]]
@@ -59,6 +61,7 @@ def hoist(
             is_movable
             and batch
             and _fits(node, iterations, large_rows)
+            and (rewriter.hoists_work or _takes_no_memory(node, sequences))
             and (results := batch(rewriter, node, sequences, iterations))
         ):
             sequences.update(zip(node.outputs, results, strict=True))
@@ -76,6 +79,14 @@ def _fits(node: Node, iterations: int, large_rows: bool) -> bool:
         return 0 < iterations * row.size <= most
 
     return all(map(is_affordable, node.outputs))
+
+
+def _takes_no_memory(node: Node, sequences: Sequences) -> bool:
+    """A view; rows that a counter picks, which become one; or arithmetic on counters, which is folded."""
+    is_known = [sequences.get(x, x).data is not None for x in node.inputs]
+    if applies(node, Gather):
+        return is_known[1] and node.inputs[1].size == 1 and (is_known[0] or node.inputs[0] not in sequences)
+    return applies(node, Rearrange) or (all(is_known) and all(x.size <= _COUNTERS for x in node.outputs))
 
 
 def _batched(rewriter: Rewriter, node: Node, sequences: Sequences, iterations: int) -> Sequence[Operand]:

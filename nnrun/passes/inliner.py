@@ -15,8 +15,8 @@ REWRITES = Rewrites(sequences.REWRITES.handlers, absorption.REWRITES.handlers, c
 class Inliner(Rewriter):
     """A refusal is noted, and the walk goes on with unknown shapes. So one refusal neither hides nor causes others."""
 
-    def __init__(self, weights: FoldedWeights) -> None:
-        super().__init__(weights, REWRITES)
+    def __init__(self, weights: FoldedWeights, hoists_work: bool) -> None:
+        super().__init__(weights, REWRITES, hoists_work)
         self.refusals: dict[Layer, str] = {}
         self.resolved: dict[Operand, Operand] = {}  # What each of the file's operands last became.
         self.visited: list[Node] = []

@@ -10,7 +10,7 @@ from nnrun.passes.loops import with_large_rows_hoisted
 from nnrun.passes.repeats import with_steps_batched, without_repeats
 from nnrun.passes.rewriter import Rewriter
 from nnrun.passes.samples import for_samples
-from nnrun.passes.specialise import Specialised
+from nnrun.passes.specialise import Specialised, Specialiser
 
 Pass = Callable[[Rewriter, Graph], Graph]
 
@@ -29,6 +29,16 @@ def optimise(
         graph = for_samples(model, graph, samples, hoists_large_rows)
     if not graph:
         return None
-    for change in with_steps_batched, *passes:
+    return fuse(without_repeats(_after(model, graph, [with_steps_batched, *passes])))
+
+
+def step_by_step(model: Specialised, passes: Sequence[Pass]) -> Graph:
+    """For little memory: nothing is done ahead of its turn, or kept for a later one."""
+    walk = Specialiser(model.network, model.weights, hoists_work=False)
+    return fuse(_after(model, walk.specialise(model.source, model.graph.inputs), passes))
+
+
+def _after(model: Specialised, graph: Graph, passes: Sequence[Pass]) -> Graph:
+    for change in passes:
         graph = change(Rewriter(model.weights, REWRITES), remove_dead_code(graph))
-    return fuse(without_repeats(remove_dead_code(graph)))
+    return remove_dead_code(graph)

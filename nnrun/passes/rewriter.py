@@ -53,7 +53,8 @@ Rewrites = Dispatch["Rewriter", Replacement]
 
 
 class Rewriter:
-    def __init__(self, weights: FoldedWeights, rewrites: Rewrites) -> None:
+    def __init__(self, weights: FoldedWeights, rewrites: Rewrites, hoists_work: bool = True) -> None:
+        self.hoists_work = hoists_work  # If not, only what takes no memory for each iteration leaves a loop.
         self.weights = weights
         self.rewrites = rewrites
         self.operations: list[Node] = []

@@ -34,8 +34,8 @@ def specialise(network: Network, weights: FoldedWeights, source: Graph, inputs: 
 class Specialiser(Inliner):
     """Follows the shapes of variables, too."""
 
-    def __init__(self, network: Network, weights: FoldedWeights) -> None:
-        super().__init__(weights)
+    def __init__(self, network: Network, weights: FoldedWeights, hoists_work: bool = True) -> None:
+        super().__init__(weights, hoists_work)
         self.network = network
         self._held = {name: variable.initial for name, variable in network.variables.items() if variable.initial}
 

@@ -160,9 +160,9 @@ class Model:
             session.executor.executable(shapes, samples)
 
     @explains_memory
-    def random_inputs(self, seed: int = 0) -> dict[str, Array]:
-        """Inputs of shapes that run. Plain integers are 0 or 1, a valid index or length nearly anywhere."""
-        shapes = self.engine.analysis.example.shapes
+    def random_inputs(self, seed: int = 0, shapes: tuple[Shape, ...] | None = None) -> dict[str, Array]:
+        """By default of shapes that run. Plain integers are 0 or 1, a valid index or length nearly anywhere."""
+        shapes = self.engine.analysis.example.shapes if shapes is None else shapes
         self.engine.plan(shapes)  # A model past a limit is refused before its inputs are made.
         generator = np.random.default_rng(seed)
         # Keras takes token numbers as floats, and casts them.

@@ -9,6 +9,7 @@ from numpy.typing import DTypeLike
 from nnrun import mapping
 from nnrun.expr import Expr, Load, numpy_renderer
 from nnrun.expr.formula import trace_with_sources
+from nnrun.expr.tables import Curve
 from nnrun.graph import Array, Dispatch, Graph, Layer, Location, Node, Operand, Quantization, Shape, Tensor
 from nnrun.ops.checks import broadcast, integers
 from nnrun.ops.conditions import Condition
@@ -31,6 +32,7 @@ class Builder(ScheduleWriter):
         super().__init__()
         self.context = context
         self.views: dict[Operand, View] = {}
+        self.destinations: dict[Operand, View] = {}  # Dense room that `output` is to give, in place of new.
         self._rules: Dispatch[Self, None] = rules
         self._host_values: dict[Operand, HostValue] = {}
 
@@ -74,7 +76,7 @@ class Builder(ScheduleWriter):
         return view
 
     def output(self, operand: Operand) -> View:
-        view = self.views[operand] = self.empty(operand.shape, operand.dtype)
+        view = self.views[operand] = self.destinations.get(operand) or self.empty(operand.shape, operand.dtype)
         return view
 
     def output_like(self, operand: Operand, sources: Iterable[Operand]) -> View:
@@ -148,6 +150,9 @@ class Builder(ScheduleWriter):
         view = self.empty(broadcast([source.shape for source in sources if source.shape]), x.dtype)
         self.compute((view, x))
         return view
+
+    def apply(self, curve: Curve, x: Expr) -> View:
+        return self.look_up(curve.table, self.materialise(x))
 
     def zeros(self, shape: Shape, dtype: DTypeLike) -> View:
         view = self.empty(shape, dtype)

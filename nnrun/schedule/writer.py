@@ -21,6 +21,8 @@ Store = tuple[View, Expr]
 
 
 class ScheduleWriter:
+    position_type: DType = np.dtype(np.int64)  # Of a grid.
+
     def __init__(self) -> None:
         self.steps: list[Step] = []  # Of the block that is being written.
         self._buffers: list[Buffer] = []
@@ -49,9 +51,9 @@ class ScheduleWriter:
     def numbers(self, values: Sequence[int], dtype: DType) -> View:
         return self._whole(Numbers(len(self._buffers), dtype, tuple(values)), (len(values),), dtype)
 
-    def grid(self, shape: Shape, steps: Shape, start: int = 0, dtype: DTypeLike = np.int64) -> View:
+    def grid(self, shape: Shape, steps: Shape, start: int = 0, dtype: DTypeLike | None = None) -> View:
         """`start` plus each index times its step, in one row."""
-        grid = Grid(len(self._buffers), np.dtype(dtype), shape, steps, start)
+        grid = Grid(len(self._buffers), np.dtype(self.position_type if dtype is None else dtype), shape, steps, start)
         if is_symbolic(start, *shape, *steps):
             return self._whole(grid, (math.prod(shape),), grid.dtype)
         return self.constant(grid.filled(Sizes()).ravel())

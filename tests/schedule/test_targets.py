@@ -28,7 +28,7 @@ def test_each_cpu_gets_its_own_dot_product(cpu, instruction):
 
 
 def test_a_schedule_for_another_cpu_does_not_run_here():
-    backend = on("haswell" if Target.host().is_arm else "cortex-a76")
+    backend = on("haswell" if Target.host().is_aarch64 else "cortex-a76")
     plan = Plan(backend, lowered(MODELS["dense"](), backend))
     with pytest.raises(nnrun.RunError, match=f"{backend.target.cpu} cannot run in this process"):
         _ = plan.program

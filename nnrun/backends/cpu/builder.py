@@ -12,7 +12,6 @@ from numpy.typing import DTypeLike
 from nnrun.backends.cpu import loop_nests, parallelism
 from nnrun.backends.cpu.abi import ANY_STRIDE, choose, inner_stride
 from nnrun.backends.cpu.kernels import indexing, matmul, quantized, reductions, transposing
-from nnrun.backends.cpu.kernels.dots import PANEL
 from nnrun.backends.cpu.target import Target
 from nnrun.backends.cpu.weights import LoadTime, Preparation
 from nnrun.expr import Expr, Load, functions
@@ -65,6 +64,9 @@ class CpuBuilder(Builder):
                 self._transpose(sources[0], target)
                 return
             step = step.with_views(lambda view: self._with_dense_rows(view) if view in sources else view)
+        self._add_in_matrices(step, statements)
+
+    def _add_in_matrices(self, step: Map, statements: int = 0) -> None:
         shape = step.shape
         unit = MAP_SHARE_ELEMENTS if len(shape) == 1 else 1
         operations = 2 + statements  # A load and a store too.
@@ -152,7 +154,7 @@ class CpuBuilder(Builder):
         axis = int(table.ndim == 1 and x.is_dense and out.is_dense)
         if axis:
             x, out = (self.reshape(view, (1, view.size)) for view in (x, out))
-        lanes = 16 if self.target.is_arm else 32 if self.target.has("avx2") else 0
+        lanes = 16 if self.target.is_aarch64 else 32 if self.target.has("avx2") else 0
         shuffles = lanes and table.shape == (256,) and table.itemsize == 1 and x.has_dense_rows
         kernels = quantized.look_up(table.shape[1] if table.ndim > 1 else 0), quantized.look_up_bytes(lanes)
         entries = self.reshape(table, (-1,)).as_bits()
@@ -173,10 +175,10 @@ class CpuBuilder(Builder):
         self.call(reductions.along_rows(functions.add), x=matrix, out=sums, start=sums.dtype.type(0), divisor=None)
         return sums
 
-    def pack(self, matrix: View, panels: View, group: int) -> None:
-        transposes = group == 1 and matrix.itemsize == 4 and alike(matrix.strides[1], 1)
-        steps = self.reshape(panels, (panels.shape[0], -1, PANEL * group))
-        self.call(matmul.pack(group, transposes), matrix=matrix, panels=steps)
+    def pack(self, matrix: View, panels: View, group: int, width: int) -> None:
+        transposes = group == 1 and matrix.itemsize == 4 and alike(matrix.strides[1], 1) and not self.target.compact
+        steps = self.reshape(panels, (panels.shape[0], -1, width * group))
+        self.call(matmul.pack(group, width, transposes), matrix=matrix, panels=steps)
 
 
 def _targets(step: Map) -> list[View | Scalar]:

@@ -1,6 +1,6 @@
 """Turns a schedule into the words of `abi`. Loops and branches become jumps, and addresses are left to be filled in."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, assert_never
 
@@ -78,10 +78,35 @@ def encode(schedule: Schedule) -> Encoding:
     return encoder.encoding
 
 
-class _Word(NamedTuple):
+class Word(NamedTuple):
     """An integer argument, which may be symbolic."""
 
     value: int
+
+
+Code = Routine[..., object] | Instance | MapKernel | Choice
+Arguments = Sequence[tuple[str, Argument | Word]]
+
+
+def kernel_call(step: Map | Call | Check) -> tuple[Code, Arguments]:
+    if isinstance(step, Map):
+        return MapKernel(step.formula, step.targets), [("", argument) for argument in step.arguments]
+    if isinstance(step, Call):
+        assert isinstance(step.kernel, Routine | Instance | Choice)
+        return step.kernel, step.arguments
+    low, high = Word(step.condition.low), Word(step.condition.high)
+    return within(step.condition.inside), [("values", step.values), ("low", low), ("high", high)]
+
+
+def parameter_for(name: str, value: Argument | Word) -> Parameter:
+    if isinstance(value, View):
+        inner = 1 if value.shape[-1] == 1 else inner_stride(value.strides[-1])
+        return Parameter(name, Passing.VIEW, value.dtype, len(value.shape), inner)
+    if isinstance(value, Scalar):
+        return Parameter(name, Passing.SCALAR, value.dtype)
+    if isinstance(value, Word):
+        return Parameter(name, Passing.SCALAR)
+    return Parameter(name, Passing.STATIC if isinstance(value, Static) else Passing.ABSENT)
 
 
 class _Encoder:
@@ -97,11 +122,8 @@ class _Encoder:
     def steps(self, steps: Steps) -> None:
         for step in steps:
             match step:
-                case Map():
-                    self._call(MapKernel(step.formula, step.targets), [("", argument) for argument in step.arguments])
-                case Call():
-                    assert isinstance(step.kernel, Routine | Instance | Choice)
-                    self._call(step.kernel, step.arguments)
+                case Map() | Call():
+                    self._call(*kernel_call(step))
                 case Repeat():
                     self._repeat(step)
                 case Check():
@@ -128,34 +150,23 @@ class _Encoder:
         self._words += (0, *words)
         return start
 
-    def _call(
-        self,
-        code: Routine[..., object] | Instance | MapKernel | Choice,
-        arguments: Iterable[tuple[str, Argument | _Word]],
-    ) -> int:
+    def _call(self, code: Code, arguments: Arguments) -> int:
         words = self._words
         start = len(words)
         words.append(0)
         parameters = []
         for name, value in arguments:
+            parameters.append(parameter_for(name, value))
             if isinstance(value, View):
-                inner = 1 if value.shape[-1] == 1 else inner_stride(value.strides[-1])
-                parameters.append(Parameter(name, Passing.VIEW, value.dtype, len(value.shape), inner))
                 self._address(value)
                 words += value.shape
                 words += value.strides
             elif isinstance(value, Scalar):
-                parameters.append(Parameter(name, Passing.SCALAR, value.dtype))
                 words.append(int.from_bytes(value.bits, "little", signed=True))
-            elif isinstance(value, _Word):
-                parameters.append(Parameter(name, Passing.SCALAR))
+            elif isinstance(value, Word):
                 words.append(value.value)
             elif isinstance(value, Static):
-                parameters.append(Parameter(name, Passing.STATIC))
                 words.append(0)
-            else:
-                assert value is None
-                parameters.append(Parameter(name, Passing.ABSENT))
         if isinstance(code, Choice):
             self.encoding.choices[start] = tuple(Kernel(option, tuple(parameters)) for option in code.options)
             words[start] = code.position
@@ -190,14 +201,12 @@ class _Encoder:
             self._words[skip + 1] = self._here - skip - (self._here - start) * minimum(step.count, 1)
 
     def _check(self, step: Check) -> None:
-        condition = step.condition
-        bounds = [("low", _Word(condition.low)), ("high", _Word(condition.high))]
-        start = self._call(within(condition.inside), [("values", step.values), *bounds])
+        start = self._call(*kernel_call(step))
         self.encoding.exits[start] = Exit(step, (start + 1,), resume=self._here)
 
     def _choose(self, flag: View) -> int:
         """Add a step that goes on if the flag is true. If not, it jumps by its first word."""
-        start = self._call(control.choose, [("if_false", _Word(0)), ("if_true", _Word(0)), ("flag", flag)])
+        start = self._call(control.choose, [("if_false", Word(0)), ("if_true", Word(0)), ("flag", flag)])
         self._jump_here(start, 2)
         return start
 

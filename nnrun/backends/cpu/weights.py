@@ -36,7 +36,7 @@ class Stage(Protocol[T]):
 
     def row_sums(self, matrix: T, dtype: DTypeLike, /) -> T: ...
 
-    def pack(self, matrix: T, panels: T, group: int, /) -> None: ...
+    def pack(self, matrix: T, panels: T, group: int, width: int, /) -> None: ...
 
 
 class Preparation(Protocol):
@@ -63,14 +63,14 @@ class LoadTime(ArrayArranger):
     def row_sums(self, matrix: Array, dtype: DTypeLike, /) -> Array:
         return matrix.sum(-1, dtype)
 
-    def pack(self, matrix: Array, panels: Array, group: int, /) -> None:
-        depth = panels.shape[1] // PANEL
+    def pack(self, matrix: Array, panels: Array, group: int, width: int, /) -> None:
+        depth = panels.shape[1] // width
         for first in range(0, len(panels), _PANELS_AT_ONCE):
             target = panels[first : first + _PANELS_AT_ONCE]
-            rows = matrix[first * PANEL :][: len(target) * PANEL]
-            padded = np.zeros((len(target) * PANEL, depth), matrix.dtype)
+            rows = matrix[first * width :][: len(target) * width]
+            padded = np.zeros((len(target) * width, depth), matrix.dtype)
             padded[: len(rows), : rows.shape[1]] = rows
-            target[...] = padded.reshape(len(target), PANEL, depth // group, group).swapaxes(1, 2).reshape(target.shape)
+            target[...] = padded.reshape(len(target), width, depth // group, group).swapaxes(1, 2).reshape(target.shape)
             if matrix.nbytes > _LARGE_BYTES:
                 mapping.release(matrix)
 
@@ -112,6 +112,7 @@ class Panels(NamedTuple):
     reinterpret: bool = False
     runs: int = 1  # In the depth. Each is filled up to whole groups.
     zero_point: int = 0  # Taking one off makes the weights 16 bits wide.
+    width: int = PANEL
 
     def __call__(self, stage: Stage[T], matrices: Sequence[T]) -> T:
         matrix = signed(stage, stack(stage, matrices), self.reinterpret)
@@ -120,8 +121,8 @@ class Panels(NamedTuple):
         if self._has_ragged_runs(matrix.shape[1]):
             matrix = self._with_runs_filled(stage, matrix)
         columns, depth = matrix.shape
-        panels = stage.empty((round_up(columns, PANEL) // PANEL, round_up(depth, self.group) * PANEL), matrix.dtype)
-        stage.pack(matrix, panels, self.group)
+        panels = stage.empty((-(-columns // self.width), round_up(depth, self.group) * self.width), matrix.dtype)
+        stage.pack(matrix, panels, self.group, self.width)
         return panels
 
     def _has_ragged_runs(self, depth: int) -> bool:

@@ -3,7 +3,8 @@
 from collections.abc import Iterable
 
 from nnrun.expr import Expr, Load
-from nnrun.graph import Array, Operand
+from nnrun.expr.tables import Curve
+from nnrun.graph import Operand
 from nnrun.ops.lstm import GateKind, Gates, Lstm, LstmParts
 from nnrun.schedule.builder import Builder
 from nnrun.schedule.view import View
@@ -24,8 +25,8 @@ class StepEvaluator:
     def sum_rows(self, x: Expr) -> Expr:
         return Load(self._builder.row_sums(self._builder.materialise(x), x.dtype)[:, None])
 
-    def look_up(self, table: Array, x: Expr) -> Expr:
-        return Load(self._builder.look_up(table, self._builder.materialise(x)))
+    def apply(self, curve: Curve, x: Expr) -> Expr:
+        return Load(self._builder.apply(curve, x))
 
 
 def by_gate(signals: View, kinds: Iterable[GateKind], units: int, span: int = 0) -> dict[GateKind, Expr]:

@@ -12,7 +12,7 @@ from nnrun.backends.cpu.compiler.basics import DOUBLE, FLOAT, INT, VOID, WORD, c
 from nnrun.backends.cpu.target import Target
 from nnrun.records import frozen
 
-_FLUSH_TO_ZERO_ON_ARM = 1 << 24  # In FPCR.
+_FLUSH_TO_ZERO_ON_ARM = 1 << 24  # In FPCR, and in FPSCR.
 _FLUSH_TO_ZERO_ON_X86 = 0x8040  # MXCSR's FTZ and DAZ.
 _FULL_BARRIER = 15
 
@@ -30,7 +30,7 @@ class Hook:
 
 def _clamp(target: Target, builder: ir.IRBuilder, x: ir.Value, low: ir.Value, high: ir.Value) -> ir.Value:
     """Each form keeps NaN, and is two instructions on its own architecture but more on the other."""
-    if target.is_arm:
+    if target.is_aarch64:
         raised = call_external(builder, f"llvm.maximum.{x.type.intrinsic_name}", x.type, x, low)
         return call_external(builder, f"llvm.minimum.{x.type.intrinsic_name}", x.type, raised, high)
     raised = builder.select(builder.fcmp_ordered("<", x, low), low, x)
@@ -39,7 +39,7 @@ def _clamp(target: Target, builder: ir.IRBuilder, x: ir.Value, low: ir.Value, hi
 
 def _extreme(comparison: str, target: Target, builder: ir.IRBuilder, a: ir.Value, b: ir.Value) -> ir.Value:
     """Either NaN is kept."""
-    if target.is_arm:
+    if target.is_aarch64:
         name = "minimum" if comparison == "<" else "maximum"
         return call_external(builder, f"llvm.{name}.{a.type.intrinsic_name}", a.type, a, b)
     winner = builder.select(builder.fcmp_ordered(comparison, a, b), a, b)
@@ -47,8 +47,10 @@ def _extreme(comparison: str, target: Target, builder: ir.IRBuilder, a: ir.Value
 
 
 def _set_float_mode(target: Target, builder: ir.IRBuilder, mode: ir.Value) -> None:
-    if target.is_arm:
+    if target.is_aarch64:
         call_external(builder, "llvm.aarch64.set.fpcr", VOID, mode)
+    elif target.is_cortex_m:
+        call_external(builder, "llvm.arm.set.fpscr", VOID, builder.trunc(mode, INT))
     else:
         slot = builder.alloca(INT)
         builder.store(builder.trunc(mode, INT), slot)
@@ -56,21 +58,23 @@ def _set_float_mode(target: Target, builder: ir.IRBuilder, mode: ir.Value) -> No
 
 
 def _flush_denormals(target: Target, builder: ir.IRBuilder) -> ir.Value:
-    if target.is_arm:
+    if target.is_aarch64:
         mode = call_external(builder, "llvm.aarch64.get.fpcr", WORD)
+    elif target.is_cortex_m:
+        mode = builder.zext(call_external(builder, "llvm.arm.get.fpscr", INT), WORD)
     else:
         slot = builder.alloca(INT)
         call_external(builder, "llvm.x86.sse.stmxcsr", VOID, slot)
         mode = builder.zext(builder.load(slot), WORD)
-    flags = _FLUSH_TO_ZERO_ON_ARM if target.is_arm else _FLUSH_TO_ZERO_ON_X86
+    flags = _FLUSH_TO_ZERO_ON_ARM if target.is_aarch64 or target.is_cortex_m else _FLUSH_TO_ZERO_ON_X86
     _set_float_mode(target, builder, builder.or_(mode, WORD(flags)))
     return mode
 
 
 def _pause(target: Target, builder: ir.IRBuilder) -> None:
-    if target.is_arm:
+    if target.is_aarch64:
         call_external(builder, "llvm.aarch64.isb", VOID, INT(_FULL_BARRIER))
-    else:
+    elif not target.is_cortex_m:
         call_external(builder, "llvm.x86.sse2.pause", VOID)
 
 

@@ -32,18 +32,18 @@ def call_deferred(builder: ir.IRBuilder, name: str, result: ir.Type, *arguments:
 
 @contextlib.contextmanager
 def counting(builder: ir.IRBuilder, count: ir.Value, lanes: int | None = None) -> Iterator[ir.Value]:
-    """A loop of one iteration or more around the code that is built meanwhile. Yields its index.
+    """A loop of one iteration or more around the code that is built meanwhile. Yields its index, as a word.
 
-    LLVM chooses how many iterations make a vector, unless `lanes` says.
+    It counts in the type of `count`. LLVM chooses how many iterations make a vector, unless `lanes` says.
     """
     before = builder.block
     body = builder.append_basic_block()
     builder.branch(body)
     builder.position_at_end(body)
-    index = builder.phi(WORD)
-    index.add_incoming(WORD(0), before)
-    yield index
-    following = builder.add(index, WORD(1), flags=["nsw"])
+    index = builder.phi(count.type)
+    index.add_incoming(count.type(0), before)
+    yield builder.sext(index, WORD)
+    following = builder.add(index, count.type(1), flags=["nsw"])
     index.add_incoming(following, builder.block)
     after = builder.append_basic_block()
     branch = builder.cbranch(builder.icmp_signed("!=", following, count), body, after)

@@ -90,14 +90,16 @@ def _fixed(builtin: Builtin[...], signature: Any, generate: Callable[..., ir.Val
 
 @_implements(language.local_array)
 def _local_array(like: Any, rows: Any, columns: Any) -> Any:
-    is_array = isinstance(like, strided.StridedType)
-    array = strided.StridedType(like.dtype if is_array else types.unliteral(like), 2, 1, is_array and like.checked)
+    if isinstance(like, strided.StridedType):
+        array = strided.StridedType(like.dtype, 2, 1, like.checked, like.address_bits)
+    else:
+        array = strided.StridedType(types.unliteral(like), 2, 1, False, WORD.width)
     height = rows.literal_value
     width = columns.literal_value
 
     def generate(context: Any, builder: ir.IRBuilder, *_: ir.Value) -> ir.Value:
         data = cgutils.alloca_once(builder, ir.ArrayType(context.get_data_type(array.dtype), height * width))
-        data.align = 64
+        data.align = 64 if array.address_bits == WORD.width else 8  # A microcontroller has no cache lines.
         return strided.make(context, builder, array, Window(data, [WORD(height), WORD(width)], [WORD(width), WORD(1)]))
 
     return array(like, rows, columns), generate

@@ -3,7 +3,7 @@
 numba must be imported with NUMBA_OPT=0: it only translates.
 """
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 import llvmlite.binding as llvm
 
@@ -21,19 +21,22 @@ from nnrun.backends.cpu.target import Target
 llvm.set_option("", "-unroll-runtime=false")
 
 
-def optimised_module(kernel: Kernel, symbol: str, target: Target) -> llvm.ModuleRef:
-    """Its only public function is the kernel's entry point."""
+def translated(kernel: Kernel, symbol: str, target: Target) -> list[str]:
+    """Modules of LLVM IR, as text. A routine's depend only on the target's address bits and bounds checking."""
     code = kernel.code
     if isinstance(code, MapKernel):
-        texts = translate_map(code, kernel.parameters, symbol, target)
-    else:
-        from nnrun.backends.cpu.compiler.routines import translate_routine  # Only this needs numba.
+        return translate_map(code, kernel.parameters, symbol, target)
+    from nnrun.backends.cpu.compiler.routines import translate_routine  # Only this needs numba.
 
-        routine = code.routine() if isinstance(code, Instance) else code
-        texts = translate_routine(routine, kernel.parameters, symbol, target.check_bounds)
+    return translate_routine(code.routine() if isinstance(code, Instance) else code, kernel.parameters, symbol, target)
+
+
+def optimised_module(kernel: Kernel, symbol: str, target: Target) -> llvm.ModuleRef:
+    """Its only public function is the kernel's entry point."""
     machine = target_machine(target)
-    module = _linked([*texts, architecture.definitions(target, HOOKS)], symbol, machine)
-    _optimise(module, machine)
+    module = linked([*translated(kernel, symbol, target), architecture.definitions(target, HOOKS)], machine)
+    keep_only(module, [symbol], apart=[BODY])
+    optimise(module, machine)
     return module
 
 
@@ -43,25 +46,29 @@ def compile_kernel(kernel: Kernel, symbol: str, target: Target) -> Compiled:
     return Compiled(code, outside_symbols(module, code))
 
 
-def _linked(texts: Sequence[str], symbol: str, machine: llvm.TargetMachine) -> llvm.ModuleRef:
+def linked(texts: Sequence[str], machine: llvm.TargetMachine) -> llvm.ModuleRef:
     module, *others = map(llvm.parse_assembly, texts)
     for part in module, *others:
         part.triple = machine.triple
         part.data_layout = str(machine.target_data)
     for other in others:
         module.link_in(other)
+    return module
+
+
+def keep_only(module: llvm.ModuleRef, public: Container[str], apart: Container[str] = ()) -> None:
+    """Hides all else, and has it inlined unless it is to stay `apart`."""
     for variable in module.global_variables:
         if not variable.is_declaration:
             variable.linkage = "internal"
     for defined in module.functions:
-        if not defined.is_declaration and defined.name != symbol:
+        if not defined.is_declaration and defined.name not in public:
             defined.linkage = "internal"
-            if defined.name != BODY:
+            if defined.name not in apart:
                 defined.add_function_attribute("alwaysinline")
-    return module
 
 
-def _optimise(module: llvm.ModuleRef, machine: llvm.TargetMachine) -> None:
+def optimise(module: llvm.ModuleRef, machine: llvm.TargetMachine) -> None:
     """Vectorise first and unroll afterwards.
 
     LLVM's own order unrolls a tile's short loops into scalars, which it then fails to put together

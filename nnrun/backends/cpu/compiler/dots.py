@@ -1,10 +1,11 @@
 """The integer dot products, in vector IR that is written by hand.
 
 LLVM does not find these instructions from loops: its own int8 products ran at a fifth of LiteRT's speed.
-Each takes vectors of sums, of inputs and of weights, and gives the new sums.
+Each takes sums, and vectors of inputs and of weights, and gives the new sums.
 """
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
@@ -59,7 +60,64 @@ _INSTRUCTIONS = {
 }
 
 
+def _even_and_odd(builder: ir.IRBuilder, four: ir.Value) -> tuple[ir.Value, ir.Value]:
+    """Elements 0 and 2 as the halves of one register, and 1 and 3 as those of another."""
+    if four.type.element == BYTE:
+        word = builder.bitcast(four, INT)
+        turned = builder.or_(builder.lshr(word, INT(8)), builder.shl(word, INT(24)))
+        return call_deferred(builder, "llvm.arm.sxtb16", INT, word), call_deferred(
+            builder, "llvm.arm.sxtb16", INT, turned
+        )
+    words = builder.bitcast(four, ir.VectorType(INT, 2))
+    first, second = (builder.extract_element(words, INT(position)) for position in range(2))
+    even = builder.or_(builder.and_(first, INT(0xFFFF)), builder.shl(second, INT(16)))
+    return even, builder.or_(builder.lshr(first, INT(16)), builder.and_(second, INT(0xFFFF0000)))
+
+
+def _smlad(builder: ir.IRBuilder, total: ir.Value, inputs: ir.Value, weights: ir.Value) -> ir.Value:
+    for factors in zip(_even_and_odd(builder, inputs), _even_and_odd(builder, weights), strict=True):
+        total = call_deferred(builder, "llvm.arm.smlad", INT, *factors, total)
+    return total
+
+
+def _vmladav(builder: ir.IRBuilder, total: ir.Value, inputs: ir.Value, weights: ir.Value) -> ir.Value:
+    kind = inputs.type
+    name = f"llvm.arm.mve.vmldava.v{kind.count}{kind.element}"
+    is_unsigned = subtracts = exchanges = INT(0)
+    return call_deferred(
+        builder, name, INT, is_unsigned, subtracts, exchanges, total, inputs, builder.sext(weights, kind)
+    )
+
+
+_INTO_SCALARS = {Instruction.SMLAD: _smlad, Instruction.VMLADAV: _vmladav}
+
+
 def vector_step(step: VectorStep, sums_type: Any, x_type: Any, _i: Any, panel_type: Any, _k: Any) -> Any:
+    signature = types.none(sums_type, x_type, types.int64, panel_type, types.int64)
+    write = _column_by_column if step.dot.instruction in _INTO_SCALARS else _across_lanes
+    return signature, write(step, sums_type, x_type, panel_type)
+
+
+def _column_by_column(step: VectorStep, sums_type: Any, x_type: Any, panel_type: Any) -> Callable[..., None]:
+    group = step.dot.group
+    input_vector, weight_vector = (ir.VectorType(ir.IntType(x.dtype.bitwidth), group) for x in (x_type, panel_type))
+
+    def generate(
+        context: Any, builder: ir.IRBuilder, sums: ir.Value, x: ir.Value, i: ir.Value, panel: ir.Value, k: ir.Value
+    ) -> None:
+        span = functools.partial(strided.span, context, builder)
+        first_input = span(x_type, x, builder.mul(i, WORD(group)), group, input_vector)
+        inputs = builder.load(first_input, align=input_vector.element.width // 8)
+        for column in range(step.columns):
+            start = builder.add(builder.mul(k, WORD(group * step.dot.panel)), WORD(column * group))
+            weights = builder.load(span(panel_type, panel, start, group, weight_vector), align=4)
+            place = span(sums_type, sums, WORD(column), 1, INT)
+            builder.store(_INTO_SCALARS[step.dot.instruction](builder, builder.load(place), inputs, weights), place)
+
+    return generate
+
+
+def _across_lanes(step: VectorStep, sums_type: Any, x_type: Any, panel_type: Any) -> Callable[..., None]:
     """A group of inputs is always 32 bits, which go to every lane."""
     group = step.dot.group
     lanes = step.dot.lanes
@@ -81,7 +139,7 @@ def vector_step(step: VectorStep, sums_type: Any, x_type: Any, _i: Any, panel_ty
             total = _INSTRUCTIONS[step.dot.instruction](builder, builder.load(place, align=4), inputs, weights)
             builder.store(total, place, align=4)
 
-    return types.none(sums_type, x_type, types.int64, panel_type, types.int64), generate
+    return generate
 
 
 _FOUR_SUMS = ir.VectorType(INT, 4)

@@ -68,6 +68,16 @@ def _cover_row(
         body(builder.add(done, rest, flags=["nsw"]))
 
 
+def _plain_loops(
+    builder: ir.IRBuilder, shape: Sequence[ir.Value], target: Target, body: Callable[[Sequence[ir.Value]], None]
+) -> None:
+    """The formula's code stands once. Helium masks the lanes that a row's end leaves over."""
+    *outer, inner = (builder.trunc(extent, ir.IntType(target.address_bits)) for extent in shape)
+    with contextlib.ExitStack() as loops:
+        row = [loops.enter_context(counting(builder, extent, 1)) for extent in outer]
+        body([*row, loops.enter_context(counting(builder, inner, None if target.has("mve") else 1))])
+
+
 def translate_map(code: MapKernel, parameters: Sequence[Parameter], symbol: str, target: Target) -> list[str]:
     """Modules of LLVM IR, as text. Views are not empty."""
 
@@ -94,7 +104,11 @@ def translate_map(code: MapKernel, parameters: Sequence[Parameter], symbol: str,
             for position, result in zip(code.targets, renderer.render(builder, code.formula, read), strict=True):
                 renderer.store(builder, result, address(position), parameters[position].dtype)
 
-        *outer, inner = windows[code.targets[0]].shape
+        shape = windows[code.targets[0]].shape
+        if target.compact:
+            _plain_loops(builder, shape, target, compute)
+            return WORD(unpacked.length)
+        *outer, inner = shape
 
         def cover(lengths: Sequence[int]) -> None:
             with contextlib.ExitStack() as loops:

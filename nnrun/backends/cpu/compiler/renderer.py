@@ -89,7 +89,7 @@ def render(builder: ir.IRBuilder, formula: Formula, read: Callable[[int], ir.Val
 def _converting_halves(target: Target, builder: ir.IRBuilder, x: ir.Value) -> ir.Value:
     """To float32 or from it. Without instructions for that, LLVM would call a library."""
     widens = x.type == HALF
-    if target.is_arm or target.has("f16c"):
+    if target.is_aarch64 or target.is_cortex_m or target.has("f16c"):
         half = ir.HalfType()
         if widens:
             return builder.fpext(builder.bitcast(x, half), FLOAT)

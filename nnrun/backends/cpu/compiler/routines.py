@@ -13,13 +13,14 @@ from nnrun.backends.cpu.compiler.basics import DEFERRED, WORD, Window
 from nnrun.backends.cpu.compiler.builtins import WORDS, dispatcher
 from nnrun.backends.cpu.compiler.entry import Unpacked, define_entry
 from nnrun.backends.cpu.kernels.language import Routine
+from nnrun.backends.cpu.target import Target
 
 
 def translate_routine(
-    routine: Routine[..., object], parameters: Sequence[Parameter], symbol: str, checked: bool
+    routine: Routine[..., object], parameters: Sequence[Parameter], symbol: str, target: Target
 ) -> list[str]:
     """Modules of LLVM IR, as text. A routine that is given no parameters gets its own step."""
-    kinds = {parameter.name: _numba_type(parameter, checked) for parameter in parameters}
+    kinds = {parameter.name: _numba_type(parameter, target) for parameter in parameters}
     names = list(inspect.signature(routine.function).parameters)
     signature = tuple(kinds[name] for name in names) if parameters else (WORDS,)
     function = dispatcher(routine)
@@ -51,8 +52,10 @@ def translate_routine(
     return [str(module), compiled.library.get_llvm_str().replace(f"@{DEFERRED}", "@")]
 
 
-def _numba_type(parameter: Parameter, checked: bool) -> types.Type:
+def _numba_type(parameter: Parameter, target: Target) -> types.Type:
     element = numba.from_dtype(parameter.dtype)
     if parameter.passing is Passing.VIEW:
-        return strided.StridedType(element, parameter.rank, parameter.inner_stride, checked)
+        return strided.StridedType(
+            element, parameter.rank, parameter.inner_stride, target.check_bounds, target.address_bits
+        )
     return {Passing.ABSENT: types.none, Passing.SCALAR: element, Passing.STATIC: WORDS}[parameter.passing]

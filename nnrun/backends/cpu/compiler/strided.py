@@ -13,27 +13,31 @@ from numba.core import cgutils
 from numba.core.typing.templates import AbstractTemplate, infer_global, signature
 from numba.extending import lower_builtin, make_attribute_wrapper, models, register_model
 
-from nnrun.backends.cpu.compiler.basics import Window
+from nnrun.backends.cpu.compiler.basics import WORD, Window
 
 
 class StridedType(types.Type):
-    def __init__(self, dtype: types.Type, rank: int, inner_stride: int, checked: bool) -> None:
+    """Its sizes have `address_bits`, and so has a loop over one. LLVM would not narrow a counter of 64 bits."""
+
+    def __init__(self, dtype: types.Type, rank: int, inner_stride: int, checked: bool, address_bits: int) -> None:
         self.dtype = dtype
         self.rank = rank
         self.inner_stride = inner_stride
         self.checked = checked
-        super().__init__(f"strided({dtype}, {rank}, {inner_stride}, {checked})")
+        self.address_bits = address_bits
+        self.size_type = types.Integer.from_bitwidth(address_bits)
+        super().__init__(f"strided({dtype}, {rank}, {inner_stride}, {checked}, {address_bits})")
 
     def indexed(self, count: int) -> types.Type:
         if count == self.rank:
             return self.dtype
-        return StridedType(self.dtype, self.rank - count, self.inner_stride, self.checked)
+        return StridedType(self.dtype, self.rank - count, self.inner_stride, self.checked, self.address_bits)
 
 
 @register_model(StridedType)
 class StridedModel(models.StructModel):
     def __init__(self, manager: Any, array: StridedType) -> None:
-        extents = types.UniTuple(types.int64, array.rank)
+        extents = types.UniTuple(array.size_type, array.rank)
         members = [("data", types.CPointer(array.dtype)), ("shape", extents), ("strides", extents)]
         super().__init__(manager, array, members)
 
@@ -44,16 +48,21 @@ make_attribute_wrapper(StridedType, "shape", "shape")
 def make(context: Any, builder: ir.IRBuilder, array: StridedType, window: Window) -> ir.Value:
     made = cgutils.create_struct_proxy(array)(context, builder)
     made.data = builder.bitcast(window.data, made.data.type)
-    made.shape = cgutils.pack_array(builder, window.shape)
-    made.strides = cgutils.pack_array(builder, window.strides)
+    made.shape, made.strides = (
+        cgutils.pack_array(builder, [builder.trunc(size, ir.IntType(array.address_bits)) for size in sizes])
+        for sizes in (window.shape, window.strides)
+    )
     return made._getvalue()
 
 
 def locate(context: Any, builder: ir.IRBuilder, array: StridedType, value: ir.Value, indices: list[ir.Value]) -> Window:
     """`value[indices]`."""
     parts = cgutils.create_struct_proxy(array)(context, builder, value)
-    whole = Window(parts.data, cgutils.unpack_tuple(builder, parts.shape), cgutils.unpack_tuple(builder, parts.strides))
-    return whole.at(builder, indices, array.inner_stride, array.checked)
+    shape, strides = (
+        [builder.sext(size, WORD) for size in cgutils.unpack_tuple(builder, sizes)]
+        for sizes in (parts.shape, parts.strides)
+    )
+    return Window(parts.data, shape, strides).at(builder, indices, array.inner_stride, array.checked)
 
 
 def span(
@@ -100,7 +109,7 @@ class SetItem(AbstractTemplate):
 @infer_global(len)
 class Length(AbstractTemplate):
     def generic(self, args: Any, _: Any) -> Any:
-        return signature(types.int64, *args) if isinstance(args[0], StridedType) else None
+        return signature(args[0].size_type, *args) if isinstance(args[0], StridedType) else None
 
 
 @lower_builtin(operator.getitem, StridedType, types.Any)
@@ -123,4 +132,4 @@ def _set_item(context: Any, builder: Any, call: Any, args: Any) -> Any:
 
 @lower_builtin(len, StridedType)
 def _length(context: Any, builder: Any, call: Any, args: Any) -> Any:
-    return locate(context, builder, call.args[0], args[0], []).shape[0]
+    return builder.extract_value(cgutils.create_struct_proxy(call.args[0])(context, builder, args[0]).shape, 0)

@@ -1,4 +1,4 @@
-"""One step of a tile: sums[j] += x[i*group + g] * panel[(k*PANEL + j)*group + g], for every column j and each g."""
+"""One step of a tile: sums[j] += x[i*group + g] * panel[(k*width + j)*group + g], for every column j and each g."""
 
 import enum
 import functools
@@ -9,7 +9,7 @@ from nnrun.backends.cpu.kernels.scalars import from_half_bits
 from nnrun.graph import DType
 from nnrun.records import frozen
 
-PANEL = 16  # Columns in a panel of packed weights: a cache line of floats, on every CPU.
+PANEL = 16  # Columns in a panel of packed weights: a cache line of floats. Only compact targets take fewer.
 
 
 class Instruction(enum.Enum):
@@ -20,6 +20,8 @@ class Instruction(enum.Enum):
     VPDPBUSD = enum.auto()
     SDOT = enum.auto()
     SMMLA = enum.auto()  # It takes two rows, so the tile calls it itself.
+    SMLAD = enum.auto()  # Of a Cortex-M's DSP extension.
+    VMLADAV = enum.auto()  # Helium's. Like SMLAD, it adds a whole group to one scalar sum.
 
 
 class Dot(NamedTuple):
@@ -32,6 +34,7 @@ class Dot(NamedTuple):
     input_shift: int = 0  # What converting a row adds to a signed byte.
     reads_lanes: bool = False  # Whether a tile loads a whole register of a row at once.
     reads_halves: bool = False  # Whether the weights are the bits of float16.
+    panel: int = PANEL  # The columns in a panel.
 
     @property
     def groups_at_once(self) -> int:
@@ -56,13 +59,14 @@ def accumulator(dot: Dot, columns: int) -> Any:
         return VectorStep(dot, columns)
     group = dot.group
     reads_halves = dot.reads_halves
+    width = dot.panel
 
     @fused
     def accumulate(sums: Strided, x: Strided, i: int, panel: Strided, k: int) -> None:
         for g in range(group):
             value = convert(x[i * group + g], sums[0])
             for j in range(columns):
-                weight = panel[(k * PANEL + j) * group + g]
+                weight = panel[(k * width + j) * group + g]
                 if reads_halves:
                     sums[j] += value * from_half_bits(weight)
                 else:

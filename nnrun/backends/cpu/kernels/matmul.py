@@ -1,6 +1,6 @@
 """Matrix products of every type: out = clamp(x @ weights + addend).
 
-The weights are packed as `panels[panel, (k * PANEL + column) * group + g]`, where `k * group + g` is the
+The weights are packed as `panels[panel, (k * dot.panel + column) * group + g]`, where `k * group + g` is the
 depth, with zeros up to whole panels and groups. `addend` is as wide as the panels, and `out` may be
 narrower. Sums have the type of `out`. The bounds may be None.
 
@@ -16,6 +16,7 @@ from nnrun.backends.cpu.kernels.language import (
     Routine,
     Strided,
     Words,
+    convert,
     exact,
     fused,
     load_register,
@@ -83,7 +84,7 @@ def _run_accumulator(dot: Dot, width: int, columns: int, prefetches: bool) -> Ro
     def row_by_row(
         sums: Strided, x: Strided, origins: Any, taps: Any, row: int, run: int, panels: Strided, height: int
     ) -> None:
-        depth = x.shape[1] // group
+        depth = convert(x.shape[1] // group, len(x))
         start = run * depth
         if reads_lanes:
             for block in range(depth // lanes):
@@ -94,7 +95,7 @@ def _run_accumulator(dot: Dot, width: int, columns: int, prefetches: bool) -> Ro
                     for r in range(height):
                         for p in range(width):
                             accumulate(sums[r * width + p], registers[r], lane, panels[p], start + block * lanes + lane)
-        for k in range(depth & -lanes if reads_lanes else 0, depth):
+        for k in range(convert(depth & -lanes if reads_lanes else 0, depth), depth):
             if prefetches:
                 prefetch(panels[0], panels.shape[1] * width + (start + k) * group * PANEL)
             for r in range(height):
@@ -126,6 +127,7 @@ def many_rows(dot: Dot, tall: int, short: int, width: int, columns: int, prefetc
     """Tiles of `tall` rows and then of `short`, by `width` panels. The last in each direction may overlap
     the one before, so there must be enough rows and panels for one tile. Only `columns` of a panel are computed."""
     accumulate_run = _run_accumulator(dot, width, columns, prefetches)
+    pitch = dot.panel
 
     @fused
     def tile(
@@ -145,12 +147,12 @@ def many_rows(dot: Dot, tall: int, short: int, width: int, columns: int, prefetc
         for r in range(height):
             for p in range(width):
                 for j in range(columns):
-                    sums[r * width + p, j] = addend[row + r, (panel + p) * PANEL + j]
+                    sums[r * width + p, j] = addend[row + r, (panel + p) * pitch + j]
         for run in range(_runs_in_row(taps)):
             accumulate_run(sums, x, origins, taps, row, run, part(panels, panel, width, 0, panels.shape[1]), height)
         for p in range(width):
-            first = (panel + p) * PANEL
-            count = out.shape[1] - first if p == width - 1 else PANEL
+            first = (panel + p) * pitch
+            count = out.shape[1] - first if p == width - 1 else pitch
             for r in range(height):
                 store(sums[r * width + p], out[row + r], first, count, columns, low, high)
 
@@ -159,7 +161,7 @@ def many_rows(dot: Dot, tall: int, short: int, width: int, columns: int, prefetc
         x: Strided, origins: Any, taps: Any, panels: Strided, addend: Strided, out: Strided, low: Any, high: Any
     ) -> None:
         rows = len(out)
-        for index in range((len(panels) + width - 1) // width):
+        for index in range(convert((len(panels) + width - 1) // width, rows)):
             panel = min(index * width, len(panels) - width)
             row = 0
             while tall > short and (rows - row > 2 * short or short < rows - row <= tall):
@@ -268,8 +270,8 @@ def along_depth(height: int, width: int, lanes: int) -> Routine[..., None]:
 
 
 @template
-def pack(group: int, transposes: bool) -> Routine[..., None]:
-    """Packs a matrix of [columns, depth] that is known only at run time. A panel is [groups, PANEL * group] here.
+def pack(group: int, width: int, transposes: bool) -> Routine[..., None]:
+    """Packs a matrix of [columns, depth] that is known only at run time. A panel is [groups, width * group] here.
 
     `transposes` is for floats whose rows are dense.
     """
@@ -279,18 +281,18 @@ def pack(group: int, transposes: bool) -> Routine[..., None]:
     def kernel(matrix: Strided, panels: Strided) -> None:
         columns, depth = matrix.shape
         for panel in range(len(panels)):
-            first = panel * PANEL
-            count = min(columns - first, PANEL)
+            first = panel * width
+            count = min(columns - first, width)
             target = panels[panel]
-            whole = depth // group if count == PANEL else 0
+            whole = depth // group if count == width else 0
             for k in range(whole, len(target)):
-                for i in range(PANEL * group):
+                for i in range(width * group):
                     target[k, i] = 0
             if transposes:
                 transpose(part(matrix, first, count, 0, depth), target)
                 continue
             for k in range(whole):
-                for j in range(PANEL):
+                for j in range(width):
                     for g in range(group):
                         target[k, j * group + g] = matrix[first + j, k * group + g]
             for k in range(whole * group, depth):

@@ -44,17 +44,21 @@ def look_up_bytes(lanes: int) -> Routine[..., None]:
 
 
 @exact
-def softmax(powers: Strided, x: Strided, picked: Strided, out: Strided, exponent_step: Any) -> None:
+def softmax(powers: Strided, high_powers: Any, x: Strided, picked: Strided, out: Strided, exponent_step: Any) -> None:
     """As `ops.normalisation.IntegerSoftmax`. With `exponent_step` it gives the logarithms.
 
-    `picked` is room for a row of powers.
+    `picked` is room for a row of powers. With `high_powers`, `powers` are those of a distance's low byte.
     """
     for row in range(len(x)):
         peak = x[row, 0]
         for i in range(x.shape[1]):
             peak = maximum(peak, x[row, i])
         for i in range(x.shape[1]):
-            picked[i] = powers[int64(peak) - int64(x[row, i])]
+            distance = int64(peak) - int64(x[row, i])
+            if high_powers is None:
+                picked[i] = powers[distance]
+            else:
+                picked[i] = high_powers[distance >> 8] * powers[distance & 255]
         total = 0.0
         for i in range(x.shape[1]):
             total = add_in_any_order(total, picked[i])

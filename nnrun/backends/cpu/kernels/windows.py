@@ -23,9 +23,9 @@ def slide(takes_maximum: bool, pixels: int, channels: int) -> Routine[..., None]
         x: Strided, origins: Strided, taps: Strided, weights: Any, start: Strided, out: Strided, low: Any, high: Any
     ) -> None:
         count, depth = out.shape
-        for block in range((count + pixels - 1) // pixels):
+        for block in range(convert((count + pixels - 1) // pixels, count)):
             pixel = min(block * pixels, count - pixels)
-            for chunk in range((depth + channels - 1) // channels):
+            for chunk in range(convert((depth + channels - 1) // channels, depth)):
                 first = min(chunk * channels, depth - channels)
                 totals = local_array(out, MOST_PIXELS, MOST_CHANNELS)
                 for p in range(pixels):

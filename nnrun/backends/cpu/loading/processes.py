@@ -2,6 +2,7 @@
 
 import atexit
 import contextlib
+import functools
 import os
 import pickle
 import re
@@ -11,9 +12,11 @@ import sys
 import threading
 from collections.abc import Callable, Collection, Iterator, Mapping
 from pathlib import Path
+from typing import TypeVar, TypeVarTuple
 
 from nnrun import workers
 from nnrun.backends.cpu.abi import Compiled, Kernel, MapKernel
+from nnrun.backends.cpu.compiler.codegen import compile_kernel
 from nnrun.backends.cpu.target import Target
 from nnrun.errors import RunError
 
@@ -23,6 +26,8 @@ IDLE_SECONDS = 10  # Starting one costs as much as several kernels, and needs co
 GREETING = b"The results follow.\n"  # Before it, a worker's output is whatever Python's start-up files print.
 _PACKAGE = Path(__file__).parents[3]
 _Compile = Callable[[Kernel, str, Target], Compiled]
+Arguments = TypeVarTuple("Arguments")
+Result = TypeVar("Result")
 
 
 def _python() -> str:
@@ -62,16 +67,19 @@ class Worker:
             raise RunError(f"Cannot start {command[0]} to compile kernels: {error.strerror}.") from None
         self._has_greeted = False
 
-    def compile(self, kernel: Kernel, symbol: str, target: Target) -> Compiled:
+    def compile(self, kernel: Kernel, symbol: str, target: Target, task: _Compile = compile_kernel) -> Compiled:
+        return self.call(f"the kernel {kernel.code.name}", task, kernel, symbol, target)
+
+    def call(self, subject: str, function: Callable[[*Arguments], Result], *arguments: *Arguments) -> Result:
         assert self._process.stdin and self._process.stdout
         try:
-            pickle.dump((kernel, symbol, target), self._process.stdin)
+            pickle.dump((function, arguments), self._process.stdin)
             self._process.stdin.flush()
             self._has_greeted = self._has_greeted or GREETING in self._process.stdout
-            compiled: Compiled = pickle.load(self._process.stdout)
+            result: Result = pickle.load(self._process.stdout)
         except (OSError, EOFError, ValueError, pickle.UnpicklingError):
-            raise RunError(f"The compiler's process ended while it worked on the kernel {kernel.code.name}.") from None
-        return compiled
+            raise RunError(f"The compiler's process ended while it worked on {subject}.") from None
+        return result
 
     def close(self) -> None:
         with contextlib.suppress(OSError), self._process:
@@ -90,11 +98,13 @@ class Compilers:
         self._lock = threading.RLock()
         self._timer = threading.Timer(IDLE_SECONDS, self.close)
 
-    def compile(self, kernels: Mapping[str, Kernel], target: Target) -> Iterator[tuple[str, Compiled]]:
+    def compile(
+        self, kernels: Mapping[str, Kernel], target: Target, task: _Compile = compile_kernel
+    ) -> Iterator[tuple[str, Compiled]]:
         """Compile kernels, given by symbol, side by side. Yields them in order."""
         with self._lock:
             self._timer.cancel()
-            idle = self._compilers_for(kernels.values())
+            idle = self._compilers_for(kernels.values(), task)
 
             def work(symbol: str) -> tuple[str, Compiled]:
                 compiler = idle.pop()
@@ -112,22 +122,20 @@ class Compilers:
             self._timer.daemon = True
             self._timer.start()
 
-    def _compilers_for(self, kernels: Collection[Kernel]) -> list[_Compile]:
+    def _compilers_for(self, kernels: Collection[Kernel], task: _Compile) -> list[_Compile]:
         """Maps need no numba, so this process can compile them. LLVM's bindings allow it only one at a time."""
         if not all(isinstance(kernel.code, MapKernel) for kernel in kernels):
-            return self._started(min(len(kernels), workers.cores()))
-        from nnrun.backends.cpu.compiler.codegen import compile_kernel
-
+            return self._started(min(len(kernels), workers.cores()), task)
         try:
-            helpers = self._started(min(len(kernels) // MAPS_WORTH_A_WORKER, workers.cores() - 1))
+            helpers = self._started(min(len(kernels) // MAPS_WORTH_A_WORKER, workers.cores() - 1), task)
         except RunError:  # It can do without.
             helpers = []
-        return [*helpers, compile_kernel]
+        return [*helpers, task]
 
-    def _started(self, count: int) -> list[_Compile]:
+    def _started(self, count: int, task: _Compile) -> list[_Compile]:
         count = min(count, MOST_WORKERS)
         self._workers += [Worker() for _ in range(count - len(self._workers))]
-        return [worker.compile for worker in reversed(self._workers[:count])]
+        return [functools.partial(worker.compile, task=task) for worker in reversed(self._workers[:count])]
 
     def close(self) -> None:
         with self._lock:

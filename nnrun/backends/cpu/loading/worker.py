@@ -1,6 +1,6 @@
 """The compiler's own process, which keeps numba and its global settings out of the user's program.
 
-It answers each pickled request on standard input with a pickled result, until that input closes.
+It answers each pickled call on standard input with its pickled result, until that input closes.
 """
 
 import contextlib
@@ -10,7 +10,6 @@ import pickle
 import signal
 import sys
 
-from nnrun.backends.cpu.compiler.codegen import compile_kernel
 from nnrun.backends.cpu.loading.processes import GREETING
 
 
@@ -21,7 +20,8 @@ def main() -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # Nothing that prints can get between the results.
         results.write(b"\n" + GREETING)
         while True:
-            pickle.dump(compile_kernel(*pickle.load(sys.stdin.buffer)), results)
+            function, arguments = pickle.load(sys.stdin.buffer)
+            pickle.dump(function(*arguments), results)
             results.flush()
 
 

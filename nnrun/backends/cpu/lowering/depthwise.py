@@ -1,5 +1,6 @@
 """Depthwise convolutions, on the window kernel."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -51,10 +52,7 @@ class DepthwiseLayer:
                 self._filters = self._weights(np.float32)
                 self._start = self._bias(np.float32)
             case Arithmetic.INTEGER:
-                self.slider = self._slider(cast(self._per_output(image), np.int16) - np.int16(x.zero_point))
-                self._filters = self._weights(np.int16, weights.zero_point)
-                is_narrow = x.dtype.itemsize == 1 and self.slider.taps.shape[0] < _MOST_TAPS_IN_INT32
-                self._start = self._bias(np.int32 if is_narrow else np.int64)
+                self._take_integers(image)
             case Arithmetic.HYBRID:
                 images = builder.rows(image, x.size // x.shape[0])
                 steps = builder.empty(images.shape, np.int16)
@@ -63,6 +61,20 @@ class DepthwiseLayer:
                 self.slider = self._slider(self._per_output(builder.reshape(steps, x.shape)) - zero_point)
                 self._filters = self._weights(np.int16, reinterpret=True)
                 self._start = self._zeros(np.int32)
+
+    def _take_integers(self, image: View) -> None:
+        x, weights, _ = self._node.inputs
+        is_narrow = x.dtype.itemsize == 1 and math.prod(weights.shape[1:3]) < _MOST_TAPS_IN_INT32
+        self._start = self._bias(np.int32 if is_narrow else np.int64)
+        if not self._builder.target.compact or weights.data is None:
+            self.slider = self._slider(cast(self._per_output(image), np.int16) - np.int16(x.zero_point))
+            self._filters = self._weights(np.int16, weights.zero_point)
+            return
+        # The image stays as it is stored, and the start makes up for its zero point.
+        self.slider = self._slider(self._per_output(image), x.zero_point)
+        self._filters = self._weights(np.int16 if weights.zero_point else weights.dtype, weights.zero_point)
+        excess = self._filters.array.sum(0, np.int64) * x.zero_point
+        self._start = self._builder.materialise(Load(self._start) - Load(excess.astype(self._start.dtype)))
 
     @property
     def _spread_shape(self) -> Shape:
@@ -73,10 +85,10 @@ class DepthwiseLayer:
         """Each channel, once for every output that it feeds."""
         return Load(image[..., None].broadcast_to(self._spread_shape))
 
-    def _slider(self, image: Expr) -> Slider:
+    def _slider(self, image: Expr, fill: int = 0) -> Slider:
         windows = self._node.operator.windows
         size = self._node.inputs[1].shape[1:3]
-        padded = padded_image(self._builder, windows, size, image, self._spread_shape, image.dtype.type(0))
+        padded = padded_image(self._builder, windows, size, image, self._spread_shape, image.dtype.type(fill))
         return Slider(self._builder, windows, size, padded, self._node.output.shape)
 
     def _weights(self, dtype: DTypeLike, zero_point: int = 0, reinterpret: bool = False) -> View:

@@ -8,7 +8,6 @@ import numpy as np
 from nnrun.backends.cpu import parallelism
 from nnrun.backends.cpu.builder import CpuBuilder
 from nnrun.backends.cpu.kernels import nibbles, quantized
-from nnrun.backends.cpu.kernels.dots import PANEL
 from nnrun.backends.cpu.lowering import dots, tiles
 from nnrun.backends.cpu.lowering.linear import Epilogue, Linear, Padder, Staged, stacked_bias
 from nnrun.backends.cpu.lowering.tiles import RowCost, Rows
@@ -58,7 +57,6 @@ class _IntegerWeights(Linear):
         self._weights = weights
         self.depth = weights[0].shape[1]
         self.columns = sum(matrix.shape[0] for matrix in weights)
-        self.width = round_up(self.columns, PANEL)
         self._is_constant = all(matrix.data is not None for matrix in weights)
         is_narrow = self._sums_fit_int32(input_bytes)
         self.sum_type = np.dtype(np.int32 if is_narrow else np.int64)
@@ -66,13 +64,14 @@ class _IntegerWeights(Linear):
         if self._in_nibbles:
             self.dot = dots.for_nibbles(builder.target)
         elif not is_narrow:
-            self.dot = dots.PORTABLE
+            self.dot = dots.for_any_integers(builder.target)
         elif input_bytes > 1:
             self.dot = dots.for_words(builder.target)
         else:
             is_one_row = alike(rows, 1) and estimate(self.depth * self.columns) <= _MOST_WEIGHTS_FOR_ONE_ROW
             has_signs = self._is_constant and (reinterpret or weights[0].dtype == np.int8)
             self.dot = dots.for_bytes(builder.target, is_one_row, is_one_row and has_signs and self._range()[0] > -128)
+        self.width = round_up(self.columns, self.dot.panel)
         # Where the rows are 16 bits wide, the weights may be too.
         taken_off = zero_point if self.dot.input_type.itemsize > weights[0].dtype.itemsize else 0
         self.zero_point_left = zero_point - taken_off
@@ -81,7 +80,8 @@ class _IntegerWeights(Linear):
                 (in_nibbles, self.dot.group), partial(in_nibbles, self.dot.group), weights
             )
         else:
-            self._panels = builder.prepared(Panels(self.dot.group, reinterpret, max(runs, 1), taken_off), weights)
+            packing = Panels(self.dot.group, reinterpret, max(runs, 1), taken_off, self.dot.panel)
+            self._panels = builder.prepared(packing, weights)
         cycles = self.width * self.depth // parallelism.INTEGER_MULTIPLY_ADDS
         self.cost = RowCost(cycles, 2 * self.depth // max(runs, 1) + 4 * self.width, self._panels.size)
 
@@ -265,7 +265,8 @@ class IntegerLinear(_IntegerWeights):
         builder = self.builder
         if not staged.taps:
             return builder.row_sums(staged.values[:, : self.depth], sum_type(staged.values))[:, None]
-        ones = Panels(self.dot.group, runs=staged.taps.shape[0])(LoadTime(), [np.ones((1, self.depth), np.int8)])
+        packing = Panels(self.dot.group, runs=staged.taps.shape[0], width=self.dot.panel)
+        ones = packing(LoadTime(), [np.ones((1, self.depth), np.int8)])
         totals = builder.empty((staged.height, 1), self.sum_type)
         tiles.multiply(builder, self.dot, staged, builder.constant(ones), totals)
         return totals

@@ -104,10 +104,10 @@ class FloatLinear(Linear):
         self.dot = dots.for_floats(builder.target)
         self._bias = stacked_bias(builder, biases)
         self._rows = rows
-        self._panels = builder.prepared(Panels(), weights)
-        self.width = self._panels.shape[0] * PANEL
+        self._panels = builder.prepared(Panels(width=self.dot.panel), weights)
+        self.width = self._panels.shape[0] * self.dot.panel
         cycles = self._panels.size // parallelism.FLOAT_MULTIPLY_ADDS
-        self.cost = RowCost(cycles, 4 * weights[0].shape[1] // runs, 4 * self._panels.size)
+        self.cost = RowCost(cycles, 4 * weights[0].shape[1] // runs, 4 * self._panels.size, needs_scratch=False)
 
     def apply_staged(self, x: Staged, out: View, epilogue: Epilogue, addend: View | None = None) -> None:
         start = addend or self._bias
@@ -121,6 +121,7 @@ class DecodingLinear(FloatLinear):
     def __init__(self, builder: CpuBuilder, weights: Operand, bias: Operand, rows: int) -> None:
         super().__init__(builder, [weights], [bias], rows)
         self._scales = builder.constant(weight_scales(weights)) if weights.quantization else None
+        self.cost = self.cost._replace(needs_scratch=bool(self._scales))
 
     def apply_staged(self, x: Staged, out: View, epilogue: Epilogue, addend: View | None = None) -> None:
         if not self._scales:
@@ -136,9 +137,8 @@ class DecodingLinear(FloatLinear):
         builder = self.builder
         panels = self._panels
         at_once = max(_DECODED_BYTES // (4 * panels.shape[1]), 1)
-        whole = (
-            out.shape[1] // PANEL if builder.target.is_arm and estimate(x.height) > _MOST_ROWS_DECODING_IN_TILE else 0
-        )
+        has_many_rows = estimate(x.height) > _MOST_ROWS_DECODING_IN_TILE and not builder.target.compact
+        whole = out.shape[1] // PANEL if builder.target.is_aarch64 and has_many_rows else 0
         for block, length in builder.blocks(whole, at_once):
             decoded = builder.empty((length, panels.shape[1]))
             builder.compute((decoded, Load(panels[block])))
@@ -173,6 +173,8 @@ class UnpackedLinear(Linear):
         if is_symbolic(*weights.shape):
             return False
         columns, depth = weights.shape
+        if builder.target.compact:  # Packing would take flash for empty columns, or RAM.
+            return columns <= tiles.SHORT or (weights.data is None and builder.view(weights).has_dense_rows)
         lanes = min(builder.target.lanes, PANEL // 2)
         steps = runs * sum(divmod(depth // runs, lanes))
         if columns * (steps + _SUM_OF_LANES) < depth * (PANEL // 2 // lanes) and columns < PANEL // 2:

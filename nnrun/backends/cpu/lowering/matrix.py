@@ -79,8 +79,9 @@ def _batch_matmul(builder: CpuBuilder, node: Operation[BatchMatmul]) -> None:
 def _product(builder: CpuBuilder, node: Node, weights: Operand, rows: int) -> Callable[[View, View], None]:
     left = node.inputs[0]
     if left.dtype == np.int32:
-        panels = builder.prepared(Panels(), [weights])
-        return lambda x, out: tiles.multiply(builder, dots.PORTABLE, tiles.Rows(x), panels, out)
+        dot = dots.for_any_integers(builder.target)
+        panels = builder.prepared(Panels(width=dot.panel), [weights])
+        return lambda x, out: tiles.multiply(builder, dot, tiles.Rows(x), panels, out)
     if node.output.dtype == np.int32:
         return IntegerLinear(builder, [weights], [], rows, left.dtype, 0).apply
     epilogue = Epilogue.of(left, weights, node.output, Activation.NONE)

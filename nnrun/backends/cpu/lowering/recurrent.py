@@ -53,7 +53,8 @@ def time_steps(
         before = history[:-1, share]
         after = history[1:, share]
         rows = own.shape[1]
-        for block, length in builder.blocks(steps, round_up(ROWS_AHEAD, rows) // rows):
+        steps_ahead = 1 if builder.target.compact else round_up(ROWS_AHEAD, rows) // rows
+        for block, length in builder.blocks(steps, steps_ahead):
             ahead = builder.reshape(products(builder.rows(own[block], depth)), (length, rows, -1))
             with builder.repeat(length) as step:
                 yield TimeStep(share, ahead[step], before[block][step], after[block][step])

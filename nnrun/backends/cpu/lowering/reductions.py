@@ -145,11 +145,16 @@ def _softmax(builder: CpuBuilder, node: Operation[Softmax]) -> None:
 @RULES.handles(IntegerSoftmax)
 def _integer_softmax(builder: CpuBuilder, node: Operation[IntegerSoftmax]) -> None:
     softmax = node.operator
-    powers = builder.constant(softmax.powers(node))
+    if builder.target.compact and node.inputs[0].dtype.itemsize > 1:
+        high_powers, powers = map(builder.constant, softmax.powers_by_byte(node))
+    else:
+        high_powers, powers = None, builder.constant(softmax.powers(node))
     step = np.float64(softmax.exponent_step(node)) if softmax.logarithm else None
     for x, out in _shares_of_rows(builder, node):
         picked = builder.empty(x.shape[1:], powers.dtype)
-        builder.call(quantized.softmax, powers=powers, x=x, picked=picked, out=out, exponent_step=step)
+        builder.call(
+            quantized.softmax, powers=powers, high_powers=high_powers, x=x, picked=picked, out=out, exponent_step=step
+        )
 
 
 @RULES.handles(LocalResponse)

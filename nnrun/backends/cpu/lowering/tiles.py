@@ -25,6 +25,7 @@ from nnrun.schedule.view import Position, Span, View
 TALL = 6
 SHORT = 4
 HEIGHT_OF_WIDE_SUMS = 2
+COMPACT_FLOAT_HEIGHT = 2
 AVX512_PANELS = 4  # In a tile, where a panel's row is one register.
 NARROW_HEIGHT = 2 * SHORT  # A narrow layer computes half of its panel, for twice as many rows.
 BLOCK_MULTIPLE = 24
@@ -32,6 +33,7 @@ BLOCK_MULTIPLE = 24
 BLOCK_BYTES = 192 * 1024
 ROWS_FOR_LARGE_WEIGHTS = 96  # Those are fetched from far away for each block, which must have the rows to repay that.
 PANELS_IN_FLIGHT = 4  # A lone row needs this many panels' sums to hide the multiply-add's latency.
+COMPACT_BLOCK_BYTES = 1024
 LEAST_ROW_COST = 3  # Fetching the weights takes about as long as multiplying this many rows by them.
 Clamp = Bounds | tuple[None, None]
 NO_CLAMP: Clamp = None, None
@@ -58,10 +60,17 @@ class RowCost(NamedTuple):
     cycles: int
     bytes: int  # That should stay in the cache.
     weight_bytes: int = 0  # That all rows share.
+    needs_scratch: bool = True
 
 
 def row_blocks(builder: CpuBuilder, rows: int, cost: RowCost) -> Iterator[Position]:
     """Indices that cover the rows: a share for each thread, in blocks that fit the cache."""
+    if builder.target.compact:
+        most = max(COMPACT_BLOCK_BYTES // max(cost.bytes, 1), 1) if cost.needs_scratch else rows
+        # A block of another size would have code of its own.
+        size = next((n for n in range(min(most, rows), 0, -1) if rows % n == 0), 1)
+        yield from (block for block, _ in builder.blocks(rows, size))
+        return
     size = round_up(BLOCK_BYTES // max(estimate(cost.bytes), 1) + 1, BLOCK_MULTIPLE)
     streams_weights = estimate(cost.weight_bytes) > BLOCK_BYTES
     if streams_weights:
@@ -98,12 +107,29 @@ def multiply(
     target = builder.target
     rows = x.height
     count = panels.shape[0]
+    low, high = bounds
+    if target.compact:
+        width = count * dot.panel
+        addend = (addend[..., :width] if addend else zeros(builder, 1, out.dtype)).broadcast_to((rows, width))
+        height = min(rows, COMPACT_FLOAT_HEIGHT) if out.dtype.kind == "f" else 1
+        kernel = matmul.many_rows(dot, height, height, 1, dot.panel, False)
+        builder.call(
+            kernel,
+            x=x.values,
+            origins=x.origins,
+            taps=x.taps,
+            panels=panels,
+            addend=addend,
+            out=out,
+            low=low,
+            high=high,
+        )
+        return
     addend = (addend or zeros(builder, count * PANEL, out.dtype)).broadcast_to((rows, count * PANEL))
     # With few panels, a lone row splits the depth. Only floats can tell.
     phases = max(PANELS_IN_FLIGHT // _fewest(count), 1)
     # From NARROW_HEIGHT rows on, one kernel serves. Case 0 is a lone row.
     case = minimum(rows, NARROW_HEIGHT) * minimum(maximum(rows, rows_in_layer) - 1, 1)
-    low, high = bounds
     cycles = maximum(rows, LEAST_ROW_COST) * panels.size // parallelism.FLOAT_MULTIPLY_ADDS
     for share in builder.shares(count, cycles, PANELS_IN_FLIGHT):
         for part in _by_tile_width(target, share, rows, out):
@@ -176,11 +202,11 @@ def _row_tile(panels: int) -> int:
 
 def _matrix_kernel(target: Target, dot: Dot, rows: int, panels: int, out: View) -> Instance:
     """The sums fill 12 of AVX2's 16 registers, 24 of AVX-512's 32, and 16 to 20 of NEON's 32."""
-    prefetches = not target.is_arm  # It is measured on x86 only.
+    prefetches = not target.is_aarch64  # It is measured on x86 only.
     if _is_narrow(target, out) and rows >= NARROW_HEIGHT:
         return matmul.many_rows(dot, NARROW_HEIGHT, NARROW_HEIGHT, 1, PANEL // 2, prefetches)
     tallest = TALL
-    if target.is_arm:  # It holds the rows in registers too, and these two need more for the weights.
+    if target.is_aarch64:  # It holds the rows in registers too, and these two need more for the weights.
         tallest = SHORT if dot.instruction is Instruction.SMMLA or dot.input_type == np.int16 else TALL - 1
     tall = min(rows, HEIGHT_OF_WIDE_SUMS if _has_wide_sums(out) else tallest)
     short = SHORT if tall == tallest else tall
@@ -195,7 +221,7 @@ def multiply_along_depth(
     """By a float matrix of [columns, depth], as it lies."""
     rows, columns = out.shape
     width = min(columns, SHORT)
-    height = min(2 * TALL // width, NARROW_HEIGHT)
+    height = SHORT // width if builder.target.compact else min(2 * TALL // width, NARROW_HEIGHT)
     low, high = bounds
     addend = (addend[:columns] if addend else zeros(builder, columns, out.dtype)).broadcast_to(out.shape)
 
@@ -215,8 +241,12 @@ def multiply_nibbles(
     count = panels.shape[0]
     addend = (addend or zeros(builder, count * PANEL, out.dtype)).broadcast_to((rows, count * PANEL))
     has_halves = bool(scales and scales.dtype == np.uint16)
-    heights = (1, 1), (SHORT if builder.target.is_arm else TALL, 2)
-    kernel = choose(minimum(rows, 2) - 1, 1, lambda case: nibbles.multiply(dot, *heights[case], has_halves))
+    heights = (1, 1), (SHORT if builder.target.is_aarch64 else TALL, 2)
+    kernel = choose(
+        0 if builder.target.compact else minimum(rows, 2) - 1,
+        1,
+        lambda case: nibbles.multiply(dot, *heights[case], has_halves),
+    )
     cycles = maximum(rows, LEAST_ROW_COST) * panels.size // parallelism.FLOAT_MULTIPLY_ADDS
     for share in builder.shares(count, cycles):
         columns = slice(share.start * PANEL, (share.start + share.length) * PANEL)

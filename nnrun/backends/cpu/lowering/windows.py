@@ -102,8 +102,10 @@ class Slider:
 
 def _tile(target: Target, channels: int, itemsize: int) -> Pair:
     """Its pixels and channels: the widest that computes the fewest channels twice."""
+    if target.compact:
+        return 1, min(SHORT * target.lanes, MOST_CHANNELS // 2, 2 ** (channels.bit_length() - 1))
     lanes = min(target.lanes, MOST_CHANNELS // 2)
-    sums = (4 if target.is_arm else 2) * TALL * 4 // max(itemsize, 4)  # In registers.
+    sums = (4 if target.is_aarch64 else 2) * TALL * 4 // max(itemsize, 4)  # In registers.
     widths = [width for width in range(MOST_CHANNELS, 0, -lanes) if width <= min(channels, sums // 3 * lanes)]
     width = min(widths or [2 ** (min(channels, lanes).bit_length() - 1)], key=lambda width: round_up(channels, width))
     return min(sums // -(-width // lanes), MOST_PIXELS if width <= lanes else SHORT), width

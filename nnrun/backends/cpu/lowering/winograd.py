@@ -114,7 +114,7 @@ def best_tile(target: Target, node: Operation[Convolution]) -> Tile | None:
     windows = node.operator.windows
     channels, *size, depth = weights.shape
     is_plain = windows.strides == windows.dilation == (1, 1) and depth == x.shape[3] and weights.data is not None
-    if not is_plain or not set(size) <= {1, 3} or 3 not in size or is_symbolic(*x.shape[1:]):
+    if target.compact or not is_plain or not set(size) <= {1, 3} or 3 not in size or is_symbolic(*x.shape[1:]):
         return None
     arithmetic = Arithmetic.of(x, weights)
     if arithmetic is Arithmetic.FLOAT:

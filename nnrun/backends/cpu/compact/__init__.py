@@ -1,0 +1,1 @@
+"""Lowering for microcontrollers, where memory comes before speed."""

@@ -1,0 +1,41 @@
+"""nnrun export"""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+import nnrun
+from nnrun.backends.cpu.target import CPUS
+from nnrun.cli import options
+from nnrun.cli.terminal import orderly_termination, remark, say
+
+
+@click.command(epilog=f"\b\nThe CPUs are:\n{click.wrap_text(', '.join(CPUS).replace('-', '_'), 76).replace('_', '-')}")
+@options.model_argument
+@click.option("--cpu", default="host", metavar="CPU", help="The device's.  [default: host]")
+@click.option(
+    "-o",
+    "--output",
+    "folder",
+    required=True,
+    type=click.Path(file_okay=False, path_type=Path),
+    metavar="FOLDER",
+    help="Where the files go.",
+)
+@click.option("--name", metavar="NAME", help="Of the files, and the start of every name in C.  [default: the model's]")
+@options.shape_option
+@options.signature_option
+def export(path: str, **choices: Any) -> None:
+    """Write a model as a C library: a header, a static library and an example.
+
+    Example: nnrun export model.tflite --cpu cortex-m4 --name net -o out
+    """
+    with orderly_termination():
+        made = nnrun.export(path, **choices)
+    if not made.example:
+        remark(f"{choices['folder'] / 'main.c'} is your own, so it is kept, and there is no example.")
+    say("wrote  " + ", ".join(str(file) for file in (made.header, made.library, made.example) if file))
+    say(f"flash  {made.flash_bytes:,} bytes, of which {made.weight_bytes:,} are weights")
+    say(f"RAM    {made.context_bytes:,} bytes for each context, besides the inputs and outputs")
+    say(f"stack  {made.stack_bytes:,} bytes")

@@ -1,0 +1,81 @@
+"""A model as a C library: a header, an archive, and an example that proves them on the device."""
+
+import os
+import re
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from nnrun import formats
+from nnrun.backends.cpu.export.archive import archive_of
+from nnrun.backends.cpu.export.library import build_library
+from nnrun.backends.cpu.target import Target
+from nnrun.data.drafts import Drafts, reporting_failure
+from nnrun.errors import InputError, explains_memory
+from nnrun.jobs.exporting import example, header
+from nnrun.jobs.exporting.planning import plan_library
+from nnrun.records import frozen
+from nnrun.runtime.model import Model
+from nnrun.runtime.settings import Settings
+
+_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,63}")
+
+
+@frozen()
+class Exported:
+    """The files, and what the library needs. The caller's inputs and outputs, and the C library, are not counted."""
+
+    header: Path
+    library: Path
+    example: Path | None  # None if the folder has a main.c of the user's own.
+    flash_bytes: int
+    weight_bytes: int  # A part of the flash.
+    context_bytes: int
+    stack_bytes: int
+
+
+@explains_memory
+def export(
+    source: formats.ModelSource,
+    cpu: str = "host",
+    name: str | None = None,
+    folder: str | os.PathLike[str] = ".",
+    shapes: Mapping[str, Sequence[int]] | None = None,
+    signature: str | None = None,
+) -> Exported:
+    """Write NAME.h, libNAME.a and main.c. The name is by default the file's. `shapes` fixes the open axes."""
+    target = Target.named(cpu)
+    if cpu == "host" and sys.platform != "linux":
+        raise InputError(
+            "Libraries are in the ELF format, which this system does not link. Name the device with --cpu."
+        )
+    name = _default_name(source) if name is None else name
+    if not _NAME.fullmatch(name):
+        raise InputError(f"A name is a letter and up to 63 more letters, digits or underscores, not {name!r}.")
+    model = Model(formats.read(source), Settings("reference"), signature, raw=True)
+    plan = plan_library(model, shapes or {}, target)
+    folder = Path(folder)
+    with reporting_failure(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+    library = build_library(plan.schedule, model.network.variables, name, target)
+    paths = folder / f"{name}.h", folder / f"lib{name}.a", folder / "main.c"
+    files: dict[Path, Sequence[bytes | bytearray]] = {
+        paths[0]: [header.header_text(name, target, plan, library).encode()],
+        paths[1]: archive_of(library.content, library.symbols),
+    }
+    if example.may_replace(paths[2]):
+        files[paths[2]] = [example.example_text(name, model, plan).encode()]
+    with Drafts() as drafts:
+        for path, pieces in files.items():
+            with drafts.file(path) as file:
+                file.writelines(pieces)
+    sizes = library.footprint
+    return Exported(
+        *paths[:2], paths[2] if paths[2] in files else None, sizes.flash, sizes.weights, sizes.context, sizes.stack
+    )
+
+
+def _default_name(source: formats.ModelSource) -> str:
+    stem = Path(source).stem if isinstance(source, str | os.PathLike) else ""
+    name = "_".join(re.findall("[A-Za-z0-9]+", stem))
+    return (name if name[:1].isalpha() else f"model_{name}")[:64].rstrip("_")
