@@ -75,13 +75,13 @@ def shift_right(x: Expr, bits: Expr) -> Expr:
     return (x >> bits) + cast((x & mask) > threshold, x.dtype)
 
 
-def _rounded_product(a: Expr, b: Value, bits: int) -> Expr:
+def rounded_product(a: Expr, b: Value, bits: int) -> Expr:
     return (a * b + (1 << bits - 1)) >> bits
 
 
 def product(a: Expr, b: Value, bits: int = 15) -> Expr:
     """Of two fractions of `bits` bits, held in a type that is twice as wide. Rounds ties up, and saturates."""
-    return minimum(_rounded_product(a, b, bits), (1 << bits) - 1)
+    return minimum(rounded_product(a, b, bits), (1 << bits) - 1)
 
 
 def shift_left(x: Expr, count: int, bits: int = 15) -> Expr:
@@ -90,7 +90,7 @@ def shift_left(x: Expr, count: int, bits: int = 15) -> Expr:
 
 
 def _high_product(x: Expr, multiplier: Expr, left: Expr) -> Expr:
-    return _rounded_product(cast(x << left, np.int64), cast(multiplier, np.int64), 31)
+    return rounded_product(cast(x << left, np.int64), cast(multiplier, np.int64), 31)
 
 
 @function(INTEGER)

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nnrun.expr.expression import Expr, Load, cast, select
-from nnrun.expr.fixed_point import ONE, product, shift_left, shift_right, wide
+from nnrun.expr.expression import Expr, Load, Value, cast, select
+from nnrun.expr.fixed_point import ONE, rounded_product, shift_left, shift_right, wide
 from nnrun.expr.functions import minimum, sign
 from nnrun.expr.numpy_renderer import evaluate
 from nnrun.graph import Array
@@ -20,27 +20,32 @@ def _q15(real: float) -> int:
     return round(real * 2**15)
 
 
+def _times(a: Expr, b: Value) -> Expr:
+    """No two factors here are both -1, so nothing saturates."""
+    return rounded_product(a, b, 15)
+
+
 def _exp(x: Expr, whole_bits: int) -> Expr:
     """Of x <= 0, in Q0.15: a Taylor series on the last quarter, times a constant for each bit above it."""
     quarter = 1 << 13 - whole_bits
     rest = (x & quarter - 1) - quarter
     t = shift_left(rest, whole_bits) + _q15(1 / 8)
-    square = product(t, t)
-    higher = product(shift_right(product(square, square), 2) + product(square, t), _q15(1 / 3))
+    square = _times(t, t)
+    higher = _times(shift_right(_times(square, square), 2) + _times(square, t), _q15(1 / 3))
     centre = _q15(math.exp(-1 / 8))
-    result = minimum(centre + product(t + shift_right(higher + square, 1), centre), ONE)
+    result = minimum(centre + _times(t + shift_right(higher + square, 1), centre), ONE)
     for bit in range(min(whole_bits + 2, 7)):
         is_set = ((rest - x) & quarter << bit).differs_from(0)
-        result = select(is_set, product(result, _q15(math.exp(-(2**bit) / 4))), result)
+        result = select(is_set, _times(result, _q15(math.exp(-(2**bit) / 4))), result)
     return select(x.equals(0), ONE, select(x < -32 << 15 - whole_bits, 0, result))
 
 
 def _twice_reciprocal(x: Expr) -> Expr:
     """2 / (1 + x) in Q2.13, by three steps of Newton's method."""
     half = (x + ONE + 1) >> 1
-    estimate = _q15(48 / 17 / 4) + product(half, _q15(-32 / 17 / 4))
+    estimate = _q15(48 / 17 / 4) + _times(half, _q15(-32 / 17 / 4))
     for _ in range(3):
-        estimate = estimate + shift_left(product(estimate, _Q13_ONE - product(half, estimate)), 2)
+        estimate = estimate + shift_left(_times(estimate, _Q13_ONE - _times(half, estimate)), 2)
     return estimate
 
 

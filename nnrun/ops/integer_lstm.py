@@ -1,7 +1,7 @@
 """The integer LSTMs, bit-exact with LiteRT. Gate signals are Q3.12, and activated gates Q0.15."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -35,6 +35,7 @@ SIGNAL_SCALE = 2.0**-12
 _SIGNAL_WHOLE_BITS = 3
 _GATE_TYPES = "int8", "int8", "int16", "int32", "int16"  # In the order of Gate's fields.
 _NORM_BITS = 10  # The further fractional bits that layer norm works with.
+GateSums = Callable[[GateKind], tuple[Expr, Expr]]  # The products with the input, and with the last output.
 
 
 def _saturated(x: Expr) -> Expr:
@@ -138,20 +139,15 @@ class IntegerLstm(Lstm):
             Rescale.of(gate.norm.scale / SIGNAL_SCALE) if gate.norm else None,
         )
 
-    def integer_gates(
-        self,
-        xp: RowEvaluator,
-        parts: LstmParts,
-        from_input: Mapping[GateKind, Expr],
-        from_hidden: Mapping[GateKind, Expr],
-    ) -> Gates:
+    def integer_gates(self, xp: RowEvaluator, parts: LstmParts, sums: GateSums) -> Gates:
         """Each gate's two sums of products have scales of their own."""
 
         def activated(kind: GateKind, cell: Expr) -> Expr:
             gate = parts.gates[kind]
             factors = self._gate_factors(parts, kind)
-            total = _saturated(rescale(from_input[kind], factors.input))
-            total = _saturated(total + rescale(from_hidden[kind], factors.hidden))
+            from_input, from_hidden = sums(kind)
+            total = _saturated(rescale(from_input, factors.input))
+            total = _saturated(total + rescale(from_hidden, factors.hidden))
             if factors.cell:
                 total = _saturated(total + rescale(wide(xp.read(gate.peephole)) * wide(cell), factors.cell))
             if factors.norm:
@@ -181,12 +177,14 @@ class IntegerLstm(Lstm):
         return clipped(steps + np.int32(parts.hidden.zero_point), self.projection_clip, parts.hidden)
 
     def gates_on_arrays(self, parts: LstmParts, x: Array, hidden: Array) -> Gates:
-        from_input = {}
-        from_hidden = {}
-        for (kind, gate), bias in zip(parts.gates.items(), parts.early_biases, strict=True):
-            from_input[kind] = Load(integer_product(x, parts.x.zero_point, gate.weights, bias))
-            from_hidden[kind] = Load(integer_product(hidden, parts.hidden.zero_point, gate.recurrent_weights))
-        return self.integer_gates(ON_ARRAYS, parts, from_input, from_hidden)
+        sums = {
+            kind: (
+                Load(integer_product(x, parts.x.zero_point, gate.weights, bias)),
+                Load(integer_product(hidden, parts.hidden.zero_point, gate.recurrent_weights)),
+            )
+            for (kind, gate), bias in zip(parts.gates.items(), parts.early_biases, strict=True)
+        }
+        return self.integer_gates(ON_ARRAYS, parts, sums.__getitem__)
 
     def project_arrays(self, parts: LstmParts, gated: Array) -> Array:
         sums = integer_product(gated, self.gated_zero_point(parts), parts.projection, parts.projection_bias)

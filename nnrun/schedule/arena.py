@@ -5,7 +5,7 @@ import collections
 import functools
 import heapq
 import math
-from collections.abc import Container, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -36,23 +36,21 @@ def aligned_zeros(shape: Shape, dtype: DTypeLike) -> Array:
     return raw[start : start + size].view(dtype).reshape(shape)
 
 
-def plan_arena(schedule: Schedule, alignment: int = ALIGNMENT, elsewhere: Container[int] = ()) -> Arena:
+def plan_arena(schedule: Schedule) -> Arena:
     """In order of first use, each buffer takes the lowest gap that fits.
 
     What only one thread uses lies in a space of that thread's, and so stays in its cache. Buffers of symbolic size lie
-    behind the rest. Those `elsewhere` get no room.
+    behind the rest.
     """
     in_order = sorted(lifetimes(schedule).items(), key=lambda item: (item[1].first, item[0]))
     spaces: dict[int | None, _Space] = collections.defaultdict(_Space)
     slots: list[_Slot] = []
     for number, lifetime in in_order:
-        if number in elsewhere:
-            continue
         size = schedule.buffers[number].size
         if is_symbolic(size):
-            _take_slot(slots, number, round_up(size, alignment), lifetime)
+            _take_slot(slots, number, round_up(size, ALIGNMENT), lifetime)
         else:
-            spaces[lifetime.thread].place(number, round_up(max(size, 1), alignment), lifetime)
+            spaces[lifetime.thread].place(number, round_up(max(size, 1), ALIGNMENT), lifetime)
     offsets: dict[int, int] = {}
     top = 0
     for space in spaces.values():

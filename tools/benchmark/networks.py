@@ -148,8 +148,6 @@ def networks(more: Sequence[str] = ()) -> list[Network]:
     lstm = Recurrence("LSTM", 1, 100, 64, 128)
     weights = lstm_weights(64, 128)
     hybrid = sequence_lstm(placeholder(1, 100, 64), hybrid_lstm_weights(weights))
-    stored = placeholder(1, 100, 64, dtype="int8", quantization=BYTES)
-    operands, options = integer_lstm_operands(stored, 1, weights)
     return [
         _recurrent("LSTM 32", "fused", Recurrence("LSTM", 1, 128, 9, 32)),
         _recurrent("LSTM 128", "fused", lstm),
@@ -158,7 +156,7 @@ def networks(more: Sequence[str] = ()) -> list[Network]:
         _recurrent("LSTM 128, Flex", "flex", lstm),
         _recurrent("GRU 128, WHILE", "while", lstm._replace(operator="GRU")),
         Network("LSTM 128, hybrid", "recurrent", build(hybrid)),
-        Network("LSTM 128, int8", "recurrent", build(sequence_lstm(stored, operands, **options))),
+        _integer_lstm("LSTM 128, int8", 100, 64, 128),
         _twinned("MLP, batch 1", "dense", lambda net: _mlp(net, batch=1)),
         _twinned("MLP, batch 64", "dense", _mlp),
         _twinned("MLP, batch 64", "dense", _mlp, "int8"),
@@ -171,5 +169,40 @@ def networks(more: Sequence[str] = ()) -> list[Network]:
         _twinned("Separable convolutions", "vision", _separable, "int8"),
         _twinned("Decoder step", "decoder", _decoder),
         _twinned("Decoder step", "decoder", _decoder, "hybrid"),
-        *(Network(Path(path).stem, "other", Path(path).read_bytes()) for path in more),
+        *_others(more),
     ]
+
+
+def _integer_lstm(name: str, steps: int, depth: int, units: int) -> Network:
+    x = placeholder(1, steps, depth, dtype="int8", quantization=BYTES)
+    operands, options = integer_lstm_operands(x, 1, lstm_weights(depth, units))
+    return Network(name, "recurrent", build(sequence_lstm(x, operands, **options)))
+
+
+def _small_mlp(net: Twins) -> list[Tensor]:
+    return [net.dense(net.dense(net.dense(net.random(1, 250), 128, relu=True), 64, relu=True), 10)]
+
+
+def _small_separable(net: Twins) -> list[Tensor]:
+    x = net.convolution(net.random(1, 12, 12, 32, is_image=True), 3)
+    return [net.convolution(net.convolution(x, 3, depthwise=True), 1)]
+
+
+def small_networks(more: Sequence[str] = ()) -> list[Network]:
+    """Of a microcontroller's size."""
+    return [
+        _twinned("MLP 250-128-64-10", "dense", _small_mlp),
+        _twinned("MLP 250-128-64-10", "dense", _small_mlp, "int8"),
+        _recurrent("LSTM 64", "fused", Recurrence("LSTM", 1, 16, 40, 64)),
+        _recurrent("LSTM 64, Flex", "flex", Recurrence("LSTM", 1, 16, 40, 64)),
+        _recurrent("GRU 64, WHILE", "while", Recurrence("GRU", 1, 16, 40, 64)),
+        _integer_lstm("LSTM 20, int8", 28, 28, 20),
+        _integer_lstm("LSTM 128, int8", 16, 64, 128),
+        _twinned("Convolutions", "vision", _small_separable),
+        _twinned("Convolutions", "vision", _small_separable, "int8"),
+        *_others(more),
+    ]
+
+
+def _others(paths: Sequence[str]) -> list[Network]:
+    return [Network(Path(path).stem, "other", Path(path).read_bytes()) for path in paths]

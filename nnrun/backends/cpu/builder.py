@@ -32,6 +32,7 @@ class CpuBuilder(Builder):
     def __init__(self, context: Context, rules: Dispatch[Self, None], target: Target) -> None:
         super().__init__(context, rules)
         self.target = target
+        self.read_at_their_end: set[Operand] = set()  # Sequences whose steps may overwrite one another.
         self._is_sharing = False
         self._in_task = False
         self._made: dict[Hashable, tuple[list[Step], object]] = {}
@@ -112,6 +113,10 @@ class CpuBuilder(Builder):
         if not orders or any(order != orders[0] for order in orders) or loop_nests.dense_axis(views[0]) is None:
             return self.output(operand)
         return self.output_in_order(operand, orders[0])
+
+    def spare(self, like: Operand, sources: Iterable[Operand]) -> View | None:
+        """One of the sources, if a result may overwrite it element by element."""
+        return None
 
     def output_in_order(self, operand: Operand, order: Sequence[int]) -> View:
         """With its axes in memory as given, outermost first."""

@@ -5,12 +5,12 @@ normalisation, a product with its activation and its residual, or a depthwise co
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from nnrun.backends.cpu import parallelism
 from nnrun.backends.cpu.lowering import winograd
 from nnrun.backends.cpu.lowering.chains import Chain, Link
-from nnrun.backends.cpu.lowering.tiles import BLOCK_BYTES, NARROW_HEIGHT
+from nnrun.backends.cpu.lowering.tiles import BLOCK_BYTES, COMPACT_BLOCK_BYTES, NARROW_HEIGHT
 from nnrun.backends.cpu.target import Target
 from nnrun.graph import Graph, Node, Operand, Operation, Shape, applies
 from nnrun.graph.symbols import alike, is_symbolic
@@ -33,7 +33,7 @@ def with_chains(graph: Graph, target: Target, threads: int) -> Graph:
     needed = set(graph.outputs)
     operations: list[Node] = []
     for item in reversed(list(_runs(graph, target))):
-        nodes = _chained(*item, needed, threads) if isinstance(item, tuple) else [item]
+        nodes = _chained(*item, needed, threads, target) if isinstance(item, tuple) else [item]
         needed.update(x for node in nodes for x in node.inputs)
         operations += reversed(nodes)
     return graph.with_operations(reversed(operations))
@@ -153,16 +153,34 @@ def _inputs_by_rows(node: Operation[Fused], rows: int) -> tuple[Operand, ...] | 
     return tuple(by_rows)
 
 
-def _chained(rows: int, links: Sequence[Link], needed: set[Operand], threads: int) -> list[Node]:
-    """A run stays as it is if it fits the cache and is too short to divide."""
+def _chained(rows: int, links: Sequence[Link], needed: set[Operand], threads: int, target: Target) -> list[Node]:
+    """A run stays as it is if it fits the cache and is too short to divide; on a compact target, if it saves nothing."""
     nodes = [link.node for link in links]
     working = [node for node in nodes if not applies(node, Rearrange)]
     largest = max(x.size * max(x.dtype.itemsize, 4) for node in nodes for x in node.outputs)
     cycles = sum(node.operator.multiply_adds(node) for node in working) // parallelism.FLOAT_MULTIPLY_ADDS
     is_shared = threads > 1 and cycles + largest // 4 > parallelism.CYCLES_TO_KEEP_SHARING
-    if len(working) < 2 or not (is_shared or largest > BLOCK_BYTES // 2):
+    if len(working) < 2 or not (is_shared or largest > BLOCK_BYTES // 2 or target.compact):
         return nodes
     made = {x for node in nodes for x in node.outputs}
     inputs = dict.fromkeys(x for node in nodes for x in node.inputs if x not in made)
     outputs = [x for node in nodes for x in node.outputs if x in needed]
+    if target.compact and _bytes_of([*inputs, *outputs]) + COMPACT_BLOCK_BYTES >= _peak_bytes(nodes, outputs):
+        return nodes
     return [Operation(Chain(rows, tuple(links)), tuple(inputs), tuple(outputs), working[0].layer)]
+
+
+def _bytes_of(operands: Iterable[Operand]) -> int:
+    return sum(x.size * x.dtype.itemsize for x in operands if x.data is None)
+
+
+def _peak_bytes(nodes: Sequence[Node], outputs: Iterable[Operand]) -> int:
+    """That are held at once, if the layers run one after another."""
+    alive = set(outputs)
+    peak = 0
+    for node in reversed(nodes):
+        alive.update(node.inputs)
+        made = node.outputs
+        peak = peak if applies(node, Rearrange) else max(peak, _bytes_of({*alive, *made}))
+        alive.difference_update(made)
+    return peak

@@ -113,11 +113,14 @@ class Panels(NamedTuple):
     runs: int = 1  # In the depth. Each is filled up to whole groups.
     zero_point: int = 0  # Taking one off makes the weights 16 bits wide.
     width: int = PANEL
+    in_halves: bool = False  # For floats that float16 holds exactly.
 
     def __call__(self, stage: Stage[T], matrices: Sequence[T]) -> T:
         matrix = signed(stage, stack(stage, matrices), self.reinterpret)
         if self.zero_point:
             matrix = stage.convert(cast(Load(matrix), np.int16) - np.int16(self.zero_point), matrix)
+        if self.in_halves:
+            matrix = stage.convert(cast(Load(matrix), np.float16), matrix)
         if self._has_ragged_runs(matrix.shape[1]):
             matrix = self._with_runs_filled(stage, matrix)
         columns, depth = matrix.shape

@@ -1,8 +1,10 @@
 """The CPU backend, less all that spends memory for speed."""
 
 from nnrun.backends.cpu.backend import CpuBackend
+from nnrun.backends.cpu.chaining import with_chains
 from nnrun.backends.cpu.compact import bands
 from nnrun.backends.cpu.compact.builder import CompactBuilder
+from nnrun.backends.cpu.compact.passes import without_spreading
 from nnrun.backends.cpu.lowering import RULES
 from nnrun.graph import Dispatch, Graph
 from nnrun.passes.affine_sums import with_affine_sums
@@ -19,7 +21,8 @@ class CompactBackend(CpuBackend):
     """It takes fixed sizes only, and one sample at a time."""
 
     def optimise(self, model: Specialised, samples: int) -> Graph | None:
-        return None if samples else step_by_step(model, passes=[with_affine_sums])
+        return None if samples else step_by_step(model, passes=[with_affine_sums, without_spreading])
 
     def lower(self, graph: Graph, context: Context) -> Schedule:
-        return CompactBuilder(context, _RULES, self.target).schedule(update_in_place(graph))
+        graph = with_chains(update_in_place(graph), self.target, threads=1)
+        return CompactBuilder(context, _RULES, self.target).schedule(graph)

@@ -1,8 +1,11 @@
-"""Convolutions and pools, a line of the output at a time.
+"""Convolutions and pools, a line of the output at a time, alone or in a chain.
 
 Only the band of lines that its windows cover is padded, and one short table of windows serves every line.
 """
 
+import functools
+import math
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -10,39 +13,37 @@ import numpy as np
 from nnrun.backends.cpu.builder import CpuBuilder
 from nnrun.backends.cpu.kernels import compact
 from nnrun.backends.cpu.lowering import RULES as WHOLE_IMAGES
-from nnrun.graph import Dispatch, Node, Operation, Shape
+from nnrun.backends.cpu.lowering.chains import Chain, Link, Work, run_chain, work_of
+from nnrun.backends.cpu.lowering.tiles import COMPACT_BLOCK_BYTES, COMPACT_FLOAT_HEIGHT, RowCost, equal_blocks
+from nnrun.graph import Dispatch, Node, Operand, Operation, applies
 from nnrun.ops.convolution import Convolution, Depthwise
 from nnrun.ops.pooling import Pool
 from nnrun.ops.products import Arithmetic
 from nnrun.ops.reductions import Reduction
 from nnrun.ops.windows import Windows
+from nnrun.schedule.view import LoopIndex, Position, Span, View
 
 RULES = Dispatch[CpuBuilder, None]()
+_OUTSIDE = -1
 
 
 @RULES.handles(Depthwise)
 @RULES.handles(Convolution)
 def _convolution(builder: CpuBuilder, node: Operation[Convolution]) -> None:
     x, weights, bias = node.inputs
-    size = weights.shape[1:3]
-    is_matrix = type(node.operator) is Convolution and size == (1, 1) and node.output.shape[:3] == x.shape[:3]
+    is_pointwise = weights.shape[1:3] == (1, 1) and node.operator.windows.strides == (1, 1)
+    is_matrix = type(node.operator) is Convolution and is_pointwise and node.output.shape[:3] == x.shape[:3]
     is_prepared_on_each_run = weights.data is None or bias.data is None
-    # A hybrid layer's scale comes from its whole image.
-    if is_matrix or is_prepared_on_each_run or Arithmetic.of(x, weights) is Arithmetic.HYBRID:
-        _at_once(builder, node)
-    else:
-        _by_lines(builder, node, size, x.dtype.type(x.zero_point))
+    is_hybrid = Arithmetic.of(x, weights) is Arithmetic.HYBRID  # Its scale comes from the whole image.
+    (_at_once if is_matrix or is_prepared_on_each_run or is_hybrid else _alone)(builder, node)
 
 
 @RULES.handles(Pool)
 def _pool(builder: CpuBuilder, node: Operation[Pool]) -> None:
     pool = node.operator
-    x = node.inputs[0]
-    is_padded = np.any(pool.windows.padding(x.shape, pool.size))
-    if pool.reduction is Reduction.MEAN and is_padded:  # Its divisor differs from line to line.
-        _at_once(builder, node)
-    else:
-        _by_lines(builder, node, pool.size, pool.reduction.identity(x.dtype))
+    is_padded = np.any(pool.windows.padding(node.inputs[0].shape, pool.size))
+    has_one_divisor = pool.reduction is not Reduction.MEAN or not is_padded
+    (_alone if has_one_divisor else _at_once)(builder, node)
 
 
 def _at_once(builder: CpuBuilder, node: Node) -> None:
@@ -51,35 +52,67 @@ def _at_once(builder: CpuBuilder, node: Node) -> None:
     rule(builder, node)
 
 
-def _by_lines(
-    builder: CpuBuilder, node: Operation[Convolution] | Operation[Pool], size: Shape, fill: np.generic
-) -> None:
-    x, *parameters = node.inputs
-    windows = node.operator.windows
-    batch, height, width, channels = x.shape
-    lines = node.output.shape[1]
-    if batch * lines == 1 or not x.size:
+def _alone(builder: CpuBuilder, node: Node) -> None:
+    batch, lines, width, _ = node.output.shape
+    if batch * lines == 1 or not node.inputs[0].size:
         _at_once(builder, node)
-        return
-    (top, bottom), (left, right) = windows.padding(x.shape, size)
-    images = builder.with_dense_rows(builder.reshape(builder.view(x), (batch, height, width * channels)))
-    out = builder.output(node.output)
+    else:
+        chain = Chain(batch * lines * width, (Link(node, ()),))
+        _chain(builder, Operation(chain, node.inputs, node.outputs, node.layer))
+
+
+def _has_windows(link: Link) -> bool:
+    return not link.by_rows and isinstance(link.node.operator, Convolution | Pool)
+
+
+@RULES.handles(Chain)
+def _chain(builder: CpuBuilder, node: Operation[Chain]) -> None:
+    widths = [link.node.output.shape[2] for link in node.operator.links if _has_windows(link)]
+
+    def prepare(builder: CpuBuilder, link: Link, rows: int) -> Work:
+        if _has_windows(link):
+            x = link.node.inputs[0]
+            image = builder.rows(builder.view(x), math.prod(x.shape[2:]))
+            return Work(RowCost(0, 0), functools.partial(_lines, builder, link.node, image))
+        return work_of(builder, link, rows)
+
+    def blocks(builder: CpuBuilder, rows: int, cost: RowCost) -> Iterator[Position]:
+        most = max(COMPACT_BLOCK_BYTES // cost.bytes, COMPACT_FLOAT_HEIGHT)
+        return equal_blocks(builder, rows, math.lcm(*widths) if widths else most)
+
+    run_chain(builder, node, prepare, blocks)
+
+
+def _lines(builder: CpuBuilder, node: Node, image: View, block: Position, views: Mapping[Operand, View]) -> None:
+    """The block is whole lines of the output."""
+    x, *parameters = node.inputs
+    if applies(node, Pool):
+        windows, size, fill = node.operator.windows, node.operator.size, node.operator.reduction.identity(x.dtype)
+    else:
+        assert applies(node, Convolution)
+        windows, size, fill = node.operator.windows, (*parameters[0].shape[1:3],), x.dtype.type(x.zero_point)
+    batch, height, width, channels = x.shape
+    (top, _), (left, right) = windows.padding(x.shape, size)
+    within = (
+        np.add.outer(np.arange(node.output.shape[1]) * windows.strides[0], np.arange(size[0]) * windows.dilation[0])
+        - top
+    )
+    numbers = np.where((within >= 0) & (within < height), np.add.outer(np.arange(batch) * height, within), _OUTSIDE)
+
     band = x.with_shape((1, size[0], left + width + right, channels))
-    result = node.output.with_shape((1, 1, *out.shape[2:]))
-    across = Windows((1, windows.strides[1]), (1, windows.dilation[1]))
-    steps = windows.strides[0], windows.dilation[0]
-    with builder.each((batch, lines)) as (image, line):
-        if top or bottom or left or right:
-            numbers = builder.reshape(builder.grid((lines, size[0]), steps, -top), (lines, size[0]))
-            own = builder.empty((size[0], band.size // size[0]), x.dtype)
-            before = np.int32(left * channels)
-            builder.call(
-                compact.padded_lines, image=images[image], numbers=numbers[line], fill=fill, left=before, out=own
-            )
-        else:
-            strides = [step * images.strides[1] for step in steps]
-            own = images[image].restrided((lines, size[0], width * channels), (*strides, 1))[line]
-        builder.views[band] = builder.reshape(own, band.shape)
-        builder.destinations[result] = out[image, line][None, None]
-        operator = replace(node.operator, windows=across)
+    result = node.output.with_shape((1, 1, *node.output.shape[2:]))
+    results = builder.reshape(views[node.output], (-1, *result.shape))
+    count = results.shape[0]
+    own = LoopIndex(block.loop, Span(0, count), count) if isinstance(block, LoopIndex) else slice(None)
+    with builder.repeat(count) as line:
+        builder.call(
+            compact.padded_lines,
+            image=image,
+            numbers=builder.constant(numbers.reshape(-1, size[0]).astype(np.int32))[own][line],
+            fill=fill,
+            left=np.int32(left * channels),
+            out=builder.reshape(builder.output(band), (size[0], -1)),
+        )
+        builder.destinations[result] = results[line]
+        operator = replace(node.operator, windows=Windows((1, windows.strides[1]), (1, windows.dilation[1])))
         _at_once(builder, Operation(operator, (band, *parameters), (result,), node.layer))

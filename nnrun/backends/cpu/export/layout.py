@@ -7,10 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nnrun.backends.cpu.export.packing import packed
 from nnrun.graph import Array, Variable
 from nnrun.ops.state import fresh_value
-from nnrun.schedule.arena import plan_arena, round_up
+from nnrun.schedule.arena import round_up
 from nnrun.schedule.buffers import AssignedFlag, Buffer, Constant, Persistent, Scratch
+from nnrun.schedule.liveness import lifetimes
 from nnrun.schedule.steps import Schedule, views_of, walk
 from nnrun.schedule.view import View
 
@@ -47,7 +49,9 @@ class Layout:
         self._variables = variables
         self._by_digest: dict[bytes, Address] = {}
         self._addresses = _in_callers_arrays(schedule, self.ends)
-        arena = plan_arena(schedule, alignment, self._addresses)
+        spans = lifetimes(schedule)
+        inside = [number for number in spans if number not in self._addresses]
+        arena = packed({number: round_up(schedule.buffers[number].size, alignment) for number in inside}, spans)
         self._addresses |= {number: Address(Area.CONTEXT, offset) for number, offset in arena.offsets.items()}
         self.context_bytes = arena.size
 

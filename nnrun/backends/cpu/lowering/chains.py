@@ -1,6 +1,6 @@
 """Runs several layers on one block of rows after another. `chaining` finds them."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from nnrun.backends.cpu import parallelism
@@ -39,7 +39,7 @@ class Chain(Operator):
     links: tuple[Link, ...]
 
 
-class _Work(NamedTuple):
+class Work(NamedTuple):
     """A layer whose weights and padding are prepared."""
 
     cost: RowCost
@@ -48,6 +48,15 @@ class _Work(NamedTuple):
 
 @RULES.handles(Chain)
 def _chain(builder: CpuBuilder, node: Operation[Chain]) -> None:
+    run_chain(builder, node, work_of, row_blocks)
+
+
+def run_chain(
+    builder: CpuBuilder,
+    node: Operation[Chain],
+    prepare: Callable[[CpuBuilder, Link, int], Work],
+    blocks: Callable[[CpuBuilder, int, RowCost], Iterable[Position]],
+) -> None:
     rows = node.operator.rows
     unshaped: dict[Operand, Operand] = {}
     links = []
@@ -56,20 +65,21 @@ def _chain(builder: CpuBuilder, node: Operation[Chain]) -> None:
             unshaped[link.node.output] = unshaped.get(link.by_rows[0], link.by_rows[0])
         else:
             links.append(link)
-    works = [_work(builder, link, rows) for link in links]
+    works = [prepare(builder, link, rows) for link in links]
     read = [x for link in links for x in link.by_rows if x in node.inputs]
     whole = {x: builder.rows(builder.view(x), x.size // rows) for x in read}
     for output in node.outputs:
         source = unshaped.get(output, output)
         if source not in whole:
-            whole[source] = builder.empty((rows, source.size // rows), source.dtype)
+            room = builder.spare(source, _replaced_by(source, links)) or builder.empty(source.shape, source.dtype)
+            whole[source] = builder.reshape(room, (rows, source.size // rows))
         builder.views[output] = builder.reshape(whole[source], output.shape)
     costs = [work.cost for work in works]
     widest = max(sum(x.size // rows * x.dtype.itemsize for x in (*link.by_rows, *link.node.outputs)) for link in links)
     cost = RowCost(
         sum(x.cycles for x in costs), max(widest, *(x.bytes for x in costs)), sum(x.weight_bytes for x in costs)
     )
-    for block in row_blocks(builder, rows, cost):
+    for block in blocks(builder, rows, cost):
         views = {x: view[block] for x, view in whole.items()}
         height = next(iter(views.values())).shape[0]
         for link, work in zip(links, works, strict=True):
@@ -78,13 +88,20 @@ def _chain(builder: CpuBuilder, node: Operation[Chain]) -> None:
             work.run(block, views)
 
 
-def _work(builder: CpuBuilder, link: Link, rows: int) -> _Work:
+def _replaced_by(result: Operand, links: Sequence[Link]) -> list[Operand]:
+    """The inputs that only the formula which makes a result reads."""
+    (maker,) = (link for link in links if result in link.node.outputs)
+    others = {x for link in links if link is not maker for x in link.node.inputs}
+    return [x for x in maker.by_rows if x not in others and applies(maker.node, Fused)]
+
+
+def work_of(builder: CpuBuilder, link: Link, rows: int) -> Work:
     node = link.node
     if applies(node, Fused):
         return _pointwise(builder, node, link.by_rows, rows)
     if applies(node, Reduce):
         cost = RowCost(node.inputs[0].size // rows // parallelism.REDUCED_ELEMENTS, 0)
-        return _Work(cost, lambda _, views: reduce_into(builder, node, views[node.inputs[0]], (1,), views[node.output]))
+        return Work(cost, lambda _, views: reduce_into(builder, node, views[node.inputs[0]], (1,), views[node.output]))
     if applies(node, Tabulated):
         return _look_up(builder, node, node.operator.table())
     if applies(node, LookUp):
@@ -93,7 +110,7 @@ def _work(builder: CpuBuilder, link: Link, rows: int) -> _Work:
         return _dense(node, *dense_layer(builder, node))
     if applies(node, Depthwise):
         layer = DepthwiseLayer(builder, node)
-        return _Work(layer.slider.cost, lambda block, views: layer.run(block, views[node.output]))
+        return Work(layer.slider.cost, lambda block, views: layer.run(block, views[node.output]))
     assert applies(node, Convolution)
     filters, bias, epilogue = filters_of(builder, node)
     if link.by_rows:
@@ -101,26 +118,26 @@ def _work(builder: CpuBuilder, link: Link, rows: int) -> _Work:
     correlator = correlator_for(builder, node)
     linear = correlator.linear(filters, bias)
     windows = correlator.windows(linear)
-    return _Work(
+    return Work(
         linear.cost, lambda block, views: linear.apply_staged(windows.block(block), views[node.output], epilogue)
     )
 
 
-def _look_up(builder: CpuBuilder, node: Node, table: Array) -> _Work:
+def _look_up(builder: CpuBuilder, node: Node, table: Array) -> Work:
     entries = builder.constant(table)
     cost = RowCost(node.output.shape[-1] // parallelism.LOOKED_UP_ELEMENTS, 0)
-    return _Work(cost, lambda _, views: builder.look_up_rows(entries, views[node.inputs[0]], views[node.output]))
+    return Work(cost, lambda _, views: builder.look_up_rows(entries, views[node.inputs[0]], views[node.output]))
 
 
-def _dense(node: Node, linear: Linear, epilogue: Epilogue) -> _Work:
+def _dense(node: Node, linear: Linear, epilogue: Epilogue) -> Work:
     def run(_: Position, views: Mapping[Operand, View]) -> None:
         x = views[node.inputs[0]]
         linear.apply(x, views[node.output], epilogue, source=node.inputs[0])
 
-    return _Work(linear.cost, run)
+    return Work(linear.cost, run)
 
 
-def _pointwise(builder: CpuBuilder, node: Operation[Fused], by_rows: tuple[Operand, ...], rows: int) -> _Work:
+def _pointwise(builder: CpuBuilder, node: Operation[Fused], by_rows: tuple[Operand, ...], rows: int) -> Work:
     def for_all_rows(x: Operand) -> Expr:
         loaded = builder.load(x)
         is_view = isinstance(loaded, Load) and isinstance(loaded.source, View)
@@ -133,4 +150,4 @@ def _pointwise(builder: CpuBuilder, node: Operation[Fused], by_rows: tuple[Opera
         builder.compute(*[(views[x], results[x]) for x in node.outputs])
 
     operations = node.output.size // rows * (2 + 2 * len(node.operator.members))
-    return _Work(RowCost(operations // parallelism.FORMULA_OPERATIONS, 0), run)
+    return Work(RowCost(operations // parallelism.FORMULA_OPERATIONS, 0), run)

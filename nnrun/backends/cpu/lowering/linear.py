@@ -104,15 +104,30 @@ class FloatLinear(Linear):
         self.dot = dots.for_floats(builder.target)
         self._bias = stacked_bias(builder, biases)
         self._rows = rows
-        self._panels = builder.prepared(Panels(width=self.dot.panel), weights)
+        in_halves = builder.target.compact and all(map(_was_float16, weights))
+        self._panels = builder.prepared(Panels(width=self.dot.panel, in_halves=in_halves), weights)
+        if self._panels.dtype == np.float16:
+            self.dot = self.dot._replace(reads_halves=True)
         self.width = self._panels.shape[0] * self.dot.panel
         cycles = self._panels.size // parallelism.FLOAT_MULTIPLY_ADDS
         self.cost = RowCost(cycles, 4 * weights[0].shape[1] // runs, 4 * self._panels.size, needs_scratch=False)
 
     def apply_staged(self, x: Staged, out: View, epilogue: Epilogue, addend: View | None = None) -> None:
         start = addend or self._bias
-        tiles.multiply(self.builder, self.dot, x.rows, self._panels, out, start, epilogue.bounds, self._rows)
+        tiles.multiply(self.builder, self.dot, x.rows, self._stored, out, start, epilogue.bounds, self._rows)
         epilogue.finish_in_place(self.builder, out)
+
+    @property
+    def _stored(self) -> View:
+        """Kernels take float16 as its bits."""
+        return self._panels.view(np.uint16) if self.dot.reads_halves else self._panels
+
+
+@np.errstate(over="ignore")
+def _was_float16(weights: Operand) -> bool:
+    """Small weights are widened as the model is read, and then only their values tell."""
+    is_float32 = weights.data is not None and weights.dtype == np.float32
+    return is_float32 and np.array_equal(weights.value.astype(np.float16), weights.value)
 
 
 class DecodingLinear(FloatLinear):
@@ -144,12 +159,12 @@ class DecodingLinear(FloatLinear):
             builder.compute((decoded, Load(panels[block])))
             own = _in_panels(out, whole, block)
             start = _in_panels(bias[None], whole, block) if bias else None
-            tiles.multiply(builder, self.dot, x, decoded, own, start, bounds, self._rows)
+            tiles.multiply(builder, dots.for_floats(builder.target), x, decoded, own, start, bounds, self._rows)
         if whole < panels.shape[0]:
-            dot = self.dot._replace(reads_halves=panels.dtype.kind == "f")
-            stored = (panels.view(np.uint16) if dot.reads_halves else panels)[whole:]
             start = bias[whole * PANEL :] if bias else None
-            tiles.multiply(builder, dot, x, stored, out[:, whole * PANEL :], start, bounds, self._rows)
+            tiles.multiply(
+                builder, self.dot, x, self._stored[whole:], out[:, whole * PANEL :], start, bounds, self._rows
+            )
 
 
 def _in_panels(matrix: View, count: int, panels: Position) -> View:

@@ -1,21 +1,31 @@
 """The LSTMs, as a loop of the recurrent product and formulas. The equations are the operators' own."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from nnrun.backends.cpu.builder import CpuBuilder
 from nnrun.backends.cpu.lowering.arithmetics import real_linear
 from nnrun.backends.cpu.lowering.integer_linear import HybridLinear, IntegerLinear
 from nnrun.backends.cpu.lowering.linear import Epilogue, FloatLinear
-from nnrun.backends.cpu.lowering.recurrent import finish, real_products, start_state, time_steps
-from nnrun.expr import Load
+from nnrun.backends.cpu.lowering.recurrent import TimeStep, finish, real_products, start_state, time_steps
+from nnrun.expr import Expr, Load
 from nnrun.graph import Dispatch, Operand, Operation
-from nnrun.ops.integer_lstm import BasicIntegerLstm, IntegerLstm
-from nnrun.ops.lstm import Lstm, LstmParts
+from nnrun.ops.integer_lstm import BasicIntegerLstm, GateSums, IntegerLstm
+from nnrun.ops.lstm import GateKind, Lstm, LstmParts
 from nnrun.schedule.arena import round_up
 from nnrun.schedule.lowering.cells import StepEvaluator, by_gate, update_cell
+from nnrun.schedule.view import View
 
 RULES = Dispatch[CpuBuilder, None]()
+
+
+def _history(builder: CpuBuilder, node: Operation[Lstm], span: int = 0) -> View:
+    """The output at every step. A step has read the last one before it writes its own, so they can share a row."""
+    parts = LstmParts.of(node)
+    steps, batch, _ = node.operator.extents(parts.x)
+    kept = 1 if node.output in builder.read_at_their_end else steps + 1
+    history = start_state(builder, parts.hidden, kept, batch, parts.output_size, span)
+    return history.broadcast_to((steps + 1, *history.shape[1:]))
 
 
 @RULES.handles(Lstm)
@@ -37,7 +47,7 @@ def _lstm(builder: CpuBuilder, node: Operation[Lstm]) -> None:
         None if parts.diagonal else linear([gate.recurrent_weights for gate in parts.gates.values()], [], batch)
     )
     projection = linear([parts.projection], [parts.projection_bias], batch) if parts.projection else None
-    history = start_state(builder, parts.hidden, steps + 1, batch, outputs, 0 if projection else span)
+    history = _history(builder, node, 0 if projection else span)
     cell = start_state(builder, parts.cell, 1, batch, units, span)[0]
 
     for step in time_steps(builder, node, functools.partial(real_products, from_input), history):
@@ -64,19 +74,41 @@ def _integer_lstm(builder: CpuBuilder, node: Operation[IntegerLstm]) -> None:
     def linear(weights: Sequence[Operand], biases: Sequence[Operand], rows: int, zero_point: int) -> IntegerLinear:
         return IntegerLinear(builder, weights, biases, rows, parts.x.dtype, zero_point)
 
-    weights = [gate.weights for gate in parts.gates.values()]
-    recurrent_weights = [gate.recurrent_weights for gate in parts.gates.values()]
-    from_input = linear(weights, parts.early_biases, steps * batch, parts.x.zero_point)
-    from_hidden = linear(recurrent_weights, [], batch, parts.hidden.zero_point)
+    biases = dict(zip(parts.gates, parts.early_biases, strict=True))
+
+    def linears(kinds: Sequence[GateKind]) -> tuple[IntegerLinear, IntegerLinear]:
+        gates = [parts.gates[kind] for kind in kinds]
+        return (
+            linear(
+                [gate.weights for gate in gates], [biases[kind] for kind in kinds], steps * batch, parts.x.zero_point
+            ),
+            linear([gate.recurrent_weights for gate in gates], [], batch, parts.hidden.zero_point),
+        )
+
+    def all_at_once() -> Iterator[tuple[TimeStep, GateSums]]:
+        from_input, from_hidden = linears(list(parts.gates))
+        for step in time_steps(builder, node, lambda rows: builder.materialise(from_input.sums(rows)), history):
+            both = step.from_input, builder.materialise(from_hidden.sums(step.hidden))
+            first, second = (by_gate(x, parts.gates, parts.units) for x in both)
+            yield step, {kind: (first[kind], second[kind]) for kind in parts.gates}.__getitem__
+
+    def one_gate(step: TimeStep, kind: GateKind) -> tuple[Expr, Expr]:
+        from_input, from_hidden = linears([kind])
+        return from_input.sums(step.from_input), from_hidden.sums(step.hidden)
+
+    def gate_by_gate() -> Iterator[tuple[TimeStep, GateSums]]:
+        """The sums then take a quarter of the memory."""
+        for step in time_steps(builder, node, lambda rows: rows, history):
+            yield step, functools.partial(one_gate, step)
+
     projection = None
     if parts.projection:
         projection = linear([parts.projection], [parts.projection_bias], batch, lstm.gated_zero_point(parts))
-    history = start_state(builder, parts.hidden, steps + 1, batch, parts.output_size)
+    history = _history(builder, node)
     cell = start_state(builder, parts.cell, 1, batch, parts.units)[0]
 
-    for step in time_steps(builder, node, lambda rows: builder.materialise(from_input.sums(rows)), history):
-        both = step.from_input, builder.materialise(from_hidden.sums(step.hidden))
-        gates = lstm.integer_gates(StepEvaluator(builder), parts, *(by_gate(x, parts.gates, parts.units) for x in both))
+    for step, sums in gate_by_gate() if builder.target.compact else all_at_once():
+        gates = lstm.integer_gates(StepEvaluator(builder), parts, sums)
         own_cell = cell[step.share]
         gated = builder.empty(own_cell.shape, parts.x.dtype) if projection else step.next_hidden
         update_cell(builder, lstm, parts, gates, own_cell, gated)

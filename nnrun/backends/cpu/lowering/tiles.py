@@ -66,10 +66,9 @@ class RowCost(NamedTuple):
 def row_blocks(builder: CpuBuilder, rows: int, cost: RowCost) -> Iterator[Position]:
     """Indices that cover the rows: a share for each thread, in blocks that fit the cache."""
     if builder.target.compact:
-        most = max(COMPACT_BLOCK_BYTES // max(cost.bytes, 1), 1) if cost.needs_scratch else rows
-        # A block of another size would have code of its own.
-        size = next((n for n in range(min(most, rows), 0, -1) if rows % n == 0), 1)
-        yield from (block for block, _ in builder.blocks(rows, size))
+        yield from equal_blocks(
+            builder, rows, COMPACT_BLOCK_BYTES // max(cost.bytes, 1) if cost.needs_scratch else rows
+        )
         return
     size = round_up(BLOCK_BYTES // max(estimate(cost.bytes), 1) + 1, BLOCK_MULTIPLE)
     streams_weights = estimate(cost.weight_bytes) > BLOCK_BYTES
@@ -81,6 +80,12 @@ def row_blocks(builder: CpuBuilder, rows: int, cost: RowCost) -> Iterator[Positi
         even = size if is_symbolic(share.length) else _even_size(share.length, size)
         for block, _ in builder.blocks(share.length, even, share.start):
             yield block
+
+
+def equal_blocks(builder: CpuBuilder, rows: int, most: int) -> Iterator[Position]:
+    """Of one row at least. In a library, a block of another size would have code of its own."""
+    size = next((n for n in range(min(most, rows), 0, -1) if rows % n == 0), 1)
+    return (block for block, _ in builder.blocks(rows, size))
 
 
 def _even_size(rows: int, size: int) -> int:
