@@ -3,6 +3,8 @@
 A model is a file's bytes, or whatever `tools.builder.build` takes: usually just the output tensors.
 """
 
+import contextlib
+import itertools
 import os
 import re
 from dataclasses import dataclass
@@ -13,12 +15,15 @@ from ai_edge_litert import interpreter as litert
 
 import nnrun
 from tools.builder import Quantization, Tensor, as_graph, build
+from tools.libraries import run_exported
 
 # Relative and absolute, for values of order 1. It allows for another order of summation in float32, no more.
 TOLERANCE = 1e-5
 # `make test-gpu` puts OpenCL in the place of the CPU's kernels.
 KERNELS = os.environ.get("NNRUN_TEST_BACKEND", "native")
 BACKENDS = (KERNELS, "reference")
+# With CPUs here, every model that is compared is also exported for them. `tools.libraries` has the names.
+EXPORTS = os.environ.get("NNRUN_TEST_EXPORTS", "").split()
 CALLS = 3
 
 
@@ -83,6 +88,19 @@ def assert_agrees(model, *, oracle=None, calls=None, fallback=False, steps=0, **
         assert_same_results(results[backend], expected, backend, steps)
     if steps:
         assert_same_results(results[KERNELS], results["reference"], f"{KERNELS} against reference")
+    for cpu in EXPORTS:
+        with contextlib.suppress(nnrun.UnsupportedError, nnrun.InputError):  # It needs Python, or is resized.
+            assert_exported_agrees(content, cpu, calls, results[KERNELS])
+
+
+def assert_exported_agrees(model, cpu, calls=None, expected=None):
+    """A library must match the interpreter, over the calls that have the first one's shapes."""
+    content = _content(model)
+    calls = calls or random_calls(model)
+    expected = expected or run(nnrun.Interpreter(model_content=content), calls)
+    _, alike = next(itertools.groupby(calls, lambda inputs: [x.shape for x in inputs]))
+    calls = list(alike)
+    assert_same_results(run_exported(content, cpu, calls), expected[: len(calls)], f"exported for {cpu}")
 
 
 def assert_run_error(model, inputs, reason):

@@ -11,7 +11,6 @@ from nnrun.graph.types import FLOAT, INTEGER, integer_range
 _SIGN_BIT = -(2**31)
 # Just under a half, so that a sum's own rounding cannot carry the float before a tie across.
 _ALMOST_HALF_BITS = 0x3EFFFFFF
-_ROUNDER = 1.5 * 2**23  # A float32 of this size counts in ones, so a sum with it has an integer in its low bits.
 
 
 def saturating_cast(x: Expr, dtype: DType) -> Expr:
@@ -65,8 +64,8 @@ def requantize(sums: Expr, factor: Expr, zero_point: Expr, low: Expr, high: Expr
     That has the result's type, of 16 bits at most.
     """
     steps = clamp(cast(sums, factor.dtype) * factor, low, high)
-    is_short = factor.dtype == np.float32
-    whole = bitcast(steps + _ROUNDER, np.int32) if is_short else cast(Primitive.ROUND_TO_EVEN(steps), np.int32)
+    rounder = 1.5 * 2 ** np.finfo(factor.dtype).nmant  # It counts in ones, so a sum has an integer in its low bits.
+    whole = bitcast(steps + rounder, f"i{factor.dtype.itemsize}")
     return cast(whole, zero_point.dtype) + zero_point
 
 

@@ -29,7 +29,7 @@ def _exp(x: Expr, whole_bits: int) -> Expr:
     """Of x <= 0, in Q0.15: a Taylor series on the last quarter, times a constant for each bit above it."""
     quarter = 1 << 13 - whole_bits
     rest = (x & quarter - 1) - quarter
-    t = shift_left(rest, whole_bits) + _q15(1 / 8)
+    t = (rest << whole_bits) + _q15(1 / 8)
     square = _times(t, t)
     higher = _times(shift_right(_times(square, square), 2) + _times(square, t), _q15(1 / 3))
     centre = _q15(math.exp(-1 / 8))
@@ -45,7 +45,7 @@ def _twice_reciprocal(x: Expr) -> Expr:
     half = (x + ONE + 1) >> 1
     estimate = _q15(48 / 17 / 4) + _times(half, _q15(-32 / 17 / 4))
     for _ in range(3):
-        estimate = estimate + shift_left(_times(estimate, _Q13_ONE - _times(half, estimate)), 2)
+        estimate = estimate + (_times(estimate, _Q13_ONE - _times(half, estimate)) << 2)
     return estimate
 
 

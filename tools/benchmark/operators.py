@@ -12,7 +12,7 @@ from typing import NamedTuple
 from nnrun.backends.cpu.target import Target
 from tools.benchmark import page, runners
 from tools.benchmark.operator_cases import Case, cases
-from tools.benchmark.times import _seconds
+from tools.benchmark.times import seconds_of
 
 ROUNDS = 3
 
@@ -35,7 +35,7 @@ def race(case: Case, content: bytes) -> Result:
     if not theirs:
         raise SystemExit(f"LiteRT refuses {case.name}.")
     entrants = [runners.in_nnrun(content), *theirs]
-    rounds = [list(map(_seconds, entrants)) for _ in range(ROUNDS)]
+    rounds = [list(map(seconds_of, entrants)) for _ in range(ROUNDS)]
     ours, *litert = map(min, zip(*rounds, strict=True))
     return Result(case, ours, min(litert))
 

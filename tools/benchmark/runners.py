@@ -13,14 +13,18 @@ from tools.benchmark.twins import OnnxGraph
 Call = Callable[[], object]
 
 
+def random_inputs(interpreter: Any) -> list[Array]:
+    rng = np.random.default_rng(0)
+    return [
+        rng.uniform(0, 100 if detail["quantization"][0] else 1, detail["shape"]).astype(detail["dtype"])
+        for detail in interpreter.get_input_details()
+    ]
+
+
 def _call(interpreter: Any, given: Sequence[Array] = ()) -> Call:
     interpreter.allocate_tensors()
-    rng = np.random.default_rng(0)
     details = interpreter.get_input_details()
-    arrays = given or [
-        rng.uniform(0, 100 if detail["quantization"][0] else 1, detail["shape"]).astype(detail["dtype"])
-        for detail in details
-    ]
+    arrays = given or random_inputs(interpreter)
     inputs = [(detail["index"], array) for detail, array in zip(details, arrays, strict=True)]
     outputs = [detail["index"] for detail in interpreter.get_output_details()]
 

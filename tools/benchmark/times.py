@@ -32,7 +32,7 @@ class Result(NamedTuple):
     limit: float
 
 
-def _seconds(call: runners.Call) -> float:
+def seconds_of(call: runners.Call) -> float:
     call()
     count = 0
     began = time.perf_counter()
@@ -50,7 +50,7 @@ def race(network: Network, roofline: Roofline) -> Result:
         runners.in_litert(network.content, network.inputs),
         [runners.in_onnx_runtime(network.onnx)] if network.onnx else [],
     ]
-    rounds = [[min(map(_seconds, calls), default=math.inf) for calls in entrants] for _ in range(ROUNDS)]
+    rounds = [[min(map(seconds_of, calls), default=math.inf) for calls in entrants] for _ in range(ROUNDS)]
     ours, two_threads, litert, onnx = map(min, zip(*rounds, strict=True))
     return Result(network.name, network.kind, ours, two_threads, litert, onnx, roofline.least_seconds(network.products))
 

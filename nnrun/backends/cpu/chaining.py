@@ -154,7 +154,7 @@ def _inputs_by_rows(node: Operation[Fused], rows: int) -> tuple[Operand, ...] | 
 
 
 def _chained(rows: int, links: Sequence[Link], needed: set[Operand], threads: int, target: Target) -> list[Node]:
-    """A run stays as it is if it fits the cache and is too short to divide; on a compact target, if it saves nothing."""
+    """A run stays as it is if it fits the cache and is too short to divide. A compact target asks what it saves."""
     nodes = [link.node for link in links]
     working = [node for node in nodes if not applies(node, Rearrange)]
     largest = max(x.size * max(x.dtype.itemsize, 4) for node in nodes for x in node.outputs)

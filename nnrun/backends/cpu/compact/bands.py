@@ -90,7 +90,11 @@ def _lines(builder: CpuBuilder, node: Node, image: View, block: Position, views:
         windows, size, fill = node.operator.windows, node.operator.size, node.operator.reduction.identity(x.dtype)
     else:
         assert applies(node, Convolution)
-        windows, size, fill = node.operator.windows, (*parameters[0].shape[1:3],), x.dtype.type(x.zero_point)
+        windows, size, fill = (
+            node.operator.windows,
+            (parameters[0].shape[1], parameters[0].shape[2]),
+            x.dtype.type(x.zero_point),
+        )
     batch, height, width, channels = x.shape
     (top, _), (left, right) = windows.padding(x.shape, size)
     within = (

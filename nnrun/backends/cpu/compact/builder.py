@@ -11,7 +11,7 @@ from nnrun.backends.cpu.compact.interpolation import interpolation_of
 from nnrun.backends.cpu.compact.passes import read_at_their_end
 from nnrun.backends.cpu.kernels import compact
 from nnrun.backends.cpu.target import Target
-from nnrun.expr import Expr
+from nnrun.expr import Expr, Load
 from nnrun.expr.tables import Curve
 from nnrun.graph import Dispatch, Graph, Operand
 from nnrun.schedule.buffers import Scratch
@@ -68,7 +68,7 @@ class CompactBuilder(CpuBuilder):
 
     def apply(self, curve: Curve, x: Expr) -> View:
         """These curves are rough in their last bits, so their corrections would outweigh a small model."""
-        return self.materialise(curve(x))
+        return self.materialise(curve(Load(self.materialise(x))))
 
     def look_up_rows(self, table: View, x: View, out: View) -> None:
         if x.itemsize == 1:

@@ -98,7 +98,8 @@ def _local_array(like: Any, rows: Any, columns: Any) -> Any:
     width = columns.literal_value
 
     def generate(context: Any, builder: ir.IRBuilder, *_: ir.Value) -> ir.Value:
-        data = cgutils.alloca_once(builder, ir.ArrayType(context.get_data_type(array.dtype), height * width))
+        with builder.goto_entry_block():  # numba's own way would clear it on every call.
+            data = builder.alloca(ir.ArrayType(context.get_data_type(array.dtype), height * width))
         data.align = 64 if array.address_bits == WORD.width else 8  # A microcontroller has no cache lines.
         return strided.make(context, builder, array, Window(data, [WORD(height), WORD(width)], [WORD(width), WORD(1)]))
 

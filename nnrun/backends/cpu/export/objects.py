@@ -20,6 +20,12 @@ _ENTRY = "kernel"
 # LLVM's frames leave out x86-64's red zone and return addresses, and what aligning a frame skips.
 _UNCOUNTED_STACK_BYTES = 256
 
+_FOR_CORTEX_M = (
+    "-unroll-threshold=100",  # Even in code that is built for size, a tile's row is unrolled. A window's taps are not.
+    "-unroll-partial-threshold=400",  # Eight steps of a float product.
+    "-lsr-preferred-addressing-mode=postindexed",
+)
+
 
 class ObjectFile(NamedTuple):
     content: bytes
@@ -34,6 +40,8 @@ def translate(kernel: Kernel, _symbol: str, target: Target) -> Compiled:
 
 def make_object(program: Program, translations: Mapping[Kernel, Compiled], target: Target) -> ObjectFile:
     """Kernels without a translation are translated here."""
+    for option in _FOR_CORTEX_M if target.is_cortex_m else ():
+        llvm.set_option("", option)
     machine = target_machine(target, for_library=True)
     module = codegen.linked([program.text, architecture.definitions(target, HOOKS)], machine)
     for symbol, kernel in program.kernels.items():

@@ -10,8 +10,10 @@ from llvmlite import ir
 
 from nnrun.backends.cpu.abi import Choice, Kernel, MapKernel, Passing
 from nnrun.backends.cpu.compiler.basics import BYTE, INT, STEP, WORD, call_external, counting
-from nnrun.backends.cpu.encoding import Word, kernel_call, parameter_for
+from nnrun.backends.cpu.encoding import Arguments, Word, kernel_call, parameter_for
 from nnrun.backends.cpu.export.layout import Address, Area, Layout
+from nnrun.backends.cpu.kernels import matmul
+from nnrun.backends.cpu.kernels.language import Instance
 from nnrun.backends.cpu.target import Target
 from nnrun.expr.formula import Scalar
 from nnrun.schedule.steps import Branch, Call, Check, Map, Repeat, Static, Steps, While
@@ -50,10 +52,10 @@ class Callees:
         self._prefix = prefix
         self._target = target
 
-    def function_for(self, kernel: Kernel, arguments: Sequence[ir.Value], views: Sequence[View]) -> ir.Function:
+    def function_for(self, kernel: Kernel, arguments: Sequence[ir.Value], named: Arguments) -> ir.Function:
         """A tile's code is long, and gains little from its sizes. So on a large CPU, layers share it."""
         is_for_sizes = self._target.compact or isinstance(kernel.code, MapKernel)
-        key = kernel, tuple((view.shape, view.strides) for view in views if is_for_sizes)
+        key = kernel, tuple((x.shape, x.strides) for _, x in named if is_for_sizes and isinstance(x, View))
         if key not in self.functions:
             kind = ir.FunctionType(WORD, [argument.type for argument in arguments])
             name = f"{self._prefix}_{kernel.code.name.replace('.', '_')}_{len(self.functions)}"
@@ -64,6 +66,8 @@ class Callees:
     def _define(self, function: ir.Function, kernel: Kernel) -> None:
         """It has an argument for each of the step's words."""
         function.attributes.add("noinline")
+        if self._target.is_cortex_m and not _is_float_product(kernel):
+            function.attributes.add("optsize")
         builder = ir.IRBuilder(function.append_basic_block())
         words = builder.alloca(ir.ArrayType(WORD, 1 + len(function.args)))
         passings = [parameter.passing for parameter in kernel.parameters for _ in range(parameter.words)]
@@ -81,6 +85,14 @@ class Callees:
         for word, kept in statics:
             builder.store(builder.load(word), kept)
         builder.ret(distance)
+
+
+def _is_float_product(kernel: Kernel) -> bool:
+    """Only its loop repays unrolling on a Cortex-M. Any other would run out of integer registers."""
+    is_product = isinstance(kernel.code, Instance) and kernel.code.template in (matmul.many_rows, matmul.along_depth)
+    return is_product and any(
+        parameter.name == "out" and parameter.dtype.kind == "f" for parameter in kernel.parameters
+    )
 
 
 class StepWriter:
@@ -140,8 +152,7 @@ class StepWriter:
             elif isinstance(value, Static):
                 arguments.append(self._memory.at(self._layout.state(np.zeros(1, np.int64))))
         kernel = Kernel(code, tuple(itertools.starmap(parameter_for, named)))
-        views = [value for _, value in named if isinstance(value, View)]
-        return self._builder.call(self._callees.function_for(kernel, arguments, views), arguments)
+        return self._builder.call(self._callees.function_for(kernel, arguments, named), arguments)
 
     def _while(self, step: While) -> None:
         builder = self._builder

@@ -7,7 +7,7 @@ from nnrun.backends.cpu import parallelism
 from nnrun.backends.cpu.builder import CpuBuilder
 from nnrun.backends.cpu.lowering.integer_linear import HybridLinear
 from nnrun.backends.cpu.lowering.linear import FloatLinear
-from nnrun.backends.cpu.lowering.tiles import BLOCK_MULTIPLE
+from nnrun.backends.cpu.lowering.tiles import BLOCK_MULTIPLE, COMPACT_FLOAT_HEIGHT
 from nnrun.graph import Operand, Operation
 from nnrun.ops.recurrent import Recurrent
 from nnrun.schedule.arena import round_up
@@ -53,11 +53,17 @@ def time_steps(
         before = history[:-1, share]
         after = history[1:, share]
         rows = own.shape[1]
-        steps_ahead = 1 if builder.target.compact else round_up(ROWS_AHEAD, rows) // rows
-        for block, length in builder.blocks(steps, steps_ahead):
+        for block, length in builder.blocks(steps, round_up(_rows_ahead(builder, node), rows) // rows):
             ahead = builder.reshape(products(builder.rows(own[block], depth)), (length, rows, -1))
             with builder.repeat(length) as step:
                 yield TimeStep(share, ahead[step], before[block][step], after[block][step])
+
+
+def _rows_ahead(builder: CpuBuilder, node: Operation[Recurrent]) -> int:
+    """A compact target takes one tile's."""
+    if not builder.target.compact:
+        return ROWS_AHEAD
+    return COMPACT_FLOAT_HEIGHT if all(x.dtype.kind == "f" for x in node.inputs) else 1
 
 
 def finish(builder: CpuBuilder, node: Operation[Recurrent], history: View, *further_state: View) -> None:
