@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
 
-.PHONY: run test test-gpu check-races check-safety lint docs check-targets test-arm bench bench-operators bench-gpu bench-arm fuzz release
+.PHONY: run test test-gpu check-races check-safety lint docs check-targets test-arm test-export bench-export bench bench-operators bench-gpu bench-arm fuzz release
 
 $(READY): pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -49,6 +49,14 @@ check-targets: $(READY)
 
 test-arm: .arm/python
 	sh tools/arm/test.sh .arm/python
+
+# These two need the cross-compilers and emulators that tools/boards.py names. The tests need valgrind too.
+test-export: $(READY)
+	NNRUN_TEST_BOARDS=1 $(BIN)/pytest --quiet --numprocesses auto tests/export/test_boards.py
+
+bench-export: $(READY)
+	$(BIN)/python -m tools.benchmark.exported $(MODELS)
+	$(BIN)/python -m tools.benchmark.microcontroller
 
 .venv/bench-ready: $(READY)
 	$(BIN)/pip install --quiet --editable '.[bench]'

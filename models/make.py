@@ -31,6 +31,7 @@ def main() -> None:
     (FOLDER / "recording.csv").write_text("seconds,volts\n" + "".join(rows))
     (FOLDER / "waveform_hybrid.tflite").write_bytes(build(graphs.waveform_lstm(classifier, hybrid=True)))
     (FOLDER / "flex_gru.tflite").write_bytes(build(graphs.flex_gru()))
+    (FOLDER / "flex_lstm.tflite").write_bytes(build(graphs.flex_lstm()))
     (FOLDER / "smoother.tflite").write_bytes(build(graphs.smoother()))
     (FOLDER / "lstm_cell.tflite").write_bytes(build(graphs.lstm_cell()))
     (FOLDER / "attention.tflite").write_bytes(build(graphs.attention()))

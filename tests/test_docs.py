@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import subprocess
 import sys
 import textwrap
@@ -38,6 +39,8 @@ def run_page(page, folder):
 
 @pytest.mark.parametrize("page", [page for page in PAGES if page != PUBLIC_PAGE], ids=lambda page: page.name)
 def test_page(page, tmp_path):
+    if re.search("^cc ", page.read_text(), re.MULTILINE) and not shutil.which("cc"):
+        pytest.skip("It needs a C compiler.")
     run_page(page, tmp_path)
 
 

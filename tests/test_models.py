@@ -15,6 +15,7 @@ NAMES = {
     "lstm_cell.tflite": (["frame"], ["output"]),
     "attention.tflite": (["tokens"], ["context", "weights"]),
     "flex_gru.tflite": (["sequence"], ["hidden"]),
+    "flex_lstm.tflite": (["sequence"], ["hidden"]),
     "smoother.tflite": (["x", "level", "trend"], ["next_level", "next_trend"]),
     "waveform_hybrid.tflite": (["wave"], ["probabilities"]),
 }

@@ -33,9 +33,9 @@ class Board(NamedTuple):
             (folder / "start.c").write_text(self.start)
         _checked([*self.compiler, *["start.c"] * bool(self.start), *arguments, "-lm", "-o", "program"], folder)
 
-    def run(self, folder: Path, *emulator_options: str) -> str:
+    def run(self, folder: Path) -> str:
         """What it prints. It must succeed."""
-        return _checked([*self.emulator[:1], *emulator_options, *self.emulator[1:], "./program"], folder)
+        return _checked([*self.emulator, "./program"], folder)
 
 
 def _checked(command: Sequence[str | Path], folder: Path) -> str:

@@ -20,6 +20,7 @@ try() {
     answer=$("$name/bin/nnrun" infer models/waveform_lstm.tflite -i models/square_wave.npy --top 1 --labels models/waveform_labels.txt)
     test "${answer%%	*}" = square
     for model in models/*.tflite; do "$name/bin/nnrun" infer "$model" --threads 2 > /dev/null 2>&1; done
+    "$name/bin/nnrun" export models/waveform_lstm.tflite --cpu cortex-m4 -o "$name/exported" > /dev/null
     ls "$name"/lib/python3*/site-packages/nnrun/backends/cpu/loading/prebuilt/*.kernel > /dev/null
     test -f "$name"/lib/python3*/site-packages/nnrun/py.typed
     echo "$name: right answer on $("$name/bin/python" --version), $("$name/bin/pip" freeze | grep -i '^num' | xargs)"

@@ -1,7 +1,9 @@
-"""main.c, which runs a library on one embedded input and checks the outputs against the NumPy reference's."""
+"""main.c, which runs a library on one embedded input and checks the outputs against nnrun's own."""
 
+import contextlib
 import hashlib
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +19,8 @@ from nnrun.ops.normalisation import IntegerSoftmax
 from nnrun.ops.quantization import Dequantize, Quantize
 from nnrun.ops.views import Rearrange
 from nnrun.runtime.model import Model
+from nnrun.runtime.settings import Settings
+from nnrun.schedule.steps import While, walk
 
 # Shares of an output's largest magnitude.
 _FOR_ANOTHER_ORDER_OF_SUMS = 1e-3
@@ -28,11 +32,12 @@ _TEMPLATE = """\
  */
 #include <math.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "{name}.h"
 
 static {name}_context context;
-{arrays}
+{definitions}
 
 int main(void) {{
     long wrong = 0;
@@ -51,6 +56,13 @@ int main(void) {{
     return 0;
 }}
 """
+_WIDENING = """\
+static float widened(uint16_t half) {
+    int exponent = half >> 10 & 31, fraction = half & 1023;
+    float size = exponent ? ldexpf((float)(fraction + 1024), exponent - 25) : ldexpf((float)fraction, -24);
+    if (exponent == 31) size = fraction ? NAN : INFINITY;
+    return half >> 15 ? -size : size;
+}"""
 
 
 def _signed(text: bytes) -> bytes:
@@ -69,26 +81,32 @@ def may_replace(path: Path) -> bool:
 
 def example_text(name: str, model: Model, plan: LibraryPlan) -> str:
     inputs, expected = _recorded_call(model, plan)
-    parameters = parameters_of(plan)
-    arrays = []
-    checks: list[str] = []
-    values = dict(zip(parameters, map(c_text.elements_of, [*inputs, *expected]), strict=False))
+    parameters = {own: x for own, (_, x) in parameters_of(plan).items()}
+    given = dict(zip(parameters, inputs, strict=False))
+    wanted = dict(zip(list(parameters)[len(inputs) :], expected, strict=False))
     rounds = _rounds_inexact_values(plan)
-    for position, (own, (_, x)) in enumerate(parameters.items()):
+    definitions = []
+    checks: list[str] = []
+    for own, x in parameters.items():
         size = f"{name}_{own}_SIZE".upper()
-        declared = f"{c_text.type_of(x.dtype)} %s[{size if x.size else 1}]"
-        if position < len(inputs):
-            arrays.append(f"static const {declared % own} = {c_text.initialiser(values[own])};")
-            continue
-        arrays.append(f"static {declared % own};")
-        if expected and x.size:
-            arrays.append(f"static const {declared % f'expected_{own}'} = {c_text.initialiser(values[own])};")
-            is_stepped = x.is_quantized or x.dtype == np.float16
-            checks += _check(own, size, values[own], rounds, is_stepped)
+        if own in given:
+            definitions.append(_constant(own, given[own]))
+        else:
+            definitions.append(f"static {c_text.type_of(x.dtype)} {own}[{size if x.size else 1}];")
+        if own in wanted and x.size:
+            is_half = x.dtype == np.float16
+            values = wanted[own].astype(np.float32 if is_half else x.dtype)
+            definitions += [
+                _constant(f"expected_{own}", values),
+                *[_WIDENING] * (is_half and _WIDENING not in definitions),
+            ]
+            got = f"widened({own}[i])" if is_half else f"{own}[i]"
+            is_wrong = _is_wrong(got, f"expected_{own}[i]", c_text.elements_of(values), rounds, x.is_quantized)
+            checks += f"for (long i = 0; i < {size}; i++)", f"    wrong += {is_wrong};"
     text = _TEMPLATE.format(
         name=name,
         NAME=name.upper(),
-        arrays="\n".join(arrays),
+        definitions="\n".join(definitions),
         arguments=", ".join(["&context", *parameters]),
         checks="\n".join(f"    {line}" for line in checks),
         verdict="the outputs are right" if expected else "it ran, but nnrun had no outputs to compare with",
@@ -96,46 +114,42 @@ def example_text(name: str, model: Model, plan: LibraryPlan) -> str:
     return _signed(text.encode()).decode()
 
 
+def _constant(name: str, array: Array) -> str:
+    return f"static const {c_text.type_of(array.dtype)} {name}[] = {c_text.initialiser(c_text.elements_of(array))};"
+
+
 def _recorded_call(model: Model, plan: LibraryPlan) -> tuple[Sequence[Array], Sequence[Array]]:
     """Seeded inputs, or zeros or ones if the model cannot take those. There are no outputs if it takes none of them."""
+    if any(isinstance(step, While) for step in walk(plan.schedule.steps)):
+        # The reference needs no kernels, but would take minutes to find that a loop is endless.
+        model = Model(model.network, Settings("native"), model.signature, raw=True)
     likes = plan.inputs.values()
     seeded = list(model.random_inputs(shapes=tuple(x.shape for x in likes)).values())
     for inputs in seeded, *([np.full(x.shape, value, x.dtype) for x in likes] for value in (0, 1)):
-        try:
+        with contextlib.suppress(RunError):
             return inputs, model.session().call(inputs)
-        except RunError:
-            continue
     return seeded, []
 
 
 def _rounds_inexact_values(plan: LibraryPlan) -> bool:
-    """Whether the model has both quantisation and float arithmetic, whose last bits depend on the CPU."""
+    """Whether the model rounds to few bits, and also has float arithmetic, whose last bits depend on the CPU."""
     nodes: list[Node] = []
     for node in nested_operations([plan.graph]):
         nodes += node.operator.members if applies(node, Fused) else [node]
     exact = Control, Dequantize, IntegerSoftmax, Quantize, Rearrange
     has_floats = any(
-        node.output.dtype.kind == "f" for node in nodes if node.outputs and not isinstance(node.operator, exact)
+        x.dtype.kind == "f" for node in nodes if not isinstance(node.operator, exact) for x in node.outputs
     )
-    return has_floats and any(
-        x.is_quantized or x.dtype == np.float16
-        for node in nodes
-        for x in (*node.inputs, *node.outputs)
-        if x.data is None or not applies(node, Dequantize)
-    )
+    operands = {x for node in nodes for x in (*node.inputs, *node.outputs)}
+    return has_floats and any(x.is_quantized or (x.dtype == np.float16 and x.data is None) for x in operands)
 
 
-def _check(own: str, size: str, expected: Array, rounds: bool, is_stepped: bool) -> Iterator[str]:
-    got, wanted = f"{own}[i]", f"expected_{own}[i]"
-    peak = np.abs(expected[np.isfinite(expected)].astype(float)).max(initial=0)
-    if expected.dtype.kind == "f":
-        tolerance = max(peak, 1e-3) * (_FOR_ANOTHER_ROUNDING if rounds else _FOR_ANOTHER_ORDER_OF_SUMS)
-        is_near = f"fabsf((float)({got} - {wanted})) <= {min(tolerance, 1e38):.1e}f"
-        is_wrong = f"!({got} == {wanted} || {is_near} || (isnan({got}) && isnan({wanted})))"
-    elif rounds and is_stepped:
-        steps = max(round(peak * _FOR_ANOTHER_ROUNDING), 1)
-        is_wrong = f"{got} > {wanted} + {steps} || {got} < {wanted} - {steps}"
-    else:
-        is_wrong = f"{got} != {wanted}"
-    yield f"for (long i = 0; i < {size}; i++)"
-    yield f"    wrong += {is_wrong};"
+def _is_wrong(got: str, wanted: str, values: Array, rounds: bool, is_quantized: bool) -> str:
+    peak = np.abs(values[np.isfinite(values)].astype(float)).max(initial=0)
+    tolerance = peak * (_FOR_ANOTHER_ROUNDING if rounds else _FOR_ANOTHER_ORDER_OF_SUMS)
+    if values.dtype.kind == "f":
+        is_near = f"fabsf((float)({got} - {wanted})) <= {np.clip(tolerance, 1e-37, 1e38):.1e}f"
+        return f"!({got} == {wanted} || {is_near}\n                   || (isnan({got}) && isnan({wanted})))"
+    if rounds and is_quantized:
+        return f"abs({got} - {wanted}) > {math.ceil(tolerance)}"
+    return f"{got} != {wanted}"

@@ -10,7 +10,7 @@ from llvmlite import ir
 from nnrun.backends.cpu.abi import Kernel
 from nnrun.backends.cpu.compiler.architecture import FLUSH_DENORMALS, SET_FLOAT_MODE
 from nnrun.backends.cpu.compiler.basics import BIT, BYTE, INT, VOID, WORD, call_external, counting
-from nnrun.backends.cpu.export.layout import LEAST_ALIGNMENT, Address, Area, Layout
+from nnrun.backends.cpu.export.layout import LEAST_ALIGNMENT, Address, Area, Initial, Layout
 from nnrun.backends.cpu.export.steps import POINTER, Callees, Memory, Status, StepWriter, fail_if
 from nnrun.backends.cpu.target import Target
 from nnrun.schedule.steps import Schedule
@@ -129,7 +129,9 @@ class _Writer:
     def reset(self) -> ir.Function:
         function, memory = self._function("reset", VOID, 0)
         builder = memory.builder
-        for address, size, source in self._layout.initials:
+        # Steps read a few bytes that none has written, and multiply them by zero. A memory checker would object.
+        cleared = Initial(Address(Area.CONTEXT), self._layout.context_bytes, 0)
+        for address, size, source in cleared, *(initial for initial in self._layout.initials if initial.source != 0):
             if isinstance(source, Address):
                 self._copy(builder, memory.at(address), memory.at(source), size)
             else:
