@@ -48,7 +48,9 @@ def force_winograd(monkeypatch, transform):
     used = []
     convolve = winograd.convolve
 
-    def tile(_, node):
+    def tile(target, node):
+        if target.compact:
+            return None
         return tuple(transform if size == 3 else winograd.Transform() for size in node.inputs[1].shape[1:3])
 
     monkeypatch.setattr(winograd, "best_tile", tile)

@@ -1,5 +1,6 @@
 """nnrun export"""
 
+import textwrap
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +11,10 @@ from nnrun.backends.cpu.target import CPUS
 from nnrun.cli import options
 from nnrun.cli.terminal import orderly_termination, remark, say
 
+_CHOICES = textwrap.fill(", ".join(CPUS), 76, break_on_hyphens=False)
 
-@click.command(epilog=f"\b\nThe CPUs are:\n{click.wrap_text(', '.join(CPUS).replace('-', '_'), 76).replace('_', '-')}")
+
+@click.command(epilog=f"\b\nThe CPUs are:\n{_CHOICES}")
 @options.model_argument
 @click.option("--cpu", default="host", metavar="CPU", help="The device's.  [default: host]")
 @click.option(
@@ -35,6 +38,8 @@ def export(path: str, **choices: Any) -> None:
         made = nnrun.export(path, **choices)
     if not made.example:
         remark(f"{choices['folder'] / 'main.c'} is your own, so it is kept, and there is no example.")
+    elif not made.example_checks_outputs:
+        remark(f"The model fails on each input that was tried, so {made.example} will too. Put a real input in it.")
     say("wrote  " + ", ".join(str(file) for file in (made.header, made.library, made.example) if file))
     say(f"flash  {made.flash_bytes:,} bytes, of which {made.weight_bytes:,} are weights")
     say(f"RAM    {made.context_bytes:,} bytes for each context, besides the inputs and outputs")

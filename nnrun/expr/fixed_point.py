@@ -79,7 +79,7 @@ def rounded_product(a: Expr, b: Value, bits: int) -> Expr:
     return (a * b + (1 << bits - 1)) >> bits
 
 
-def product(a: Expr, b: Value, bits: int = 15) -> Expr:
+def product(a: Expr, b: Value, bits: int) -> Expr:
     """Of two fractions of `bits` bits, held in a type that is twice as wide. Rounds ties up, and saturates."""
     return minimum(rounded_product(a, b, bits), (1 << bits) - 1)
 

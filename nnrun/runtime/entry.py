@@ -44,7 +44,9 @@ def choose(network: Network, key: str | None) -> Signature:
         return entries[key]
     known = ", ".join(map(repr, network.signatures))
     if key is None:
-        raise InputError(f"The model has several signatures. Choose one of {known}.")
+        raise InputError(
+            f"The model has several signatures. Choose one of {known} with --signature, or `signature` in Python."
+        )
     raise InputError(f"The model has no signature {key!r}. It has {known or 'none'}.")
 
 

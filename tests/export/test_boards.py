@@ -7,12 +7,13 @@ import subprocess
 import pytest
 
 import nnrun
+from nnrun.jobs.exporting.example import MOST_EMBEDDED
 from tests.export.common import MODELS, integer_lstm
 from tests.harness import assert_exported_agrees, cases, given, quantized
 from tests.samples import ROOT
 from tools.benchmark.microcontroller import count, multiply_adds
 from tools.boards import BOARDS
-from tools.builder import Graph, build
+from tools.builder import Graph, build, op
 from tools.builder.layers import dense
 from tools.builder.quantized import quantized_dense
 
@@ -56,6 +57,17 @@ def test_each_instruction_set_gives_the_interpreters_integers(cpu):
 
 def test_control_flow_on_a_microcontroller():
     assert_exported_agrees(MODELS["control"](), "cortex-m4")
+
+
+@cases(
+    nearly_nothing=lambda x: op("MEAN", op("SUB", x, op("MEAN", x, [1], keep_dims=True)), [1]),
+    long=lambda _: op("TANH", given(3, MOST_EMBEDDED)),
+)
+def test_the_example_passes_and_stays_short(case, tmp_path):
+    made = exported(case(given(1, 999)), "cortex-a53", tmp_path)
+    assert made.example.read_text().count(",") < 2.1 * MOST_EMBEDDED
+    BOARDS["cortex-a53"].build(tmp_path, "main.c", "libnet.a")
+    assert BOARDS["cortex-a53"].run(tmp_path) == "net: the outputs are right\n"
 
 
 @cases(floats=dense(given(2, 32), 32), integers=quantized_dense(quantized(2, 32), 32))

@@ -9,11 +9,14 @@ import pytest
 import nnrun
 from nnrun import limits
 from nnrun.jobs.exporting.c_text import in_comment
-from tests.harness import cases, given, quantized
+from nnrun.jobs.exporting.drift import drifts_of
+from tests.harness import cases, given, quantization, quantized
+from tests.lowered import native_graph
 from tests.samples import ROOT
 from tests.schedule.common import distinct
-from tools.builder import Graph, build, op, placeholder
+from tools.builder import Graph, Quantization, build, op, placeholder
 from tools.builder.layers import dense
+from tools.builder.quantized import quantized_dense, quantized_weights
 
 FLEX = ROOT / "models/flex_gru.tflite"
 SMOOTHER = ROOT / "models/smoother.tflite"
@@ -45,6 +48,56 @@ def test_only_an_unchanged_example_is_replaced(cli):
     assert "main.c is your own" in cli("export", SMOOTHER, "--name", "three", "-o", ".").stderr
     assert Path("main.c").read_text() == edited
     assert Path("libthree.a").exists()
+
+
+@pytest.mark.parametrize("file", ["smoother.h", "libsmoother.a"])
+def test_a_file_of_the_users_own_is_kept(cli, file):
+    cli("export", SMOOTHER, "-o", ".")
+    cli("export", SMOOTHER, "-o", ".")
+    Path(file).write_text("Mine.")
+    before = contents(".")
+    assert f"{file} is not from nnrun export" in cli("export", SMOOTHER, "-o", ".", code=2).stderr
+    assert contents(".") == before
+
+
+def test_the_default_name_hides_no_system_header(tmp_path):
+    (tmp_path / "features.tflite").write_bytes(build(op("ABS", given(3))))
+    assert nnrun.export(tmp_path / "features.tflite", folder=tmp_path).header.name == "model_features.h"
+
+
+def test_the_example_avoids_outputs_that_are_not_finite(tmp_path):
+    text = nnrun.export(build(dense(op("LOG", given(1, 40), shape=(1, 40)), 4)), folder=tmp_path).example.read_text()
+    assert "NAN" not in text
+
+
+def test_a_remark_if_no_input_is_found(cli):
+    Path("model.tflite").write_bytes(build(op("GATHER", np.float32([1, 2]), op("SUB", given(2, dtype="int32"), 2))))
+    assert "Put a real input" in cli("export", "model.tflite", "-o", "out").stderr
+
+
+def real(x):
+    return op("DEQUANTIZE", x, dtype="float32", shape=x.shape)
+
+
+def rounded(x):
+    return op("QUANTIZE", x, dtype="int8", quantization=quantization())
+
+
+@cases(
+    side_by_side=(lambda: [quantized_dense(quantized(1, 16), 8), op("TANH", given(3))], "NONE LAST_BITS"),
+    floats_inside=(lambda: op("L2_NORMALIZATION", quantized(2, 9), quantization=Quantization(1 / 128, 0)), "NONE"),
+    rounded_input=(lambda: real(rounded(given(4))), "NONE"),
+    int8_input=(lambda: dense(real(quantized(1, 40)), 4), "LAST_BITS"),
+    stored_weights=(
+        lambda: dense(given(1, 99), 99, store=lambda w: real(quantized_weights(w, "int8", None))),
+        "LAST_BITS",
+    ),
+    hybrid=(lambda: dense(given(1, 9), 9, bias=False, store=lambda w: quantized_weights(w, "int8", None)), "STEPS"),
+    rounded_result=(lambda: real(rounded(op("TANH", given(4)))), "STEPS"),
+)
+def test_the_drift_of_each_output(case):
+    outputs, drifts = case
+    assert [drift.name for drift in drifts_of(native_graph(outputs()))[:-1]] == drifts.split()
 
 
 def test_the_header_describes_the_signature_that_is_chosen(tmp_path):

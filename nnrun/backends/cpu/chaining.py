@@ -130,9 +130,12 @@ def _convolution_link(node: Operation[Convolution], target: Target) -> Link | No
         return Link(node, ())
     if weights.shape[3] != x.shape[3] or winograd.best_tile(target, node):
         return None
+    return Link(node, (x,) if is_pointwise(node) else ())
+
+
+def is_pointwise(node: Operation[Convolution]) -> bool:
     windows = node.operator.windows
-    is_pointwise = weights.shape[1:3] == windows.strides == (1, 1) and windows.explicit == Windows().explicit
-    return Link(node, (x,) if is_pointwise else ())
+    return node.inputs[1].shape[1:3] == windows.strides == (1, 1) and windows.explicit == Windows().explicit
 
 
 def _inputs_by_rows(node: Operation[Fused], rows: int) -> tuple[Operand, ...] | None:

@@ -19,6 +19,22 @@ from nnrun.runtime.model import Model
 from nnrun.runtime.settings import Settings
 
 _NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,63}")
+# Those that a model might be named after. With -I, its header would hide them.
+_SYSTEM_HEADERS = [
+    "complex",
+    "error",
+    "features",
+    "float",
+    "limits",
+    "malloc",
+    "math",
+    "memory",
+    "search",
+    "signal",
+    "string",
+    "strings",
+    "time",
+]
 
 
 @frozen()
@@ -28,6 +44,7 @@ class Exported:
     header: Path
     library: Path
     example: Path | None  # None if the folder has a main.c of the user's own.
+    example_checks_outputs: bool  # False too if no input was found that the model takes.
     flash_bytes: int
     weight_bytes: int  # A part of the flash.
     context_bytes: int
@@ -55,27 +72,44 @@ def export(
     model = Model(formats.read(source), Settings("reference"), signature, raw=True)
     plan = plan_library(model, shapes or {}, target)
     folder = Path(folder)
+    header_path, library_path, example_path = folder / f"{name}.h", folder / f"lib{name}.a", folder / "main.c"
     with reporting_failure(folder):
         folder.mkdir(parents=True, exist_ok=True)
+    _require_replaceable(header_path, f"{name.upper()}_NNRUN_H")
+    _require_replaceable(library_path, f".rodata.{name}_weights")
     library = build_library(plan.schedule, model.network.variables, name, target)
-    paths = folder / f"{name}.h", folder / f"lib{name}.a", folder / "main.c"
     files: dict[Path, Sequence[bytes | bytearray]] = {
-        paths[0]: [header.header_text(name, target, plan, library).encode()],
-        paths[1]: archive_of(library.content, library.symbols),
+        header_path: [header.header_text(name, target, plan, library).encode()],
+        library_path: archive_of(library.content, library.symbols),
     }
-    if example.may_replace(paths[2]):
-        files[paths[2]] = [example.example_text(name, model, plan).encode()]
+    call = example.recorded_call(model, plan) if example.may_replace(example_path) else None
+    if call:
+        files[example_path] = [example.example_text(name, plan, call).encode()]
     with Drafts() as drafts:
         for path, pieces in files.items():
             with drafts.file(path) as file:
                 file.writelines(pieces)
     sizes = library.footprint
     return Exported(
-        *paths[:2], paths[2] if paths[2] in files else None, sizes.flash, sizes.weights, sizes.context, sizes.stack
+        header=header_path,
+        library=library_path,
+        example=example_path if call else None,
+        example_checks_outputs=bool(call and call.outputs is not None),
+        flash_bytes=sizes.flash,
+        weight_bytes=sizes.weights,
+        context_bytes=sizes.context,
+        stack_bytes=sizes.stack,
     )
+
+
+def _require_replaceable(path: Path, mark: str) -> None:
+    with reporting_failure(path):
+        if path.is_file() and mark.encode() not in path.read_bytes():
+            raise InputError(f"{path} is not from nnrun export, so it is kept. Choose another --name or folder.")
 
 
 def _default_name(source: formats.ModelSource) -> str:
     stem = Path(source).stem if isinstance(source, str | os.PathLike) else ""
     name = "_".join(re.findall("[A-Za-z0-9]+", stem))
-    return (name if name[:1].isalpha() else f"model_{name}")[:64].rstrip("_")
+    is_usable = name[:1].isalpha() and name.lower() not in _SYSTEM_HEADERS
+    return (name if is_usable else f"model_{name}")[:64].rstrip("_")

@@ -3,28 +3,26 @@
 import contextlib
 import hashlib
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from nnrun.errors import RunError
-from nnrun.graph import Array, Node, applies
+from nnrun.graph import Array, applies
 from nnrun.jobs.exporting import c_text
-from nnrun.jobs.exporting.header import parameters_of
+from nnrun.jobs.exporting.drift import Drift, drifts_of
 from nnrun.jobs.exporting.planning import LibraryPlan
-from nnrun.ops.control import Control, nested_operations
-from nnrun.ops.elementwise import Fused
-from nnrun.ops.normalisation import IntegerSoftmax
-from nnrun.ops.quantization import Dequantize, Quantize
-from nnrun.ops.views import Rearrange
+from nnrun.ops.control import nested_operations
+from nnrun.ops.fixed_control import Loop, Scan
 from nnrun.runtime.model import Model
 from nnrun.runtime.settings import Settings
-from nnrun.schedule.steps import While, walk
 
-# Shares of an output's largest magnitude.
-_FOR_ANOTHER_ORDER_OF_SUMS = 1e-3
-_FOR_ANOTHER_ROUNDING = 3e-2  # Where such a sum is then rounded to 8 or 16 bits, it may land on the next step.
+_TOLERANCES = {Drift.NONE: 0.0, Drift.LAST_BITS: 1e-3, Drift.STEPS: 3e-2}  # Shares of an output's largest magnitude.
+_LEAST_TOLERANCE = 1e-6  # For floats that nearly cancel.
+MOST_EMBEDDED = 2**18 - 5  # Numbers of one array. It is a prime, so a longer input repeats out of step with its rows.
+_MOST_REFERENCE_ITERATIONS = 1000  # Past these, compiling kernels takes less time than doing without.
 _TEMPLATE = """\
 /* Runs {name} on one input, and checks the outputs. It returns 0 if they are right.
  *
@@ -41,14 +39,13 @@ static {name}_context context;
 
 int main(void) {{
     long wrong = 0;
-    {name}_reset(&context);
+{filling}    {name}_reset(&context);
     int status = {name}_run({arguments});
     if (status != {NAME}_OK) {{
         printf("{name}: error %d, which {name}.h explains\\n", status);
         return 1;
     }}
-{checks}
-    if (wrong) {{
+{checks}    if (wrong) {{
         printf("{name}: %ld values are wrong\\n", wrong);
         return 1;
     }}
@@ -79,77 +76,100 @@ def may_replace(path: Path) -> bool:
     return content == _signed(content.partition(b"\n")[2])
 
 
-def example_text(name: str, model: Model, plan: LibraryPlan) -> str:
-    inputs, expected = _recorded_call(model, plan)
-    parameters = {own: x for own, (_, x) in parameters_of(plan).items()}
-    given = dict(zip(parameters, inputs, strict=False))
-    wanted = dict(zip(list(parameters)[len(inputs) :], expected, strict=False))
-    rounds = _rounds_inexact_values(plan)
-    definitions = []
-    checks: list[str] = []
-    for own, x in parameters.items():
-        size = f"{name}_{own}_SIZE".upper()
-        if own in given:
-            definitions.append(_constant(own, given[own]))
-        else:
-            definitions.append(f"static {c_text.type_of(x.dtype)} {own}[{size if x.size else 1}];")
-        if own in wanted and x.size:
-            is_half = x.dtype == np.float16
-            values = wanted[own].astype(np.float32 if is_half else x.dtype)
-            definitions += [
-                _constant(f"expected_{own}", values),
-                *[_WIDENING] * (is_half and _WIDENING not in definitions),
-            ]
-            got = f"widened({own}[i])" if is_half else f"{own}[i]"
-            is_wrong = _is_wrong(got, f"expected_{own}[i]", c_text.elements_of(values), rounds, x.is_quantized)
-            checks += f"for (long i = 0; i < {size}; i++)", f"    wrong += {is_wrong};"
+class Call(NamedTuple):
+    inputs: Sequence[Array]
+    outputs: Sequence[Array] | None  # None if the model takes none of the inputs that were tried.
+
+
+def recorded_call(model: Model, plan: LibraryPlan) -> Call:
+    """The first whose outputs are finite, or else the first that runs. NaN would match whatever led to it."""
+    if _has_long_loops(plan):
+        model = Model(model.network, Settings("native"), model.signature, raw=True)
+    drawn = model.random_inputs(shapes=tuple(x.shape for x in plan.inputs.values()))
+    seeded = [np.resize(x.flat[:MOST_EMBEDDED], x.shape) for x in drawn.values()]
+    positive = [np.asarray(np.abs(x)) if x.dtype.kind == "f" else x for x in seeded]
+    calls = []
+    for inputs in seeded, positive, list(map(np.zeros_like, seeded)), list(map(np.ones_like, seeded)):
+        with contextlib.suppress(RunError):
+            outputs = model.session().call(inputs)
+            calls.append(Call(inputs, outputs))
+            if all(np.isfinite(x).all() for x in outputs):
+                return calls[-1]
+    return calls[0] if calls else Call(seeded, None)
+
+
+def _has_long_loops(plan: LibraryPlan) -> bool:
+    nodes = list(nested_operations([plan.graph]))
+    iterations = math.prod(node.operator.iterations for node in nodes if applies(node, Scan))
+    return iterations > _MOST_REFERENCE_ITERATIONS or any(applies(node, Loop) for node in nodes)
+
+
+class _Part(NamedTuple):
+    definition: str
+    statements: tuple[str, ...] = ()
+
+
+def example_text(name: str, plan: LibraryPlan, call: Call) -> str:
+    inputs = {f"input{n}": array for n, array in enumerate(call.inputs)}
+    outputs = {f"output{n}": x for n, x in enumerate(plan.outputs.values())}
+    before = [part for own, array in inputs.items() for part in _input(name, own, array)]
+    after = [_Part(_variable(name, own, x.dtype, x.size)) for own, x in outputs.items()]
+    if call.outputs is not None:
+        if any(x.dtype == np.float16 and x.size for x in call.outputs):
+            after.append(_Part(_WIDENING))
+        for (own, x), array, drift in zip(outputs.items(), call.outputs, drifts_of(plan.graph), strict=False):
+            if x.size:
+                after.append(_check(name, own, array, drift if x.is_quantized or x.dtype.kind in "fc" else Drift.NONE))
     text = _TEMPLATE.format(
         name=name,
         NAME=name.upper(),
-        definitions="\n".join(definitions),
-        arguments=", ".join(["&context", *parameters]),
-        checks="\n".join(f"    {line}" for line in checks),
-        verdict="the outputs are right" if expected else "it ran, but nnrun had no outputs to compare with",
+        definitions="\n".join(part.definition for part in before + after),
+        filling=_indented(before),
+        arguments=", ".join(["&context", *inputs, *outputs]),
+        checks=_indented(after),
+        verdict="it ran, but there are no outputs to compare with" if call.outputs is None else "the outputs are right",
     )
     return _signed(text.encode()).decode()
 
 
-def _constant(name: str, array: Array) -> str:
-    return f"static const {c_text.type_of(array.dtype)} {name}[] = {c_text.initialiser(c_text.elements_of(array))};"
+def _indented(parts: Sequence[_Part]) -> str:
+    return "".join(f"    {line}\n" for part in parts for line in part.statements)
 
 
-def _recorded_call(model: Model, plan: LibraryPlan) -> tuple[Sequence[Array], Sequence[Array]]:
-    """Seeded inputs, or zeros or ones if the model cannot take those. There are no outputs if it takes none of them."""
-    if any(isinstance(step, While) for step in walk(plan.schedule.steps)):
-        # The reference needs no kernels, but would take minutes to find that a loop is endless.
-        model = Model(model.network, Settings("native"), model.signature, raw=True)
-    likes = plan.inputs.values()
-    seeded = list(model.random_inputs(shapes=tuple(x.shape for x in likes)).values())
-    for inputs in seeded, *([np.full(x.shape, value, x.dtype) for x in likes] for value in (0, 1)):
-        with contextlib.suppress(RunError):
-            return inputs, model.session().call(inputs)
-    return seeded, []
+def _size(name: str, own: str) -> str:
+    return f"{name}_{own}_SIZE".upper()
 
 
-def _rounds_inexact_values(plan: LibraryPlan) -> bool:
-    """Whether the model rounds to few bits, and also has float arithmetic, whose last bits depend on the CPU."""
-    nodes: list[Node] = []
-    for node in nested_operations([plan.graph]):
-        nodes += node.operator.members if applies(node, Fused) else [node]
-    exact = Control, Dequantize, IntegerSoftmax, Quantize, Rearrange
-    has_floats = any(
-        x.dtype.kind == "f" for node in nodes if not isinstance(node.operator, exact) for x in node.outputs
-    )
-    operands = {x for node in nodes for x in (*node.inputs, *node.outputs)}
-    return has_floats and any(x.is_quantized or (x.dtype == np.float16 and x.data is None) for x in operands)
+def _variable(name: str, own: str, dtype: np.dtype, size: int) -> str:
+    return f"static {c_text.type_of(dtype)} {own}[{_size(name, own) if size else 1}];"
 
 
-def _is_wrong(got: str, wanted: str, values: Array, rounds: bool, is_quantized: bool) -> str:
-    peak = np.abs(values[np.isfinite(values)].astype(float)).max(initial=0)
-    tolerance = peak * (_FOR_ANOTHER_ROUNDING if rounds else _FOR_ANOTHER_ORDER_OF_SUMS)
-    if values.dtype.kind == "f":
-        is_near = f"fabsf((float)({got} - {wanted})) <= {np.clip(tolerance, 1e-37, 1e38):.1e}f"
-        return f"!({got} == {wanted} || {is_near}\n                   || (isnan({got}) && isnan({wanted})))"
-    if rounds and is_quantized:
-        return f"abs({got} - {wanted}) > {math.ceil(tolerance)}"
-    return f"{got} != {wanted}"
+def _constant(own: str, array: Array) -> str:
+    return f"static const {c_text.type_of(array.dtype)} {own}[] = {c_text.initialiser(c_text.elements_of(array))};"
+
+
+def _input(name: str, own: str, array: Array) -> Iterator[_Part]:
+    if array.size <= MOST_EMBEDDED:
+        yield _Part(_constant(own, array))
+        return
+    period = array.flat[:MOST_EMBEDDED]
+    copy = f"    {own}[i] = period_of_{own}[i % {c_text.elements_of(period).size}];"
+    yield _Part(_constant(f"period_of_{own}", period))
+    yield _Part(_variable(name, own, array.dtype, array.size), (f"for (long i = 0; i < {_size(name, own)}; i++)", copy))
+
+
+def _check(name: str, own: str, array: Array, drift: Drift) -> _Part:
+    """Of a long output, it takes evenly spaced numbers."""
+    is_half = array.dtype == np.float16
+    numbers = c_text.elements_of(array.astype(np.float32) if is_half else array)
+    stride = -(-numbers.size // MOST_EMBEDDED)
+    got = f"widened({own}[i])" if is_half else f"{own}[i]"
+    wanted = f"expected_{own}[i]" if stride == 1 else f"expected_{own}[i / {stride}]"
+    tolerance = np.abs(numbers[np.isfinite(numbers)].astype(float)).max(initial=0) * _TOLERANCES[drift]
+    if numbers.dtype.kind == "f":
+        is_near = f"fabsf((float)({got} - {wanted})) <= {np.clip(tolerance, _LEAST_TOLERANCE, 1e38):.1e}f"
+        is_wrong = f"!({got} == {wanted} || {is_near}\n                   || (isnan({got}) && isnan({wanted})))"
+    else:
+        is_wrong = f"abs({got} - {wanted}) > {max(math.ceil(tolerance), 1)}" if drift else f"{got} != {wanted}"
+    loop = f"for (long i = 0; i < {_size(name, own)}; i += {stride})"
+    return _Part(_constant(f"expected_{own}", numbers[::stride]), (loop, f"    wrong += {is_wrong};"))

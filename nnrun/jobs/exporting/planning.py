@@ -29,14 +29,12 @@ class LibraryPlan(NamedTuple):
 
 def plan_library(model: Model, shapes: Mapping[str, Sequence[int]], target: Target) -> LibraryPlan:
     likes = model.entry.inputs
-    for name in shapes:
-        if name not in likes:
-            raise InputError(f"The model has no input {name!r}. It takes {', '.join(map(repr, likes)) or 'none'}.")
     backend = (CompactBackend if target.compact else CpuBackend)(target, ReferenceBackend())
     engine = Engine(model.network, model.engine.graph, Settings(), backend)
-    specialised = engine.analysis.checked(tuple(_shape(name, like, shapes.get(name)) for name, like in likes.items()))
+    specialised = engine.analysis.checked(fixed_shapes(model, shapes))
     plan, fallbacks = engine.lower(specialised)
-    for layer in sorted(fallbacks, key=lambda layer: layer.location):
+    if fallbacks:
+        layer = min(fallbacks, key=lambda layer: layer.location)
         raise UnsupportedError(f"Cannot export {layer}, which needs Python: {fallbacks[layer].reason}.")
     graph = remove_dead_code(specialised.graph)
     _require_seeds(model, graph)
@@ -48,14 +46,24 @@ def plan_library(model: Model, shapes: Mapping[str, Sequence[int]], target: Targ
     return LibraryPlan(plan.schedule, graph, inputs, dict(zip(model.entry.outputs, graph.outputs, strict=True)))
 
 
-def _shape(name: str, like: Operand, given: Sequence[int] | None) -> Shape:
+def fixed_shapes(model: Model, shapes: Mapping[str, Sequence[int]]) -> tuple[Shape, ...]:
+    likes = model.entry.inputs
+    for name in shapes:
+        if name not in likes:
+            raise InputError(f"The model has no input {name!r}. It takes {', '.join(map(repr, likes)) or 'none'}.")
+    return tuple(_shape(model, name, shapes.get(name)) for name in likes)
+
+
+def _shape(model: Model, name: str, given: Sequence[int] | None) -> Shape:
+    like = model.entry.inputs[name]
     declared = like.open_shape
     option = f"--shape {name}={','.join('N' if extent is None else str(extent) for extent in declared)}"
     if given is None:
         if like.open_axes:
+            fitting = model.engine.analysis.example.shapes[list(model.entry.inputs).index(name)]
             raise InputError(
                 f"The input {name!r} is {format_shape(declared)}, and a library's sizes are fixed. "
-                f"Give {option} with a number for each N, or `shapes` in Python."
+                f"Give {option} with a number for each N, as in {format_shape(fitting)}, or `shapes` in Python."
             )
         return like.shape
     if not isinstance(given, Sequence) or not all(isinstance(n, numbers.Integral) and n >= 0 for n in given):

@@ -11,6 +11,7 @@ from dataclasses import replace
 import numpy as np
 
 from nnrun.backends.cpu.builder import CpuBuilder
+from nnrun.backends.cpu.chaining import is_pointwise
 from nnrun.backends.cpu.kernels import compact
 from nnrun.backends.cpu.lowering import RULES as WHOLE_IMAGES
 from nnrun.backends.cpu.lowering.chains import Chain, Link, Work, run_chain, work_of
@@ -31,8 +32,7 @@ _OUTSIDE = -1
 @RULES.handles(Convolution)
 def _convolution(builder: CpuBuilder, node: Operation[Convolution]) -> None:
     x, weights, bias = node.inputs
-    is_pointwise = weights.shape[1:3] == (1, 1) and node.operator.windows.strides == (1, 1)
-    is_matrix = type(node.operator) is Convolution and is_pointwise and node.output.shape[:3] == x.shape[:3]
+    is_matrix = type(node.operator) is Convolution and is_pointwise(node)
     is_prepared_on_each_run = weights.data is None or bias.data is None
     is_hybrid = Arithmetic.of(x, weights) is Arithmetic.HYBRID  # Its scale comes from the whole image.
     (_at_once if is_matrix or is_prepared_on_each_run or is_hybrid else _alone)(builder, node)
@@ -120,3 +120,4 @@ def _lines(builder: CpuBuilder, node: Node, image: View, block: Position, views:
         builder.destinations[result] = results[line]
         operator = replace(node.operator, windows=Windows((1, windows.strides[1]), (1, windows.dilation[1])))
         _at_once(builder, Operation(operator, (band, *parameters), (result,), node.layer))
+        assert builder.views[result].buffer == results.buffer  # A rule that gave a view would leave the line unwritten.

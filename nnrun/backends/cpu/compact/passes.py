@@ -57,5 +57,6 @@ def read_at_their_end(graph: Graph) -> set[Operand]:
         if applies(node, Lstm) and node.output.size:
             is_earlier = np.ones(node.output.shape, bool)
             node.operator.layout.to_time_major(is_earlier)[-1] = False
-            found |= set() if shows_earlier_steps(node.output, is_earlier) else {node.output}
+            if not shows_earlier_steps(node.output, is_earlier):
+                found.add(node.output)
     return found

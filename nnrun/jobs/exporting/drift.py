@@ -1,0 +1,63 @@
+"""How far a graph's outputs may differ from one CPU to another."""
+
+import enum
+from collections.abc import Iterator
+
+import numpy as np
+
+from nnrun.graph import Graph, Node, Operand, applies
+from nnrun.ops.control import Control
+from nnrun.ops.elementwise import Fused
+from nnrun.ops.matrix import EncodedFullyConnected
+from nnrun.ops.quantization import Dequantize, Quantize
+from nnrun.ops.variables import VariableAccess
+from nnrun.ops.views import Rearrange
+
+
+class Drift(enum.IntEnum):
+    NONE = 0
+    LAST_BITS = 1  # Float arithmetic was done in another order.
+    STEPS = 2  # Its result was then rounded to 8 or 16 bits, and may have landed on the next step.
+
+
+def drifts_of(graph: Graph, start: Drift = Drift.NONE) -> list[Drift]:
+    """Of the outputs, and lastly of the variables. `start` is that of the inputs and of the variables."""
+    drifts: dict[Operand, Drift] = {}
+    stored = start
+    for node in _members(graph):
+        drift = max((drifts.get(x, start) for x in node.inputs if x.data is None), default=Drift.NONE)
+        if applies(node, Control):
+            drift = max(drift, stored) if node.operator.has_effects else drift
+            for inner in node.operator.graphs * 2:  # An iteration may round what the one before it computed.
+                drift = max(drifts_of(inner, drift))
+        elif applies(node, VariableAccess):
+            drift = max(drift, stored)
+        else:
+            drift = _after(node, drift)
+        if node.operator.has_effects:
+            stored = max(stored, drift)
+        drifts |= dict.fromkeys(node.outputs, drift)
+    return [*(drifts.get(x, start) for x in graph.outputs), stored]
+
+
+def _members(graph: Graph) -> Iterator[Node]:
+    for node in graph.operations:
+        yield from node.operator.members if applies(node, Fused) else [node]
+
+
+def _after(node: Node, drift: Drift) -> Drift:
+    """An integer layer is exact even if it has floats inside."""
+    is_float_layer = any(map(_is_float, (*node.layer.inputs, *node.layer.outputs)))
+    is_exact = isinstance(node.operator, Dequantize | Quantize | Rearrange)
+    if is_float_layer and not is_exact and any(map(_is_float, node.outputs)):
+        drift = max(drift, Drift.STEPS if _is_hybrid(node) else Drift.LAST_BITS)
+    rounds = any(x.is_quantized or x.dtype == np.float16 for x in node.outputs)
+    return Drift.STEPS if drift and rounds else drift
+
+
+def _is_hybrid(node: Node) -> bool:
+    return bool(node.inputs[3]) if applies(node, EncodedFullyConnected) else any(x.is_quantized for x in node.inputs)
+
+
+def _is_float(x: Operand) -> bool:
+    return x.is_tensor and x.dtype.kind in "fc"
