@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from nnrun.formats.tflite.document.options import table_of
+from nnrun.formats.tflite.document.schema import fields_of
 from nnrun.formats.tflite.versions import VERSIONS
 from nnrun.graph import Array
 from tools.builder import Graph, Operation, Quantization, Tensor, as_graph, constant, op
-from tools.builder.options import option_fields
 from tools.builder.quantized import quantized_weights, scales_of
 from tools.operator_examples import Sample, example
 
@@ -318,7 +319,7 @@ BY_OPERATOR: Mapping[str, Mapping[str, Change]] = {
 
 
 def _has_activation(operator: str) -> bool:
-    return any(hasattr(table, "fusedActivationFunction") for table in option_fields(operator, {}).values())
+    return bool(table := table_of(operator)) and "fused_activation_function" in fields_of(table)
 
 
 def _form(operator: str, label: str, sample: Sample, change: Change) -> Form:

@@ -94,6 +94,6 @@ def test_a_hybrid_layer_spends_all_its_steps_on_inputs_of_one_sign(case):
 
 @pytest.mark.parametrize("operator", ["ADD", "SUB"])
 def test_int16_without_options_does_not_shift(monkeypatch, operator):
-    monkeypatch.setattr("tools.builder.writer.option_fields", lambda *_: {})
+    monkeypatch.setattr("nnrun.formats.tflite.document.options.table_of", lambda _: "")
     left, right = (quantized(999, dtype="int16", scale=2.0**exponent) for exponent in (-12, -14))
     assert_agrees(op(operator, left, right, quantization=Quantization(2.0**-12)))

@@ -44,31 +44,31 @@ def test_nothing_but_zeros():
 
 @cases(
     index_too_high=(
-        lambda table: table.dimMetadata[1].arrayIndices.values.__setitem__(0, 2),
+        lambda table: table["dim_metadata"][1]["array_indices"].fields["values"].__setitem__(0, 2),
         "sparse index out of range",
     ),
     negative_index=(
-        lambda table: table.dimMetadata[1].arrayIndices.values.__setitem__(0, -1),
+        lambda table: table["dim_metadata"][1]["array_indices"].fields["values"].__setitem__(0, -1),
         "sparse index out of range",
     ),
     too_few_indices=(
-        lambda table: table.dimMetadata[1].arrayIndices.values.pop(),
+        lambda table: table["dim_metadata"][1]["array_indices"].fields["values"].pop(),
         "segments that do not fit its indices",
     ),
     too_few_segments=(
-        lambda table: table.dimMetadata[1].arraySegments.values.pop(),
+        lambda table: table["dim_metadata"][1]["array_segments"].fields["values"].pop(),
         "segments that do not fit its indices",
     ),
     segments_out_of_order=(
-        lambda table: table.dimMetadata[1].arraySegments.values.__setitem__(2, 99),
+        lambda table: table["dim_metadata"][1]["array_segments"].fields["values"].__setitem__(2, 99),
         "segments that do not fit its indices",
     ),
-    no_indices=(lambda table: setattr(table.dimMetadata[1], "arrayIndices", None), "lacks its indices"),
-    wrong_dense_size=(lambda table: setattr(table.dimMetadata[0], "denseSize", 7), "dense axis of the wrong size"),
-    uneven_blocks=(lambda table: setattr(table.dimMetadata[2], "denseSize", 3), "blocks that do not divide"),
-    blocks_of_no_axis=(lambda table: setattr(table, "blockMap", [2]), "blocks on an axis that it lacks"),
-    repeated_axis=(lambda table: setattr(table, "traversalOrder", [0, 0, 2]), "does not describe each axis once"),
-    missing_level=(lambda table: table.dimMetadata.pop(), "does not describe each axis once"),
+    no_indices=(lambda table: table["dim_metadata"][1].update(array_indices=None), "lacks its indices"),
+    wrong_dense_size=(lambda table: table["dim_metadata"][0].update(dense_size=7), "dense axis of the wrong size"),
+    uneven_blocks=(lambda table: table["dim_metadata"][2].update(dense_size=3), "blocks that do not divide"),
+    blocks_of_no_axis=(lambda table: table.update(block_map=[2]), "blocks on an axis that it lacks"),
+    repeated_axis=(lambda table: table.update(traversal_order=[0, 0, 2]), "does not describe each axis once"),
+    missing_level=(lambda table: table["dim_metadata"].pop(), "does not describe each axis once"),
 )
 def test_damaged_layouts(case):
     weights = sparse_constant(pruned(6, 8), "dsd", blocks={1: 4})

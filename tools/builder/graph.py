@@ -5,50 +5,24 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
-Shape: TypeAlias = tuple[int | None, ...]
+from nnrun.formats.tflite import document
+from nnrun.formats.tflite.document import Blocks, Quantization
+
+__all__ = ["Blocks", "Graph", "Operation", "Outputs", "Quantization", "Shape", "Tensor", "as_graph"]
+
+Shape: TypeAlias = document.OpenShape
 
 # Creation order is a valid execution order, and the only one that keeps side effects as they were written.
 _serial_numbers = itertools.count()
 
 
-@dataclass(frozen=True)
-class Quantization:
-    """real = scale * (stored - zero_point). Several scales apply per channel, along `axis`."""
-
-    scale: float | Sequence[float]
-    zero_point: int | Sequence[int] = 0
-    axis: int = 0
-
-
-@dataclass(frozen=True)
-class Blocks:
-    """A scale and a zero point for every `size` elements of the last axis, or for every block of `shape`."""
-
-    scales: Tensor
-    size: int
-    zero_points: Tensor | None = None
-    shape: Sequence[int] | None = None
-
-
 @dataclass(eq=False)
-class Tensor:
-    """A constant if it has data, a graph input if it has no data or producer and is not a variable.
+class Tensor(document.Tensor):
+    """A constant if it has data, a graph input if it has no data or producer and is not a variable."""
 
-    `shape` has None for an open axis, or is None to leave the whole shape to the runtime.
-    `dtype` is a TensorType name in lower case, such as "float32", "int4" or "resource".
-    """
-
-    shape: Shape | None = None
-    dtype: str = "float32"
-    quantization: Quantization | None = None
-    name: str | None = None
-    data: bytes | None = field(default=None, repr=False)
-    is_variable: bool = False
-    sparsity: Any = field(default=None, repr=False)  # The schema's table, if `data` leaves out zeros.
     producer: Operation | None = field(default=None, repr=False)
-    blocks: Blocks | None = field(default=None, repr=False)  # In place of `quantization`.
     serial: int = field(default_factory=_serial_numbers.__next__, init=False, repr=False)
 
     @property
@@ -57,15 +31,9 @@ class Tensor:
 
 
 @dataclass(eq=False)
-class Operation:
-    operator: str
-    inputs: list[Tensor | None]
-    outputs: list[Tensor] = field(default_factory=list)
-    intermediates: Sequence[Tensor] = ()
-    options: Mapping[str, Any] = field(default_factory=dict)
-    custom_code: str | None = None
-    custom_options: bytes = b""
-    version: int = 1
+class Operation(document.Operation):
+    """Among its options, a subgraph is a `Graph`."""
+
     serial: int = field(default_factory=_serial_numbers.__next__, init=False, repr=False)
 
 

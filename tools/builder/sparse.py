@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from ai_edge_litert import schema_py_generated as schema
 from numpy.typing import NDArray
 
+from nnrun.formats.tflite import bindings
+from nnrun.formats.tflite.document.tables import Member, Record
 from tools.builder.graph import Tensor
 from tools.builder.tensors import constant
 
@@ -31,22 +32,16 @@ def sparse_constant(
     for level, axis in zip(levels, order, strict=True):
         kept = [[i for i, child in enumerate(node) if level == "d" or child.any()] for node in nodes]
         nodes = [node[i] for node, indices in zip(nodes, kept, strict=True) for i in indices]
-        metadata.append(
-            schema.DimensionMetadataT(denseSize=tree.shape[axis]) if level == "d" else _compressed(kept, index_type)
-        )
+        metadata.append({"dense_size": tree.shape[axis]} if level == "d" else _compressed(kept, index_type))
     tensor = constant(np.array(nodes, values.dtype))
     tensor.shape = values.shape
-    tensor.sparsity = schema.SparsityParametersT(list(order), list(blocks), metadata)
+    tensor.sparsity = {"traversal_order": list(order), "block_map": list(blocks), "dim_metadata": metadata}
     return tensor
 
 
-def _compressed(kept: list[list[int]], index_type: str) -> Any:
-    vector = getattr(schema, f"{index_type}T")
-    kind = getattr(schema.SparseIndexVector, index_type)
-    return schema.DimensionMetadataT(
-        format=schema.DimensionType.SPARSE_CSR,
-        arraySegmentsType=kind,
-        arraySegments=vector(np.cumsum([0, *map(len, kept)]).tolist()),
-        arrayIndicesType=kind,
-        arrayIndices=vector([i for indices in kept for i in indices]),
-    )
+def _compressed(kept: list[list[int]], index_type: str) -> Record:
+    return {
+        "format": bindings.DimensionType.SPARSE_CSR,
+        "array_segments": Member(index_type, {"values": np.cumsum([0, *map(len, kept)]).tolist()}),
+        "array_indices": Member(index_type, {"values": [i for indices in kept for i in indices]}),
+    }

@@ -38,6 +38,10 @@ class Table(table.Table):
             raise IndexError("A table's fields lie before the start of the file.")
         self._size = _SHORT(content, self._fields)[0]
 
+    @property
+    def slots(self) -> int:
+        return self._size // 2 - 2
+
     def Offset(self, slot: int) -> int:
         return _SHORT(self.Bytes, self._fields + slot)[0] if slot < self._size else 0
 
@@ -65,24 +69,24 @@ class Table(table.Table):
 # These read the fields that came after the bindings did, by their numbers in the schema.
 
 
-def _position(owner: Table, field: int) -> int:
+def position(owner: Table, field: int) -> int:
     return owner.Offset(4 + 2 * field)
 
 
 def number(owner: Table, field: int, flags: Any) -> int:
-    return owner.Get(flags, owner.Pos + offset) if (offset := _position(owner, field)) else 0
+    return owner.Get(flags, owner.Pos + offset) if (offset := position(owner, field)) else 0
 
 
 def numbers(owner: Table, field: int, flags: Any) -> list[int]:
-    return owner.GetVectorAsNumpy(flags, offset).tolist() if (offset := _position(owner, field)) else []
+    return owner.GetVectorAsNumpy(flags, offset).tolist() if (offset := position(owner, field)) else []
 
 
 def string(owner: Table, field: int) -> str:
-    return owner.String(owner.Pos + offset).decode(errors="replace") if (offset := _position(owner, field)) else ""
+    return owner.String(owner.Pos + offset).decode(errors="replace") if (offset := position(owner, field)) else ""
 
 
 def tables(owner: Table, field: int) -> list[Table]:
-    offset = _position(owner, field)
+    offset = position(owner, field)
     entries = range(owner.VectorLen(offset) if offset else 0)
     return [Table(owner.Bytes, owner.Indirect(owner.Vector(offset) + 4 * entry)) for entry in entries]
 
@@ -98,25 +102,25 @@ def _init(self: Any, content: Any, position: int) -> None:
 
 def _import(name: str, *arguments: Any) -> ModuleType:
     """The classes import one another inside their methods."""
-    return _module(name) if name.startswith("tflite.") else builtins.__import__(name, *arguments)
+    return module(name) if name.startswith("tflite.") else builtins.__import__(name, *arguments)
 
 
 @functools.cache
-def _module(name: str) -> ModuleType:
+def module(name: str) -> ModuleType:
     package = importlib.util.find_spec("tflite")
     spec = package and importlib.machinery.PathFinder.find_spec(name, package.submodule_search_locations)
     if not spec or not spec.loader:
         raise AttributeError(name)
-    module = importlib.util.module_from_spec(spec)
-    vars(module)["__builtins__"] = vars(builtins) | {"__import__": _import}
-    spec.loader.exec_module(module)
-    if hasattr(generated := getattr(module, name.removeprefix("tflite.")), "Init"):
+    made = importlib.util.module_from_spec(spec)
+    vars(made)["__builtins__"] = vars(builtins) | {"__import__": _import}
+    spec.loader.exec_module(made)
+    if hasattr(generated := getattr(made, name.removeprefix("tflite.")), "Init"):
         generated.Init = _init
-    return module
+    return made
 
 
 def __getattr__(name: str) -> Any:
     if name.startswith("_"):
         raise AttributeError(name)
-    globals()[name] = generated = getattr(_module(f"tflite.{name}"), name)
+    globals()[name] = generated = getattr(module(f"tflite.{name}"), name)
     return generated

@@ -39,8 +39,8 @@ from nnrun.ops.variables import AssignVariable, ReadVariable, handle_of
 SCHEMA_VERSION = 3
 _BUILTIN_CODE_SLOT = 10
 _ALWAYS_FLOAT = {"TFLite_Detection_PostProcess"}  # Their outputs are float32, whatever the file declares.
-_OPERATOR_NAMES = {number: name for name, number in vars(bindings.BuiltinOperator).items() if name[0] != "_"}
-_OPERATOR_NAMES |= {209: "STABLEHLO_CASE"}  # It came after the bindings did.
+OPERATOR_NAMES = {number: name for name, number in vars(bindings.BuiltinOperator).items() if name[0] != "_"}
+OPERATOR_NAMES |= {209: "STABLEHLO_CASE"}  # It came after the bindings did.
 
 
 def _tables(owner: Any, field: str) -> list[Any]:
@@ -58,7 +58,7 @@ class _OperatorCode(NamedTuple):
         number = max(table.DeprecatedBuiltinCode(), table._tab.GetSlot(_BUILTIN_CODE_SLOT, 0, Int32Flags))
         if number == bindings.BuiltinOperator.CUSTOM:
             return cls(text(table.CustomCode()) or "CUSTOM", table.Version(), is_custom=True)
-        return cls(_OPERATOR_NAMES.get(number, f"BUILTIN_{number}"), table.Version(), is_custom=False)
+        return cls(OPERATOR_NAMES.get(number, f"BUILTIN_{number}"), table.Version(), is_custom=False)
 
 
 def buffer_bytes(table: Any, content: Content | bytearray) -> Array:

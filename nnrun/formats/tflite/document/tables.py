@@ -1,0 +1,99 @@
+"""Tables as dicts, read and written by the schema. A field that is absent or has its default is left out."""
+
+from collections.abc import Collection, Mapping
+from typing import Any, NamedTuple
+
+import flatbuffers
+import numpy as np
+from flatbuffers import number_types
+
+from nnrun.errors import ModelError
+from nnrun.formats.tflite import bindings
+from nnrun.formats.tflite.document.schema import Field, Link, Scalar, Text, Union, Vector, fields_of
+from nnrun.graph import DType
+
+Record = dict[str, Any]
+ALIGNMENT = 16  # Of vectors of bytes, which hold the constants.
+
+
+class Member(NamedTuple):
+    """The value of a union."""
+
+    table: str
+    fields: Record
+
+
+def _flags(dtype: DType) -> Any:
+    return getattr(number_types, f"{dtype.name.title()}Flags")
+
+
+def read_table(table: bindings.Table, name: str, skipped: Collection[str] = ()) -> Record:
+    """Vectors are views of the file."""
+    fields = fields_of(name)
+    known = max((field.slot for field in fields.values()), default=-1) + 1
+    if any(bindings.position(table, slot) for slot in range(known, table.slots)):
+        raise ModelError(f"has a newer kind of {name} than nnrun can write; upgrade nnrun")
+    present = {
+        key: field for key, field in fields.items() if key not in skipped and bindings.position(table, field.slot)
+    }
+    values = {key: _read_field(table, field) for key, field in present.items()}
+    return {key: value for key, value in values.items() if value is not None}
+
+
+def _read_field(table: bindings.Table, field: Field) -> Any:
+    offset = bindings.position(table, field.slot)
+    kind = field.kind
+    if isinstance(kind, Scalar):
+        number = table.Get(_flags(kind.dtype), table.Pos + offset)
+        return None if number == kind.default else number
+    if isinstance(kind, Vector):
+        return table.GetVectorAsNumpy(_flags(kind.dtype), offset)
+    if isinstance(kind, Text):
+        return table.String(table.Pos + offset).decode(errors="surrogateescape")
+    if isinstance(kind, Link) and kind.is_list:
+        return [read_table(inner, kind.table) for inner in bindings.tables(table, field.slot)]
+    inner = bindings.Table(table.Bytes, table.Indirect(table.Pos + offset))
+    if isinstance(kind, Link):
+        return read_table(inner, kind.table)
+    number = bindings.number(table, field.slot - 1, number_types.Uint8Flags)
+    if number and number not in kind.members:
+        raise ModelError("has a newer kind of options or scales than nnrun can write; upgrade nnrun")
+    return Member(kind.members[number], read_table(inner, kind.members[number])) if number else None
+
+
+def write_table(builder: flatbuffers.Builder, name: str, record: Mapping[str, Any]) -> int:
+    """None stands for an absent field."""
+    fields = fields_of(name)
+    if unknown := record.keys() - fields.keys():
+        raise TypeError(f"{name} has no field {min(unknown)}.")
+    given = [(fields[key], value) for key, value in record.items() if value is not None]
+    offsets = {slot: _write_apart(builder, kind, x) for (slot, kind), x in given if not isinstance(kind, Scalar)}
+    builder.StartObject(max((field.slot for field, _ in given), default=-1) + 1)
+    for (slot, kind), value in given:
+        if isinstance(kind, Scalar):
+            builder.PrependSlot(_flags(kind.dtype), slot, value, kind.default)
+            continue
+        builder.PrependUOffsetTRelativeSlot(slot, offsets[slot], 0)
+        if isinstance(kind, Union):
+            builder.PrependUint8Slot(slot - 1, next(n for n, x in kind.members.items() if x == value.table), 0)
+    return builder.EndObject()
+
+
+def _write_apart(builder: flatbuffers.Builder, kind: Vector | Text | Link | Union, value: Any) -> int:
+    if isinstance(kind, Vector):
+        is_bytes = isinstance(value, bytes | memoryview)
+        numbers = np.frombuffer(value, kind.dtype) if is_bytes else np.asarray(value, kind.dtype)
+        if kind.dtype == np.uint8:
+            builder.Prep(ALIGNMENT, len(numbers))
+        return builder.CreateNumpyVector(numbers)
+    if isinstance(kind, Text):
+        return builder.CreateString(value, errors="surrogateescape")
+    if isinstance(kind, Union):
+        return write_table(builder, *value)
+    if not kind.is_list:
+        return write_table(builder, kind.table, value)
+    tables = [write_table(builder, kind.table, record) for record in value]
+    builder.StartVector(4, len(tables), 4)
+    for table in reversed(tables):
+        builder.PrependUOffsetTRelative(table)
+    return builder.EndVector()
