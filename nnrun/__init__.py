@@ -8,6 +8,7 @@ from nnrun.errors import ClippingWarning, InputError, ModelError, NnrunError, Ru
 if TYPE_CHECKING:
     from nnrun import lite
     from nnrun.graph.network import CustomOp
+    from nnrun.jobs.converting import convert
     from nnrun.jobs.exporting import Exported, export
     from nnrun.jobs.stream import Stream
     from nnrun.runtime.entry import TensorInfo
@@ -35,6 +36,7 @@ __all__ = [
     "Stream",
     "TensorInfo",
     "UnsupportedError",
+    "convert",
     "export",
     "lite",
     "load",
@@ -54,6 +56,7 @@ _MODULES = {
     "Session": "runtime.session",
     "Stream": "jobs.stream",
     "TensorInfo": "runtime.entry",
+    "convert": "jobs.converting",
     "export": "jobs.exporting",
     "lite": "lite",
     "load": "runtime.model",

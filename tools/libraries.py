@@ -18,7 +18,7 @@ from nnrun.backends.cpu.target import Target
 from nnrun.graph import Array, Shape
 from nnrun.jobs.exporting import c_text
 from nnrun.jobs.exporting.header import header_text
-from nnrun.jobs.exporting.planning import plan_library
+from nnrun.runtime.libraries import plan_library
 from nnrun.runtime.model import Model
 from nnrun.runtime.settings import Settings
 from nnrun.schedule.arena import aligned_zeros

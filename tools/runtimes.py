@@ -1,73 +1,27 @@
-"""Run a model in real LiteRT or real TFLite Micro. A child process contains their crashes."""
+"""Run a model in real LiteRT or real TFLite Micro. A fork contains their crashes, quickly enough for thousands."""
 
+import importlib
 import multiprocessing
 import os
 import signal
-from collections.abc import Callable, Sequence
-from typing import Any
 
-import numpy as np
-import tflite
+from nnrun.jobs.stock_runtimes import RUNTIMES, Calls, with_interpreter
 
-from nnrun.graph import Array
+__all__ = ["PATIENCE_SECONDS", "RUNTIMES", "Calls", "run", "with_interpreter"]
 
 PATIENCE_SECONDS = 120
-LARGEST_ARENA = 256 << 20
-Calls = Sequence[Sequence[Array]]  # For each call, the inputs or the outputs of subgraph 0.
-
-
-def with_interpreter(interpreter: Any, calls: Calls) -> Calls:
-    """For LiteRT's Interpreter, or nnrun's."""
-    interpreter.allocate_tensors()
-    results = []
-    for inputs in calls:
-        for tensor, values in zip(interpreter.get_input_details(), inputs, strict=True):
-            interpreter.set_tensor(tensor["index"], values)
-        interpreter.invoke()
-        outputs = interpreter.get_output_details()  # LiteRT cannot hand over an empty one.
-        results.append(
-            [interpreter.get_tensor(x["index"]) if x["shape"].all() else np.empty(x["shape"]) for x in outputs]
-        )
-    return results
-
-
-def _litert() -> Callable[[bytes, Calls], Calls]:
-    from ai_edge_litert.interpreter import Interpreter
-
-    return lambda content, calls: with_interpreter(Interpreter(model_content=content, num_threads=1), calls)
-
-
-def _tflm() -> Callable[[bytes, Calls], Calls]:
-    from tflite_micro.python.tflite_micro.runtime import Interpreter
-
-    def run(content: bytes, calls: Calls) -> Calls:
-        size = len(content) + sum(values.nbytes for values in calls[0])
-        model = Interpreter.from_bytes(content, arena_size=min(size << 10, LARGEST_ARENA))
-        results = []
-        for inputs in calls:
-            for index, values in enumerate(inputs):
-                model.set_input(values, index)
-            model.invoke()
-            count = tflite.Model.GetRootAs(content).Subgraphs(0).OutputsLength()
-            results.append([model.get_output(index).copy() for index in range(count)])
-        return results
-
-    return run
-
-
-# Each imports its runtime, which the children then need not do.
-RUNTIMES = {"litert": _litert, "tflm": _tflm}
 
 
 def run(target: str, content: bytes, calls: Calls) -> Calls | str:
     """The outputs, or why there are none."""
-    runtime = RUNTIMES[target]()
+    runtime = RUNTIMES[target]
+    importlib.import_module(runtime.module)  # So that no child need do it.
     receiver, sender = multiprocessing.Pipe(duplex=False)
     if not (child := os.fork()):
         try:
             os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
             signal.alarm(PATIENCE_SECONDS)
-            sender.send(runtime(content, calls))
+            sender.send(runtime.run(content, calls))
         except Exception as error:
             sender.send(" ".join(str(error).split())[:200])
         finally:

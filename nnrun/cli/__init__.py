@@ -16,7 +16,8 @@ import nnrun
 from nnrun.cli.terminal import BAD_CALL, CHECK_FAILED, SIGNALLED, complain, remark
 
 _SIGPIPE = 13
-_COMMANDS = ["bench", "cache", "compare", "export", "infer", "inspect", "validate"]  # Each in the module of its name.
+# Each is in the module of its name.
+_COMMANDS = ["bench", "cache", "compare", "convert", "export", "infer", "inspect", "validate"]
 
 
 @contextlib.contextmanager

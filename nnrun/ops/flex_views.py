@@ -14,7 +14,7 @@ Entry = TypeVar("Entry")
 REST = "."  # Among the letters that name axes, it stands for any number of further ones.
 
 
-def _by_letter(letters: str, entries: Sequence[Entry]) -> dict[str, Sequence[Entry]]:
+def by_letter(letters: str, entries: Sequence[Entry]) -> dict[str, Sequence[Entry]]:
     """Shares out one entry for each axis."""
     named = len(letters.replace(REST, ""))
     if len(entries) < named or (REST not in letters and len(entries) > named):
@@ -26,7 +26,7 @@ def _by_letter(letters: str, entries: Sequence[Entry]) -> dict[str, Sequence[Ent
 
 
 def _in_order(x: X, letters: str, wanted: str) -> X:
-    axes = _by_letter(letters, range(x.ndim))
+    axes = by_letter(letters, range(x.ndim))
     if REST not in wanted:
         require(not axes.get(REST), "its equation leaves the axes of an ellipsis out of the output")
     return x.transpose([axis for letter in wanted for axis in axes.get(letter, ())])
@@ -47,7 +47,7 @@ class Group(Rearrange):
     groups: tuple[str, ...]
 
     def arrange(self, node: Node, x: X, xp: Arranger[X]) -> Sequence[X]:
-        extents = _by_letter(self.letters, x.shape)
+        extents = by_letter(self.letters, x.shape)
         x = _in_order(x, self.letters, "".join(self.groups))
         if all(len(group) == 1 for group in self.groups):
             return [x]
@@ -69,7 +69,7 @@ class Ungroup(Rearrange):
 
     def arrange(self, node: Node, x: X, xp: Arranger[X]) -> Sequence[X]:
         shapes = list(map(integers, node.inputs[1:]))
-        left, right = map(_by_letter, self.operands, shapes)
+        left, right = map(by_letter, self.operands, shapes)
         if any(left[letter] != right[letter] for letter in left if letter in right and letter != REST):
             raise Refusal(f"the shapes {' and '.join(map(format_shape, shapes))} do not fit its equation")
         letters = "".join(self.groups)

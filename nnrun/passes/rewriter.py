@@ -28,11 +28,11 @@ from nnrun.passes.sizes import fold_sizes
 class FoldedWeights:
     """Constant folds that depend on no input shape, shared by all of a model's plans."""
 
-    def __init__(self, network: Network) -> None:
+    def __init__(self, network: Network, decodes_all: bool = False) -> None:
         nodes = [node for graph in network.graphs for node in graph.operations]
         self._declared = {node.outputs for node in nodes}
         self._lasting = {operand for node in nodes for operand in node.inputs if operand.data is not None}
-        self.left_encoded = left_encoded(network.graphs)
+        self.left_encoded = left_encoded(() if decodes_all else network.graphs)
         self._results: dict[Hashable, Sequence[Operand]] = {}
 
     def fold(self, node: Node) -> Sequence[Operand]:

@@ -9,7 +9,7 @@ import pytest
 import nnrun
 from nnrun import limits
 from nnrun.jobs.exporting.c_text import in_comment
-from nnrun.jobs.exporting.drift import drifts_of
+from nnrun.passes.drift import drifts_of
 from tests.harness import cases, given, quantization, quantized
 from tests.lowered import native_graph
 from tests.samples import ROOT

@@ -11,7 +11,7 @@ from nnrun.backends.cpu.export.program import write_program
 from nnrun.backends.cpu.kernels.compact import FRACTION_BITS
 from nnrun.backends.cpu.target import Target
 from nnrun.expr.tables import logistic_curve
-from nnrun.jobs.exporting.planning import plan_library
+from nnrun.runtime.libraries import plan_library
 from nnrun.schedule.liveness import Lifetime
 from tests.export.common import integer_lstm, inverted_residual, last_step, shaped
 from tests.harness import assert_exported_agrees, cases, given, quantization, quantized

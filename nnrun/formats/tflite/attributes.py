@@ -38,10 +38,12 @@ class Attributes:
     @classmethod
     def of(cls, source: TfliteEmitter) -> "Attributes":
         options = source.custom_options()
+        return cls.of_map(options) if options and not source.layer.name.startswith("Flex") else cls.of_node(options)
+
+    @classmethod
+    def of_node(cls, options: bytes) -> "Attributes":
         if not options:
             return cls({})
-        if not source.layer.name.startswith("Flex"):
-            return cls.of_map(options)
         with contextlib.suppress(*_DAMAGE):
             return cls(_node_attributes(flexbuffers.GetRoot(options).AsVector[1].AsStringBytes))
         raise Refusal("its attributes are damaged")

@@ -13,8 +13,8 @@ from nnrun.backends.cpu.target import Target
 from nnrun.data.drafts import Drafts, reporting_failure
 from nnrun.errors import InputError, explains_memory
 from nnrun.jobs.exporting import example, header
-from nnrun.jobs.exporting.planning import plan_library
 from nnrun.records import frozen
+from nnrun.runtime.libraries import plan_library
 from nnrun.runtime.model import Model
 from nnrun.runtime.settings import Settings
 

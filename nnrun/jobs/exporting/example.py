@@ -2,7 +2,6 @@
 
 import contextlib
 import hashlib
-import math
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -10,19 +9,14 @@ from typing import NamedTuple
 import numpy as np
 
 from nnrun.errors import RunError
-from nnrun.graph import Array, applies
+from nnrun.graph import Array
 from nnrun.jobs.exporting import c_text
-from nnrun.jobs.exporting.drift import Drift, drifts_of
-from nnrun.jobs.exporting.planning import LibraryPlan
-from nnrun.ops.control import nested_operations
-from nnrun.ops.fixed_control import Loop, Scan
+from nnrun.jobs.trying import for_few_calls, likely_inputs
+from nnrun.passes.drift import Drift, drifts_of, tolerance
+from nnrun.runtime.libraries import LibraryPlan
 from nnrun.runtime.model import Model
-from nnrun.runtime.settings import Settings
 
-_TOLERANCES = {Drift.NONE: 0.0, Drift.LAST_BITS: 1e-3, Drift.STEPS: 3e-2}  # Shares of an output's largest magnitude.
-_LEAST_TOLERANCE = 1e-6  # For floats that nearly cancel.
 MOST_EMBEDDED = 2**18 - 5  # Numbers of one array. It is a prime, so a longer input repeats out of step with its rows.
-_MOST_REFERENCE_ITERATIONS = 1000  # Past these, compiling kernels takes less time than doing without.
 _TEMPLATE = """\
 /* Runs {name} on one input, and checks the outputs. It returns 0 if they are right.
  *
@@ -83,25 +77,17 @@ class Call(NamedTuple):
 
 def recorded_call(model: Model, plan: LibraryPlan) -> Call:
     """The first whose outputs are finite, or else the first that runs. NaN would match whatever led to it."""
-    if _has_long_loops(plan):
-        model = Model(model.network, Settings("native"), model.signature, raw=True)
-    drawn = model.random_inputs(shapes=tuple(x.shape for x in plan.inputs.values()))
-    seeded = [np.resize(x.flat[:MOST_EMBEDDED], x.shape) for x in drawn.values()]
-    positive = [np.asarray(np.abs(x)) if x.dtype.kind == "f" else x for x in seeded]
+    shapes = tuple(x.shape for x in plan.inputs.values())
+    seeded = [np.resize(x.flat[:MOST_EMBEDDED], x.shape) for x in model.random_inputs(shapes=shapes).values()]
+    model = for_few_calls(model, shapes)
     calls = []
-    for inputs in seeded, positive, list(map(np.zeros_like, seeded)), list(map(np.ones_like, seeded)):
+    for inputs in likely_inputs(seeded):
         with contextlib.suppress(RunError):
             outputs = model.session().call(inputs)
             calls.append(Call(inputs, outputs))
             if all(np.isfinite(x).all() for x in outputs):
                 return calls[-1]
     return calls[0] if calls else Call(seeded, None)
-
-
-def _has_long_loops(plan: LibraryPlan) -> bool:
-    nodes = list(nested_operations([plan.graph]))
-    iterations = math.prod(node.operator.iterations for node in nodes if applies(node, Scan))
-    return iterations > _MOST_REFERENCE_ITERATIONS or any(applies(node, Loop) for node in nodes)
 
 
 class _Part(NamedTuple):
@@ -165,11 +151,11 @@ def _check(name: str, own: str, array: Array, drift: Drift) -> _Part:
     stride = -(-numbers.size // MOST_EMBEDDED)
     got = f"widened({own}[i])" if is_half else f"{own}[i]"
     wanted = f"expected_{own}[i]" if stride == 1 else f"expected_{own}[i / {stride}]"
-    tolerance = np.abs(numbers[np.isfinite(numbers)].astype(float)).max(initial=0) * _TOLERANCES[drift]
+    allowed = tolerance(numbers, drift)
     if numbers.dtype.kind == "f":
-        is_near = f"fabsf((float)({got} - {wanted})) <= {np.clip(tolerance, _LEAST_TOLERANCE, 1e38):.1e}f"
+        is_near = f"fabsf((float)({got} - {wanted})) <= {min(allowed, 1e38):.1e}f"
         is_wrong = f"!({got} == {wanted} || {is_near}\n                   || (isnan({got}) && isnan({wanted})))"
     else:
-        is_wrong = f"abs({got} - {wanted}) > {max(math.ceil(tolerance), 1)}" if drift else f"{got} != {wanted}"
+        is_wrong = f"abs({got} - {wanted}) > {allowed}" if drift else f"{got} != {wanted}"
     loop = f"for (long i = 0; i < {_size(name, own)}; i += {stride})"
     return _Part(_constant(f"expected_{own}", numbers[::stride]), (loop, f"    wrong += {is_wrong};"))

@@ -10,7 +10,7 @@ from nnrun.backends.cpu.target import Target
 from nnrun.graph import Operand, format_shape
 from nnrun.jobs.exporting import c_text
 from nnrun.jobs.exporting.c_text import in_comment
-from nnrun.jobs.exporting.planning import LibraryPlan
+from nnrun.runtime.libraries import LibraryPlan
 from nnrun.schedule.steps import Check, While, walk
 
 _MEANINGS = {

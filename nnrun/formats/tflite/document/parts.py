@@ -65,6 +65,7 @@ class Operation:
     custom_options: Bytes = b""
     version: int = 1
     others: Record = field(default_factory=dict, repr=False)
+    origin: str = ""  # For messages: the layer that it comes from. It is not written.
 
     @property
     def name(self) -> str:

@@ -1,11 +1,12 @@
 """How far a graph's outputs may differ from one CPU to another."""
 
 import enum
+import math
 from collections.abc import Iterator
 
 import numpy as np
 
-from nnrun.graph import Graph, Node, Operand, applies
+from nnrun.graph import Array, Graph, Node, Operand, applies
 from nnrun.ops.control import Control
 from nnrun.ops.elementwise import Fused
 from nnrun.ops.matrix import EncodedFullyConnected
@@ -18,6 +19,16 @@ class Drift(enum.IntEnum):
     NONE = 0
     LAST_BITS = 1  # Float arithmetic was done in another order.
     STEPS = 2  # Its result was then rounded to 8 or 16 bits, and may have landed on the next step.
+
+
+_SHARES = {Drift.NONE: 0.0, Drift.LAST_BITS: 1e-3, Drift.STEPS: 3e-2}  # Of an output's largest magnitude.
+_LEAST_TOLERANCE = 1e-6  # For floats that nearly cancel.
+
+
+def tolerance(values: Array, drift: Drift) -> float:
+    """How far another computation of an output may be from these values."""
+    allowed = float(np.abs(values[np.isfinite(values)].astype(complex)).max(initial=0)) * _SHARES[drift]
+    return max(allowed, _LEAST_TOLERANCE) if values.dtype.kind in "fc" else max(math.ceil(allowed), min(drift, 1))
 
 
 def drifts_of(graph: Graph, start: Drift = Drift.NONE) -> list[Drift]:

@@ -1,0 +1,149 @@
+"""Rewrites a TFLite file until a stock runtime's rules take it.
+
+Each pass edits the file's own layers. What it needs to know, it learns from nnrun's plan for the file as it then is.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from nnrun.errors import InputError, UnsupportedError
+from nnrun.formats.tflite.document import Operation, Tensor, read_document, write_document
+from nnrun.graph import Format, Network, Refusal
+from nnrun.runtime import entry
+from nnrun.runtime.fixed_shapes import fixed_shapes
+from nnrun.runtime.model import Model
+from nnrun.runtime.settings import Settings
+from nnrun.support.mending import finishing, flex, loops, refusals, shapes, unrolling
+from nnrun.support.mending.draft import Draft
+from nnrun.support.mending.editor import Change, Editor, never
+from nnrun.support.targets import catalogue
+from nnrun.support.targets.engine import judge
+from nnrun.support.targets.subject import Subject
+from nnrun.support.targets.tables.common import adds_axes, shape_varies
+from nnrun.support.verdicts import LayerVerdict
+
+TARGETS = "litert", "tflm"
+_MOST_ROUNDS = 8  # A mend's result may need another.
+# The first that applies is taken. None changes a value by more than rounding does.
+_FOR_ANY_SHAPE: dict[Change, str] = {
+    refusals.scales_on_their_axis: "its bias's scales are now on axis 0",
+    refusals.known_version: "now of a version that the runtime takes",
+    refusals.with_bias: "now with a bias of zeros",
+    refusals.int32_positions: "its indices or sizes are now int32",
+    refusals.activation_apart: "its activation is now a layer of its own",
+    refusals.axis_by_axis: "now one axis at a time",
+    refusals.float_weights: "its weights are now float32",
+}
+_FOR_FIXED_SHAPES: dict[Change, str] = {
+    refusals.true_multiplier: "now with its true depth multiplier",
+    refusals.by_other_operators: "",
+    refusals.moved_in_another_type: "its elements now move in a type that the runtime has",
+}
+_LAST_RESORTS: dict[Change, str] = {
+    refusals.in_floats: "now computed in float32",
+    refusals.conversion_by_floats: "",
+    refusals.by_formula: "",
+}
+
+
+class Mended(NamedTuple):
+    content: bytes
+    changes: Sequence[str]  # Empty if the file is as it was.
+
+
+def mend(
+    network: Network, target: str, sizes: Mapping[str, Sequence[int]], unroll: bool, signature: str | None
+) -> Mended:
+    """`sizes` is for the inputs of `signature`, which is by default the first."""
+    if target not in TARGETS:
+        raise InputError(f"A model is converted for {' or '.join(TARGETS)}, not for {target!r}.")
+    if network.format is not Format.TFLITE:
+        raise InputError("Only a TFLite file can be converted, and this is an NNAPI model.")
+    is_micro = target == "tflm"
+    is_fixed = is_micro or bool(sizes)
+    model = Model(network, Settings("reference"), signature or next(iter(network.signatures), None))
+    for key in [model.signature] if is_micro else entry.entry_points(network):
+        analysis = model.with_signature(key).engine.analysis
+        analysis.checked(analysis.example.shapes)
+    editor = Editor(read_document(network))
+    if is_fixed:
+        own = editor.document.signatures[model.signature].inputs if model.signature is not None else None
+        inputs = list(own.values()) if own else editor.document.listed[0].inputs
+        shapes.fix_inputs(editor, dict(zip(inputs, fixed_shapes(model, sizes), strict=True)))
+    if is_micro:
+        _keep_signature(editor, model.signature)
+    has_loops = unroll and bool(loops.loops_in(editor))
+    if editor.is_changed or has_loops or network.external or _needs_mending(editor, target):
+        _mend(editor, target, is_fixed, unroll)
+    if not editor.is_changed and not network.external:
+        return Mended(bytes(network.content), [])
+    finishing.finish(editor)
+    editor.notes += ["The weights from other files are now inside"] * bool(network.external)
+    return Mended(write_document(editor.document), editor.changes() or ["The tensors' shapes are now stated"])
+
+
+def _keep_signature(editor: Editor, key: str | None) -> None:
+    document = editor.document
+    if key is not None and document.listed != [document.signatures[key].graph]:
+        others = ", ".join(repr(other) for other in document.signatures if other != key)
+        document.signatures = {key: document.signatures[key]}
+        document.listed = [document.signatures[key].graph]
+        editor.changed(f"The runtime has one entry point, so {key!r} is kept, and not {others or 'subgraph 0'}")
+
+
+def _needs_mending(editor: Editor, target: str) -> bool:
+    subjects = editor.facts.subjects
+    has_wrong_shapes = target == "tflm" and not all(layer.stores_output_shapes for layer in subjects.values())
+    return has_wrong_shapes or any(flex.is_flex(x) or _objection(target, layer) for x, layer in subjects.items())
+
+
+def _mend(editor: Editor, target: str, is_fixed: bool, unroll: bool) -> None:
+    is_micro = target == "tflm"
+    editor.unshare()
+    flex.replace_flex(editor)
+    if is_micro or unroll:
+        editor.rewrite(loops.update_rows_in_place, "of growing slices, now DYNAMIC_UPDATE_SLICE")
+    if is_micro:
+        editor.rewrite(shapes.fit_first_values, is_news=never)
+    shapes.fold(editor, everything=is_fixed, decodes=is_micro)
+    loops.tidy(editor)
+    if unroll:
+        unrolling.unroll(editor)
+    _mend_refusals(editor, target)
+    shapes.state_shapes(editor, everywhere=is_fixed)
+    finishing.number_versions(editor)
+
+
+def _mend_refusals(editor: Editor, target: str) -> None:
+    is_micro = target == "tflm"
+    mends = _FOR_ANY_SHAPE | (_FOR_FIXED_SHAPES if is_micro else {}) | _LAST_RESORTS
+    mends |= {refusals.by_gathering: ""} if is_micro else {}
+    for _ in range(_MOST_ROUNDS):
+        objections = {x: found for x, layer in editor.facts.subjects.items() if (found := _objection(target, layer))}
+        if not objections:
+            return
+        if not any(_mend_those(editor, set(objections), *pair) for pair in mends.items()):
+            break
+        shapes.fold(editor)
+    operation, found = next(iter(objections.items()))
+    remedy = f"; {found.remedy}" if found.remedy else ""
+    became = "" if f"({operation.name})" in operation.origin else f"it needs {operation.name}, but "
+    raise UnsupportedError(f"Cannot mend {operation.origin}: {became}{found.reason}{remedy}.")
+
+
+def _mend_those(editor: Editor, refused: set[Operation], change: Change, how: str) -> bool:
+    def attempt(draft: Draft, operation: Operation) -> Sequence[Tensor] | None:
+        try:
+            return change(draft, operation) if operation in refused else None
+        except Refusal:
+            return None
+
+    return editor.rewrite(attempt, how)
+
+
+def _objection(target: str, layer: Subject) -> LayerVerdict | None:
+    """A refusal, or a doubt that TFLite Micro would settle by giving wrong values."""
+    found = judge(catalogue.find(target, Format.TFLITE), layer)
+    if found.verdict != "no" and target == "tflm" and shape_varies(layer):
+        return LayerVerdict("no", "its shape depends on data, and the runtime never resizes a tensor")
+    return found if found.verdict == "no" or (target == "tflm" and adds_axes(layer)) else None

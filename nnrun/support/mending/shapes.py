@@ -1,0 +1,82 @@
+"""Fixes shapes, folds what is then constant, and states the shapes of new tensors."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from nnrun.formats.tflite.document import Operation, Tensor
+from nnrun.graph import Shape, format_shape
+from nnrun.support.mending.draft import Draft, constant
+from nnrun.support.mending.editor import Editor, has_effects, is_original
+from nnrun.support.mending.facts import Facts
+
+_DECODERS = "DENSIFY", "DEQUANTIZE"
+
+
+def fix_inputs(editor: Editor, shapes: Mapping[Tensor, Shape]) -> None:
+    for x, shape in shapes.items():
+        if None in (x.shape or ()):
+            x.shape = shape
+            x.stored_shape = None
+            editor.changed(f"The input {x.name!r} is now {format_shape(shape)}")
+
+
+def fold(editor: Editor, everything: bool = False, decodes: bool = False) -> None:
+    """By default only the new operations. Unless it `decodes`, weights stay as small as they are stored."""
+    facts = editor.facts
+    ends = {x for graph in facts.graphs for x in editor.ends_of(graph)}
+
+    def change(draft: Draft, operation: Operation) -> Sequence[Tensor] | None:
+        is_kept = is_original(operation) and (not everything or (operation.operator in _DECODERS and not decodes))
+        is_copy = operation.operator == "RESHAPE" and operation.outputs[0] in ends
+        if is_kept or is_copy or has_effects(operation) or any(facts.value(x) is None for x in operation.outputs):
+            return None
+        return [_constant_for(facts, x) for x in operation.outputs]
+
+    # A loop's body gets its own constants, which a runtime then need not copy.
+    handed_in = {
+        graph: {x: _constant_for(facts, x) for x in graph.inputs if facts.value(x) is not None}
+        for graph in facts.graphs
+        if everything and graph not in editor.document.listed
+    }
+    editor.rewrite(change, "now a constant")
+    for graph, constants in handed_in.items():
+        read = {x for operation in graph.operations for x in operation.inputs}
+        for operation in graph.operations if not read.isdisjoint(constants) else ():
+            operation.inputs = [constants.get(x, x) for x in operation.inputs]
+            editor.changed()
+    editor.prune()
+
+
+def _constant_for(facts: Facts, x: Tensor) -> Tensor:
+    made = constant(np.asarray(facts.value(x)), x.quantization)
+    made.name = x.name
+    return made
+
+
+def fit_first_values(draft: Draft, loop: Operation) -> Sequence[Tensor] | None:
+    """A value that a loop overwrites unread may start in another shape."""
+    if loop.operator != "WHILE":
+        return None
+    inputs = list(loop.inputs)
+    for slot, (first, last) in enumerate(zip(loop.inputs, loop.outputs, strict=True)):
+        if (shape := draft.facts.shape(last)) not in (None, draft.facts.shape(first)):
+            inputs[slot] = constant(np.zeros(shape or (), last.dtype), last.quantization)
+    return None if inputs == loop.inputs else draft.again(loop, inputs)
+
+
+def state_shapes(editor: Editor, everywhere: bool) -> None:
+    """By default only where the file states none. An axis is open if the probes differ on it."""
+    facts = editor.facts
+    for x in (x for graph in facts.graphs for x in graph.tensors()):
+        shapes = facts.shapes(x)
+        if not shapes or x.data is not None or not facts.probed(x)[0].is_tensor or len(set(map(len, shapes))) > 1:
+            continue
+        shape = tuple(extents[0] if len(set(extents)) == 1 else None for extents in zip(*shapes, strict=True))
+        if shape != (x.shape or ()) and (x.shape is None or (everywhere and facts.is_closed(x))):
+            editor.changed()
+        elif x.shape is not None:
+            continue
+        x.shape = shape
+        x.stored_shape = shapes[0]
+        x.others.pop("shape_signature", None)
