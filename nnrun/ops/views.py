@@ -274,7 +274,7 @@ class AlignRows(Rearrange):
 class Bitcast(TensorOperator):
     """The same bytes as another type. A narrower type gains a last axis, and a wider one uses it up."""
 
-    elements = (*INTEGER, "uint64", "float16", "float32", "float64")
+    elements = (*INTEGER, "uint64", "float16", "float32", "float64", "complex64")
 
     def check(self, node: Node) -> None:
         require_type(node.inputs[0], self.elements)

@@ -1,13 +1,15 @@
 """Holds a converted model against the original, over several calls with state carried."""
 
 import contextlib
-from collections.abc import Iterator, Mapping, Sequence
+import functools
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
 from nnrun.errors import RunError, UnsupportedError
-from nnrun.graph import Array, Network, Operand, Shape, format_shape
+from nnrun.graph import Array, Network, Operand, format_shape
+from nnrun.graph.types import integer_range
 from nnrun.jobs import stock_runtimes
 from nnrun.jobs.stock_runtimes import Calls
 from nnrun.jobs.trying import for_few_calls, likely_inputs
@@ -21,6 +23,9 @@ from nnrun.support.mending.facts import probe_shapes
 
 CALLS = 3
 MOST_GIVEN_CALLS = 32
+_OTHER_SIZES = 3, 37  # Of an open batch, and about that of any other open axis.
+_NUDGES_ALLOWED = 3
+_ADVICE = "Nothing is written. If the inputs do not suit the model, give real ones with -i."
 _MOST_FLIPPED = 0.1  # The share of integers that may differ, where floats that have drifted decide them.
 
 
@@ -30,98 +35,118 @@ def check(
     """Says what was checked. Raises if a check fails."""
     runtime = stock_runtimes.RUNTIMES[target]
     chosen = next(iter(converted.signatures), None) if signature is None else signature
+    is_changed = converted.content != original.content
     calls = 0
+    doubts = []
     for key in entry.entry_points(converted):
         old, new = (Model(network, Settings("reference"), key, raw=True) for network in (original, converted))
-        given = inputs is not None and key == chosen
-        for series, wanted in [_on_given(old, new, inputs or {})] if given else _on_seeded(old, new):
-            calls += len(series)
-            judge = _Judge(old, new, series, wanted)
-            if converted.content != original.content:
-                judge.require(_results(new, series), "nnrun")
-            if runtime.is_installed:
-                judge.require(stock_runtimes.run_apart(target, new, series), runtime.name, rounds_otherwise=True)
-    places = " and in ".join(
-        ["nnrun"] * (converted.content != original.content) + [runtime.name] * runtime.is_installed
-    )
+        for trial in [_on_given(old, new, inputs)] if inputs is not None and key == chosen else _on_seeded(old, new):
+            calls += len(trial.series)
+            if is_changed and (problem := trial.difference(trial.results(new, trial.series))):
+                raise UnsupportedError(f"In nnrun, the converted model's {problem}. {_ADVICE}")
+            if runtime.is_installed and (
+                problem := trial.difference(stock_runtimes.run_apart(target, new, trial.series), True)
+            ):
+                if is_changed:
+                    raise UnsupportedError(f"In {runtime.name}, the converted model's {problem}. {_ADVICE}")
+                doubts.append(f"{runtime.name} runs it, but not as nnrun does: its {problem}")
+    places = " and in ".join(["nnrun"] * is_changed + [runtime.name] * (runtime.is_installed and not doubts))
     source = "seeded" if inputs is None else "your"
-    said = [f"In {places}, it agrees with the original over {calls} calls on {source} inputs"] * bool(places)
+    said = [f"In {places}, it agrees with the original over {calls} calls on {source} inputs"] if places else doubts[:1]
     return said + [f"It was not run in {runtime.name}; pip install {runtime.package} for that"] * (
         not runtime.is_installed
     )
 
 
-def _results(model: Model, series: Calls) -> Calls:
-    session = for_few_calls(model, tuple(x.shape for x in series[0])).session()
-    return [[x.copy() for x in session.call(inputs)] for inputs in series]
-
-
-def _on_given(old: Model, new: Model, inputs: Mapping[str, Any]) -> tuple[Calls, Calls]:
+def _on_given(old: Model, new: Model, inputs: Mapping[str, Any]) -> "_Trial":
     likes = new.entry.inputs
     divided = samples.divide(binding.by_name(list(likes), [inputs], {}), likes, dim_correction=True)
     block = next(divided.blocks(likes, MOST_GIVEN_CALLS, Clipping({})))
     series = [list(map(np.asarray, call)) for call in zip(*block.arrays, strict=True)]
-    return series, _results(old, series)
+    return _Trial(old, new, series * -(-CALLS // len(series)))
 
 
-def _on_seeded(old: Model, new: Model) -> Iterator[tuple[Calls, Calls]]:
-    for shapes in _trial_shapes(new):
-        kinds = zip(*(likely_inputs(old.random_inputs(seed, shapes).values()) for seed in range(CALLS)), strict=True)
-        tried: list[tuple[Calls, Calls]] = []
-        for series in kinds:
+def _on_seeded(old: Model, new: Model) -> Iterator["_Trial"]:
+    """At the stored shapes, and at sizes that mending has not looked at."""
+    for shapes in probe_shapes(new.engine.analysis, [_OTHER_SIZES])[:2]:
+        trials = []
+        for series in zip(*(likely_inputs(old.random_inputs(n, shapes).values()) for n in range(CALLS)), strict=True):
             with contextlib.suppress(RunError):
-                tried.append((series, _results(old, series)))
-                if all(np.isfinite(x).all() for call in tried[-1][1] for x in call if x.dtype.kind == "f"):
-                    del tried[:-1]
+                trials.append(_Trial(old, new, series))
+                if trials[-1].is_finite:
                     break
-        if not tried:
+        if not trials:
             raise UnsupportedError("The model fails on seeded inputs, so nothing can be checked. Give one with -i.")
-        yield tried[0]
+        yield max(trials, key=lambda trial: trial.is_finite)
 
 
-def _trial_shapes(model: Model) -> list[tuple[Shape, ...]]:
-    """The stored ones, and sizes that mending has not looked at."""
-    return probe_shapes(model.engine.analysis, [(3, 37)])[:2]
+class _Trial:
+    """Some calls of one shape, and what the original makes of them."""
 
-
-class _Judge:
-    def __init__(self, old: Model, new: Model, series: Calls, wanted: Calls) -> None:
-        shapes = tuple(x.shape for x in series[0])
-        graphs = [model.engine.analysis.checked(shapes).graph for model in (old, new)]
-        self._outputs = old.entry.outputs
-        self._wanted = wanted
-        self._shapes = shapes
+    def __init__(self, old: Model, new: Model, series: Calls) -> None:
+        self.series = series
+        self._shapes = tuple(x.shape for x in series[0])
+        self._old = for_few_calls(old, self._shapes)
+        self._wanted = self.results(old, series)
+        self.is_finite = all(np.isfinite(x).all() for call in self._wanted for x in call if x.dtype.kind == "f")
+        graphs = [model.engine.analysis.checked(self._shapes).graph for model in (old, new)]
         # A second call starts from what the first has left in the variables.
         self._drifts = list(map(max, *(drifts_of(graph, drifts_of(graph)[-1]) for graph in graphs)))
         self._is_quantized = any(x.is_quantized for node in nested_operations(graphs) for x in node.outputs)
         self._is_random = any(variable.is_unseeded for variable in old.network.variables.values())
 
-    def require(self, found: Calls, place: str, rounds_otherwise: bool = False) -> None:
+    def results(self, model: Model, series: Calls) -> Calls:
+        session = Model(model.network, self._old.settings, model.signature, raw=True).session()
+        return [[x.copy() for x in session.call(inputs)] for inputs in series]
+
+    @functools.cached_property
+    def _nudged(self) -> Calls:
+        """The original's outputs when its inputs move by one step of 8 bits, as each rounding inside it may."""
+        generator = np.random.default_rng(0)
+
+        def nudged(x: Array, like: Operand) -> Array:
+            signs = generator.choice([-1, 1], x.shape)
+            if like.is_quantized:
+                return np.asarray((x + signs).clip(*integer_range(x.dtype)), x.dtype)
+            return np.asarray(x * (1 + signs / 256), x.dtype) if x.dtype.kind == "f" else x
+
+        likes = self._old.entry.inputs.values()
+        return self.results(self._old, [list(map(nudged, inputs, likes)) for inputs in self.series])
+
+    def difference(self, found: Calls, rounds_otherwise: bool = False) -> str | None:
         """Other runtimes round integer layers in their own ways."""
         least = Drift.STEPS if rounds_otherwise and self._is_quantized else Drift.NONE
-        for slot, ((name, like), drift) in enumerate(zip(self._outputs.items(), self._drifts, strict=False)):
-            pairs = [(ours[slot], theirs[slot]) for ours, theirs in zip(found, self._wanted, strict=True)]
-            if problem := self._difference(pairs, like, max(drift, least)):
-                raise UnsupportedError(
-                    f"In {place}, the converted model differs from the original: its output {name!r} {problem}, on "
-                    f"inputs of {', '.join(map(format_shape, self._shapes))}. If seeded ones do not suit it, use -i."
-                )
+        for slot, (name, like) in enumerate(self._old.entry.outputs.items()):
+            if problem := self._difference(found, slot, like, max(self._drifts[slot], least)):
+                return f"output {name!r} {problem}, on inputs of {', '.join(map(format_shape, self._shapes))}"
+        return None
 
-    def _difference(self, pairs: Sequence[tuple[Array, Array]], like: Operand, drift: Drift) -> str | None:
-        for got, wanted in pairs:
-            if got.shape != wanted.shape and (got.size or wanted.size):
-                return f"is {format_shape(got.shape)}, not {format_shape(wanted.shape)}"
+    def _difference(self, found: Calls, slot: int, like: Operand, drift: Drift) -> str | None:
+        for ours, theirs in zip(found, self._wanted, strict=True):
+            if ours[slot].shape != theirs[slot].shape and (ours[slot].size or theirs[slot].size):
+                return f"is {format_shape(ours[slot].shape)}, not {format_shape(theirs[slot].shape)}"
         if self._is_random:
             return None
-        got, wanted = (np.concatenate([pair[side].ravel() for pair in pairs]) for side in (0, 1))
+        got, wanted = (_joined(calls, slot) for calls in (found, self._wanted))
         if wanted.dtype.kind not in "fc" and not like.is_quantized:
             flipped = np.count_nonzero(got.astype(wanted.dtype) != wanted)
             is_right = flipped <= wanted.size * _MOST_FLIPPED * (drift is Drift.STEPS)
             return None if is_right else f"has {flipped} of {wanted.size} values wrong"
+        error = _largest_difference(got, wanted)
         allowed = tolerance(wanted, drift)
-        wrong = ~np.isclose(got.astype(complex), wanted.astype(complex), rtol=0, atol=allowed, equal_nan=True)
-        if not wrong.any():
-            return None
-        return (
-            f"is off by {np.abs(got[wrong].astype(complex) - wanted[wrong]).max():.3g}, where {allowed:.3g} is allowed"
-        )
+        if error > allowed and drift is Drift.STEPS and (moved := _joined(self._nudged, slot)).size == wanted.size:
+            allowed = max(allowed, _NUDGES_ALLOWED * np.nan_to_num(_largest_difference(moved, wanted), posinf=0))
+        return f"is off by {error:.3g}, where {allowed:.3g} is allowed" if error > allowed else None
+
+
+def _joined(calls: Calls, slot: int) -> Array:
+    return np.concatenate([outputs[slot].ravel() for outputs in calls])
+
+
+@np.errstate(invalid="ignore")
+def _largest_difference(got: Array, wanted: Array) -> float:
+    """NaN is infinitely far from a number."""
+    differs = (got != wanted) & ~(np.isnan(got) & np.isnan(wanted))
+    return float(
+        np.nan_to_num(np.abs(got[differs].astype(complex) - wanted[differs]), nan=np.inf, posinf=np.inf).max(initial=0)
+    )

@@ -3,6 +3,7 @@
 Each pass edits the file's own layers. What it needs to know, it learns from nnrun's plan for the file as it then is.
 """
 
+import functools
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -13,7 +14,18 @@ from nnrun.runtime import entry
 from nnrun.runtime.fixed_shapes import fixed_shapes
 from nnrun.runtime.model import Model
 from nnrun.runtime.settings import Settings
-from nnrun.support.mending import finishing, flex, loops, refusals, shapes, unrolling
+from nnrun.support.mending import (
+    finishing,
+    flex,
+    fusing,
+    loops,
+    recurrent,
+    refusals,
+    shapes,
+    spectra,
+    speeding,
+    unrolling,
+)
 from nnrun.support.mending.draft import Draft
 from nnrun.support.mending.editor import Change, Editor, never
 from nnrun.support.targets import catalogue
@@ -36,6 +48,8 @@ _FOR_ANY_SHAPE: dict[Change, str] = {
 }
 _FOR_FIXED_SHAPES: dict[Change, str] = {
     refusals.true_multiplier: "now with its true depth multiplier",
+    recurrent.zero_state: "no longer needed",
+    recurrent.by_equations: "now its equations, with its state in resource variables",
     refusals.by_other_operators: "",
     refusals.moved_in_another_type: "its elements now move in a type that the runtime has",
 }
@@ -43,6 +57,7 @@ _LAST_RESORTS: dict[Change, str] = {
     refusals.in_floats: "now computed in float32",
     refusals.conversion_by_floats: "",
     refusals.by_formula: "",
+    spectra.by_matrix: "now a product with a matrix",
 }
 
 
@@ -110,6 +125,14 @@ def _mend(editor: Editor, target: str, is_fixed: bool, unroll: bool) -> None:
     if unroll:
         unrolling.unroll(editor)
     _mend_refusals(editor, target)
+    if unroll:  # A mend may have made a loop.
+        unrolling.unroll(editor)
+        _mend_refusals(editor, target)
+    fuse = functools.partial(fusing.fused_lstm, saves_memory=is_micro)
+    if editor.rewrite(fuse, "now UNIDIRECTIONAL_SEQUENCE_LSTM, which starts afresh on each call", is_news=bool):
+        shapes.fold(editor)
+    if not is_micro:
+        speeding.speed_up(editor)
     shapes.state_shapes(editor, everywhere=is_fixed)
     finishing.number_versions(editor)
 

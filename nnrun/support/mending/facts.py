@@ -34,6 +34,9 @@ class Facts:
         self._operands = dict(zip(tensors, (x for own in self.network.tensors for x in own), strict=True))
         self._layers = {self.graphs[x.subgraph].operations[x.index]: x for x in self.network.layers}
         self._producers = {x: operation for operation in self._layers for x in operation.outputs}
+        self._used = {x for operation in self._layers for x in operation.inputs}
+        self._used.update(x for graph in self.graphs for x in graph.outputs)
+        self._used.update(x for signature in document.signatures.values() for x in signature.outputs.values())
         self._nodes: dict[Layer, list[Node]] = defaultdict(list)
         for node in (node for graph in self.network.graphs for node in graph.operations):
             self._nodes[node.layer].append(node)
@@ -59,6 +62,9 @@ class Facts:
     def operand(self, x: Tensor) -> Operand:
         """As the file declares it."""
         return self._operands[x]
+
+    def is_used(self, x: Tensor) -> bool:
+        return x in self._used
 
     def producer(self, x: Tensor) -> Operation | None:
         return self._producers.get(x)

@@ -6,6 +6,7 @@ from nnrun.formats.tflite.attributes import Attributes
 from nnrun.formats.tflite.document import Operation, Tensor
 from nnrun.formats.tflite.document.options import custom_options
 from nnrun.graph import require
+from nnrun.support.mending import spectra
 from nnrun.support.mending.draft import Draft
 from nnrun.support.mending.editor import Editor
 from nnrun.support.mending.lists import Lists
@@ -38,7 +39,7 @@ def replace_flex(editor: Editor) -> None:
         return
     lists = Lists(editor.facts)
     lists.retype(editor.facts.graphs)
-    rules = Rules(RULES.handlers, lists.rules.handlers)
+    rules = Rules(RULES.handlers, spectra.RULES.handlers, lists.rules.handlers)
 
     def change(draft: Draft, operation: Operation) -> Sequence[Tensor] | None:
         if operation.operator in ("IF", "WHILE"):

@@ -99,6 +99,8 @@ class Formulas:
         operation = x.operation
         if operation is Primitive.CAST:
             return self._draft.cast(self.tensor(x.arguments[0]), x.dtype.name)
+        if operation is Primitive.COMPLEX:
+            return self._complex(*map(self.tensor, x.arguments))
         if isinstance(operation, Function):
             name = _BUILT_IN.get(operation)
             formula = operation.body
@@ -110,3 +112,10 @@ class Formulas:
         if formula is None:
             raise Refusal(f"no built-in operator does its {operation.name.lower().replace('_', ' ')} on {x.dtype}")
         return self.tensor(formula(*x.arguments))
+
+    def _complex(self, real: Tensor, imaginary: Tensor) -> Tensor:
+        """No operator makes one, but its bits are those of two floats."""
+        draft = self._draft
+        shape = draft.op("BROADCAST_ARGS", draft.shape(real), draft.shape(imaginary))
+        parts = [draft.op("EXPAND_DIMS", draft.op("BROADCAST_TO", x, shape), -1) for x in (real, imaginary)]
+        return draft.op("BITCAST", draft.join(parts, axis=-1), like=Tensor(dtype="complex64"))

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nnrun.formats.tflite.document import OpenShape, Subgraph, Tensor
 from nnrun.formats.tflite.document import Operation as Written
-from nnrun.formats.tflite.document import Subgraph, Tensor
 from nnrun.graph import Node, Operand, Refusal, TensorList, applies
 from nnrun.ops import lists
 from nnrun.support.mending.draft import INT32, Draft, constant, typed_as
@@ -16,7 +16,11 @@ from nnrun.support.mending.spelling import Rules, Speller
 
 class Item(NamedTuple):
     dtype: str
-    rank: int
+    stated: OpenShape  # As the file has it for a layer's operand.
+
+    @property
+    def rank(self) -> int:
+        return len(self.stated)
 
 
 class Lists:
@@ -63,7 +67,11 @@ class Lists:
         ):
             # Where data decides a shape, only the writer of an item knows its rank.
             if applies(node, kind) and (self._facts.shapes(tensor) or items is not first or kind is lists.SetItem):
-                self._items[items] = Item(tensor.dtype.name, self._facts.rank(tensor) - outer)
+                self._items[items] = Item(tensor.dtype.name, self._stated(tensor)[outer:])
+
+    def _stated(self, x: Operand) -> OpenShape:
+        rank = self._facts.rank(x)
+        return x.open_shape if x.rank == rank else (None,) * rank
 
     def _relate(self, operands: Sequence[Operand]) -> None:
         groups = {id(group := self._relatives.get(x, [x])): group for x in operands if isinstance(x.type, TensorList)}
@@ -107,6 +115,9 @@ class Lists:
             if stated is not None and stated.ndim and stated[axis] >= 0:
                 yield int(stated[axis])
                 continue
+            if not shapes and (extent := item.stated[axis]) is not None:
+                yield extent
+                continue
             if not shapes:
                 raise Refusal("the shape of its list's items depends on data")
             extents = [shape[axis + 1] for shape in shapes]
@@ -145,6 +156,8 @@ class Lists:
         return speller.inputs(node)[:1]
 
     def _stack(self, speller: Speller, node: Node) -> Sequence[Tensor]:
+        if item := self._item(node.inputs[0]):
+            speller.ranks[node.output] = item.rank + 1
         return [self._rows(speller, node, speller.inputs(node)[1], typed_as(node.output))]
 
     def _item_shape(self, speller: Speller, node: Node) -> Sequence[Tensor]:
@@ -168,7 +181,10 @@ class Lists:
         if shapes and all(shape[0] == 1 for shape in shapes):  # Keras keeps a last step so.
             return [row]
         start = draft.row_start(self._scalar(speller, node, 1), self._facts.rank(node.inputs[2]) + 1)
-        return [draft.op("DYNAMIC_UPDATE_SLICE", self._rows(speller, node, draft.shape(item), item), row, start)]
+        rows = speller.inputs(node)[0]
+        if node.inputs[0] in self._declared:
+            rows = self._rows(speller, node, draft.shape(item), item)
+        return [draft.op("DYNAMIC_UPDATE_SLICE", rows, row, start)]
 
     def _resize(self, speller: Speller, node: Node) -> Sequence[Tensor]:
         draft = speller.draft

@@ -1,13 +1,23 @@
 """WHILE loops: their parts, and how they are made plain."""
 
-from collections.abc import Collection, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
 
 import numpy as np
 
 from nnrun.formats.tflite.document import Operation, Subgraph, Tensor
-from nnrun.support.mending.draft import Draft, fresh, value_of
-from nnrun.support.mending.editor import Editor, is_original, needed_for, never
+from nnrun.graph import Array
+from nnrun.support.mending.draft import BOOL, INT32, Draft, constant, fresh, value_of
+from nnrun.support.mending.editor import Editor, has_effects, is_original, needed_for, never
 from nnrun.support.mending.facts import NEW
+
+_LINEAR: dict[str, Callable[..., Array]] = {
+    "ADD": np.add,
+    "CONCATENATION": lambda *parts: np.concatenate(parts),
+    "MUL": np.multiply,
+    "PACK": lambda *parts: np.stack(parts),
+    "RESHAPE": np.reshape,
+    "SUB": np.subtract,
+}
 
 
 class Loop:
@@ -26,6 +36,10 @@ class Loop:
     @property
     def is_touched(self) -> bool:
         return not all(map(is_original, [self.operation, *self.body.operations, *self.condition.operations]))
+
+    @property
+    def has_effects(self) -> bool:
+        return has_effects(self.operation)
 
     def is_unchanged(self, slot: int) -> bool:
         return self.body.inputs[slot] is self.body.outputs[slot]
@@ -55,6 +69,45 @@ class Loop:
             return None
         return slots[counter], self.operation.inputs[slots[bound]] if bound in slots else bound
 
+    def at_step(self, x: Tensor, counter: int, step: int) -> Array | None:
+        """The value of integers that are linear in the counter."""
+        if x is self.body.inputs[counter]:
+            return np.array(step)
+        made = self.producers.get(x)
+        if (
+            not made
+            or x.dtype != "int32"
+            or made.options.get("fused_activation_function")
+            or made.operator not in _LINEAR
+        ):
+            return value_of(x)
+        values = [self.at_step(each, counter, step) for each in made.inputs]
+        is_linear = made.operator != "MUL" or value_of(made.inputs[1]) is not None
+        return _LINEAR[made.operator](*values) if is_linear and all(value is not None for value in values) else None
+
+    def read_row(self, x: Tensor, counter: int) -> int | None:
+        """The slot of the unchanged sequence of which `x` is this iteration's row."""
+        made = self.producers.get(x)
+        if (
+            not made
+            or made.operator != "GATHER"
+            or any(made.options.values())
+            or made.inputs[1] is not self.body.inputs[counter]
+        ):
+            return None
+        return next((n for n in self.slots if self.body.inputs[n] is made.inputs[0] and self.is_unchanged(n)), None)
+
+    def written_row(self, slot: int, counter: int) -> Tensor | None:
+        """If all that an iteration does with a sequence is to write its own row: that row, with its leading 1."""
+        before, after = self.body.inputs[slot], self.body.outputs[slot]
+        made = self.producers.get(after)
+        if not made or made.operator != "DYNAMIC_UPDATE_SLICE" or self.readers(before) != [made] or self.readers(after):
+            return None
+        starts = [self.at_step(made.inputs[2], counter, step) for step in (0, 1)]
+        is_own = all(start is not None and start[0] == n and not start[1:].any() for n, start in enumerate(starts))
+        is_seen = before in self.body.outputs or self.body.outputs.count(after) > 1
+        return made.inputs[1] if is_own and made.inputs[0] is before and not is_seen else None
+
     def carry(self, first: Tensor) -> Tensor:
         """Adds a value that does not change, and returns it as the body has it."""
         inner = fresh(first)
@@ -69,6 +122,32 @@ class Loop:
         body = self.body
         for side in self.operation.inputs, self.operation.outputs, self.condition.inputs, body.inputs, body.outputs:
             side[:] = [x for slot, x in enumerate(side) if slot not in slots]
+
+
+def counted_loop(
+    draft: Draft,
+    bound: Tensor,
+    step: int,
+    firsts: Sequence[Tensor],
+    iteration: Callable[[Draft, Tensor, Tensor, list[Tensor]], Sequence[Tensor]],
+) -> list[Tensor]:
+    """`iteration` gets the counter, the bound and the carried values, and gives the next values."""
+    given = [constant(0), bound, *firsts]
+    tested, inputs = (list(map(fresh, given)) for _ in range(2))
+    test, body = Draft(draft.facts), Draft(draft.facts)
+    flag = test.op("LESS", *tested[:2], like=BOOL)
+    outputs = [
+        body.op("ADD", inputs[0], step, like=INT32),
+        inputs[1],
+        *iteration(body, inputs[0], inputs[1], inputs[2:]),
+    ]
+    return draft.several(
+        "WHILE",
+        *given,
+        likes=given,
+        cond_subgraph_index=Subgraph(tested, [flag], test.operations),
+        body_subgraph_index=Subgraph(inputs, outputs, body.operations),
+    )[2:]
 
 
 def producers_in(graph: Subgraph) -> dict[Tensor, Operation]:

@@ -56,6 +56,10 @@ class Speller:
         self._layer = self.facts.layer(operation)
         self._tensors = dict(zip(self._layer.inputs, operation.inputs, strict=True))
         self._widened: Node | None = None
+        self.ranks: dict[Operand, int] = {}  # Of operands inside the layer, whose shapes data decides.
+
+    def rank(self, x: Operand) -> int:
+        return self.ranks.get(x) or self.facts.rank(x)
 
     def outputs(self) -> list[Tensor]:
         for node in self.facts.nodes(self._operation):
@@ -188,7 +192,7 @@ def _product(speller: Speller, node: Operation[matrix.BatchMatmul]) -> Sequence[
     operator = node.operator
     x, weights = speller.inputs(node)
     value = speller.facts.value(node.inputs[1])
-    if value is None or operator.adjoint_left or not value.ndim == speller.facts.rank(node.inputs[0]) == 2:
+    if value is None or operator.adjoint_left or not value.ndim == speller.rank(node.inputs[0]) == 2:
         return speller.emit("BATCH_MATMUL", node, x, weights, adj_x=operator.adjoint_left, adj_y=operator.adjoint_right)
     return speller.emit(
         "FULLY_CONNECTED", node, x, (value if operator.adjoint_right else value.T).astype(x.dtype), None
@@ -260,7 +264,7 @@ def _reshape(speller: Speller, node: Node) -> Sequence[Tensor]:
 @RULES.handles(views.BroadcastTo)
 def _broadcast(speller: Speller, node: Node) -> Sequence[Tensor]:
     x, shape = speller.inputs(node)
-    is_scalar = not speller.facts.rank(node.inputs[0])
+    is_scalar = not speller.rank(node.inputs[0])
     return speller.emit("FILL", node, shape, x) if is_scalar else speller.emit("BROADCAST_TO", node, x, shape)
 
 
@@ -300,7 +304,7 @@ def _pad(speller: Speller, node: Node) -> Sequence[Tensor]:
 @RULES.handles(views.AlignRows)
 def _align_rows(speller: Speller, node: Node) -> Sequence[Tensor]:
     x = speller.inputs(node)[0]
-    before, after = map(speller.facts.rank, (node.inputs[0], node.output))
+    before, after = map(speller.rank, (node.inputs[0], node.output))
     return [x if before == after else speller.draft.reshape(x, [-1, *[1] * (after - 1)])]
 
 
@@ -319,7 +323,7 @@ def _group(speller: Speller, node: Operation[flex_views.Group]) -> Sequence[Tens
     draft = speller.draft
     letters, groups = node.operator.letters, node.operator.groups
     (x,) = speller.inputs(node)
-    rank = speller.facts.rank(node.inputs[0])
+    rank = speller.rank(node.inputs[0])
     ordered = _in_order(draft, x, rank, letters, "".join(groups))
     if all(len(group) == 1 for group in groups):
         return [ordered]
@@ -345,7 +349,7 @@ def _ungroup(speller: Speller, node: Operation[flex_views.Ungroup]) -> Sequence[
     for letters, shape, like in zip(operator.operands, shapes, node.inputs[1:], strict=True):
         extents |= by_letter(letters, _extents(draft, shape, speller.facts.probed(like)[0].size))
     letters = "".join(operator.groups)
-    leading = _extents(draft, draft.shape(x), speller.facts.rank(node.inputs[0]))[: -len(operator.groups)]
+    leading = _extents(draft, draft.shape(x), speller.rank(node.inputs[0]))[: -len(operator.groups)]
     parted = draft.reshape(x, [*leading, *(extents[letter][0] for letter in letters)])
     return [_in_order(draft, parted, len(leading) + len(letters), REST + letters, operator.wanted)]
 
@@ -354,7 +358,7 @@ def _ungroup(speller: Speller, node: Operation[flex_views.Ungroup]) -> Sequence[
 def _equal_parts(speller: Speller, node: Node) -> Sequence[Tensor]:
     draft = speller.draft
     x, lengths = speller.inputs(node)
-    rest = _extents(draft, draft.shape(x), speller.facts.rank(node.inputs[0]))[1:]
+    rest = _extents(draft, draft.shape(x), speller.rank(node.inputs[0]))[1:]
     return [draft.reshape(x, [draft.extent(lengths, 0), -1, *rest])]
 
 
@@ -366,7 +370,7 @@ def _roll(speller: Speller, node: Node) -> Sequence[Tensor]:
     if axes is None:
         raise Refusal(f"{NO_TWIN} unless its axes are constant")
     shifts = draft.reshape(draft.cast(shifts, "int32"), [-1])
-    for position, axis in enumerate(axes.ravel() % speller.facts.rank(node.inputs[0])):
+    for position, axis in enumerate(axes.ravel() % speller.rank(node.inputs[0])):
         extent = draft.extent(x, int(axis))
         sources = draft.op("SUB", draft.op("RANGE", 0, extent, 1), draft.entry(shifts, position))
         x = draft.op("GATHER", x, draft.op("FLOOR_MOD", sources, extent), axis=int(axis))

@@ -105,6 +105,11 @@ def _odd_shuffled_batch(layer: Subject) -> bool:
     return len(layer.outputs) == 2 and math.prod(layer.output.shape[:-1]) not in (1, 4)
 
 
+def _odd_fourier_length(layer: Subject) -> bool:
+    lengths = layer.first(Role.SIZES).data
+    return lengths is not None and lengths.dtype.kind == "i" and bool((lengths & (lengths - 1)).any())
+
+
 def _merges_batch_major(layer: Subject) -> bool:
     lstm = layer.operator(Lstm)
     is_batch_major = lstm is not None and lstm.layout is SequenceLayout.BATCH_MAJOR
@@ -251,6 +256,7 @@ _KERNELS = by_operator(
         ),
         when(takes("float32", "int16"), NOT_INT4),
     ),
+    ("RFFT2D", refuse(_odd_fourier_length, "its lengths are not both powers of two")),
     ("FULLY_CONNECTED", doubt(_odd_shuffled_batch, "with shuffled weights it computes only 1 or 4 rows")),
     ("LSTM", doubt(byte_lstm, "its 8x8 to 8 kernel leaves out the output gate's recurrent weights")),
     (LSTMS, STATE_IN_VARIABLES, doubt(_narrow_peepholes, "it applies only as many peepholes as it has outputs")),
