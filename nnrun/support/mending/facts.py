@@ -21,7 +21,7 @@ from nnrun.support.targets.subject import Subject, subjects
 
 NEW = 0  # The version of an operation that has been written or changed, until its real one is known.
 # For an open batch and for any other open axis. No two are alike, so that equal extents have one cause.
-_PROBES = (2, 4), (5, 10)
+_PROBES = (2, 4), (5, 40), (3, 50)
 
 
 class Facts:
@@ -89,6 +89,9 @@ class Facts:
         """None unless it is the same in each probe."""
         shapes = self.shapes(x)
         return shapes[0] if shapes and len(set(shapes)) == 1 else None
+
+    def is_reached(self, x: Tensor) -> bool:
+        return self._operands[x] in self._probed
 
     def is_closed(self, x: Tensor) -> bool:
         """Whether its entry point has no open axis."""

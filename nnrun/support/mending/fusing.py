@@ -12,6 +12,7 @@ from nnrun.support.mending.loops import Loop
 
 # About what TFLite Micro keeps for a loop's layers and tensors, beyond what it keeps for one fused layer.
 _LOOP_BYTES = 2500
+_MOST_MULTIPLY_ADDS = 1 << 14  # Of a step. With more, LiteRT runs a loop's products sooner than the fused layer.
 
 
 class _Cell(NamedTuple):
@@ -42,9 +43,14 @@ def fused_lstm(draft: Draft, operation: Operation, saves_memory: bool) -> Sequen
     lacking = [operation.outputs[slot] for slot in loop.slots if slot not in (*collected, *lasts)]
     fits = facts.shape(first_cell) == state and state[:-1] == shape[1:2]
     fits &= all(facts.shape(operation.inputs[slot]) == (shape[0], *state) for slot in collected)
+    if not fits or any(map(facts.is_used, lacking)) or loop.has_effects:
+        return None
+    steps, batch, depth = shape
+    units = state[-1]
     # The fused layer always makes its whole sequence, while a loop holds two more copies of its input.
-    is_larger = not collected and 4 * shape[0] * shape[1] * (state[-1] - 2 * shape[2]) > _LOOP_BYTES
-    if not fits or any(map(facts.is_used, lacking)) or loop.has_effects or (saves_memory and is_larger):
+    is_smaller = collected or 4 * steps * batch * (units - 2 * depth) < _LOOP_BYTES
+    is_quicker = batch * 4 * units * (depth + units) <= _MOST_MULTIPLY_ADDS
+    if not (is_smaller if saves_memory else is_quicker):
         return None
     states = [_reset_on_each_call(draft, first, state) for first in (first_hidden, first_cell)]
     inputs = x, *found.weights, *[None] * 3, *found.biases, None, None, *states, *[None] * 4

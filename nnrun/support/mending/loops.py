@@ -6,7 +6,7 @@ import numpy as np
 
 from nnrun.formats.tflite.document import Operation, Subgraph, Tensor
 from nnrun.graph import Array
-from nnrun.support.mending.draft import BOOL, INT32, Draft, constant, fresh, value_of
+from nnrun.support.mending.draft import Draft, fresh, value_of
 from nnrun.support.mending.editor import Editor, has_effects, is_original, needed_for, never
 from nnrun.support.mending.facts import NEW
 
@@ -122,32 +122,6 @@ class Loop:
         body = self.body
         for side in self.operation.inputs, self.operation.outputs, self.condition.inputs, body.inputs, body.outputs:
             side[:] = [x for slot, x in enumerate(side) if slot not in slots]
-
-
-def counted_loop(
-    draft: Draft,
-    bound: Tensor,
-    step: int,
-    firsts: Sequence[Tensor],
-    iteration: Callable[[Draft, Tensor, Tensor, list[Tensor]], Sequence[Tensor]],
-) -> list[Tensor]:
-    """`iteration` gets the counter, the bound and the carried values, and gives the next values."""
-    given = [constant(0), bound, *firsts]
-    tested, inputs = (list(map(fresh, given)) for _ in range(2))
-    test, body = Draft(draft.facts), Draft(draft.facts)
-    flag = test.op("LESS", *tested[:2], like=BOOL)
-    outputs = [
-        body.op("ADD", inputs[0], step, like=INT32),
-        inputs[1],
-        *iteration(body, inputs[0], inputs[1], inputs[2:]),
-    ]
-    return draft.several(
-        "WHILE",
-        *given,
-        likes=given,
-        cond_subgraph_index=Subgraph(tested, [flag], test.operations),
-        body_subgraph_index=Subgraph(inputs, outputs, body.operations),
-    )[2:]
 
 
 def producers_in(graph: Subgraph) -> dict[Tensor, Operation]:

@@ -10,9 +10,9 @@ from nnrun.formats.tflite.document import Operation, Subgraph, Tensor
 from nnrun.graph import Operand
 from nnrun.ops.lstm import Lstm, LstmParts
 from nnrun.ops.recurrent import SequenceLayout
+from nnrun.support.mending.control import counted_loop
 from nnrun.support.mending.draft import Draft, constant
 from nnrun.support.mending.formulas import Formulas, loaded
-from nnrun.support.mending.loops import counted_loop
 
 _STATE = slice(18, 20)
 _RESOURCE = Tensor(dtype="resource")

@@ -70,7 +70,7 @@ def state_shapes(editor: Editor, everywhere: bool) -> None:
     facts = editor.facts
     for x in (x for graph in facts.graphs for x in graph.tensors()):
         shapes = facts.shapes(x)
-        if not shapes or x.data is not None or not facts.probed(x)[0].is_tensor or len(set(map(len, shapes))) > 1:
+        if not (shapes and facts.is_reached(x) and facts.probed(x)[0].is_tensor) or len(set(map(len, shapes))) > 1:
             continue
         shape = tuple(extents[0] if len(set(extents)) == 1 else None for extents in zip(*shapes, strict=True))
         if shape != (x.shape or ()) and (x.shape is None or (everywhere and facts.is_closed(x))):

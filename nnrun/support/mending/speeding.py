@@ -2,17 +2,19 @@
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from nnrun.formats.tflite.document import Operation, Tensor
-from nnrun.support.mending.draft import Draft, constant
+from nnrun.support.mending.control import branch, counted_loop
+from nnrun.support.mending.draft import BOOL, Draft, constant, with_own_graphs
 from nnrun.support.mending.editor import Editor, never
-from nnrun.support.mending.loops import Loop, counted_loop, loops_in, tidy
+from nnrun.support.mending.loops import Loop, loops_in, tidy
 
 _BLOCKS = 256, 16  # Steps in a block, and in a block of that.
-_LEAST_COPIED_BYTES = 16 << 10  # A shorter sequence is copied in less time than a step takes.
+_LEAST_COPIED = 4096  # Fewer elements are copied in less time than a step takes.
 
 
 def speed_up(editor: Editor) -> None:
@@ -27,8 +29,7 @@ def speed_up(editor: Editor) -> None:
             graph.operations[position:position] = draft.operations
     editor.changed()
     tidy(editor)
-    for size in _BLOCKS:
-        editor.rewrite(functools.partial(_in_blocks, size=size), is_news=never)
+    if editor.rewrite(_in_blocks, is_news=never):
         tidy(editor)
 
 
@@ -49,58 +50,88 @@ def _hoisted(draft: Draft, loop: Loop, counter: int) -> dict[Tensor, Tensor]:
     return replaced
 
 
-def _in_blocks(draft: Draft, operation: Operation, size: int) -> Sequence[Tensor] | None:
-    """The loop runs on a few rows at a time, inside another. So its time is linear in the length."""
+def _in_blocks(draft: Draft, operation: Operation) -> Sequence[Tensor] | None:
+    """A loop that collects a long sequence runs on a few rows at a time. So its time is linear in the length."""
     if operation.operator != "WHILE" or not (loop := Loop(operation)).is_touched or not (count := loop.count()):
         return None
+    facts = draft.facts
     counter, bound = count
     written = [slot for slot in loop.slots if loop.written_row(slot, counter)]
+    shapes = [facts.shapes(loop.body.inputs[slot]) or [] for slot in written]
     read = _read_by_rows(loop, counter, written)
-    if read is None or not any(_is_long(draft, operation.inputs[slot], size) for slot in written):
-        return None
-    facts = draft.facts
-    if any(
-        facts.shapes(loop.body.inputs[slot]) is None or _rows_written(draft, loop, slot, counter) != {1}
-        for slot in written
+    if (
+        read is None
+        or not written
+        or not all(shapes)
+        or any(_rows_written(draft, loop, n, counter) != {1} for n in written)
     ):
         return None
-    ranks = {slot: facts.rank(operation.inputs[slot]) for slot in written}
-    test = loop.condition.operations[0]
+    ranks = {slot: len(found[0]) for slot, found in zip(written, shapes, strict=True)}
+    lengths = {shape[0] for shape in shapes[0]}
+    if len(lengths) == 1:
+        sizes = [size for size in _BLOCKS if min(lengths) > 2 * size]
+        is_long = sizes and sum(math.prod(found[0]) for found in shapes) > _LEAST_COPIED
+        return _Blocking(loop, counter, read, ranks).run(draft, bound, operation.inputs, sizes) if is_long else None
+    short = replace(operation, options=with_own_graphs(operation))
+    blocking = _Blocking(loop, counter, read, ranks)
+    used = [slot for slot, x in enumerate(operation.outputs) if facts.is_used(x)]
+    results = branch(
+        draft,
+        draft.op("GREATER", bound, 2 * _BLOCKS[-1], like=BOOL),
+        [bound, *operation.inputs],
+        lambda inner, given: [x for n, x in enumerate(blocking.run(inner, given[0], given[1:], _BLOCKS)) if n in used],
+        lambda inner, given: [x for n, x in enumerate(inner.again(short, given[1:])) if n in used],
+    )
+    return [results[used.index(slot)] if slot in used else x for slot, x in enumerate(operation.inputs)]
 
-    def block(inner: Draft, base: Tensor, bound: Tensor, carried: list[Tensor]) -> Sequence[Tensor]:
-        rows = inner.op("ADD", base, np.arange(size, dtype=np.int32))
-        present = inner.op("MINIMUM", rows, inner.op("SUB", bound, 1))
-        parts = [
-            inner.op("GATHER", x, rows if slot in written else present) if slot in (*read, *written) else x
-            for slot, x in enumerate(carried)
-        ]
-        parts[counter] = constant(0)
-        steps = inner.op("MINIMUM", inner.op("SUB", bound, base), size)
-        results = list(inner.again(operation, parts))
-        Loop(inner.operations[-1]).carry(steps)
-        test.inputs[1] = loop.condition.inputs[-1]
-        for slot in written:
-            results[slot] = inner.op(
-                "DYNAMIC_UPDATE_SLICE", carried[slot], results[slot], inner.row_start(base, ranks[slot])
-            )
-        return [x if loop.is_unchanged(slot) or slot == counter else results[slot] for slot, x in enumerate(carried)]
 
-    # The last block may reach past the end.
-    firsts = list(operation.inputs)
-    for slot in written:
-        firsts[slot] = draft.op("PAD", firsts[slot], [(0, size), *[(0, 0)] * (ranks[slot] - 1)])
-    outputs = counted_loop(draft, bound, size, firsts, block)
-    for slot in written:
-        rest = [0] * (ranks[slot] - 1)
-        masks = {"begin_mask": (1 << ranks[slot]) - 1, "end_mask": (1 << ranks[slot]) - 2}
-        (outputs[slot],) = draft.several(
-            "STRIDED_SLICE", outputs[slot], [0, *rest], [-size, *rest], [1] * ranks[slot], likes=[firsts[slot]], **masks
-        )
-    outputs[counter] = draft.op("MAXIMUM", bound, 0)
-    for graph in loop.condition, loop.body:
-        for x in (x for x in graph.tensors() if x.data is None):
-            x.shape = x.stored_shape = None
-    return outputs
+class _Blocking:
+    """`ranks` is of the sequences that are written, by their slots."""
+
+    def __init__(self, loop: Loop, counter: int, read: Sequence[int], ranks: Mapping[int, int]) -> None:
+        self._loop = loop
+        self._counter = counter
+        self._read = read
+        self._ranks = ranks
+
+    def run(self, draft: Draft, bound: Tensor, given: Sequence[Tensor], sizes: Sequence[int]) -> list[Tensor]:
+        """The last block may reach past the end, so the sequences are that much longer meanwhile."""
+        firsts = list(given)
+        for slot, rank in self._ranks.items():
+            firsts[slot] = draft.op("PAD", firsts[slot], [(0, sizes[0]), *[(0, 0)] * (rank - 1)])
+        outputs = self._steps(draft, bound, firsts, sizes)
+        for slot, rank in self._ranks.items():
+            bounds = [0] * rank, [-sizes[0], *[0] * (rank - 1)], [1] * rank
+            outputs[slot] = draft.op("STRIDED_SLICE", outputs[slot], *bounds, end_mask=(1 << rank) - 2)
+        outputs[self._counter] = draft.op("MAXIMUM", bound, 0)
+        return outputs
+
+    def _steps(self, draft: Draft, count: Tensor, given: list[Tensor], sizes: Sequence[int]) -> list[Tensor]:
+        if sizes:
+            return counted_loop(draft, count, sizes[0], given, functools.partial(self._block, sizes=sizes))
+        given[self._counter] = constant(0)
+        results = list(draft.again(self._loop.operation, given))
+        Loop(draft.operations[-1]).carry(count)
+        condition = self._loop.condition
+        condition.operations[0].inputs[1] = condition.inputs[-1]
+        for x in (*condition.tensors(), *self._loop.body.tensors()):
+            if x.data is None:
+                x.shape = x.stored_shape = None
+        return results
+
+    def _block(
+        self, draft: Draft, base: Tensor, count: Tensor, carried: list[Tensor], sizes: Sequence[int]
+    ) -> list[Tensor]:
+        rows = draft.op("ADD", base, np.arange(sizes[0], dtype=np.int32))
+        parts = list(carried)
+        for slot in self._ranks:
+            parts[slot] = draft.op("GATHER", carried[slot], rows)
+        for slot in self._read:
+            parts[slot] = draft.op("GATHER", carried[slot], draft.op("MINIMUM", rows, draft.op("SUB", count, 1)))
+        results = self._steps(draft, draft.op("MINIMUM", draft.op("SUB", count, base), sizes[0]), parts, sizes[1:])
+        for slot, rank in self._ranks.items():
+            results[slot] = draft.op("DYNAMIC_UPDATE_SLICE", carried[slot], results[slot], draft.row_start(base, rank))
+        return [x if self._loop.is_unchanged(n) or n == self._counter else results[n] for n, x in enumerate(carried)]
 
 
 def _rows_written(draft: Draft, loop: Loop, slot: int, counter: int) -> set[int]:
@@ -130,10 +161,3 @@ def _read_by_rows(loop: Loop, counter: int, written: Sequence[int]) -> list[int]
     sequences = [body.inputs[slot] for slot in rows.values()]
     is_read_whole = any(body.outputs.count(x) > 1 or not rows.keys() >= set(loop.readers(x)) for x in sequences)
     return None if is_shown or is_read_whole else list(rows.values())
-
-
-def _is_long(draft: Draft, sequence: Tensor, size: int) -> bool:
-    shapes = draft.facts.shapes(sequence) or [(0,)]
-    if len({shape[0] for shape in shapes}) > 1:
-        return True
-    return shapes[0][0] > 2 * size and math.prod(shapes[0]) * np.dtype(sequence.dtype).itemsize > _LEAST_COPIED_BYTES
