@@ -76,7 +76,7 @@ def assert_agrees(model, *, oracle=None, calls=None, fallback=False, steps=0, **
     calls = calls or random_calls(model)
     expected = [oracle(*inputs) for inputs in calls] if oracle else run_litert(content, calls)
 
-    layers = nnrun.validate(content).layers
+    layers = nnrun.validate(content, commands=False).layers
     assert [(layer.op, layer.reason) for layer in layers if not layer.supported] == []
     if not fallback:
         assert [(layer.op, layer.reason) for layer in layers if layer.backend != "native"] == []
@@ -113,7 +113,7 @@ def assert_run_error(model, inputs, reason):
 def assert_refused(model, reason):
     """The report's first refusal must match the pattern `reason`, and running must raise nnrun's own error."""
     content = _content(model)
-    report = nnrun.validate(content)
+    report = nnrun.validate(content, commands=False)
     assert not report.supported
     reasons = [layer.reason for layer in report.layers if not layer.supported]
     assert reasons and all(reasons)

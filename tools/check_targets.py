@@ -92,7 +92,7 @@ def operator_cases(operator: str) -> Iterator[Case]:
     for label, graph, fixed in forms(operator):
         is_new = (content := build(graph)) not in seen
         seen.add(content)
-        if is_new and nnrun.validate(content).supported:
+        if is_new and nnrun.validate(content, commands=False).supported:
             case = _case(label, content, [fixed.get(tensor) for _, tensor in graph.inputs])
             if case.expected:
                 for position, (_, tensor) in enumerate(graph.outputs):
@@ -131,7 +131,7 @@ def _problem(case: Case, found: Calls | str) -> str:
 
 
 def judge(case: Case, targets: Sequence[str]) -> list[Finding]:
-    report = nnrun.validate(case.content, targets)
+    report = nnrun.validate(case.content, targets, commands=False)
     return [
         Finding(
             name,

@@ -66,7 +66,7 @@ A file names each with `Flex` in front.
 
 def _backend(operator: str, sample: Sample) -> str | None:
     """None if the example is refused."""
-    report = nnrun.validate(build(example(operator, sample)))
+    report = nnrun.validate(build(example(operator, sample)), commands=False)
     return next(layer.backend for layer in report.layers if layer.op == operator) if report.supported else None
 
 
@@ -94,7 +94,9 @@ def _marked(names: Iterable[str]) -> str:
     made = examples()
 
     def marked(name: str) -> str:
-        backend = next(layer.backend for layer in nnrun.validate(build(made[name]())).layers if layer.op == name)
+        backend = next(
+            layer.backend for layer in nnrun.validate(build(made[name]()), commands=False).layers if layer.op == name
+        )
         return name.removeprefix("Flex") + "\\*" * (backend != "native")
 
     return _listed(map(marked, names))

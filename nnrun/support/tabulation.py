@@ -67,6 +67,8 @@ def findings(report: Report, target: str) -> Iterator[str]:
         more = f" and {len(places) - PLACES_SHOWN} more" if len(places) > PLACES_SHOWN else ""
         where = f"layer{'s' * (len(places) > 1)} {', '.join(places[:PLACES_SHOWN])}{more}"
         yield f"{_VERBS[found.verdict]} {op} ({where}): {found.reason}."
+    for command in report.targets[target].commands:
+        yield f"Remedy{', with your own sizes' * ('--shape' in command)}: {command}"
     for remedy in report.targets[target].remedies:
         yield f"Remedy: {remedy}."
 

@@ -1,6 +1,7 @@
 """`nnrun.validate`."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 from nnrun import formats
 from nnrun.backends.catalogue import BackendName, DeviceChoice, Precision
@@ -20,8 +21,12 @@ def validate(
     device: DeviceChoice = None,
     precision: Precision = "float32",
     custom_ops: CustomOps | None = None,
+    commands: bool = True,
 ) -> Report:
-    """Report on every layer of a model, given as a path or as bytes, for nnrun and for targets such as "nnapi:29"."""
+    """Report on every layer of a model, given as a path or as bytes, for nnrun and for targets such as "nnapi:29".
+
+    With `commands`, it tries whether `convert` or `export` would get past a target's refusals.
+    """
     names = [targets] if isinstance(targets, str) else list(targets)
     network = formats.read(source, custom_ops)
     survey = Survey(network, Settings(backend, 1, dim_correction, device, precision))
@@ -33,9 +38,22 @@ def validate(
     supported = not survey.objections and all(layer.supported for layer in layers)
     if not supported and (keys := [key for key in survey.runnable if key]):
         notes += (f"These of its signatures run all the same: {', '.join(keys)}.",)
+    if commands and supported and not names and any(layer.name.startswith("Flex") for layer in network.layers):
+        from nnrun.support.offers import commands_for
+
+        notes += tuple(f"Without the Flex delegate: {command}" for command in commands_for(source, network, "litert"))
     report = Report(formats.name_of(source), supported, layers, notes)
     if not names:
         return report
     from nnrun.support.targets import with_targets  # Most calls do without the rule tables.
 
-    return with_targets(report, names, network, survey, dim_correction)
+    report = with_targets(report, names, network, survey, dim_correction)
+    refusing = {name: found for name, found in report.targets.items() if found.refused and commands}
+    if not refusing:
+        return report
+    from nnrun.support.offers import commands_for
+
+    offered = {
+        name: replace(found, commands=tuple(commands_for(source, network, name))) for name, found in refusing.items()
+    }
+    return replace(report, targets={**report.targets, **offered})

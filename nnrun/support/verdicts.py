@@ -26,3 +26,4 @@ class TargetReport:
     summary: str
     remedies: tuple[str, ...]
     sources: tuple[str, ...]  # Where the rules were read.
+    commands: tuple[str, ...] = ()  # Of `convert` or `export`, that get past its refusals.

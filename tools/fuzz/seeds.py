@@ -73,4 +73,4 @@ def seeds() -> list[bytes]:
     examples = dict.fromkeys(build(example(name, sample)) for name in OPERATORS for sample in samples)
     examples |= dict.fromkeys(build(make()) for make in family_examples.examples().values())
     examples |= dict.fromkeys(map(build, encoded_models()))
-    return larger * 16 + [content for content in examples if nnrun.validate(content).supported]
+    return larger * 16 + [content for content in examples if nnrun.validate(content, commands=False).supported]

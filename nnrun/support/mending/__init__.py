@@ -18,6 +18,7 @@ from nnrun.support.mending import (
     finishing,
     flex,
     fusing,
+    halves,
     loops,
     recurrent,
     refusals,
@@ -57,7 +58,6 @@ _LAST_RESORTS: dict[Change, str] = {
     refusals.in_floats: "now computed in float32",
     refusals.conversion_by_floats: "",
     refusals.by_formula: "",
-    spectra.by_matrix: "now a product with a matrix",
 }
 
 
@@ -115,12 +115,16 @@ def _needs_mending(editor: Editor, target: str) -> bool:
 def _mend(editor: Editor, target: str, is_fixed: bool, unroll: bool) -> None:
     is_micro = target == "tflm"
     editor.unshare()
+    if is_micro or unroll:
+        editor.rewrite(loops.read_rows_by_gathering, "of one row, now GATHER")
     flex.replace_flex(editor)
     if is_micro or unroll:
         editor.rewrite(loops.update_rows_in_place, "of growing slices, now DYNAMIC_UPDATE_SLICE")
     if is_micro:
         editor.rewrite(shapes.fit_first_values, is_news=never)
     shapes.fold(editor, everything=is_fixed, decodes=is_micro)
+    if is_micro:
+        halves.compute_in_float32(editor)
     loops.tidy(editor)
     if unroll:
         unrolling.unroll(editor)
@@ -140,7 +144,7 @@ def _mend(editor: Editor, target: str, is_fixed: bool, unroll: bool) -> None:
 def _mend_refusals(editor: Editor, target: str) -> None:
     is_micro = target == "tflm"
     mends = _FOR_ANY_SHAPE | (_FOR_FIXED_SHAPES if is_micro else {}) | _LAST_RESORTS
-    mends |= {refusals.by_gathering: ""} if is_micro else {}
+    mends |= {refusals.by_gathering: ""} if is_micro else {spectra.by_matrix: "now a product with a matrix"}
     for _ in range(_MOST_ROUNDS):
         objections = {x: found for x, layer in editor.facts.subjects.items() if (found := _objection(target, layer))}
         if not objections:

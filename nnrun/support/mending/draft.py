@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from nnrun.formats.tflite.document import Operation, Quantization, Subgraph, Tensor
-from nnrun.graph import Array, Operand, Refusal
+from nnrun.graph import Array, Operand, Refusal, Resource
 from nnrun.support.mending.facts import NEW, Facts
 
 Given: TypeAlias = Tensor | ArrayLike | None
@@ -39,6 +39,8 @@ def zero_like(x: Tensor) -> Tensor:
 
 def typed_as(x: Operand) -> Tensor:
     """With the operand's value, if it has one."""
+    if isinstance(x.type, Resource):
+        return Tensor(dtype="resource")
     if x.is_text:
         if x.data is not None:
             raise Refusal("it would need a new constant of strings")

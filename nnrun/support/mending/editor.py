@@ -111,7 +111,7 @@ class Editor:
         return {*named, *graph.outputs} if graph in self.document.listed else set()
 
     def substitute(self, graph: Subgraph, replaced: Mapping[Tensor, Tensor]) -> None:
-        """An output that users see stays, as a copy."""
+        """An output that users see stays. It takes its replacement's place, or else is a copy of that."""
 
         def final(x: Tensor) -> Tensor:
             while x in replaced:
@@ -123,11 +123,18 @@ class Editor:
             operation.inputs = list(map(final, operation.inputs))
         graph.outputs = [x if x in ends else final(x) for x in graph.outputs]
         written = {x for operation in graph.operations for x in operation.outputs}
-        for end in (x for x in replaced if x in ends and x not in written):
-            shape = Operation(
-                "SHAPE", [final(end)], [Tensor(dtype="int32")], options={"out_type": "int32"}, version=NEW
-            )
-            graph.operations += shape, Operation("RESHAPE", [final(end), *shape.outputs], [end], version=NEW)
+        lacking = [(end, final(end)) for end in replaced if end in ends and end not in written]
+        free = [(end, x) for end, x in lacking if x not in ends and not x.is_variable]
+        copies = dict(lacking) | _adopt(graph.operations, free)
+        written = {x for operation in graph.operations for x in operation.outputs}
+        for end, x in copies.items():
+            if end not in written:
+                shape = Tensor(dtype="int32")
+                origin = f"the output {end.name!r}"
+                graph.operations += [
+                    Operation("SHAPE", [x], [shape], options={"out_type": "int32"}, version=NEW, origin=origin),
+                    Operation("RESHAPE", [x, shape], [end], version=NEW, origin=origin),
+                ]
 
     def prune(self) -> None:
         """Drops what no output needs."""

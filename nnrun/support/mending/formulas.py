@@ -20,7 +20,7 @@ _BUILT_IN = {
     for name, operator in OPERATORS.items()
     if isinstance(operator, Elementwise) and operator.activation is Activation.NONE
 } | {functions.add: "ADD", functions.subtract: "SUB", functions.multiply: "MUL", functions.divide: "DIV"}
-_PRIMITIVES = {
+_PRIMITIVES = {primitive: primitive.name for primitive in Primitive if primitive.name in OPERATORS} | {
     Primitive.ABSOLUTE: "ABS",
     Primitive.DIVIDE: "DIV",
     Primitive.IMAGINARY: "IMAG",
@@ -32,7 +32,7 @@ _PRIMITIVES = {
     Primitive.SHIFT_RIGHT: "RIGHT_SHIFT",
     Primitive.SUBTRACT: "SUB",
     Primitive.XOR: "BITWISE_XOR",
-} | {primitive: primitive.name for primitive in Primitive if primitive.name in OPERATORS}
+}
 _LOGIC = {
     Primitive.AND: "LOGICAL_AND",
     Primitive.NOT: "LOGICAL_NOT",
@@ -108,14 +108,20 @@ class Formulas:
             name = (_PRIMITIVES | _LOGIC if x.dtype.kind == "b" else _PRIMITIVES).get(operation)
             formula = _STAND_INS.get(operation)  # type: ignore[assignment]
         if name:
-            return self._draft.op(name, *map(self.tensor, x.arguments), like=Tensor(dtype=x.dtype.name))
+            arguments = list(map(self.tensor, x.arguments))
+            return self._draft.op(
+                name, *(self._alike(*arguments) if name == "ATAN2" else arguments), like=Tensor(dtype=x.dtype.name)
+            )
         if formula is None:
             raise Refusal(f"no built-in operator does its {operation.name.lower().replace('_', ' ')} on {x.dtype}")
         return self.tensor(formula(*x.arguments))
 
+    def _alike(self, *pair: Tensor) -> list[Tensor]:
+        """For an operator that does not broadcast."""
+        shape = self._draft.op("BROADCAST_ARGS", *map(self._draft.shape, pair))
+        return [self._draft.op("BROADCAST_TO", x, shape) for x in pair]
+
     def _complex(self, real: Tensor, imaginary: Tensor) -> Tensor:
         """No operator makes one, but its bits are those of two floats."""
-        draft = self._draft
-        shape = draft.op("BROADCAST_ARGS", draft.shape(real), draft.shape(imaginary))
-        parts = [draft.op("EXPAND_DIMS", draft.op("BROADCAST_TO", x, shape), -1) for x in (real, imaginary)]
-        return draft.op("BITCAST", draft.join(parts, axis=-1), like=Tensor(dtype="complex64"))
+        parts = self._draft.op("PACK", *self._alike(real, imaginary), values_count=2, axis=-1)
+        return self._draft.op("BITCAST", parts, like=Tensor(dtype="complex64"))

@@ -6,7 +6,7 @@ import numpy as np
 
 from nnrun.formats.tflite.document import Operation, Subgraph, Tensor
 from nnrun.graph import Array
-from nnrun.support.mending.draft import Draft, fresh, value_of
+from nnrun.support.mending.draft import BOOL, Draft, fresh, value_of
 from nnrun.support.mending.editor import Editor, has_effects, is_original, needed_for, never
 from nnrun.support.mending.facts import NEW
 
@@ -229,3 +229,15 @@ def _unneeded_slots(editor: Editor, graph: Subgraph, loop: Loop) -> set[int]:
         if not more:
             return set(loop.slots) - needed
         needed |= more
+
+
+def read_rows_by_gathering(draft: Draft, operation: Operation) -> Sequence[Tensor] | None:
+    """x[i], which TensorFlow writes as a slice whose bounds are computed."""
+    if operation.operator != "STRIDED_SLICE" or operation.options != {"shrink_axis_mask": 1}:
+        return None
+    x, begin, *_ = operation.inputs
+    if begin.dtype != "int32" or begin.shape != (1,) or draft.facts.value(begin) is not None:
+        return None
+    index = draft.reshape(begin, [])
+    is_negative = draft.cast(draft.op("LESS", index, 0, like=BOOL), "int32")
+    return [draft.op("GATHER", x, draft.op("ADD", index, draft.op("MUL", is_negative, draft.extent(x, 0))))]

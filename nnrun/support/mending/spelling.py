@@ -150,6 +150,7 @@ _with_options(resizing.ResizeNearest, "RESIZE_NEAREST_NEIGHBOR", _resizing)
 _with_options(searching.Bucketize, "BUCKETIZE", lambda x: {"boundaries": x.boundaries})
 _with_options(shapes.Rank, "RANK", lambda _: {})
 _with_options(variables.Handle, "VAR_HANDLE", lambda x: {"container": "", "shared_name": x.name})
+_with_options(views.Bitcast, "BITCAST", lambda _: {})
 _with_options(views.Squeeze, "SQUEEZE", lambda x: {"squeeze_dims": x.squeezed})
 
 
