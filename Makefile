@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
 
-.PHONY: run test test-gpu check-races check-safety lint docs check-targets test-arm test-export bench-export bench bench-operators bench-gpu bench-arm fuzz release
+.PHONY: run test test-gpu check-races check-safety lint docs check-targets test-arm test-export test-quantiser bench-export bench-convert bench bench-operators bench-gpu bench-arm fuzz release
 
 $(READY): pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -63,6 +63,15 @@ bench-export: $(READY)
 	touch $@
 
 # Add your own with MODELS='a.tflite b.tflite'.
+# The quantiser asks for another LiteRT than the tests do, so it is installed apart.
+test-quantiser: $(READY)
+	test -d .quantiser || $(BIN)/pip install --quiet --no-deps --target .quantiser \
+		ai-edge-quantizer==0.10.0 absl-py immutabledict litert-lm-builder scipy tomli
+	NNRUN_TEST_QUANTISER=1 PYTHONPATH=$(CURDIR)/.quantiser $(BIN)/pytest --quiet tests/test_docs.py -k keras-to-int8
+
+bench-convert: $(READY)
+	$(BIN)/python -m tools.benchmark.converted
+
 bench: .venv/bench-ready
 	$(BIN)/python -m tools.benchmark.times $(MODELS)
 	$(BIN)/python -m tools.benchmark.waiting

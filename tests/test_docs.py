@@ -41,6 +41,8 @@ def run_page(page, folder):
 def test_page(page, tmp_path):
     if re.search("^cc ", page.read_text(), re.MULTILINE) and not shutil.which("cc"):
         pytest.skip("It needs a C compiler.")
+    if "import ai_edge_quantizer" in page.read_text() and not os.environ.get("NNRUN_TEST_QUANTISER"):
+        pytest.skip("`make test-quantiser` runs it.")
     run_page(page, tmp_path)
 
 

@@ -30,7 +30,7 @@ def attempt(seed: int) -> str:
     rng = random.Random(seed)
     content = mutate(rng.choice(seeds()), rng)
     try:
-        supported = nnrun.validate(content).supported
+        supported = nnrun.validate(content, ["litert", "tflm"]).supported  # For a refusal, it tries to convert.
         model = nnrun.load(content)
         model = model.with_signature(rng.choice(model.signatures)) if model.signatures else model
         model.run(model.random_inputs())

@@ -29,9 +29,9 @@ from nnrun.support.mending import (
 )
 from nnrun.support.mending.draft import Draft
 from nnrun.support.mending.editor import Change, Editor, never
+from nnrun.support.mending.facts import Facts
 from nnrun.support.targets import catalogue
 from nnrun.support.targets.engine import judge
-from nnrun.support.targets.subject import Subject
 from nnrun.support.targets.tables.common import adds_axes, shape_varies
 from nnrun.support.verdicts import LayerVerdict
 
@@ -109,7 +109,7 @@ def _keep_signature(editor: Editor, key: str | None) -> None:
 def _needs_mending(editor: Editor, target: str) -> bool:
     subjects = editor.facts.subjects
     has_wrong_shapes = target == "tflm" and not all(layer.stores_output_shapes for layer in subjects.values())
-    return has_wrong_shapes or any(flex.is_flex(x) or _objection(target, layer) for x, layer in subjects.items())
+    return has_wrong_shapes or any(map(flex.is_flex, subjects)) or bool(_objections(editor.facts, target))
 
 
 def _mend(editor: Editor, target: str, is_fixed: bool, unroll: bool) -> None:
@@ -146,7 +146,7 @@ def _mend_refusals(editor: Editor, target: str) -> None:
     mends = _FOR_ANY_SHAPE | (_FOR_FIXED_SHAPES if is_micro else {}) | _LAST_RESORTS
     mends |= {refusals.by_gathering: ""} if is_micro else {spectra.by_matrix: "now a product with a matrix"}
     for _ in range(_MOST_ROUNDS):
-        objections = {x: found for x, layer in editor.facts.subjects.items() if (found := _objection(target, layer))}
+        objections = _objections(editor.facts, target)
         if not objections:
             return
         if not any(_mend_those(editor, set(objections), *pair) for pair in mends.items()):
@@ -168,9 +168,17 @@ def _mend_those(editor: Editor, refused: set[Operation], change: Change, how: st
     return editor.rewrite(attempt, how)
 
 
-def _objection(target: str, layer: Subject) -> LayerVerdict | None:
-    """A refusal, or a doubt that TFLite Micro would settle by giving wrong values."""
-    found = judge(catalogue.find(target, Format.TFLITE), layer)
-    if found.verdict != "no" and target == "tflm" and shape_varies(layer):
-        return LayerVerdict("no", "its shape depends on data, and the runtime never resizes a tensor")
-    return found if found.verdict == "no" or (target == "tflm" and adds_axes(layer)) else None
+def _objections(facts: Facts, target: str) -> dict[Operation, LayerVerdict]:
+    """The refusals, and the doubts that TFLite Micro would settle by giving wrong values."""
+    device = catalogue.find(target, Format.TFLITE)
+    objections = {}
+    for operation, layer in facts.subjects.items():
+        found = judge(device, layer)
+        is_unstated = any(x.shape is None and facts.shapes(x) is None for x in operation.outputs)
+        if found.verdict == "no" or (target == "tflm" and adds_axes(layer)):
+            objections[operation] = found
+        elif target == "tflm" and (shape_varies(layer) or is_unstated):
+            objections[operation] = LayerVerdict(
+                "no", "its size depends on data, and the runtime never resizes a tensor"
+            )
+    return objections

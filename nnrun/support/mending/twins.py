@@ -3,13 +3,14 @@
 import functools
 import zlib
 from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
 from nnrun.formats.tflite.attributes import Attributes
 from nnrun.formats.tflite.document import Operation, Tensor
 from nnrun.formats.tflite.document.options import custom_options
-from nnrun.graph import applies, require
+from nnrun.graph import Refusal, applies, require
 from nnrun.ops.volumes import VolumeConvolution
 from nnrun.support.mending.draft import FLOAT32, INT32, Draft
 from nnrun.support.mending.spelling import NO_TWIN
@@ -37,12 +38,18 @@ def _custom(
 
 
 def _suppression(draft: Draft, operation: Operation, attributes: Attributes) -> Sequence[Tensor]:
-    """The built-in operators always pad their results."""
-    inputs = [*operation.inputs, *[np.float32(-np.inf)] * (len(operation.inputs) == 4)]
-    is_soft = len(inputs) == 6
-    likes = [INT32, *[FLOAT32] * is_soft, INT32]
-    *picked, count = draft.several(f"NON_MAX_SUPPRESSION_V{4 + is_soft}", *inputs, likes=likes)
-    if not attributes.flag("pad_to_max_output_size"):
+    """The built-in operators always pad their results, and suppress an overlap that only equals the threshold."""
+    inputs: list[Any] = [*operation.inputs, *[np.float32(-np.inf)] * (len(operation.inputs) == 4)]
+    overlap, *softness = map(draft.facts.value, (inputs[3], *inputs[5:]))
+    if overlap is None or overlap >= 1 or any(sigma is None or sigma > 0 for sigma in softness):
+        raise Refusal(f"{NO_TWIN} unless it is not soft, and its threshold of overlap is a constant below 1")
+    inputs[3] = np.nextafter(overlap, 1, dtype=np.float32)
+    pads = attributes.flag("pad_to_max_output_size")
+    if not pads:  # Models give a huge number for no limit.
+        inputs[2] = draft.op("MINIMUM", inputs[2], draft.extent(inputs[0], 0))
+    likes = [INT32, *[FLOAT32] * len(softness), INT32]
+    *picked, count = draft.several(f"NON_MAX_SUPPRESSION_V{4 + len(softness)}", *inputs, likes=likes)
+    if not pads:
         picked = [draft.op("SLICE", x, [0], draft.reshape(count, [1])) for x in picked]
     return [*picked, count][: len(operation.outputs)]
 
