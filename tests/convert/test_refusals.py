@@ -58,6 +58,7 @@ def test_defects_for_litert(case):
     integer_gelu=lambda: op("GELU", quantized(99), quantization=quantization()),
     uint8=lambda: op("ADD", *(quantized(9, dtype="uint8") for _ in range(2)), quantization=quantization("uint8", 0.04)),
     powers=lambda: [op("POW", given(9), 5.0), *(op("POW", positive(9), n) for n in (-2.0, 0.5, -0.5, 1.3))],
+    huge_values=lambda: op("EXP", quantized(99, scale=1, zero_point=0), quantization=quantization()),
     sign=lambda: op("SIGN", given(9)),
     clamp=lambda: op("RELU_N1_TO_1", given(9)),
     tile=lambda: op("TILE", given(2, 3), [12, 2]),
@@ -107,6 +108,7 @@ def test_an_lstm_with_optional_parts_carries_its_state(case):
         lambda: op("POW", op("GELU", given(9)), given(9)),
         r"Cannot mend layer 1 \(POW\): the runtime has no kernel",
     ),
+    stored_values=(lambda: op("GATHER", quantized(9, dtype="uint8"), [1], quantization=Quantization(1, 0)), "GATHER"),
     shape_from_data=(
         lambda: op("SLICE", given(9), [0], given(1, low=1, high=5, dtype="int32")),
         r"layer 0 \(SLICE\): its size",

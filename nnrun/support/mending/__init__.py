@@ -15,16 +15,18 @@ from nnrun.runtime.fixed_shapes import fixed_shapes
 from nnrun.runtime.model import Model
 from nnrun.runtime.settings import Settings
 from nnrun.support.mending import (
+    defects,
+    expressing,
     finishing,
     flex,
     fusing,
     halves,
     loops,
     recurrent,
-    refusals,
     shapes,
     spectra,
     speeding,
+    types,
     unrolling,
 )
 from nnrun.support.mending.draft import Draft
@@ -39,25 +41,25 @@ TARGETS = "litert", "tflm"
 _MOST_ROUNDS = 8  # A mend's result may need another.
 # The first that applies is taken. None changes a value by more than rounding does.
 _FOR_ANY_SHAPE: dict[Change, str] = {
-    refusals.scales_on_their_axis: "its bias's scales are now on axis 0",
-    refusals.known_version: "now of a version that the runtime takes",
-    refusals.with_bias: "now with a bias of zeros",
-    refusals.int32_positions: "its indices or sizes are now int32",
-    refusals.activation_apart: "its activation is now a layer of its own",
-    refusals.axis_by_axis: "now one axis at a time",
-    refusals.float_weights: "its weights are now float32",
+    defects.scales_on_their_axis: "its bias's scales are now on axis 0",
+    defects.known_version: "now of a version that the runtime takes",
+    defects.with_bias: "now with a bias of zeros",
+    defects.int32_positions: "its indices or sizes are now int32",
+    defects.activation_apart: "its activation is now a layer of its own",
+    defects.axis_by_axis: "now one axis at a time",
+    types.float_weights: "its weights are now float32",
 }
 _FOR_FIXED_SHAPES: dict[Change, str] = {
-    refusals.true_multiplier: "now with its true depth multiplier",
+    defects.true_multiplier: "now with its true depth multiplier",
     recurrent.zero_state: "no longer needed",
     recurrent.by_equations: "now its equations, with its state in resource variables",
-    refusals.by_other_operators: "",
-    refusals.moved_in_another_type: "its elements now move in a type that the runtime has",
+    expressing.by_other_operators: "",
+    types.moved_in_another_type: "its elements now move in a type that the runtime has",
 }
 _LAST_RESORTS: dict[Change, str] = {
-    refusals.in_floats: "now computed in float32",
-    refusals.conversion_by_floats: "",
-    refusals.by_formula: "",
+    types.in_floats: "now computed in float32",
+    types.conversion_by_floats: "",
+    expressing.by_formula: "",
 }
 
 
@@ -144,7 +146,7 @@ def _mend(editor: Editor, target: str, is_fixed: bool, unroll: bool) -> None:
 def _mend_refusals(editor: Editor, target: str) -> None:
     is_micro = target == "tflm"
     mends = _FOR_ANY_SHAPE | (_FOR_FIXED_SHAPES if is_micro else {}) | _LAST_RESORTS
-    mends |= {refusals.by_gathering: ""} if is_micro else {spectra.by_matrix: "now a product with a matrix"}
+    mends |= {expressing.by_gathering: ""} if is_micro else {spectra.by_matrix: "now a product with a matrix"}
     for _ in range(_MOST_ROUNDS):
         objections = _objections(editor.facts, target)
         if not objections:

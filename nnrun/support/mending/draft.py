@@ -1,12 +1,13 @@
 """New operations, in the order in which they run."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from nnrun.formats.roles import Role
 from nnrun.formats.tflite.document import Operation, Quantization, Subgraph, Tensor
 from nnrun.graph import Array, Operand, Refusal, Resource
 from nnrun.support.mending.facts import NEW, Facts
@@ -84,6 +85,14 @@ class Draft:
         options = operation.options | options
         self.operations.append(replace(operation, inputs=list(inputs), outputs=outputs, options=options, version=NEW))
         return outputs
+
+    def with_changed(
+        self, operation: Operation, change: Callable[[Tensor], Tensor], roles: Sequence[Role] = tuple(Role)
+    ) -> list[Tensor] | None:
+        """Again, with the inputs of these roles changed. None if that changes none."""
+        pairs = zip(operation.inputs, self.facts.roles(operation), strict=True)
+        inputs = [change(x) if x and role in roles else x for x, role in pairs]
+        return None if inputs == operation.inputs else self.again(operation, inputs)
 
     def inline(self, graph: Subgraph, inputs: Sequence[Tensor]) -> list[Tensor]:
         known: dict[Tensor | None, Any] = dict(zip(graph.inputs, inputs, strict=True))

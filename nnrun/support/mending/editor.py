@@ -10,8 +10,9 @@ from nnrun.graph import Location, Refusal
 from nnrun.support.mending.draft import Draft, with_own_graphs
 from nnrun.support.mending.facts import NEW, Facts
 
+Outputs = Sequence[Tensor] | None
 # It drafts what replaces an operation and returns the new outputs, or it returns None.
-Change = Callable[[Draft, Operation], Sequence[Tensor] | None]
+Change = Callable[[Draft, Operation], Outputs]
 _MOST_NAMES_SHOWN = 4
 
 

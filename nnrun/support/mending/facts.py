@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 from nnrun import formats
+from nnrun.formats.roles import Role
 from nnrun.formats.tflite.document import Document, Operation, Tensor, write_document
 from nnrun.formats.tflite.versions import VERSIONS
 from nnrun.graph import Array, Graph, Layer, Node, Operand, Shape, applies
@@ -71,6 +72,9 @@ class Facts:
 
     def layer(self, operation: Operation) -> Layer:
         return self._layers[operation]
+
+    def roles(self, operation: Operation) -> Sequence[Role]:
+        return formats.roles_of(self.network, self._layers[operation])
 
     def nodes(self, operation: Operation) -> list[Node]:
         return self._nodes[self._layers[operation]]

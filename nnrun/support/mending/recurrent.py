@@ -57,7 +57,11 @@ def by_equations(draft: Draft, operation: Operation) -> Sequence[Tensor] | None:
     is_own = all(
         x.is_variable and sum(x in step.inputs for g in facts.graphs for step in g.operations) == 1 for x in states
     )
-    if not is_own or any(x and x.data is None for x in operation.inputs[1:] if x not in states):
+    if (
+        not is_own
+        or operation.inputs[0].dtype != "float32"
+        or any(x and x.data is None for x in operation.inputs[1:] if x not in states)
+    ):
         return None
     lstm, parts = node.operator, LstmParts.of(node)
     assert isinstance(lstm, Lstm)

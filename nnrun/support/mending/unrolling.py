@@ -19,7 +19,7 @@ def unroll(editor: Editor) -> None:
     while loops := loops_in(editor):
         _unroll(editor, {loop.operation for _, loop in loops} - _inside([loop for _, loop in loops]))
         shapes.fold(editor, everything=True)
-    editor.rewrite(_sliced, is_news=never)
+    editor.rewrite(_in_plainer_form, is_news=never)
     updated = {x.inputs[0] for x in editor.operations() if x.operator == "DYNAMIC_UPDATE_SLICE"}
     editor.rewrite(lambda draft, x: _joined(draft, x) if updated.isdisjoint(x.outputs) else None, is_news=never)
     editor.prune()
@@ -62,8 +62,11 @@ def _size(facts: Facts, operations: Iterable[Operation]) -> int:
     return sum(len(facts.nodes(operation)) for operation in operations)
 
 
-def _sliced(draft: Draft, operation: Operation) -> Sequence[Tensor] | None:
-    """More delegates take a slice than a GATHER of one row."""
+def _in_plainer_form(draft: Draft, operation: Operation) -> Sequence[Tensor] | None:
+    """More delegates and quantisers take a slice than a GATHER of one row, and RESHAPE than EXPAND_DIMS."""
+    if operation.operator == "EXPAND_DIMS" and draft.facts.is_closed(operation.outputs[0]):
+        shape = draft.facts.shape(operation.outputs[0])
+        return [draft.reshape(operation.inputs[0], shape)] if shape else None
     if operation.operator != "GATHER" or any(operation.options.values()):
         return None
     x, index = operation.inputs
