@@ -2,7 +2,7 @@
 
 import enum
 import math
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 
 import numpy as np
 
@@ -19,6 +19,7 @@ class Drift(enum.IntEnum):
     NONE = 0
     LAST_BITS = 1  # Float arithmetic was done in another order.
     STEPS = 2  # Its result was then rounded to 8 or 16 bits, and may have landed on the next step.
+    ANY = 3  # It comes from random numbers without a seed.
 
 
 _SHARES = {Drift.NONE: 0.0, Drift.LAST_BITS: 1e-3, Drift.STEPS: 3e-2}  # Of an output's largest magnitude.
@@ -31,7 +32,7 @@ def tolerance(values: Array, drift: Drift) -> float:
     return max(allowed, _LEAST_TOLERANCE) if values.dtype.kind in "fc" else max(math.ceil(allowed), min(drift, 1))
 
 
-def drifts_of(graph: Graph, start: Drift = Drift.NONE) -> list[Drift]:
+def drifts_of(graph: Graph, start: Drift = Drift.NONE, unseeded: Container[str] = ()) -> list[Drift]:
     """Of the outputs, and lastly of the variables. `start` is that of the inputs and of the variables."""
     drifts: dict[Operand, Drift] = {}
     stored = start
@@ -40,9 +41,10 @@ def drifts_of(graph: Graph, start: Drift = Drift.NONE) -> list[Drift]:
         if applies(node, Control):
             drift = max(drift, stored) if node.operator.has_effects else drift
             for inner in node.operator.graphs * 2:  # An iteration may round what the one before it computed.
-                drift = max(drifts_of(inner, drift))
+                drift = max(drifts_of(inner, drift, unseeded))
         elif applies(node, VariableAccess):
-            drift = max(drift, stored)
+            is_random = node.inputs[0].data is not None and node.operator.variable(node) in unseeded
+            drift = Drift.ANY if is_random else max(drift, stored)
         else:
             drift = _after(node, drift)
         if node.operator.has_effects:
@@ -63,7 +65,7 @@ def _after(node: Node, drift: Drift) -> Drift:
     if is_float_layer and not is_exact and any(map(_is_float, node.outputs)):
         drift = max(drift, Drift.STEPS if _is_hybrid(node) else Drift.LAST_BITS)
     rounds = any(x.is_quantized or x.dtype == np.float16 for x in node.outputs)
-    return Drift.STEPS if drift and rounds else drift
+    return max(drift, Drift.STEPS) if drift and rounds else drift
 
 
 def _is_hybrid(node: Node) -> bool:

@@ -1,5 +1,6 @@
 """What `nnrun convert` writes, checks and refuses, and what `validate` offers."""
 
+import contextlib
 import io
 import re
 import shlex
@@ -78,6 +79,16 @@ def test_a_result_that_is_right_only_on_its_first_call_is_refused(monkeypatch, w
     monkeypatch.setattr(converting, "mend", lambda *_: Mended(stateful, ["Fused"]))
     with pytest.raises(nnrun.UnsupportedError, match="In nnrun, the converted model's output 'output_0' is off by"):
         nnrun.convert(build(keras_layer(x, lstm_cell(weights), "flex")[0]), "litert")
+
+
+def test_random_numbers_excuse_only_their_own_output(monkeypatch, without_runtimes):
+    noise = op("RANDOM_UNIFORM", [3], dtype="float32")
+    x = given(3)
+    for name, expectation in ("ABS", contextlib.nullcontext()), ("NEG", pytest.raises(nnrun.UnsupportedError)):
+        other = Mended(build([noise, op(name, op("ABS", x))]), ["Other"])
+        monkeypatch.setattr(converting, "mend", lambda *_, other=other: other)
+        with expectation:
+            assert nnrun.convert(build([noise, op("ABS", x)]), "litert") == other.content
 
 
 def test_what_the_real_runtime_refuses_is_not_written(monkeypatch):

@@ -6,12 +6,15 @@ import pytest
 import nnrun
 from nnrun import limits
 from tests.convert.common import assert_converts, mended, names
+from tests.convert.test_flex import flex
 from tests.harness import cases, given
 from tools.builder import Graph, constant, op, placeholder
 from tools.builder.layers import lstm_weights
 from tools.builder.loops import (
     assign,
     call_once,
+    conditional,
+    extent,
     for_loop,
     gru_cell,
     keras_layer,
@@ -134,3 +137,53 @@ def test_what_cannot_be_unrolled(case):
     make, reason = case
     with pytest.raises(nnrun.UnsupportedError, match=rf"layer \d+ \(WHILE\).*{reason}"):
         mended(make(), "litert", unroll=True)
+
+
+def over_chunks(body, first, x):
+    return for_loop(op("FLOOR_DIV", op("ADD", extent(x, 0), 499), 500), body, first, x)[0]
+
+
+def test_a_list_that_is_short_at_small_sizes_grows():
+    x = placeholder(None, 2)
+    empty = tensor_list("Reserve", [2], op("FLOOR_DIV", op("ADD", extent(x, 0), 499), 500))
+    items = over_chunks(lambda i, items, x: [tensor_list("SetItem", items, i, op("GATHER", x, i)), x], empty, x)
+    assert_converts(tensor_list("Stack", items, [2]), "litert", sequences(1200, 2))
+
+
+def test_a_length_that_is_equal_at_small_sizes_is_still_open():
+    total = over_chunks(lambda i, total, x: [op("ADD", total, op("GATHER", x, i)), x], [0.0, 0.0], placeholder(None, 2))
+    with pytest.raises(nnrun.UnsupportedError, match="its length is open"):
+        mended(total, "litert", unroll=True)
+
+
+@cases(head=([500, 2], [1, 1], 0), strided=([0, 2], [500, 1], 1))
+def test_an_items_shape_is_not_guessed_from_small_sizes(case):
+    def body(i, items, x):
+        return tensor_list("SetItem", items, i, op("STRIDED_SLICE", x, [0, 0], *case[:2], end_mask=case[2])), x
+
+    items, _ = for_loop(3, body, tensor_list("Reserve", [-1, 2], 3), placeholder(None, 2))
+    with pytest.raises(nnrun.UnsupportedError, match="fix the open axes with --shape"):
+        mended(tensor_list("Stack", items, [-1, 2]), "litert")
+
+
+@pytest.mark.parametrize("target", ["litert", "tflm"])
+def test_values_that_change_places(target):
+    assert_converts(for_loop(3, lambda _, a, b: [flex("Identity", b), flex("Identity", a)], given(3), given(3)), target)
+
+
+def test_updates_past_the_end_are_still_clamped():
+    def body(i, rows, x):
+        row = op("RESHAPE", flex("Tanh", op("GATHER", x, i)), [1, 2])
+        return op("DYNAMIC_UPDATE_SLICE", rows, row, op("PACK", i, 0, values_count=2)), x
+
+    x = placeholder(None, 2)
+    assert_converts(for_loop(extent(x, 0), body, np.zeros((10, 2), np.float32), x)[0], "litert", sequences(40, 2))
+
+
+def test_lists_in_branches():
+    def written(x):
+        return tensor_list("SetItem", tensor_list("Reserve", [2], 3), 1, x)
+
+    (items,) = conditional(placeholder(dtype="bool"), lambda _: tensor_list("Reserve", [2], 3), written, placeholder(2))
+    calls = [[np.array(flag), np.ones(2, np.float32)] for flag in (True, False)]
+    assert_converts(tensor_list("Stack", items, [2]), "litert", calls)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from nnrun.errors import RunError, UnsupportedError
-from nnrun.graph import Array, Network, Operand, format_shape
+from nnrun.graph import Array, Graph, Network, Operand, format_shape
 from nnrun.graph.types import integer_range
 from nnrun.jobs import stock_runtimes
 from nnrun.jobs.stock_runtimes import Calls
@@ -19,7 +19,7 @@ from nnrun.runtime import binding, entry, samples
 from nnrun.runtime.clipping import Clipping
 from nnrun.runtime.model import Model
 from nnrun.runtime.settings import Settings
-from nnrun.support.mending.facts import probe_shapes
+from nnrun.support.mending.probes import shapes_that_run
 
 CALLS = 3
 MOST_GIVEN_CALLS = 32
@@ -37,7 +37,7 @@ def check(
     chosen = next(iter(converted.signatures), None) if signature is None else signature
     is_changed = converted.content != original.content
     calls = 0
-    doubts = []
+    remarks = []
     for key in entry.entry_points(converted):
         old, new = (Model(network, Settings("reference"), key, raw=True) for network in (original, converted))
         for trial in [_on_given(old, new, inputs)] if inputs is not None and key == chosen else _on_seeded(old, new):
@@ -49,13 +49,15 @@ def check(
             ):
                 if is_changed:
                     raise UnsupportedError(f"In {runtime.name}, the converted model's {problem}. {_ADVICE}")
-                doubts.append(f"{runtime.name} runs it, but not as nnrun does: its {problem}")
-    places = " and in ".join(["nnrun"] * is_changed + [runtime.name] * (runtime.is_installed and not doubts))
+                remarks.append(f"{runtime.name} runs it, but not as nnrun does: its {problem}")
+    places = ["nnrun"] if is_changed else []
+    if runtime.is_installed and not remarks:
+        places.append(runtime.name)
+    if not runtime.is_installed:
+        remarks.append(f"It was not run in {runtime.name}; pip install {runtime.package} for that")
     source = "seeded" if inputs is None else "your"
-    said = [f"In {places}, it agrees with the original over {calls} calls on {source} inputs"] if places else doubts[:1]
-    return said + [f"It was not run in {runtime.name}; pip install {runtime.package} for that"] * (
-        not runtime.is_installed
-    )
+    agreement = f"In {' and in '.join(places)}, it agrees with the original over {calls} calls on {source} inputs"
+    return [agreement, *remarks[:1]] if places else remarks[:1]
 
 
 def _on_given(old: Model, new: Model, inputs: Mapping[str, Any]) -> "_Trial":
@@ -68,7 +70,7 @@ def _on_given(old: Model, new: Model, inputs: Mapping[str, Any]) -> "_Trial":
 
 def _on_seeded(old: Model, new: Model) -> Iterator["_Trial"]:
     """At the stored shapes, and at sizes that mending has not looked at."""
-    for shapes in probe_shapes(new.engine.analysis, [_OTHER_SIZES])[:2]:
+    for shapes in shapes_that_run(new.engine.analysis, [_OTHER_SIZES])[:2]:
         trials = []
         for series in zip(*(likely_inputs(old.random_inputs(n, shapes).values()) for n in range(CALLS)), strict=True):
             with contextlib.suppress(RunError):
@@ -90,10 +92,8 @@ class _Trial:
         self._wanted = self.results(old, series)
         self.is_finite = all(np.isfinite(x).all() for call in self._wanted for x in call if x.dtype.kind == "f")
         graphs = [model.engine.analysis.checked(self._shapes).graph for model in (old, new)]
-        # A second call starts from what the first has left in the variables.
-        self._drifts = list(map(max, *(drifts_of(graph, drifts_of(graph)[-1]) for graph in graphs)))
+        self._drifts = list(map(max, *map(_drifts_over_calls, (old, new), graphs)))
         self._is_quantized = any(x.is_quantized for node in nested_operations(graphs) for x in node.outputs)
-        self._is_random = any(variable.is_unseeded for variable in old.network.variables.values())
 
     def results(self, model: Model, series: Calls) -> Calls:
         session = Model(model.network, self._old.settings, model.signature, raw=True).session()
@@ -125,7 +125,7 @@ class _Trial:
         for ours, theirs in zip(found, self._wanted, strict=True):
             if ours[slot].shape != theirs[slot].shape and (ours[slot].size or theirs[slot].size):
                 return f"is {format_shape(ours[slot].shape)}, not {format_shape(theirs[slot].shape)}"
-        if self._is_random:
+        if drift is Drift.ANY:
             return None
         got, wanted = (_joined(calls, slot) for calls in (found, self._wanted))
         if wanted.dtype.kind not in "fc" and not like.is_quantized:
@@ -137,6 +137,12 @@ class _Trial:
         if error > allowed and drift is Drift.STEPS and (moved := _joined(self._nudged, slot)).size == wanted.size:
             allowed = max(allowed, _NUDGES_ALLOWED * np.nan_to_num(_largest_difference(moved, wanted), posinf=0))
         return f"is off by {error:.3g}, where {allowed:.3g} is allowed" if error > allowed else None
+
+
+def _drifts_over_calls(model: Model, graph: Graph) -> list[Drift]:
+    """A second call starts from what the first has left in the variables."""
+    unseeded = {name for name, variable in model.network.variables.items() if variable.is_unseeded}
+    return drifts_of(graph, min(drifts_of(graph, unseeded=unseeded)[-1], Drift.STEPS), unseeded)
 
 
 def _joined(calls: Calls, slot: int) -> Array:

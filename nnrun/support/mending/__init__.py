@@ -30,7 +30,7 @@ from nnrun.support.mending import (
     unrolling,
 )
 from nnrun.support.mending.draft import Draft
-from nnrun.support.mending.editor import Change, Editor, never
+from nnrun.support.mending.editor import Change, Editor, always, never
 from nnrun.support.mending.facts import Facts
 from nnrun.support.targets import catalogue
 from nnrun.support.targets.engine import judge
@@ -124,6 +124,7 @@ def _mend(editor: Editor, target: str, is_fixed: bool, unroll: bool) -> None:
         editor.rewrite(loops.update_rows_in_place, "of growing slices, now DYNAMIC_UPDATE_SLICE")
     if is_micro:
         editor.rewrite(shapes.fit_first_values, is_news=never)
+    loops.copy_crossing_values(editor)
     shapes.fold(editor, everything=is_fixed, decodes=is_micro)
     if is_micro:
         halves.compute_in_float32(editor)
@@ -135,7 +136,7 @@ def _mend(editor: Editor, target: str, is_fixed: bool, unroll: bool) -> None:
         unrolling.unroll(editor)
         _mend_refusals(editor, target)
     fuse = functools.partial(fusing.fused_lstm, saves_memory=is_micro)
-    if editor.rewrite(fuse, "now UNIDIRECTIONAL_SEQUENCE_LSTM, which starts afresh on each call", is_news=bool):
+    if editor.rewrite(fuse, "now UNIDIRECTIONAL_SEQUENCE_LSTM, which starts afresh on each call", is_news=always):
         shapes.fold(editor)
     if not is_micro:
         speeding.speed_up(editor)
@@ -181,6 +182,6 @@ def _objections(facts: Facts, target: str) -> dict[Operation, LayerVerdict]:
             objections[operation] = found
         elif target == "tflm" and (shape_varies(layer) or is_unstated):
             objections[operation] = LayerVerdict(
-                "no", "its size depends on data, and the runtime never resizes a tensor"
+                "no", "its sizes are not the same on each run, and the runtime never resizes a tensor"
             )
     return objections

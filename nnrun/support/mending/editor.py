@@ -20,6 +20,10 @@ def is_original(operation: Operation) -> bool:
     return operation.version != NEW
 
 
+def always(_: Operation) -> bool:
+    return True
+
+
 def never(_: Operation) -> bool:
     return False
 
@@ -75,12 +79,12 @@ class Editor:
         """Whether anything changed. `how` says what replaces a layer, by default with the new layers' names."""
         facts = self.facts
         rewritten = {graph: self._rewritten(facts, graph, change, how, is_news) for graph in facts.graphs}
-        for graph, (operations, replaced) in rewritten.items():
-            if operations != graph.operations:
-                graph.operations = operations
-                self.substitute(graph, replaced)
-                self.changed()
-        return self._facts is None
+        changed = {graph: new for graph, new in rewritten.items() if new[0] != graph.operations}
+        for graph, (operations, replaced) in changed.items():
+            graph.operations = operations
+            self.substitute(graph, replaced)
+            self.changed()
+        return bool(changed)
 
     def _rewritten(
         self, facts: Facts, graph: Subgraph, change: Change, how: str, is_news: Callable[[Operation], object]

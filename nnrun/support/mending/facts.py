@@ -2,31 +2,35 @@
 
 import functools
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from nnrun import formats
 from nnrun.formats.roles import Role
 from nnrun.formats.tflite.document import Document, Operation, Tensor, write_document
 from nnrun.formats.tflite.versions import VERSIONS
-from nnrun.graph import Array, Graph, Layer, Node, Operand, Shape, applies
+from nnrun.graph import Array, Layer, Node, Operand, Shape, applies
+from nnrun.graph.symbols import is_symbolic
 from nnrun.ops.control import nested_operations
 from nnrun.ops.fixed_control import Scan
 from nnrun.passes.rewriter import FoldedWeights
-from nnrun.passes.specialise import Specialised, specialise
 from nnrun.runtime import entry
 from nnrun.runtime.analysis import Analysis
 from nnrun.runtime.settings import Settings
+from nnrun.support.mending.probes import at_any_shape, probes_of
 from nnrun.support.survey import Survey
 from nnrun.support.targets.subject import Subject, subjects
 
 NEW = 0  # The version of an operation that has been written or changed, until its real one is known.
-# For an open batch and for any other open axis. No two are alike, so that equal extents have one cause.
-_PROBES = (2, 4), (5, 40), (3, 50)
+
+
+def common(sizes: Sequence[int]) -> int | None:
+    """The one number that a size is in every probe, if there is one."""
+    return sizes[0] if len(set(sizes)) == 1 and not is_symbolic(sizes[0]) else None
 
 
 class Facts:
-    """With open axes, the model is planned at several sizes, the probes. The first is the stored ones, if they run."""
+    """With open axes, the model is planned several times. In the later of these probes, an extent may be a symbol."""
 
     def __init__(self, document: Document) -> None:
         self.graphs = document.graphs()
@@ -50,14 +54,14 @@ class Facts:
             self._plan(Analysis(self.network, entry.graph_of(self.network, signature), weights))
 
     def _plan(self, analysis: Analysis) -> None:
-        probes = [analysis.specialise(shapes) for shapes in probe_shapes(analysis)]
+        probes = probes_of(analysis)
         for model in probes:
             for x, resolved in model.resolved.items():
                 self._probed[x].append(resolved)
             scans = {node.layer: node.operator for node in nested_operations([model.graph]) if applies(node, Scan)}
             for layer, scan in scans.items():
                 self._iterations[layer].append(scan.iterations)
-        self._certain |= (_at_any_shape(analysis) if any(analysis.open_axes) else probes[0]).resolved
+        self._certain |= (at_any_shape(analysis) if any(analysis.open_axes) else probes[0]).resolved
         self._closed.update(() if any(analysis.open_axes) else probes[0].resolved)
 
     def operand(self, x: Tensor) -> Operand:
@@ -92,7 +96,7 @@ class Facts:
     def shape(self, x: Tensor | Operand) -> Shape | None:
         """None unless it is the same in each probe."""
         shapes = self.shapes(x)
-        return shapes[0] if shapes and len(set(shapes)) == 1 else None
+        return shapes[0] if shapes and len(set(shapes)) == 1 and not is_symbolic(*shapes[0]) else None
 
     def is_reached(self, x: Tensor) -> bool:
         return self._operands[x] in self._probed
@@ -110,14 +114,18 @@ class Facts:
         certain = self._certain.get(operand, operand)
         return certain.data if certain.is_tensor and operand.is_tensor else None
 
+    def counts(self, loop: Operation) -> list[int]:
+        """Of its iterations, in each probe that can count them."""
+        return self._iterations[self._layers[loop]]
+
     def iterations(self, loop: Operation) -> int | None:
         """None unless it is the same in each probe."""
-        counts = self._iterations[self._layers[loop]]
+        counts = self.counts(loop)
         probes = [self.probed(x) for x in (*loop.inputs, *loop.outputs)]
         if not counts:
             starts, ends = probes[: len(loop.inputs)], probes[len(loop.inputs) :]
             return 0 if all(set(end) <= set(start) for start, end in zip(starts, ends, strict=True)) else None
-        return counts[0] if len(counts) == max(map(len, probes)) and len(set(counts)) == 1 else None
+        return common(counts) if len(counts) == max(map(len, probes)) else None
 
     @functools.cached_property
     def subjects(self) -> dict[Operation, Subject]:
@@ -134,38 +142,3 @@ def _for_planning(document: Document) -> bytes:
     for operation in new:
         operation.version = NEW
     return content
-
-
-def _at_any_shape(analysis: Analysis) -> Specialised:
-    inputs = [x.as_dynamic() if x.open_axes else x for x in analysis.graph.inputs]
-    return specialise(analysis.network, analysis.weights, analysis.graph, inputs)
-
-
-def probe_shapes(analysis: Analysis, sizes: Sequence[tuple[int, int]] = _PROBES) -> list[tuple[Shape, ...]]:
-    """Shapes for the inputs at which the model runs."""
-    first = analysis.example.shapes
-
-    def runs(shapes: tuple[Shape, ...]) -> bool:
-        return not analysis.specialise(shapes).refusals
-
-    found = [first]
-    for batch, more in sizes if any(analysis.open_axes) else ():
-        found.append(next(filter(runs, _resized(analysis.graph, first, batch, more)), first))
-    # An input at its first sizes may broadcast against the others.
-    mixed = ((*found[-1][:n], first[n], *found[-1][n + 1 :]) for n, axes in enumerate(analysis.open_axes) if axes)
-    return list(dict.fromkeys([*found, *(shapes for shapes in mixed if shapes not in found and runs(shapes))]))
-
-
-def _resized(graph: Graph, shapes: Sequence[Shape], batch: int, more: int) -> Iterator[tuple[Shape, ...]]:
-    """All the open axes; or failing that, longer ones by a factor, or only some."""
-    changes: list[Callable[[int, int], int]] = [
-        lambda axis, n: n + more + 3 * axis if axis else n + batch - 1,
-        lambda axis, n: n * more if axis else n * batch,
-        lambda axis, n: n + more + 3 * axis if axis else n,
-        lambda axis, n: n if axis else n * batch,
-    ]
-    for change in changes:
-        yield tuple(
-            tuple(change(axis, n) if axis in x.open_axes else n for axis, n in enumerate(shape))
-            for x, shape in zip(graph.inputs, shapes, strict=True)
-        )

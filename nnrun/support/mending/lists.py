@@ -5,12 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nnrun.formats.tflite.document import OpenShape, Subgraph, Tensor
-from nnrun.formats.tflite.document import Operation as Written
+from nnrun.formats.tflite.document import OpenShape, Operation, Subgraph, Tensor
 from nnrun.graph import Node, Operand, Refusal, TensorList, applies
 from nnrun.ops import lists
 from nnrun.support.mending.draft import INT32, Draft, constant, typed_as
-from nnrun.support.mending.facts import Facts
+from nnrun.support.mending.facts import Facts, common
 from nnrun.support.mending.spelling import Rules, Speller
 
 
@@ -37,6 +36,7 @@ class Lists:
                     self._note(node)
                 for slot in _slots(operation):
                     self._relate([facts.operand(x) for x in slot])
+        self._settle()
         self.rules = Rules()
         for kind, rule in {
             lists.Reserve: self._reserve,
@@ -69,6 +69,17 @@ class Lists:
             if applies(node, kind) and (self._facts.shapes(tensor) or items is not first or kind is lists.SetItem):
                 self._items[items] = Item(tensor.dtype.name, self._stated(tensor)[outer:])
 
+    def _settle(self) -> None:
+        """A list whose items' shape is wholly stated need never be blank."""
+        for blank, item_shape in list(self._declared.items()):
+            stated = self._facts.value(item_shape)
+            if stated is None or stated.ndim != 1 or not (item := self._item(blank)):
+                continue
+            if item.rank != len(stated):  # Data decides, and the file states no shape for the item itself.
+                self._items |= dict.fromkeys(self._relatives[blank], Item(item.dtype, (None,) * len(stated)))
+            if (stated >= 0).all():
+                del self._declared[blank]
+
     def _stated(self, x: Operand) -> OpenShape:
         rank = self._facts.rank(x)
         return x.open_shape if x.rank == rank else (None,) * rank
@@ -91,7 +102,7 @@ class Lists:
 
     # At the door of a loop or a branch.
 
-    def filled(self, draft: Draft, control: Written) -> list[Tensor] | None:
+    def filled(self, draft: Draft, control: Operation) -> list[Tensor] | None:
         """Its outputs, once each blank list that goes in has become zeros."""
         operands = list(map(self._facts.operand, control.inputs))
         blanks = {slot: item for slot, x in enumerate(operands) if x in self._declared and (item := self._item(x))}
@@ -103,7 +114,7 @@ class Lists:
             inputs[slot] = draft.zeros(draft.vector(shape), Tensor(dtype=item.dtype))
         return draft.again(control, inputs)
 
-    def _extents(self, draft: Draft, control: Written, slot: int, item: Item) -> Iterator[Tensor | int]:
+    def _extents(self, draft: Draft, control: Operation, slot: int, item: Item) -> Iterator[Tensor | int]:
         """Converters leave the batch out of an item's shape. It is taken from a value that has it in each probe."""
         facts = self._facts
         blank = facts.operand(control.inputs[slot])
@@ -128,7 +139,7 @@ class Lists:
                 for own_axis, column in enumerate(zip(*found, strict=True))
                 if list(column) == extents
             )
-            if len(set(extents)) == 1:
+            if common(extents) is not None:
                 yield extents[0]
             elif donor := next(donors, None):
                 yield draft.extent(*donor)
@@ -146,7 +157,11 @@ class Lists:
         return draft.zeros(draft.join([draft.reshape(items, [1]), draft.cast(item_shape, "int32")]), like)
 
     def _reserve(self, speller: Speller, node: Node) -> Sequence[Tensor]:
-        return [self._scalar(speller, node, 1)]
+        length = self._scalar(speller, node, 1)
+        stated = self._facts.value(node.inputs[0])
+        if node.output in self._declared or stated is None or not (item := self._item(node.output)):
+            return [length]
+        return [speller.draft.zeros(speller.draft.vector([length, *stated.tolist()]), Tensor(dtype=item.dtype))]
 
     def _scalar(self, speller: Speller, node: Node, slot: int) -> Tensor:
         x = speller.draft.cast(speller.inputs(node)[slot], "int32")
@@ -180,7 +195,8 @@ class Lists:
         shapes = self._facts.shapes(node.output)
         if shapes and all(shape[0] == 1 for shape in shapes):  # Keras keeps a last step so.
             return [row]
-        start = draft.row_start(self._scalar(speller, node, 1), self._facts.rank(node.inputs[2]) + 1)
+        kind = self._item(node.output)
+        start = draft.row_start(self._scalar(speller, node, 1), (kind.rank if kind else 0) + 1)
         rows = speller.inputs(node)[0]
         if node.inputs[0] in self._declared:
             rows = self._rows(speller, node, draft.shape(item), item)
@@ -204,7 +220,7 @@ class Lists:
         return [draft.op("SLICE", rows, [0] * (item.rank + 1), draft.vector([wanted, *[-1] * item.rank]))]
 
 
-def _slots(operation: Written) -> Iterator[Sequence[Tensor]]:
+def _slots(operation: Operation) -> Iterator[Sequence[Tensor]]:
     """The tensors that stand for one value in a loop or a branch, and around it."""
     graphs = operation.graphs
     if operation.operator == "WHILE":

@@ -1,6 +1,7 @@
 """WHILE loops: their parts, and how they are made plain."""
 
 from collections.abc import Callable, Collection, Hashable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -241,3 +242,15 @@ def read_rows_by_gathering(draft: Draft, operation: Operation) -> Sequence[Tenso
     index = draft.reshape(begin, [])
     is_negative = draft.cast(draft.op("LESS", index, 0, like=BOOL), "int32")
     return [draft.op("GATHER", x, draft.op("ADD", index, draft.op("MUL", is_negative, draft.extent(x, 0))))]
+
+
+def copy_crossing_values(editor: Editor) -> None:
+    """A runtime would overwrite a value that one slot hands straight to another."""
+    for _, loop in loops_in(editor):
+        body = loop.body
+        for slot, x in enumerate(body.outputs):
+            if x in body.inputs and not loop.is_unchanged(slot):
+                draft = Draft(editor.facts)
+                body.outputs[slot] = draft.op("RESHAPE", x, draft.shape(x))
+                body.operations += (replace(made, origin=loop.operation.origin) for made in draft.operations)
+                editor.changed()

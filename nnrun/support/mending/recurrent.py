@@ -54,16 +54,12 @@ def by_equations(draft: Draft, operation: Operation) -> Sequence[Tensor] | None:
     states = operation.inputs[_STATE]
     if not node or operation.operator not in ("LSTM", "UNIDIRECTIONAL_SEQUENCE_LSTM") or not states:
         return None
-    is_own = all(
-        x.is_variable and sum(x in step.inputs for g in facts.graphs for step in g.operations) == 1 for x in states
-    )
-    if (
-        not is_own
-        or operation.inputs[0].dtype != "float32"
-        or any(x and x.data is None for x in operation.inputs[1:] if x not in states)
-    ):
-        return None
+    readers = [step for graph in facts.graphs for step in graph.operations if not set(states).isdisjoint(step.inputs)]
     lstm, parts = node.operator, LstmParts.of(node)
+    has_own_state = all(x.is_variable for x in states) and readers == [operation]
+    has_plain_weights = all(x.data is not None and x.dtype == np.float32 for x in node.inputs[3:])
+    if not (has_own_state and has_plain_weights and operation.inputs[0].dtype == "float32"):
+        return None
     assert isinstance(lstm, Lstm)
     tensors = dict(zip(facts.layer(operation).inputs, operation.inputs, strict=True))
     steps, batch, _ = lstm.extents(facts.probed(parts.x)[0])

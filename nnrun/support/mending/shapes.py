@@ -6,9 +6,10 @@ import numpy as np
 
 from nnrun.formats.tflite.document import Operation, Tensor
 from nnrun.graph import Shape, format_shape
+from nnrun.graph.symbols import estimate
 from nnrun.support.mending.draft import Draft, constant
 from nnrun.support.mending.editor import Editor, has_effects, is_original
-from nnrun.support.mending.facts import Facts
+from nnrun.support.mending.facts import Facts, common
 
 _DECODERS = "DENSIFY", "DEQUANTIZE"
 
@@ -72,11 +73,11 @@ def state_shapes(editor: Editor, everywhere: bool) -> None:
         shapes = facts.shapes(x)
         if not (shapes and facts.is_reached(x) and facts.probed(x)[0].is_tensor) or len(set(map(len, shapes))) > 1:
             continue
-        shape = tuple(extents[0] if len(set(extents)) == 1 else None for extents in zip(*shapes, strict=True))
+        shape = tuple(map(common, zip(*shapes, strict=True)))
         if shape != (x.shape or ()) and (x.shape is None or (everywhere and facts.is_closed(x))):
             editor.changed()
         elif x.shape is not None:
             continue
         x.shape = shape
-        x.stored_shape = shapes[0]
+        x.stored_shape = tuple(map(estimate, shapes[0]))
         x.others.pop("shape_signature", None)

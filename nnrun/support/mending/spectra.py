@@ -7,6 +7,7 @@ import numpy as np
 
 from nnrun.formats.tflite.document import Operation, Tensor
 from nnrun.graph import Node, Refusal, applies, require
+from nnrun.graph.symbols import is_symbolic
 from nnrun.ops import reference
 from nnrun.ops.base import with_results
 from nnrun.ops.fourier import Fourier, RealFourier
@@ -36,7 +37,11 @@ def _transformed(draft: Draft, node: Node, x: Tensor) -> Tensor:
     axes = -node.operator.axis if applies(node, Fourier) else 2
     shapes = {shape[-axes:] for shape in facts.shapes(node.inputs[0]) or ()}
     lengths = [facts.probed(given)[0] for given in node.inputs[1:]]
-    if len(shapes) != 1 or any(given and facts.value(given) is None for given in node.inputs[1:]):
+    if (
+        len(shapes) != 1
+        or is_symbolic(*min(shapes))
+        or any(given and facts.value(given) is None for given in node.inputs[1:])
+    ):
         raise Refusal(f"{NO_TWIN} unless its length is fixed")
     (shape,) = shapes
     floats = math.prod(shape) * (1 + (x.dtype == "complex64"))

@@ -11,6 +11,7 @@ from nnrun.formats.tflite.document import Operation, Tensor
 from nnrun.support.mending.control import branch, counted_loop
 from nnrun.support.mending.draft import BOOL, Draft, constant, with_own_graphs
 from nnrun.support.mending.editor import Editor, never
+from nnrun.support.mending.facts import common
 from nnrun.support.mending.loops import Loop, loops_in, tidy
 
 _BLOCKS = 256, 16  # Steps in a block, and in a block of that.
@@ -54,27 +55,25 @@ def _in_blocks(draft: Draft, operation: Operation) -> Sequence[Tensor] | None:
     """A loop that collects a long sequence runs on a few rows at a time. So its time is linear in the length."""
     if operation.operator != "WHILE" or not (loop := Loop(operation)).is_touched or not (count := loop.count()):
         return None
-    facts = draft.facts
     counter, bound = count
-    written = [slot for slot in loop.slots if loop.written_row(slot, counter)]
-    shapes = [facts.shapes(loop.body.inputs[slot]) or [] for slot in written]
-    read = _read_by_rows(loop, counter, written)
-    if (
-        read is None
-        or not written
-        or not all(shapes)
-        or any(_rows_written(draft, loop, n, counter) != {1} for n in written)
-    ):
+    written = {n: draft.facts.shapes(loop.body.inputs[n]) or [] for n in loop.slots if loop.written_row(n, counter)}
+    read = _read_by_rows(loop, counter, list(written))
+    lengths = draft.facts.counts(operation)
+    # Past a shorter sequence's end, an update would be clamped.
+    fit = all(shapes and [shape[0] for shape in shapes] == lengths for shapes in written.values())
+    if read is None or not written or not fit or any(_rows_written(draft, loop, n, counter) != {1} for n in written):
         return None
-    ranks = {slot: len(found[0]) for slot, found in zip(written, shapes, strict=True)}
-    lengths = {shape[0] for shape in shapes[0]}
-    if len(lengths) == 1:
-        sizes = [size for size in _BLOCKS if min(lengths) > 2 * size]
-        is_long = sizes and sum(math.prod(found[0]) for found in shapes) > _LEAST_COPIED
-        return _Blocking(loop, counter, read, ranks).run(draft, bound, operation.inputs, sizes) if is_long else None
+    blocking = _Blocking(loop, counter, read, {slot: len(shapes[0]) for slot, shapes in written.items()})
+    if common(lengths) is None:
+        return _in_blocks_if_long(draft, operation, bound, blocking)
+    sizes = [size for size in _BLOCKS if lengths[0] > 2 * size]
+    is_long = sizes and sum(math.prod(shapes[0]) for shapes in written.values()) > _LEAST_COPIED
+    return blocking.run(draft, bound, operation.inputs, sizes) if is_long else None
+
+
+def _in_blocks_if_long(draft: Draft, operation: Operation, bound: Tensor, blocking: "_Blocking") -> list[Tensor]:
     short = replace(operation, options=with_own_graphs(operation))
-    blocking = _Blocking(loop, counter, read, ranks)
-    used = [slot for slot, x in enumerate(operation.outputs) if facts.is_used(x)]
+    used = [slot for slot, x in enumerate(operation.outputs) if draft.facts.is_used(x)]
     results = branch(
         draft,
         draft.op("GREATER", bound, 2 * _BLOCKS[-1], like=BOOL),

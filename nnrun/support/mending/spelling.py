@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from nnrun.formats.tflite import OPERATORS
-from nnrun.formats.tflite.document import Operation as Written
+from nnrun.formats.tflite import OPERATORS, document
 from nnrun.formats.tflite.document import Tensor
 from nnrun.graph import Dispatch, Node, Operand, Operation, Operator, Refusal, applies, require
 from nnrun.graph.operation import Wanted
@@ -48,7 +47,7 @@ _REDUCTIONS = {Reduction.MEAN: "MEAN", Reduction.SUM: "SUM", Reduction.PRODUCT: 
 class Speller:
     """For one layer."""
 
-    def __init__(self, draft: Draft, operation: Written, rules: "Rules") -> None:
+    def __init__(self, draft: Draft, operation: document.Operation, rules: "Rules") -> None:
         self.draft = draft
         self.facts = draft.facts
         self._operation = operation

@@ -4,10 +4,11 @@ from collections.abc import Iterable, Sequence
 
 from nnrun import limits
 from nnrun.formats.tflite.document import Operation, Subgraph, Tensor
+from nnrun.formats.tflite.document.parts import with_called
 from nnrun.graph import Refusal, require
 from nnrun.support.mending import shapes
 from nnrun.support.mending.draft import Draft, constant, value_of
-from nnrun.support.mending.editor import Editor, has_effects, never
+from nnrun.support.mending.editor import Editor, always, has_effects, never
 from nnrun.support.mending.facts import Facts
 from nnrun.support.mending.loops import Loop, loops_in
 
@@ -17,7 +18,8 @@ def unroll(editor: Editor) -> None:
     if not loops_in(editor):
         return
     while loops := loops_in(editor):
-        _unroll(editor, {loop.operation for _, loop in loops} - _inside([loop for _, loop in loops]))
+        inner = _nested([graph for _, loop in loops for graph in loop.operation.graphs])
+        _unroll(editor, {loop.operation for _, loop in loops}.difference(inner))
         shapes.fold(editor, everything=True)
     editor.rewrite(_in_plainer_form, is_news=never)
     updated = {x.inputs[0] for x in editor.operations() if x.operator == "DYNAMIC_UPDATE_SLICE"}
@@ -25,12 +27,8 @@ def unroll(editor: Editor) -> None:
     editor.prune()
 
 
-def _inside(loops: Sequence[Loop]) -> set[Operation]:
-    return {operation for loop in loops for graph in loop.operation.graphs for operation in _nested(graph)}
-
-
-def _nested(graph: Subgraph) -> list[Operation]:
-    return [*graph.operations, *(x for step in graph.operations for inner in step.graphs for x in _nested(inner))]
+def _nested(graphs: Sequence[Subgraph]) -> list[Operation]:
+    return [operation for graph in with_called(graphs) for operation in graph.operations]
 
 
 def _unroll(editor: Editor, outermost: set[Operation]) -> None:
@@ -45,7 +43,7 @@ def _unroll(editor: Editor, outermost: set[Operation]) -> None:
         if iterations is None or any(map(has_effects, loop.condition.operations)):
             is_closed = draft.facts.is_closed(operation.outputs[0])
             raise Refusal("its length depends on data" if is_closed else "its length is open; fix it with --shape")
-        count += (iterations - 1) * _size(draft.facts, _nested(loop.body))
+        count += (iterations - 1) * _size(draft.facts, _nested([loop.body]))
         most = limits.MOST_OPERATIONS
         require(
             count <= most, f"its {iterations:,} iterations would make {count:,} operations, and the limit is {most:,}"
@@ -55,7 +53,7 @@ def _unroll(editor: Editor, outermost: set[Operation]) -> None:
             carried = draft.inline(loop.body, carried)
         return carried
 
-    editor.rewrite(change, "unrolled", is_news=bool)
+    editor.rewrite(change, "unrolled", is_news=always)
 
 
 def _size(facts: Facts, operations: Iterable[Operation]) -> int:

@@ -251,6 +251,7 @@ TABLE = RuleTable(
             "it is outside the first signature, the only one whose memory is planned",
             "export each signature as a model of its own",
         ),
+        refuse(lambda layer: any(x.is_text for x in layer.operands), "it has strings"),
         refuse(sparse, "it has sparse weights"),
         doubt(shape_varies, "its shape depends on data, and the runtime keeps the stored one"),
         doubt(lambda layer: not layer.stores_output_shapes, "the file does not state its output's real shape"),
