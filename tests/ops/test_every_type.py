@@ -110,5 +110,10 @@ def test_rare_types(case):
     assert_agrees(case)
 
 
+def test_a_complex_number_has_the_bits_of_two_floats():
+    z = op("BITCAST", given(3, 2), dtype="complex64")
+    assert_agrees([op("IMAG", z, dtype="float32"), op("BITCAST", z, dtype="float32")])
+
+
 def test_part_of_a_byte_is_not_bitcast():
     assert_refused(op("BITCAST", constant([1, 2], "int4"), dtype="int8"), "int4 elements are not whole bytes")
