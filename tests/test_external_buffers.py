@@ -8,7 +8,8 @@ import pytest
 from ai_edge_litert import schema_py_generated as schema
 
 import nnrun
-from nnrun import mapping
+from nnrun import formats, mapping
+from nnrun.support.mending import mend
 from tools.builder import build, op, placeholder
 from tools.builder.writer import pack
 
@@ -119,3 +120,7 @@ def test_faulty_entries(folder, changes, expected):
 def test_too_few_bytes_for_the_tensor(folder):
     with pytest.raises(nnrun.ModelError, match="has 8 bytes"):
         nnrun.load(model_in(folder, length=8))
+
+
+def test_a_converted_model_has_them_inside(folder):
+    assert_runs(nnrun.load(mend(formats.read(model_in(folder)), "litert", {}, False, None).content))

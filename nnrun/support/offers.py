@@ -29,7 +29,7 @@ def commands_for(source: formats.ModelSource, network: Network, target: str) -> 
     path = os.fspath(source) if isinstance(source, str | os.PathLike) else "model.tflite"
     file = f"./{path}" if path.startswith("-") else path
     stem = Path(path).stem.lstrip("-")
-    with contextlib.suppress(NnrunError):
+    with contextlib.suppress(Exception):  # Whatever stops a command, it is not offered, and the report stands.
         model = Model(network, Settings("reference"), next(iter(network.signatures), None))
         example = dict(zip(model.entry.inputs, model.engine.analysis.example.shapes, strict=True))
         shapes = {name: example[name] for name, like in model.entry.inputs.items() if like.open_axes}

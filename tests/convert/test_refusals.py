@@ -109,6 +109,10 @@ def test_an_lstm_with_optional_parts_carries_its_state(case):
         r"Cannot mend layer 1 \(POW\): the runtime has no kernel",
     ),
     stored_values=(lambda: op("GATHER", quantized(9, dtype="uint8"), [1], quantization=Quantization(1, 0)), "GATHER"),
+    few_bits=(
+        lambda: op("STRIDED_SLICE", given(9, dtype="int8"), [0], [0], [1], new_axis_mask=1, dtype="int4"),
+        "STRIDED",
+    ),
     shape_from_data=(
         lambda: op("SLICE", given(9), [0], given(1, low=1, high=5, dtype="int32")),
         r"layer 0 \(SLICE\): its size",

@@ -4,6 +4,7 @@ Cases run in child processes, with every kernel's bounds checked, under a memory
 """
 
 import argparse
+import contextlib
 import faulthandler
 import os
 import random
@@ -23,14 +24,19 @@ FINE = "refused", "ran", "ran a kernel"
 
 def attempt(seed: int) -> str:
     import nnrun
+    from nnrun import formats
     from nnrun.schedule.steps import Call, Map, walk
+    from nnrun.support.mending import TARGETS, mend
     from tools.fuzz.mutations import mutate
     from tools.fuzz.seeds import seeds
 
     rng = random.Random(seed)
     content = mutate(rng.choice(seeds()), rng)
     try:
-        supported = nnrun.validate(content, ["litert", "tflm"]).supported  # For a refusal, it tries to convert.
+        supported = nnrun.validate(content, TARGETS, commands=False).supported
+        for target in TARGETS:
+            with contextlib.suppress(nnrun.NnrunError):
+                mend(formats.read(content), target, {}, unroll=False, signature=None)
         model = nnrun.load(content)
         model = model.with_signature(rng.choice(model.signatures)) if model.signatures else model
         model.run(model.random_inputs())

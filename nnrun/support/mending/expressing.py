@@ -128,6 +128,8 @@ def by_formula(draft: Draft, operation: Operation) -> Outputs:
     nodes = draft.facts.nodes(operation)
     if len(nodes) != 1 or type(nodes[0].operator) is not Elementwise or len(nodes[0].inputs) != len(operation.inputs):
         return None
+    if draft.facts.encoded(operation):
+        return None
     result = formulas.applied(draft, nodes[0].operator, operation.inputs, by_formula=True)
     return None if any(made.operator == operation.operator for made in draft.operations) else [result]
 

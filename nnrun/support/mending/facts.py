@@ -8,6 +8,7 @@ from dataclasses import replace
 from nnrun import formats
 from nnrun.formats.roles import Role
 from nnrun.formats.tflite.document import Document, Operation, Tensor, write_document
+from nnrun.formats.tflite.encodings import Encoded
 from nnrun.formats.tflite.versions import VERSIONS
 from nnrun.graph import Array, Layer, Node, Operand, Shape, applies
 from nnrun.graph.symbols import is_symbolic
@@ -76,6 +77,11 @@ class Facts:
 
     def layer(self, operation: Operation) -> Layer:
         return self._layers[operation]
+
+    def encoded(self, operation: Operation) -> list[Operand]:
+        """Its operands whose types nnrun holds in wider ones, such as int4 and bfloat16."""
+        layer = self._layers[operation]
+        return [x for x in (*layer.inputs, *layer.outputs) if isinstance(x, Encoded)]
 
     def roles(self, operation: Operation) -> Sequence[Role]:
         return formats.roles_of(self.network, self._layers[operation])

@@ -56,8 +56,10 @@ def mend_refusals(editor: Editor, target: str) -> None:
 
 def _mend_those(editor: Editor, refused: set[Operation], change: Change, how: str) -> bool:
     def attempt(draft: Draft, operation: Operation) -> Outputs:
+        if operation not in refused or any(x.data is None for x in draft.facts.encoded(operation)):
+            return None
         try:
-            return change(draft, operation) if operation in refused else None
+            return change(draft, operation)
         except Refusal:
             return None
 

@@ -61,6 +61,7 @@ class Speller:
         return self.ranks.get(x) or self.facts.rank(x)
 
     def outputs(self) -> list[Tensor]:
+        require(not self.facts.encoded(self._operation), f"{NO_TWIN} in its types")
         for node in self.facts.nodes(self._operation):
             self._tensors |= zip(node.outputs, self._spelt(node), strict=True)
         return [self._tensors[x] for x in self._layer.outputs]
