@@ -5,6 +5,7 @@ until its first item gives it a shape and a type. From then on it is a tensor wh
 """
 
 from collections.abc import Sequence
+from typing import ClassVar
 
 import numpy as np
 
@@ -44,7 +45,10 @@ def _declared_item(operand: Operand) -> Shape:
 
 
 class ListOperator(TensorOperator):
+    gives_list: ClassVar[bool] = False
+
     def check(self, node: Node) -> None:
+        require(is_blank(node.output) or not self.gives_list, "its output is not a tensor list")
         for name, operand in zip(self.input_names.split(), node.inputs, strict=True):
             if name == "list":
                 require(is_blank(operand), "its first input is not a tensor list")
@@ -54,6 +58,7 @@ class ListOperator(TensorOperator):
 
 class Reserve(ListOperator):
     input_names = "item_shape length"
+    gives_list = True
 
     def results(self, node: Node) -> tuple[Operand, ...]:
         return (Operand(TensorList(_given_length(node.inputs[1]))),)
@@ -71,6 +76,7 @@ class Conversion(ListOperator):
 
 class FromTensor(Conversion):
     input_names = "tensor item_shape"
+    gives_list = True
 
     def results(self, node: Node) -> tuple[Operand, ...]:
         require(node.inputs[0].rank, "its tensor is a scalar")
@@ -82,6 +88,7 @@ class FromTensor(Conversion):
 
 class SameList(Conversion):
     input_names = "list"
+    gives_list = True
 
     def results(self, node: Node) -> tuple[Operand, ...]:
         return (node.inputs[0].fresh(),)
@@ -164,6 +171,7 @@ class SetItem(ListOperator):
     in_place: bool = False  # Set by the loop pass, where nothing needs the old list.
 
     input_names = "list index item"
+    gives_list = True
 
     def results(self, node: Node) -> tuple[Operand, ...]:
         items, index, item = node.inputs
@@ -186,6 +194,7 @@ class Resize(ListOperator):
     """Drops the last items, or adds items of zeros."""
 
     input_names = "list length"
+    gives_list = True
 
     def length(self, node: Node) -> int:
         return _given_length(node.inputs[1])

@@ -17,7 +17,7 @@ from nnrun.formats.tflite.document.schema import Text, Vector, fields_of
 from tests.convert.common import in_nnrun, in_runtime
 from tests.harness import given, random_calls
 from tests.samples import ROOT
-from tools.builder import build, op
+from tools.builder import Graph, build, op
 from tools.builder.layers import dense
 from tools.builder.writer import pack
 from tools.fuzz.seeds import seeds
@@ -137,3 +137,8 @@ def test_a_field_that_is_unknown_is_not_dropped():
     model.subgraphs[0].operators[0].builtinOptions = schema.SoftmaxOptionsT(beta=2)
     with pytest.raises(nnrun.ModelError, match="newer kind of AbsOptions"):
         rewritten(pack(model))
+
+
+def test_a_signature_whose_key_is_not_utf8_is_kept():
+    content = build(Graph(op("ABS", given(3)), signature="caf_")).replace(b"caf_", b"caf\xe9")
+    assert nnrun.load(rewritten(content)).signatures == ["caf\ufffd"]

@@ -124,3 +124,9 @@ def test_refusals(model, reason):
 def test_an_index_from_data_is_checked():
     model = stacked("ScatterV2", given(1, 3), given(1, dtype="int32"), -1, 4)
     assert_run_error(model, [np.ones((1, 3), np.float32), np.int32([4])], "index 4 is out of range")
+
+
+def test_a_list_that_is_declared_as_numbers_is_refused():
+    items = tensor_list("Reserve", [2], 3)
+    items.dtype = "int8"
+    assert_refused(op("ADD", items, np.int8(1)), "its output is not a tensor list")

@@ -49,6 +49,7 @@ def _transformed(draft: Draft, node: Node, x: Tensor) -> Tensor:
         2 * floats * max(floats, math.prod(facts.probed(node.output)[0].shape[-axes:])) <= _LARGEST_MATRIX,
         f"{NO_TWIN} at such a length",
     )
+    require(floats, f"{NO_TWIN} on an empty input")
     units = np.eye(floats, dtype=np.float32).view(x.dtype).reshape(floats, *shape)
     (images,) = reference.evaluate(with_results(node.with_inputs([node.inputs[0].holding(units), *lengths])))
     matrix = np.ascontiguousarray(images.value).reshape(floats, -1).view(np.float32).T

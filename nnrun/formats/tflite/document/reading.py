@@ -20,7 +20,7 @@ from nnrun.formats.tflite.document.schema import OPTION_UNIONS
 from nnrun.formats.tflite.document.tables import Record, read_table
 from nnrun.formats.tflite.external import ExternalBuffers
 from nnrun.formats.tflite.network import OPERATOR_NAMES, buffer_bytes
-from nnrun.formats.tflite.tensors import TYPE_NAMES, reporting_damage
+from nnrun.formats.tflite.tensors import TYPE_NAMES, reporting_damage, text
 from nnrun.graph import Network
 
 _ARCHIVE_END = b"PK\5\6"
@@ -31,6 +31,11 @@ def read_document(network: Network) -> Document:
     """Constants from other files become the document's own."""
     with reporting_damage("The model"):
         return _Reader(network).document()
+
+
+def _as_read(name: str) -> str:
+    """As the network has it, if it is not UTF-8."""
+    return text(name.encode(errors="surrogateescape"))
 
 
 def _listed(record: Record, key: str) -> list[Any]:
@@ -51,7 +56,7 @@ class _Reader:
     def document(self) -> Document:
         for graph, record in zip(self._graphs, self._model["subgraphs"], strict=True):
             self._fill(graph, record)
-        signatures = {x.get("signature_key", ""): x for x in self._model.get("signature_defs", ())}
+        signatures = {_as_read(x.get("signature_key", "")): x for x in self._model.get("signature_defs", ())}
         content = self._network.content
         return Document(
             self._graphs,
@@ -64,7 +69,7 @@ class _Reader:
     def _entry(self, record: Record) -> Entry:
         graph = self._graphs[record.get("subgraph_index", 0)]
         inputs, outputs = (
-            {x.get("name", ""): graph.listed[x.get("tensor_index", 0)] for x in record.get(side, ())}
+            {_as_read(x.get("name", "")): graph.listed[x.get("tensor_index", 0)] for x in record.get(side, ())}
             for side in ("inputs", "outputs")
         )
         return Entry(graph, inputs, outputs)
