@@ -2,17 +2,17 @@
 
 import enum
 import math
-from collections.abc import Container, Iterator
+from collections.abc import Container
 
 import numpy as np
 
 from nnrun.graph import Array, Graph, Node, Operand, applies
 from nnrun.ops.control import Control
-from nnrun.ops.elementwise import Fused
 from nnrun.ops.matrix import EncodedFullyConnected
 from nnrun.ops.quantization import Dequantize, Quantize
 from nnrun.ops.variables import VariableAccess
 from nnrun.ops.views import Rearrange
+from nnrun.passes.fusion import unfused
 
 
 class Drift(enum.IntEnum):
@@ -36,7 +36,7 @@ def drifts_of(graph: Graph, start: Drift = Drift.NONE, unseeded: Container[str] 
     """Of the outputs, and lastly of the variables. `start` is that of the inputs and of the variables."""
     drifts: dict[Operand, Drift] = {}
     stored = start
-    for node in _members(graph):
+    for node in unfused(graph).operations:
         drift = max((drifts.get(x, start) for x in node.inputs if x.data is None), default=Drift.NONE)
         if applies(node, Control):
             drift = max(drift, stored) if node.operator.has_effects else drift
@@ -51,11 +51,6 @@ def drifts_of(graph: Graph, start: Drift = Drift.NONE, unseeded: Container[str] 
             stored = max(stored, drift)
         drifts |= dict.fromkeys(node.outputs, drift)
     return [*(drifts.get(x, start) for x in graph.outputs), stored]
-
-
-def _members(graph: Graph) -> Iterator[Node]:
-    for node in graph.operations:
-        yield from node.operator.members if applies(node, Fused) else [node]
 
 
 def _after(node: Node, drift: Drift) -> Drift:

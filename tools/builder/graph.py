@@ -9,10 +9,11 @@ from typing import TypeAlias
 
 from nnrun.formats.tflite import document
 from nnrun.formats.tflite.document import Blocks, Quantization
+from nnrun.graph import OpenShape
 
 __all__ = ["Blocks", "Graph", "Operation", "Outputs", "Quantization", "Shape", "Tensor", "as_graph"]
 
-Shape: TypeAlias = document.OpenShape
+Shape: TypeAlias = OpenShape
 
 # Creation order is a valid execution order, and the only one that keeps side effects as they were written.
 _serial_numbers = itertools.count()

@@ -145,9 +145,7 @@ class Editor:
         """Drops what no output needs."""
         for graph in self.document.graphs():
             graph.listed = []
-            kept = needed_for([*graph.outputs, *self.ends_of(graph)], graph.operations)
-            if len(kept) < len(graph.operations):
-                graph.operations = kept
+            graph.operations = needed_for([*graph.outputs, *self.ends_of(graph)], graph.operations)
         self._facts = None
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from nnrun.formats.tflite.document import Operation, Tensor
 from nnrun.support.mending.draft import Draft, constant, value_of
-from nnrun.support.mending.loops import Loop
+from nnrun.support.mending.loops import Loop, touched_loop
 
 # About what TFLite Micro keeps for a loop's layers and tensors, beyond what it keeps for one fused layer.
 _LOOP_BYTES = 2500
@@ -27,7 +27,7 @@ class _Cell(NamedTuple):
 
 def fused_lstm(draft: Draft, operation: Operation, saves_memory: bool) -> Sequence[Tensor] | None:
     """Only at a fixed batch size: LiteRT allocates a variable before it knows the shape that a layer gives it."""
-    if operation.operator != "WHILE" or not (loop := Loop(operation)).is_touched or not (count := loop.count()):
+    if not (loop := touched_loop(operation)) or not (count := loop.count()):
         return None
     facts = draft.facts
     counter = count[0]

@@ -1,12 +1,12 @@
 """Tensor lists as tensors whose rows are the items. Until it gets an item, a list is only its length."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from nnrun.formats.tflite.document import OpenShape, Operation, Subgraph, Tensor
-from nnrun.graph import Node, Operand, Refusal, TensorList, applies
+from nnrun.formats.tflite.document import Operation, Subgraph, Tensor
+from nnrun.graph import Node, OpenShape, Operand, Refusal, TensorList, applies
 from nnrun.ops import lists
 from nnrun.support.mending.draft import INT32, Draft, constant, typed_as
 from nnrun.support.mending.facts import Facts, common
@@ -37,8 +37,7 @@ class Lists:
                 for slot in _slots(operation):
                     self._relate([facts.operand(x) for x in slot])
         self._settle()
-        self.rules = Rules()
-        for kind, rule in {
+        handlers: dict[type, Callable[[Speller, Node], Sequence[Tensor]]] = {
             lists.Reserve: self._reserve,
             lists.Conversion: self._same,
             lists.Stack: self._stack,
@@ -47,8 +46,8 @@ class Lists:
             lists.GetItem: self._get,
             lists.SetItem: self._set,
             lists.Resize: self._resize,
-        }.items():
-            self.rules.handles(kind)(rule)
+        }
+        self.rules = Rules(handlers)
 
     def _note(self, node: Node) -> None:
         if not isinstance(node.operator, lists.ListOperator):

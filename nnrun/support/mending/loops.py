@@ -129,6 +129,11 @@ def producers_in(graph: Subgraph) -> dict[Tensor, Operation]:
     return {x: operation for operation in graph.operations for x in operation.outputs}
 
 
+def touched_loop(operation: Operation) -> Loop | None:
+    """None unless it is a WHILE that has been changed."""
+    return loop if operation.operator == "WHILE" and (loop := Loop(operation)).is_touched else None
+
+
 def loops_in(editor: Editor) -> list[tuple[Subgraph, Loop]]:
     """Inner ones first."""
     graphs = reversed(editor.document.graphs())
@@ -167,11 +172,7 @@ def tidy(editor: Editor) -> None:
 
 def _after_last_step(draft: Draft, operation: Operation) -> Sequence[Tensor] | None:
     """A result that is only another's with one more axis is made after the loop."""
-    if (
-        operation.operator != "WHILE"
-        or not (loop := Loop(operation)).is_touched
-        or not draft.facts.iterations(operation)
-    ):
+    if not (loop := touched_loop(operation)) or not draft.facts.iterations(operation):
         return None
     expanded = {
         slot: made

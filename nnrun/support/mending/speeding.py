@@ -12,7 +12,7 @@ from nnrun.support.mending.control import branch, counted_loop
 from nnrun.support.mending.draft import BOOL, Draft, constant, with_own_graphs
 from nnrun.support.mending.editor import Editor, never
 from nnrun.support.mending.facts import common
-from nnrun.support.mending.loops import Loop, loops_in, tidy
+from nnrun.support.mending.loops import Loop, loops_in, tidy, touched_loop
 
 _BLOCKS = 256, 16  # Steps in a block, and in a block of that.
 _LEAST_COPIED = 4096  # Fewer elements are copied in less time than a step takes.
@@ -53,7 +53,7 @@ def _hoisted(draft: Draft, loop: Loop, counter: int) -> dict[Tensor, Tensor]:
 
 def _in_blocks(draft: Draft, operation: Operation) -> Sequence[Tensor] | None:
     """A loop that collects a long sequence runs on a few rows at a time. So its time is linear in the length."""
-    if operation.operator != "WHILE" or not (loop := Loop(operation)).is_touched or not (count := loop.count()):
+    if not (loop := touched_loop(operation)) or not (count := loop.count()):
         return None
     counter, bound = count
     written = {n: draft.facts.shapes(loop.body.inputs[n]) or [] for n in loop.slots if loop.written_row(n, counter)}

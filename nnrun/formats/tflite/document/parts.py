@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 from nnrun.formats.tflite.document.tables import Record
+from nnrun.graph import OpenShape
 
-OpenShape: TypeAlias = tuple[int | None, ...]
 Bytes: TypeAlias = bytes | memoryview
 
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nnrun.formats.tflite import bindings
+from nnrun.formats.tflite.newer import OPTIONS as NEWER_OPTIONS
 from nnrun.graph import DType
 
 
@@ -50,7 +51,7 @@ def _union(enumeration: str, **newer: int) -> Union:
 
 OPTION_UNIONS = {
     "builtin_options": _union("BuiltinOptions"),
-    "builtin_options2": _union("BuiltinOptions2", StablehloCaseOptions=23),
+    "builtin_options2": _union("BuiltinOptions2", **{name: number for name, (_, number) in NEWER_OPTIONS.items()}),
 }
 _LINKS: dict[str, Mapping[str, Link | Union]] = {
     "DimensionMetadata": dict.fromkeys(["array_segments", "array_indices"], _union("SparseIndexVector")),
