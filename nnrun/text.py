@@ -1,4 +1,4 @@
-"""Text from a model or a user's file, made safe to show."""
+"""Text to show: that from a model or a user's file, made safe, and times."""
 
 import re
 
@@ -9,3 +9,7 @@ _STEERING = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\ud
 def inert(text: object) -> str:
     """With the characters that could steer a terminal or break a document spelt out."""
     return _STEERING.sub(lambda found: found[0].encode("unicode_escape").decode(), str(text))
+
+
+def duration(seconds: float) -> str:
+    return f"{seconds * 1e6:.1f} us" if seconds < 1e-3 else f"{seconds * 1e3:.{2 if seconds < 1e-2 else 1}f} ms"

@@ -120,7 +120,7 @@ def is_divided(content, x, backend="reference"):
     blocks = [np.atleast_1d(*block.values()) for block, _ in model.run_in_blocks({"x": x})]
     np.testing.assert_array_equal(np.concatenate(blocks), np.atleast_1d(*model.run(x).values()), strict=True)
     np.testing.assert_allclose(np.concatenate(blocks), np.atleast_1d(whole), rtol=1e-4, atol=1e-5, strict=True)
-    return model.count_calls({"x": x}) > 1
+    return model.divided({"x": x})[0] is not None
 
 
 @pytest.mark.parametrize("first_seed", range(0, 1200, 400))

@@ -7,7 +7,7 @@ import signal
 from collections.abc import Callable
 from typing import TypeVar
 
-from nnrun.jobs.stock_runtimes import RUNTIMES, Calls, with_interpreter
+from nnrun.support.stock_runtimes import RUNTIMES, Calls, with_interpreter
 
 __all__ = ["PATIENCE_SECONDS", "RUNTIMES", "Calls", "in_child", "run", "with_interpreter"]
 

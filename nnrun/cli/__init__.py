@@ -1,9 +1,9 @@
 """The nnrun command. Each module parses one command's arguments, calls the library and prints."""
 
 import contextlib
+import functools
 import importlib
 import io
-import os
 import signal
 import sys
 import warnings
@@ -13,11 +13,12 @@ from typing import Any
 import click
 
 import nnrun
-from nnrun.cli.terminal import BAD_CALL, CHECK_FAILED, SIGNALLED, complain, remark
+from nnrun.cli.terminal import BAD_CALL, CHECK_FAILED, SIGNALLED, complain, discard, remark
 
 _SIGPIPE = 13
+_WARNINGS_KEPT = 64
 # Each is in the module of its name.
-_COMMANDS = ["bench", "cache", "compare", "convert", "export", "infer", "inspect", "validate"]
+_COMMANDS = ["bench", "cache", "compare", "convert", "evaluate", "export", "infer", "inspect", "validate"]
 
 
 @contextlib.contextmanager
@@ -36,8 +37,8 @@ def _exit_codes() -> Iterator[None]:
         for stream in filter(None, (sys.stdout, sys.stderr)):
             try:
                 stream.flush()
-            except OSError:  # Python would try again as it ends, and change the exit code.
-                os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+            except OSError:
+                discard(stream)
         sys.exit(SIGNALLED + _SIGPIPE if isinstance(error, BrokenPipeError) else BAD_CALL)
 
 
@@ -63,7 +64,8 @@ class Commands(click.Group):
     def invoke(self, context: click.Context) -> Any:
         # Inside click's own handlers, which would end Ctrl-C and a closed pipe with the code of a failed check.
         with _exit_codes(), warnings.catch_warnings(action="always", category=nnrun.ClippingWarning):
-            warnings.showwarning = lambda message, *_, **__: remark(f"Warning: {message}")
+            warn = functools.lru_cache(_WARNINGS_KEPT)(remark)  # A long run may have the same to say of each block.
+            warnings.showwarning = lambda message, *_, **__: warn(f"Warning: {message}")
             return super().invoke(context)
 
 

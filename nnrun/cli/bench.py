@@ -1,14 +1,26 @@
 """nnrun bench"""
 
 import dataclasses
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import click
 
+import nnrun
 from nnrun.cli import options
-from nnrun.cli.terminal import print_json, print_table, say
-from nnrun.data import ReadOptions
+from nnrun.cli.pictures import picture_file
+from nnrun.cli.terminal import conclude, print_json, print_table, say
+from nnrun.jobs.datasets.dataset import DataSet
+from nnrun.text import duration
+
+if TYPE_CHECKING:
+    from nnrun.jobs.bench import Benchmark
+
+LAYERS_SHOWN = 30
+TIME = options.Amount("time", {"": 1e-3, "s": 1, "ms": 1e-3, "us": 1e-6, "µs": 1e-6}, "5ms or 200us")
+_SIZES = {prefix + unit: 1024**power for power, prefix in enumerate("kmg", 1) for unit in ("", "b", "ib")}
+SIZE = options.Amount("size", {"": 1, "b": 1, **_SIZES}, "256KiB or 2MiB")
 
 
 @click.command()
@@ -19,45 +31,62 @@ from nnrun.data import ReadOptions
 )
 @click.option("--profile", is_flag=True, help="Also time each layer.")
 @click.option("--against", type=click.Choice(["litert"]), help="Also time an installed LiteRT.")
-@options.json_option
+@click.option("--max-latency", type=TIME, help="Exit 1 if the median is longer: 5ms, 200us.  [unit: ms]")
+@click.option("--max-memory", type=SIZE, help="Exit 1 if nnrun's arena, weights and state take more: 256KiB, 2MiB.")
+@options.plot_option("the profile")
+@options.format_options("table", "json", "junit")
 @options.load_options
 def bench(
     path: str,
-    inputs: Sequence[str],
-    reading: ReadOptions,
+    data: DataSet,
+    seconds: float,
+    profile: bool,
     against: str | None,
-    as_json: bool,
-    **settings: Any,
+    max_latency: float | None,
+    max_memory: float | None,
+    plot: Path | None,
+    form: str | None,
+    settings: Mapping[str, Any],
 ) -> None:
     """Time a model on one sample, and say how much memory it takes.
 
-    Example: nnrun bench model.tflite --against litert
+    Example: nnrun bench model.tflite --against litert --max-latency 5ms
     """
-    from nnrun.jobs import bench as job
+    if form == "junit" and max_latency is None and max_memory is None:
+        raise click.UsageError("--format junit goes with --max-latency or --max-memory.")
+    draw = picture_file(plot, data, [path])
+    found = nnrun.bench(path, data, seconds, profile or bool(plot), against_litert=bool(against), **settings)
+    checks = found.checks(max_latency, max_memory)
+    draw(found, path)
+    if form == "json":
+        print_json({"model": path, **dataclasses.asdict(found), "checks": [check._asdict() for check in checks]})
+    elif form != "junit":
+        _print(found, settings["backend"])
+    conclude("bench", path, checks, form)
 
-    result = job.bench(
-        path, lambda model: options.read_inputs(model, inputs, reading), against_litert=bool(against), **settings
+
+def _print(found: "Benchmark", backend: str) -> None:
+    say(f"load        {duration(found.load_seconds)}, then {duration(found.first_call_seconds)} for the first call")
+    say("latency     " + "  ".join(f"{name} {duration(seconds)}" for name, seconds in found.latency.items()))
+    say(f"throughput  {found.calls_per_second:,.0f} calls a second, over {found.calls:,} calls")
+    say(
+        f"memory      arena {found.arena_bytes:,} bytes, weights {found.weight_bytes:,} bytes, "
+        f"state {found.state_bytes:,} bytes"
     )
-    if as_json:
-        print_json({"model": path, **dataclasses.asdict(result)})
-        return
-    say(f"load        {_duration(result.load_seconds)}, then {_duration(result.first_call_seconds)} for the first call")
-    say("latency     " + "  ".join(f"{name} {_duration(seconds)}" for name, seconds in result.latency.items()))
-    say(f"throughput  {result.calls_per_second:,.0f} calls a second, over {result.calls:,} calls")
-    say(f"memory      arena {result.arena_bytes:,} bytes, weights {result.weight_bytes:,} bytes")
-    if peer := result.litert:
+    say(f"{'':12}That is nnrun's, on its {backend} backend and without Python. For a microcontroller's,")
+    say(f"{'':12}see `nnrun validate --target tflm` or `nnrun export`.")
+    if peer := found.litert:
         say(
-            f"LiteRT      p50 {_duration(peer.seconds)} on its {peer.kernels} kernels: "
+            f"LiteRT      p50 {duration(peer.seconds)} on its {peer.kernels} kernels: "
             f"nnrun is {peer.ratio:.2f} times as fast"
         )
-    if result.profile:
+    if found.profile and found.operators:
         say()
-        rows = [
-            (f"{row.subgraph}.{row.index}", row.op, _duration(row.seconds), f"{row.share:.1%}")
-            for row in result.profile
-        ]
+        totals = [(row.op, row.layers, duration(row.seconds), f"{row.share:.1%}") for row in found.operators]
+        print_table(("operator", "layers", "time", "share"), totals)
+        say()
+        shown = found.profile[:LAYERS_SHOWN]
+        rows = [(f"{row.subgraph}.{row.index}", row.op, duration(row.seconds), f"{row.share:.1%}") for row in shown]
         print_table(("#", "operator", "time", "share"), rows)
-
-
-def _duration(seconds: float) -> str:
-    return f"{seconds * 1e6:.1f} us" if seconds < 1e-3 else f"{seconds * 1e3:.1f} ms"
+        if rest := found.profile[LAYERS_SHOWN:]:
+            say(f"The other {len(rest):,} layers take {sum(row.share for row in rest):.1%}. --json gives them all.")

@@ -1,15 +1,22 @@
 """nnrun compare"""
 
 import dataclasses
-from collections.abc import Sequence
-from typing import Any
+import json
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import click
 
 import nnrun
 from nnrun.cli import options
-from nnrun.cli.terminal import CHECK_FAILED, print_json, print_table, say
-from nnrun.data import ReadOptions
+from nnrun.cli.pictures import picture_file
+from nnrun.cli.terminal import conclude, print_json, print_table, progress_bar, say
+from nnrun.jobs import gates
+from nnrun.jobs.datasets.dataset import DataSet
+
+if TYPE_CHECKING:
+    from nnrun.jobs.comparison import Comparison
 
 
 @click.command()
@@ -19,59 +26,66 @@ from nnrun.data import ReadOptions
     default="reference",
     show_default=True,
     type=click.Path(),
-    metavar="MODEL|reference|litert",
-    help="What to take as right: a float twin, the NumPy backend, or an installed LiteRT.",
+    metavar="MODEL|reference|litert|tflm",
+    help="What to take as right: a float twin, the NumPy backend, or an installed LiteRT or TFLite Micro.",
 )
-@options.input_options
+@options.data_options
 @click.option("--limit", type=click.FloatRange(0), metavar="X", help="Exit 1 if an output's error is larger.")
-@options.json_option
+@options.plot_option("the error by layer")
+@options.format_options("table", "json", "junit")
 @options.load_options
 def compare(
     path: str,
     against: str,
-    inputs: Sequence[str],
-    reading: ReadOptions,
+    data: DataSet,
+    stream: bool | None,
+    feed: Sequence[str],
     limit: float | None,
-    as_json: bool,
-    **settings: Any,
+    plot: Path | None,
+    form: str | None,
+    settings: Mapping[str, Any],
 ) -> None:
-    """Compare a model with a twin or another runtime, layer by layer, on one sample.
+    """Compare a model with a twin or another runtime, layer by layer, on a sample, a data set or a stream.
 
-    Example: nnrun compare int8.tflite --against float.tflite -i sample.npy
+    Example: nnrun compare int8.tflite --against float.tflite -i samples.npy
     """
-    from nnrun.jobs import compare as job
-
+    if form == "junit" and limit is None:
+        raise click.UsageError("--format junit goes with --limit.")
     model = nnrun.load(path, **settings)
-    baseline = None
-    if against == "reference":
-        plain = dataclasses.replace(model.settings, backend="reference", device=None, precision="float32")
-        baseline = nnrun.Model(model.network, plain, model.signature)
-    elif against != "litert":
-        baseline = nnrun.load(against, **{**settings, "precision": "float32"})
-    given = options.read_inputs(model, inputs, reading)
-    own = options.read_for_twin(model, baseline, inputs, reading) if baseline else {}
-    result = job.compare(model, baseline, given, own)
-    if as_json:
-        print_json({"model": path, "against": against, **dataclasses.asdict(result)})
-    else:
-        rows = [
-            (
-                row.index,
-                row.op,
-                f"{row.error:.2e}",
-                f"{row.largest:.2e}",
-                "<- first grows here" * (row.index == result.first_growth),
-            )
-            for row in result.layers
-        ]
-        print_table(("#", "operator", "error", "largest difference", ""), rows)
-        verdict = (
-            "No layer differs by more than rounding"
-            if result.first_growth is None
-            else f"The error first grows at layer {result.first_growth}"
+    is_twin = against not in ("reference", "litert", "tflm")
+    baseline = nnrun.load(against, **{**settings, "precision": "float32"}) if is_twin else against
+    draw = picture_file(plot, data, [path, against])
+    with progress_bar() as advance:
+        pairs = options.parsed_feed(feed, list(model.entry.outputs))
+        found = nnrun.compare(model, data, baseline, stream=stream, feed=pairs, progress=advance)
+    checks = (
+        [] if limit is None else [gates.at_most("error at the outputs", found.output_error, limit, "{:.3g}".format)]
+    )
+    draw(found, path)
+    if form == "json":
+        print_json(
+            {"model": path, "against": against, **dataclasses.asdict(found), "checks": [x._asdict() for x in checks]}
         )
-        if result.kernels:
-            say(f"LiteRT ran its built-in kernels, without XNNPACK ({result.kernels}).")
-        say(f"{verdict}; at the outputs it is {result.output_error:.2e}.")
-    if limit is not None and not result.output_error <= limit:
-        raise SystemExit(CHECK_FAILED)
+    elif form != "junit":
+        _print(found)
+    conclude("compare", path, checks, form)
+
+
+def _print(found: "Comparison") -> None:
+    rows = []
+    for row in found.layers:
+        marks = {"first grows here": found.first_growth, "errs most by itself": found.worst_layer}
+        mark = ", ".join(words for words, index in marks.items() if index == row.index)
+        own = "-" if row.own_error is None else f"{row.own_error:.2e}"
+        rows.append((row.index, row.op, own, f"{row.error:.2e}", f"{row.largest:.2e}", mark and f"<- {mark}"))
+    print_table(("#", "operator", "own error", "accumulated", "largest difference", ""), rows)
+    if found.kernels:
+        say(f"LiteRT ran its built-in kernels, without XNNPACK ({found.kernels}).")
+    if found.first_growth is None:
+        say(f"No layer differs by more than rounding; at the outputs it is {found.output_error:.2e}.")
+    else:
+        say(f"The error first grows at layer {found.first_growth}; at the outputs it is {found.output_error:.2e}.")
+    if found.worst_sample is not None:
+        say(f"The worst of {found.samples:,} samples, {found.worst_sample}, has {found.worst_sample_error:.2e}.")
+    if found.deny_list:
+        say(f"For the quantiser's deny list: {json.dumps(found.deny_list, ensure_ascii=False)}")

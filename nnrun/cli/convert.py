@@ -7,11 +7,13 @@ from pathlib import Path
 import click
 
 import nnrun
-from nnrun import data
 from nnrun.cli import options
-from nnrun.cli.terminal import orderly_termination, say
+from nnrun.cli.interruptions import orderly_termination
+from nnrun.cli.terminal import say
 from nnrun.data.drafts import require_writable, whole_file
 from nnrun.jobs.converting import conversion
+from nnrun.jobs.datasets.dataset import DataSet, split_name
+from nnrun.jobs.datasets.parts import only_sample
 from nnrun.support.mending import TARGETS
 
 
@@ -30,8 +32,7 @@ def convert(
     shapes: Mapping[str, Sequence[int]],
     unroll: bool,
     signature: str | None,
-    inputs: Sequence[str],
-    reading: data.ReadOptions,
+    data: DataSet,
 ) -> None:
     """Mend a model so that a stock runtime runs it, and check the result on seeded inputs or on yours.
 
@@ -41,11 +42,11 @@ def convert(
     if signature is None and model.signatures:
         model = model.with_signature(model.signatures[0])
     sources = [path, *(os.path.join(os.path.dirname(path), name) for name in model.network.external)]
-    sources += (options.split_name(argument, list(model.entry.inputs))[1] for argument in inputs)
+    sources += (split_name(argument, list(model.entry.inputs))[1] for argument in data.inputs)
     if output.exists() and any(os.path.exists(source) and output.samefile(source) for source in sources):
         raise nnrun.InputError(f"{output} is an input, and is never overwritten. Give -o another name.")
     require_writable(output)
-    given = options.read_inputs(model, inputs, reading) if inputs else None
+    given = only_sample(model, data) if data.inputs else None
     with orderly_termination():
         made = conversion(path, target, shapes, unroll, signature, given)
         with whole_file(output) as file:

@@ -9,7 +9,8 @@ import click
 import nnrun
 from nnrun.backends.cpu.target import CPUS
 from nnrun.cli import options
-from nnrun.cli.terminal import orderly_termination, remark, say
+from nnrun.cli.interruptions import orderly_termination
+from nnrun.cli.terminal import remark, say
 
 _CHOICES = textwrap.fill(", ".join(CPUS), 76, break_on_hyphens=False)
 

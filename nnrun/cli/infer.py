@@ -1,41 +1,39 @@
 """nnrun infer"""
 
 import contextlib
-import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import replace
+import dataclasses
+import itertools
+import sys
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 import nnrun
-from nnrun import data
-from nnrun.cli import options
-from nnrun.cli.options import FILE
-from nnrun.cli.results import Document, Summary, TopLines
-from nnrun.cli.terminal import CHECK_FAILED, orderly_termination, print_json, remark, with_progress
-from nnrun.graph import Array
-from nnrun.jobs import windows
+from nnrun.cli import options, results
+from nnrun.cli.interruptions import Interruptions, orderly_termination
+from nnrun.cli.options import COUNT, FILE
+from nnrun.cli.terminal import CHECK_FAILED, print_json, print_junit, progress_bar, remark
+from nnrun.data import Drafts, without_complex
+from nnrun.data.writing import WriteOptions
+from nnrun.jobs import inference, saving
+from nnrun.jobs.datasets.dataset import DataSet, split_name
+from nnrun.jobs.datasets.parts import Parts
 from nnrun.jobs.expect import FLOAT_ATOL, FLOAT_RTOL, Expectation
 from nnrun.jobs.ranking import Ranking
-from nnrun.jobs.stream import keeps_resource_variables
 from nnrun.records import frozen
 
-COUNT = click.IntRange(1)
+if TYPE_CHECKING:
+    from nnrun.plots import Picture
+
 TOLERANCE = click.FloatRange(0)
-Display = Document | TopLines | Summary
+STDOUT = "-"
 
 
 @click.command()
 @options.model_argument
-@options.input_options
-@click.option("--window", type=COUNT, metavar="ROWS", help="Cut a long recording into samples of this length.")
-@click.option("--hop", type=COUNT, metavar="ROWS", help="The distance between windows.  [default: their length]")
-@click.option(
-    "--stream/--no-stream", default=None, help="Carry state from each sample to the next, or start each afresh."
-)
-@click.option("--feed", multiple=True, metavar="OUT=IN", help="In a stream, an output that feeds an input.")
+@options.data_options
 @click.option("--load-state", type=FILE, help="Resume a stream from this file.")
 @click.option("--save-state", type=FILE, help="Write a stream's state here when it ends.")
 @click.option(
@@ -45,12 +43,14 @@ Display = Document | TopLines | Summary
     multiple=True,
     type=click.Path(),
     metavar="[NAME=]FILE",
-    help="Write .npy, .npz, .csv or .json. May repeat.",
+    help="Write .npy, .npz, .csv, .json, .wav or .png; * is each input file's name, and - is stdout. May repeat.",
+)
+@click.option(
+    "--output-range", type=(float, float), metavar="LOW HIGH", help="Black and white in an image.  [default: 0 1]"
 )
 @click.option("--raw", is_flag=True, help="Give quantised outputs as their stored integers.")
 @click.option("--top", type=COUNT, metavar="K", help="Print the K best classes of each sample.")
-@click.option("--labels", type=FILE, help="A class name on each line.  [default: the model's own]")
-@click.option("--locale", metavar="CODE", help="Which of the model's own labels.  [default: the first]")
+@options.label_options
 @click.option(
     "--expect",
     multiple=True,
@@ -60,90 +60,89 @@ Display = Document | TopLines | Summary
 )
 @click.option("--atol", type=TOLERANCE, metavar="X", help=f"Absolute tolerance.  [default: {FLOAT_ATOL} for floats]")
 @click.option("--rtol", type=TOLERANCE, metavar="X", help=f"Relative tolerance.  [default: {FLOAT_RTOL} for floats]")
-@options.json_option
+@options.plot_option("the outputs over time, or on their images")
+@options.format_options(
+    "summary", "json", "jsonl", "csv", "raw", "pcm", "junit", default="summary, or jsonl for a live stream"
+)
 @options.load_options
-def infer(
-    path: str,
-    signature: str | None,
-    backend: Any,
-    threads: int,
-    dim_correction: bool,
-    raw: bool,
-    device: str | None,
-    precision: Any,
-    **rest: Any,
-) -> None:
-    """Run a model. Without an input, run it on seeded random data, as a smoke test.
+def infer(path: str, settings: Mapping[str, Any], raw: bool, **rest: Any) -> None:
+    """Run a model on a file, a folder, a pattern or a live pipe. Without an input, run it on seeded random data.
 
     Example: nnrun infer model.tflite -i sample.csv --top 3
     """
     job = Job(path, **rest)
-    model = nnrun.load(path, backend, threads, dim_correction, signature, raw, device=device, precision=precision)
-    is_smoke_test = not (job.inputs or job.outputs or job.expect or job.stream)
+    model = nnrun.load(path, raw=raw, **settings)
+    is_smoke_test = not (job.data.inputs or job.outputs or job.expect or job.stream or job.plot)
     with contextlib.ExitStack() as ending:
-        if is_smoke_test and signature is None and len(model.signatures) > 1:
-            result: Any = [job.run(model.with_signature(name), ending, f"{name}/") for name in model.signatures]
+        if is_smoke_test and model.signature is None and len(model.signatures) > 1:
+            found: Any = [job.run(model.with_signature(name), ending, f"{name}/") for name in model.signatures]
         else:
-            result = job.run(model, ending)
-        if job.as_json:
-            print_json(result)
-    if job.expect and result["mismatches"]:
+            found = job.run(model, ending)
+        if job.form == "json":
+            print_json(found)
+    job.interruptions.exit_if_received()
+    if job.expect and found["mismatches"]:
         raise SystemExit(CHECK_FAILED)
 
 
 @frozen()
 class Job:
     path: str
-    inputs: Sequence[str]
-    reading: data.ReadOptions
-    window: int | None
-    hop: int | None
+    data: DataSet
     stream: bool | None
     feed: Sequence[str]
     load_state: Path | None
     save_state: Path | None
     outputs: Sequence[str]
+    output_range: tuple[float, float] | None
     top: int | None
     labels: Path | None
     locale: str | None
     expect: Sequence[str]
     atol: float | None
     rtol: float | None
-    as_json: bool
+    plot: Path | None
+    form: str | None
+    interruptions: Interruptions = dataclasses.field(default_factory=Interruptions)
 
     def __post_init__(self) -> None:
-        if (self.feed or self.load_state or self.save_state) and not self.stream:
-            raise click.UsageError("--feed, --load-state and --save-state go with --stream.")
-        if self.hop and not self.window:
-            raise click.UsageError("--hop goes with --window.")
-        if self.window and not self.inputs:
-            raise click.UsageError("--window needs a recording, given with -i.")
+        if (self.load_state or self.save_state) and not self.stream:
+            raise click.UsageError("--load-state and --save-state go with --stream.")
+        if self.form == "junit" and not self.expect:
+            raise click.UsageError("--format junit goes with --expect.")
+        if self.top and self.form in ("csv", "raw", "pcm", "junit"):
+            raise click.UsageError("--top prints lines of its own, or goes with --format json or jsonl.")
 
     def run(self, model: nnrun.Model, ending: contextlib.ExitStack, prefix: str = "") -> dict[str, Any]:
         """Run and print. Returns what JSON has to say. With a state file, files appear when `ending` closes."""
         names = list(model.entry.outputs)
-        targets = [options.split_name(argument, names) for argument in self.outputs]
-        self._protect_files(model, [Path(file) for _, file in targets])
-        reading = replace(self.reading, as_recording=bool(self.window), as_frames=bool(self.stream))
-        given = options.read_inputs(model, self.inputs, reading)
-        display = self._display(model, prefix)
-        goldens = [options.split_name(argument, names) for argument in self.expect]
-        stream = self._stream(model, given, [name for name, _ in (*targets, *goldens) if name]) if self.stream else None
-        names = stream.output_names(given) if stream else names
-        expectation = Expectation(goldens, names, self.atol, self.rtol)
-        if self.window and not self.save_state:  # A state file keeps the rows that are left.
-            self._account_for_rows(model, given, self.window, stream)
+        targets = [split_name(argument, names) for argument in self.outputs]
+        goldens = [split_name(argument, names) for argument in self.expect]
+        drafts = Drafts()
+        parts, files = self._files(model, targets, [file for _, file in goldens], drafts)
+        stream = self._stream(model, parts, [name for name, _ in (*targets, *goldens) if name])
+        wants_classes = self.top or self.labels or self.locale
+        ranking = Ranking(model, self.top or 1, self.labels, self.locale, remark) if wants_classes else None
+        display = self._display(parts, ranking, [name for name, file in targets if file == STDOUT], prefix)
+        expectation = Expectation(goldens, self.atol, self.rtol)
+        picture = self._picture(model, ranking)
 
-        drafts = data.Drafts()
-        with _output_files(targets, names, drafts) as write:
-            pieces = stream.pieces(given) if stream else model.pieces(self._samples(model, given))
-            for piece in with_progress(((x, x.share) for x in pieces), quiet=isinstance(display, TopLines)):
-                block = data.without_complex(piece.outputs)
-                write(block)
-                display.append(block, piece.samples)
-                expectation.append(block)
-            ending.enter_context(orderly_termination())  # Until now no file had a name, so none could be left behind.
-            ending.enter_context(drafts)
+        ending.enter_context(self.interruptions)
+        ending.enter_context(drafts)
+        with contextlib.ExitStack() as writing:
+            takers: list[Any] = [*map(writing.enter_context, files), expectation, *filter(None, [picture])]
+            if any(file.is_for_each for file in files):  # These are drafted as they come.
+                self.interruptions.enter_context(orderly_termination())
+            for result in self._results(model, parts, stream, quiet=display.is_prompt and sys.stdout.isatty()):
+                for taker in takers:
+                    taker.append(result)
+                with self.interruptions.sparing_a_closed_pipe():
+                    display.append(result)
+            for file in files:
+                file.finish(names)
+            self.interruptions.enter_context(orderly_termination())  # A file without a name cannot be left behind.
+        if picture and self.plot:
+            picture.draft(self.plot, drafts)
         if stream and self.save_state:
             with drafts.file(self.save_state) as state:
                 stream.write_state(state)
@@ -151,88 +150,72 @@ class Job:
             ending.close()
         return self._conclude(model, display, expectation)
 
-    def _display(self, model: nnrun.Model, prefix: str) -> Display:
-        wants_classes = self.top or self.labels or self.locale
-        ranking = Ranking(model, self.top or 1, self.labels, self.locale, remark) if wants_classes else None
-        if self.as_json:
-            return Document(ranking)
-        return TopLines(ranking) if ranking else Summary(prefix)
+    def _files(
+        self, model: nnrun.Model, targets: Sequence[tuple[str, str]], goldens: Sequence[str], drafts: Drafts
+    ) -> tuple[Parts, list[saving.OutputFile]]:
+        read = [self.path, *goldens, *map(str, filter(None, [self.labels]))]
+        data = dataclasses.replace(self.data, waiting=self.interruptions.waiting)
+        parts = Parts([model], data, self.stream, others=read)
+        writing = WriteOptions(self.data.sample_rate, self.output_range)
+        listing = parts.sources.listing
+        files = [saving.OutputFile(name, file, listing, writing, drafts) for name, file in targets if file != STDOUT]
+        # A stream may resume in place.
+        in_place = self.save_state and self.load_state and self.save_state.resolve() == self.load_state.resolve()
+        saving.protect(
+            itertools.chain(*(file.paths() for file in files), filter(None, [self.plot, self.save_state])),
+            itertools.chain(read, parts.sources.files(), filter(None, [None if in_place else self.load_state])),
+        )
+        return parts, files
 
-    def _conclude(self, model: nnrun.Model, display: Display, expectation: Expectation) -> dict[str, Any]:
-        result: dict[str, Any] = {"model": self.path, "signature": model.signature, "random_inputs": not self.inputs}
-        if isinstance(display, Document):
-            result |= display.fields()
-        else:
-            display.show()
-        if self.expect:
-            result["mismatches"] = mismatches = expectation.mismatches()
-            for line in mismatches or [f"The outputs match {', '.join(self.expect)}."]:
-                remark(line)
-        return result
-
-    def _protect_files(self, model: nnrun.Model, outputs: Sequence[Path]) -> None:
-        """Before any work: all that is to be written can be, and replaces nothing else that this call names."""
-        inputs = [options.split_name(argument, list(model.entry.inputs))[1] for argument in self.inputs]
-        goldens = [options.split_name(argument, list(model.entry.outputs))[1] for argument in self.expect]
-        taken = [self.path, *inputs, *goldens, self.labels]
-        for path in (*outputs, *filter(None, [self.save_state])):
-            state = None if path is self.save_state else self.load_state  # A stream may resume in place.
-            if os.path.realpath(path) in map(os.path.realpath, filter(None, [*taken, state])):
-                raise click.UsageError(f"Writing {path} would replace another file of this command. Choose a new name.")
-            data.require_writable(path)
-            taken.append(path)
-
-    def _account_for_rows(
-        self, model: nnrun.Model, given: Mapping[str, Array], window: int, stream: nnrun.Stream | None
-    ) -> None:
-        for name in given.keys() & model.entry.inputs.keys():
-            rows = max(len(windows.as_rows(given[name])) + (stream.rows_waiting(name) if stream else 0), 0)
-            if rows < window:
-                raise nnrun.InputError(f"The recording for {name!r} has {rows} rows, fewer than a window of {window}.")
-            if unused := windows.left_over(rows, window, self.hop or window):
-                remark(f"The last {unused} of {rows} rows for {name!r} do not fill a window, and are left out.")
-
-    def _stream(self, model: nnrun.Model, given: Mapping[str, Array], named: Sequence[str]) -> nnrun.Stream:
+    def _stream(self, model: nnrun.Model, parts: Parts, named: Sequence[str]) -> nnrun.Stream | None:
         """A cache is an output only if the command names it, or if there would be no other."""
-        names = list(model.entry.outputs)
-        feed = dict(options.split_name(pair, names) for pair in self.feed)
-        if "" in feed or len(feed) < len(self.feed):
-            raise click.UsageError("--feed takes OUTPUT=INPUT, and each output once.")
-        stream = nnrun.Stream(model, feed, self.window, self.hop, named)
-        if not stream.output_names(given):
-            stream = nnrun.Stream(model, feed, self.window, self.hop, names)
+        if not self.stream:
+            return None
+        if parts.sources.listing and (self.load_state or self.save_state):
+            raise click.UsageError("--load-state and --save-state take one file or pipe, not a folder or a pattern.")
+        stream = nnrun.Stream(model, options.parsed_feed(self.feed, list(model.entry.outputs)), returned=named)
         if self.load_state:
             stream.load(self.load_state)
+        parts.keeps_rows = bool(self.save_state)
         return stream
 
-    def _samples(self, model: nnrun.Model, given: Mapping[str, Array]) -> Mapping[str, Array]:
-        samples = dict(given)
-        if window := self.window:
-            for name in given.keys() & model.entry.inputs.keys():
-                samples[name] = windows.cut(
-                    windows.as_rows(given[name]), model.entry.inputs[name], window, self.hop or window
-                )
-        if self.stream is None and keeps_resource_variables(model) and (calls := model.count_calls(samples)) > 1:
-            raise nnrun.InputError(
-                f"The model keeps state in variables, so these {calls} samples may be one stream or separate. "
-                "Use --stream to carry the state from each to the next, or --no-stream to start each afresh."
-            )
-        return samples
+    def _display(self, parts: Parts, ranking: Ranking | None, printed: Sequence[str], prefix: str) -> results.Display:
+        """`printed` are the outputs that -o sends to stdout, with "" for all."""
+        has_other_use = bool(self.outputs or self.expect or self.plot)
+        form = self.form
+        if form is None and not ranking and (printed or (parts.live_input and not has_other_use)):
+            form = "jsonl"
+        if form == "json" and parts.live_input:
+            remark("--json prints once the stream has ended. For each frame as it comes, use --format jsonl.")
+        is_by_file = bool(parts.sources.listing) and not has_other_use
+        return results.display_for(form, ranking, printed if all(printed) else (), prefix, is_by_file)
 
+    def _picture(self, model: nnrun.Model, ranking: Ranking | None) -> "Picture | None":
+        if not self.plot:
+            return None
+        from nnrun.plots import Picture, require_format
 
-@contextlib.contextmanager
-def _output_files(
-    targets: Sequence[tuple[str, str]], names: Sequence[str], drafts: data.Drafts
-) -> Iterator[Callable[[Mapping[str, Array]], None]]:
-    """Yields a function that appends a block of outputs to each file. A target without a name takes them all."""
-    with contextlib.ExitStack() as files:
-        writers = []
-        for name, file in targets:
-            chosen = [name] if name else names
-            writers.append((chosen, files.enter_context(data.output_writer(Path(file), chosen, drafts))))
+        require_format(self.plot)
+        return Picture(model, ranking or Ranking(model, 1), Path(self.path).name, remark)
 
-        def write(block: Mapping[str, Array]) -> None:
-            for chosen, writer in writers:
-                writer.append({name: block[name] for name in chosen})
+    def _results(
+        self, model: nnrun.Model, parts: Parts, stream: nnrun.Stream | None, quiet: bool
+    ) -> Iterator[inference.Result]:
+        with progress_bar(quiet or bool(parts.live_input)) as advance:
+            for result in self.interruptions.until_received(inference.results_of(model, parts, stream)):
+                yield dataclasses.replace(result, outputs=without_complex(result.outputs))
+                advance(result.share)
 
-        yield write
+    def _conclude(self, model: nnrun.Model, display: results.Display, expectation: Expectation) -> dict[str, Any]:
+        found = {"model": self.path, "signature": model.signature, "random_inputs": not self.data.inputs}
+        with self.interruptions.sparing_a_closed_pipe():
+            found |= display.conclude()
+        if not self.expect:
+            return found
+        checks = expectation.checks()
+        mismatches = [check.message for check in checks if not check.passed]
+        for line in mismatches or [f"The outputs match {', '.join(self.expect)}."]:
+            remark(line)
+        if self.form == "junit":
+            print_junit("infer", self.path, checks)
+        return found | {"mismatches": mismatches}

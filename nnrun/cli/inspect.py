@@ -1,36 +1,38 @@
 """nnrun inspect"""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import click
 
 from nnrun.cli import options
-from nnrun.cli.terminal import print_json, say
+from nnrun.cli.terminal import print_json, print_table, say
 from nnrun.graph import format_shape
 from nnrun.support import overview
 
 
 @click.command()
 @options.model_argument
+@options.shape_option
+@click.option("--signature", metavar="NAME", help="Whose costs to count.  [default: the first]")
 @options.json_option
-def inspect(path: str, as_json: bool) -> None:
-    """Show a model's inputs, outputs, metadata, state, size and operators.
+def inspect(path: str, shapes: Mapping[str, Sequence[int]], signature: str | None, as_json: bool) -> None:
+    """Show a model's inputs, outputs, metadata and state, and its multiply-adds, weights and memory by layer.
 
     Example: nnrun inspect model.tflite
     """
-    found = overview.inspect(path)
+    found = overview.inspect(path, shapes, signature)
     if as_json:
         print_json(found)
         return
     say(f"{path}: {found['file_bytes']:,} bytes, {found['parameters']:,} parameters")
     for key, value in found["metadata"].items():
         say(f"  {key}: {' '.join(value.split())}")
-    for signature in found["signatures"]:
-        if signature["name"] is not None:
-            say(f"signature {signature['name']}")
+    for entry in found["signatures"]:
+        if entry["name"] is not None:
+            say(f"signature {entry['name']}")
         for role in "input", "output":
-            for tensor in signature[f"{role}s"]:
+            for tensor in entry[f"{role}s"]:
                 say(f"  {role:7}{_describe(tensor)}")
                 for line in _declared(tensor.get("metadata", {})):
                     say(f"{'':11}{line}")
@@ -39,6 +41,30 @@ def inspect(path: str, as_json: bool) -> None:
     say("operators " + ", ".join(f"{row['count']} {row['op']} v{row['version']}" for row in found["operators"]))
     for note in found["notes"]:
         say(note)
+    if found["costs"]:
+        _print_costs(found["costs"])
+
+
+def _print_costs(costs: Mapping[str, Any]) -> None:
+    def figures(row: Mapping[str, int]) -> list[str]:
+        return [f"{row[key]:,}" if row[key] else "." for key in ("multiply_adds", "weight_bytes", "memory_bytes")]
+
+    titles = "multiply-adds", "weight bytes", "tensor bytes"
+    is_nested = len({row["subgraph"] for row in costs["layers"]}) > 1
+    say()
+    rows = [(f"{x['subgraph']}." * is_nested + str(x["index"]), x["op"], *figures(x)) for x in costs["layers"]]
+    print_table(("#", "operator", *titles), rows, numbers=3)
+    say()
+    print_table(("operator", "layers", *titles), [(x["op"], x["layers"], *figures(x)) for x in costs["operators"]], 4)
+    say()
+    inputs = ", ".join(f"{name} {format_shape(shape)}" for name, shape in costs["shapes"].items())
+    say(
+        f"One call{f' on {inputs}' * bool(inputs)} takes {costs['multiply_adds']:,} multiply-adds, "
+        f"{costs['weight_bytes']:,} bytes of weights, {costs['peak_bytes']:,} bytes of tensors at the peak "
+        f"and {costs['state_bytes']:,} of state."
+    )
+    if not costs["is_complete"]:
+        say("It may take more: data decides a shape or the length of a loop, or a layer is refused.")
 
 
 def _describe(tensor: Mapping[str, Any]) -> str:

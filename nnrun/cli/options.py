@@ -1,27 +1,40 @@
-"""The options that several commands share, and reading the inputs that they name."""
+"""The options that several commands share."""
 
-import dataclasses
 import functools
 import re
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import click
-import numpy as np
 
-import nnrun
-from nnrun import data
 from nnrun.backends.catalogue import BACKENDS, PRECISIONS
 from nnrun.cli.terminal import remark
-from nnrun.formats.tflite.metadata import TensorMetadata
-from nnrun.graph import ABSENT, Array, Operand
-from nnrun.runtime.binding import starts_with_text
-from nnrun.runtime.model import readable_metadata
+from nnrun.data.reading import HEADERLESS_FORMATS
+from nnrun.jobs.datasets.dataset import DataSet, column_names, split_name
 
 Decorator = Callable[[Any], Any]
 FILE = click.Path(dir_okay=False, path_type=Path)
+COUNT = click.IntRange(1)
+
+
+class Amount(click.ParamType):  # type: ignore[type-arg]
+    """A number, perhaps with a unit. The unit "" is that of a bare number."""
+
+    def __init__(self, name: str, units: Mapping[str, float], example: str, most: float = float("inf")) -> None:
+        self.name = name
+        self._units = units
+        self._example = example
+        self._most = most
+
+    def convert(self, value: Any, parameter: click.Parameter | None, context: click.Context | None) -> float:
+        found = re.fullmatch(r"((?:\d+\.?\d*|\.\d+)(?:e[-+]?\d{1,3})?) ?(\D*)", str(value).strip().lower())
+        if found and found[2] in self._units:
+            from decimal import Decimal  # So that 95% is exactly what 0.95 is.
+
+            if (amount := float(Decimal(found[1]) * Decimal(str(self._units[found[2]])))) <= self._most:
+                return amount
+        self.fail(f"{value!r} is not a {self.name}, such as {self._example}.", parameter, context)
 
 
 def together(*decorators: Decorator) -> Decorator:
@@ -55,9 +68,25 @@ _input_options = together(
         metavar="LOW HIGH",
         help="For black and white.  [default: the model's own]",
     ),
+    click.option("--sample-rate", type=COUNT, metavar="HZ", help="What the model takes.  [default: the model's own]"),
     click.option(
-        "--sample-rate", type=click.IntRange(1), metavar="HZ", help="What the model takes.  [default: the model's own]"
+        "--input-format",
+        type=click.Choice(list(HEADERLESS_FORMATS)),
+        help="For data without a header: the input's own values, or 16-bit sound.",
     ),
+)
+_sequence_options = together(
+    click.option("--window", type=COUNT, metavar="ROWS", help="Cut a long recording into samples of this length."),
+    click.option("--hop", type=COUNT, metavar="ROWS", help="The distance between windows.  [default: their length]"),
+    click.option("--pad", is_flag=True, help="Fill a short recording, or the last window, with zeros."),
+    click.option(
+        "--stream/--no-stream", default=None, help="Carry state from each sample to the next, or start each afresh."
+    ),
+    click.option("--feed", multiple=True, metavar="OUT=IN", help="In a stream, an output that feeds an input."),
+)
+label_options = together(
+    click.option("--labels", type=FILE, help="A class name on each line.  [default: the model's own]"),
+    click.option("--locale", metavar="CODE", help="Which of the model's own labels.  [default: the first]"),
 )
 backend_options = together(
     click.option(
@@ -72,12 +101,16 @@ backend_options = together(
     ),
 )
 signature_option = click.option("--signature", metavar="NAME", help="The entry point, if the model has several.")
-load_options = together(
+_load_options = together(
     signature_option,
     backend_options,
-    click.option("--threads", type=click.IntRange(1), default=1, metavar="N", help="How many cores to use."),
+    click.option("--threads", type=COUNT, default=1, metavar="N", help="How many cores to use."),
     click.option("--dim-correction/--no-dim-correction", default=True, help="Add or drop leading 1s to fit."),
 )
+
+
+def plot_option(what: str) -> Decorator:
+    return click.option("--plot", type=FILE, help=f"Draw {what}, as .png or .svg.")
 
 
 def _parsed_shapes(_context: click.Context, _option: object, arguments: Sequence[str]) -> dict[str, tuple[int, ...]]:
@@ -102,96 +135,60 @@ shape_option = click.option(
 )
 
 
-def input_options(command: Callable[..., None]) -> Any:
-    """The command gets `inputs`, and the other options together as `reading`."""
+def _gathering(options: Decorator, gather: Callable[[dict[str, Any]], None]) -> Decorator:
+    """`gather` replaces the options' values, among the command's arguments, by one that holds them."""
 
-    @functools.wraps(command)
-    def gathering(
-        columns: str | None, header: bool | None, pixel_range: Any, sample_rate: int | None, **rest: Any
-    ) -> None:
-        picked = tuple(map(str.strip, columns.split(","))) if columns else ()
-        command(
-            reading=data.ReadOptions(picked, pixel_range, header=header, sample_rate=sample_rate, remark=remark), **rest
-        )
+    def apply(command: Callable[..., None]) -> Any:
+        @functools.wraps(command)
+        def gathered(**arguments: Any) -> None:
+            gather(arguments)
+            command(**arguments)
 
-    return _input_options(gathering)
+        return options(gathered)
 
-
-def split_name(argument: str, names: Sequence[str]) -> tuple[str, str]:
-    """NAME=FILE, or FILE alone. Names and files may both contain "="."""
-    for name in sorted(names, key=len, reverse=True):
-        if argument.startswith(f"{name}="):
-            return name, argument[len(name) + 1 :]
-    name, _, file = argument.partition("=")
-    if file and not Path(argument).exists() and "/" not in name:
-        raise nnrun.InputError(f"The model has no {name!r}. The choices are {', '.join(map(repr, names))}.")
-    return "", argument
+    return apply
 
 
-def _read(model: nnrun.Model, file: str, like: Operand, options: data.ReadOptions) -> Array | dict[str, Array]:
-    @functools.cache
-    def declared() -> TensorMetadata:
-        return (readable_metadata(model, remark) if options.sample_rate else model.metadata).of(like)
+def _gather_data(arguments: dict[str, Any]) -> None:
+    if arguments.get("hop") and not arguments["window"]:
+        raise click.UsageError("--hop goes with --window.")
+    if (arguments.get("window") or arguments.get("pad")) and not arguments["inputs"]:
+        raise click.UsageError("--window and --pad need a recording, given with -i.")
+    if arguments.get("feed") and not arguments["stream"]:
+        raise click.UsageError("--feed goes with --stream.")
+    names = "inputs", "header", "pixel_range", "sample_rate", "input_format", "window", "hop", "pad"
+    fields = {name: arguments.pop(name) for name in names if name in arguments}
+    arguments["data"] = DataSet(**fields, columns=column_names(arguments.pop("columns") or ()), remark=remark)
 
-    if data.format_by_suffix(file) in ("audio", "delimited"):
-        stated = readable_metadata(model, str).of(like)
-        if any(stated.mean) or set(stated.deviation) - {1}:
-            remark(f"The model declares a mean and a deviation, and {file} is taken as already normalised by them.")
-    options = dataclasses.replace(
-        options, declared=declared, quantized_as=model.engine.analysis.quantized_inside.get(like)
+
+def _gather_settings(arguments: dict[str, Any]) -> None:
+    names = "signature", "backend", "device", "precision", "threads", "dim_correction"
+    arguments["settings"] = {name: arguments.pop(name) for name in names}
+
+
+input_options = _gathering(_input_options, _gather_data)  # The command gets `data`.
+data_options = _gathering(together(_input_options, _sequence_options), _gather_data)  # And `stream` and `feed`.
+load_options = _gathering(_load_options, _gather_settings)  # It gets `settings`, for `nnrun.load`.
+
+
+def format_options(*forms: str, default: str = "table") -> Decorator:
+    """The command gets `form`, which is None unless the user has chosen."""
+
+    def gather(arguments: dict[str, Any]) -> None:
+        if arguments.pop("as_json"):
+            if arguments["form"] not in (None, "json"):
+                raise click.UsageError(f"Choose either --json or --format {arguments['form']}.")
+            arguments["form"] = "json"
+
+    options = together(
+        click.option("--format", "form", type=click.Choice(forms), help=f"What to print.  [default: {default}]"),
+        click.option("--json", "as_json", is_flag=True, help="Short for --format json."),
     )
-    return data.read_input(file, like, options)
+    return _gathering(options, gather)
 
 
-def read_for_twin(
-    model: nnrun.Model, twin: nnrun.Model, arguments: Sequence[str], options: data.ReadOptions
-) -> dict[str, Array]:
-    """The images and recordings that a twin declares it takes otherwise, by the names of the model's inputs."""
-    likes = model.entry.inputs
-    twins = twin.entry.inputs
-    found = {}
-    for name, file in (split_name(argument, list(likes)) for argument in arguments):
-        name = name or next(iter(likes))
-        like = next(iter(twins.values())) if len(twins) == 1 else twins.get(name)
-        if like and data.format_by_suffix(file) in ("audio", "image"):
-            ours, theirs = (
-                readable_metadata(m, str).of(x).preparation for m, x in ((model, likes[name]), (twin, like))
-            )
-            if any(theirs) and theirs != ours:
-                found[name] = np.asarray(_read(twin, file, like, options))
-    return found
-
-
-def read_inputs(model: nnrun.Model, arguments: Sequence[str], options: data.ReadOptions) -> Mapping[str, Array]:
-    if not arguments:
-        remark("No input given; using seeded random data.")
-        warnings.simplefilter("ignore", nnrun.ClippingWarning)  # That random values are clipped says nothing.
-        return model.random_inputs()
-    likes = model.entry.inputs
-    given = dict[str, Array]()
-    for argument in arguments:
-        name, file = split_name(argument, list(likes))
-        name = name or (next(iter(likes)) if len(likes) == 1 else "")
-        like = likes.get(name, ABSENT)
-        wanted = (name,) if name else tuple(likes)
-        may_be_text = len(arguments) == 1 and model.takes_tokens
-        texts = tuple(name for name in wanted if likes[name].is_text or may_be_text)
-        asked = dataclasses.replace(options, names=wanted, text_names=texts, may_be_text=may_be_text)
-        found = _read(model, file, like, asked)
-        arrays = list(found.values()) if isinstance(found, dict) else [found]
-        if may_be_text and len(arrays) == 1 and starts_with_text(arrays[0]):
-            return model.tokenise(arrays[0])
-        if not isinstance(found, dict):
-            if not name:
-                raise nnrun.InputError(
-                    f"Say which input {file} is for, as -i NAME={file}. The model takes {', '.join(likes)}."
-                )
-            found = {name: found}
-        elif name:
-            if name not in found and len(found) != 1:
-                raise nnrun.InputError(f"{file} has no array {name!r}. It has {', '.join(found) or 'none'}.")
-            found = {name: found.get(name, next(iter(found.values())))}
-        if twice := given.keys() & found.keys():
-            raise nnrun.InputError(f"The input {min(twice)!r} is given twice.")
-        given |= found
-    return given
+def parsed_feed(pairs: Sequence[str], outputs: Sequence[str]) -> dict[str, str]:
+    feed = dict(split_name(pair, outputs) for pair in pairs)
+    if "" in feed or len(feed) < len(pairs):
+        raise click.UsageError("--feed takes OUTPUT=INPUT, and each output once.")
+    return feed

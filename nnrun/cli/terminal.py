@@ -1,22 +1,21 @@
 """Printing. Results go to stdout and everything else to stderr."""
 
 import contextlib
-import signal
+import os
 import sys
-import threading
 import time
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, TypeVar
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, TextIO
 
 import click
 
+from nnrun.support.verdicts import Check
 from nnrun.text import inert
 
 CHECK_FAILED = 1
 BAD_CALL = 2
 SIGNALLED = 128  # Plus the number of the signal, as shells have it.
 PATIENCE_SECONDS = 1
-Item = TypeVar("Item")
 
 
 def say(*fields: object) -> None:
@@ -31,15 +30,35 @@ def complain(error: Exception) -> None:
     click.echo(f"{click.style('Error:', fg='red')} {inert(error)}", err=True)
 
 
-def print_json(document: Any) -> None:
+def print_json(*documents: Any) -> None:
+    """Each on a line."""
     import json
 
-    click.echo(json.dumps(document, allow_nan=False))
+    click.echo("\n".join(json.dumps(document, allow_nan=False) for document in documents))
 
 
-def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Aligned columns, without those that are empty throughout."""
+def print_junit(command: str, model: str, checks: Sequence[Check]) -> None:
+    from nnrun.support import documents  # Other formats need not wait for the XML library.
+
+    click.echo(documents.checks_as_junit(f"nnrun {command}", model, checks))
+
+
+def conclude(command: str, model: str, checks: Sequence[Check], form: str | None) -> None:
+    """Say how the gates went, and exit if one has failed."""
+    if form == "junit":
+        print_junit(command, model, checks)
+    for check in checks:
+        remark(check.message)
+    if not all(check.passed for check in checks):
+        raise SystemExit(CHECK_FAILED)
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], numbers: int = 0) -> None:
+    """Aligned columns, without those that are empty throughout. The last `numbers` of them are set to the right."""
     columns = [list(map(inert, column)) for column in zip(header, *rows, strict=True)]
+    for column in columns[len(columns) - numbers :]:
+        width = max(map(len, column))
+        column[:] = (cell.rjust(width) for cell in column)
     columns = [column for column in columns if any(column[1:])]
     widths = [max(map(len, column)) for column in columns]
     for number, cells in enumerate(zip(*columns, strict=True)):
@@ -47,28 +66,22 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
         click.echo(line if number else click.style(line, bold=True))
 
 
-def with_progress(items: Iterator[tuple[Item, float]], quiet: bool = False) -> Iterator[Item]:
-    """Each item comes with the share that is done. A bar appears on a terminal once the wait is long."""
-    began = time.monotonic()
-    for item, _ in items:
-        yield item
-        if time.monotonic() - began > PATIENCE_SECONDS and sys.stderr.isatty() and not quiet:
-            with click.progressbar(length=1000, label="Running", file=sys.stderr) as bar:
-                for item, share in items:
-                    yield item
-                    bar.update(round(1000 * share) - bar.pos)
-
-
 @contextlib.contextmanager
-def orderly_termination() -> Iterator[None]:
-    """Inside, a request to end unwinds the stack as Ctrl-C does, so that clean-up runs."""
-    numbers = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
-    is_main = threading.current_thread() is threading.main_thread()
-    numbers = [number for number in numbers if is_main and signal.getsignal(number) == signal.SIG_DFL]
-    for number in numbers:
-        signal.signal(number, lambda received, _: sys.exit(SIGNALLED + received))
-    try:
-        yield
-    finally:
-        for number in numbers:
-            signal.signal(number, signal.SIG_DFL)
+def progress_bar(quiet: bool = False) -> Iterator[Callable[[float], None]]:
+    """Yields a function that takes the share that is done. A bar appears on a terminal once the wait is long."""
+    began = time.monotonic()
+    bars: list[Any] = []
+    with contextlib.ExitStack() as stack:
+
+        def advance(share: float) -> None:
+            if not bars and not quiet and time.monotonic() - began > PATIENCE_SECONDS and sys.stderr.isatty():
+                bars.append(stack.enter_context(click.progressbar(length=1000, label="Running", file=sys.stderr)))
+            for bar in bars:
+                bar.update(max(round(1000 * share) - bar.pos, 0))
+
+        yield advance
+
+
+def discard(stream: TextIO) -> None:
+    """What it still holds. Python would try to write that as it ends, and change the exit code."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())

@@ -20,18 +20,15 @@ from nnrun.support import tabulation
     metavar="TARGET",
     help="Also check for nnapi:27 to nnapi:33, armnn-neon, armnn-cl, armnn-ref, litert or tflm. May repeat.",
 )
-@click.option("--format", "form", type=click.Choice(["table", "json", "markdown", "junit"]), help="[default: table]")
-@click.option("--json", "as_json", is_flag=True, help="Short for --format json.")
+@click.option("--targets-only", is_flag=True, help="Exit 1 only for a target's refusal, whatever nnrun itself runs.")
+@options.format_options("table", "json", "markdown", "junit")
 @click.option("--dim-correction/--no-dim-correction", default=True, help="Drop leading 1s to fit a rank limit.")
 @options.backend_options
-@click.pass_context
 def validate(
-    context: click.Context,
-    /,
     paths: Sequence[str],
     targets: Sequence[str],
     form: str | None,
-    as_json: bool,
+    targets_only: bool,
     dim_correction: bool,
     **backend: Any,
 ) -> None:
@@ -39,8 +36,8 @@ def validate(
 
     Example: nnrun validate models/*.tflite --target nnapi:29 --target tflm
     """
-    if as_json and form not in (None, "json"):
-        raise click.UsageError(f"Choose either --json or --format {form}.")
+    if targets_only and not targets:
+        raise click.UsageError("--targets-only goes with --target.")
     reports = []
     unreadable = {}
     for path in paths:
@@ -52,8 +49,12 @@ def validate(
     if form in ("markdown", "junit"):
         from nnrun.support import documents  # Other commands need not wait for the XML library.
 
-        click.echo((documents.junit if form == "junit" else documents.markdown)(reports, unreadable))
-    elif not as_json and form != "json":
+        click.echo(
+            documents.junit(reports, unreadable, targets_only)
+            if form == "junit"
+            else documents.markdown(reports, unreadable)
+        )
+    elif form != "json":
         for report in reports:
             _print_report(report)
     elif len(paths) > 1:
@@ -61,8 +62,9 @@ def validate(
     elif reports:
         print_json(reports[0].to_dict())
     if unreadable:
-        context.exit(BAD_CALL)
-    context.exit(0 if all(report.passes for report in reports) else CHECK_FAILED)
+        raise SystemExit(BAD_CALL)
+    if not all(report.passes_on_targets if targets_only else report.passes for report in reports):
+        raise SystemExit(CHECK_FAILED)
 
 
 def _print_report(report: nnrun.Report) -> None:

@@ -2,11 +2,15 @@
 
 import contextlib
 import importlib
+import os
 import re
+import stat
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import IO, Any, cast
 
+from nnrun.data.arriving import Pipe
 from nnrun.data.source import ReadOptions, Source
 from nnrun.data.storage import seekable_copy
 from nnrun.errors import InputError
@@ -17,6 +21,7 @@ FORMAT_BY_SUFFIX = {
     **dict.fromkeys((".npy", ".npz"), "numpy_files"),
     **dict.fromkeys((".csv", ".tsv", ".txt"), "delimited"),
     ".json": "json_files",
+    ".jsonl": "json_lines",
     ".bin": "raw",
     ".wav": "audio",
     **dict.fromkeys((".png", ".jpg", ".jpeg", ".bmp"), "image"),
@@ -26,16 +31,88 @@ FORMAT_BY_FIRST_BYTES = {
     rb"(RIFF|RIFX|RF64)....WAVE": "audio",
     rb"\x89PNG\r\n|\xff\xd8\xff[\xc0-\xfe]|BM....\0\0\0\0": "image",
 }
+HEADERLESS_FORMATS = {"raw": "raw", "pcm": "audio"}  # By the names that a user gives.
+LIVE_FORMATS = "audio", "delimited", "json_lines", "lines", "raw"
+_LONGEST_MAGIC = 12
+_BYTES_EXAMINED = 4096
+Contents = Array | dict[str, Array]
 
 
-def read_input(source: str, like: Operand, options: ReadOptions) -> Array | dict[str, Array]:
+def _module(file_format: str) -> Any:
+    return importlib.import_module(f"nnrun.data.formats.{file_format}")
+
+
+def read_input(source: str, like: Operand, options: ReadOptions) -> Contents:
     """The array, or named arrays, in a file or in standard input ("-"). `like` is the model's input, or ABSENT."""
-    with _opened(source) as (opened, file_format):
+    with _stream(source) as stream:
+        return _read_whole(source, stream, like, options)
+
+
+def _read_whole(path: str, stream: IO[bytes], like: Operand, options: ReadOptions) -> Contents:
+    with _seekable(path, stream, options) as (opened, file_format):
         if file_format == "delimited" and _holds_text(opened, like, options):
             file_format = "lines"
-        elif like.is_text and file_format not in ("json_files", "numpy_files"):
+        elif like.is_text and file_format not in ("json_files", "json_lines", "numpy_files"):
             raise InputError(f"The input {like.name!r} takes text. Give a .txt file with a sample on each line.")
-        return importlib.import_module(f"nnrun.data.formats.{file_format}").read(opened, like, options)
+        if file_format == "json_files" and like and _module(file_format).has_several(opened):
+            file_format = "json_lines"
+        options.notes.format = file_format
+        if options.truth_columns and file_format not in ("delimited", "json_files", "lines"):
+            raise InputError(f"There is no file {','.join(options.truth_columns)}, and {opened.name} has no columns.")
+        return _module(file_format).read(opened, like, options)
+
+
+def reader_of(first: str, like: Operand, options: ReadOptions) -> Callable[[str], Contents]:
+    """For many files of one format. Images are often small, so what is the same for them all is settled once."""
+    if _declared_format(first, options) != "image" or like.is_text or options.truth_columns or is_pipe(first):
+        return lambda path: read_input(path, like, options)
+    options.notes.format = "image"
+    fit = _module("image").Fitter(first, like, options).fit
+
+    def read(path: str) -> Array:
+        try:
+            with open(path, "rb", buffering=0) as file:
+                return fit(path, file.readall())
+        except OSError as error:
+            raise _unreadable(path, error) from None
+
+    return read
+
+
+def is_pipe(path: str) -> bool:
+    """Or a terminal, or a serial port."""
+    with contextlib.suppress(OSError, ValueError):
+        return path == "-" or stat.S_IFMT(os.stat(path).st_mode) in (stat.S_IFIFO, stat.S_IFCHR)
+    return False
+
+
+def read_live(path: str, like: Operand, options: ReadOptions) -> Iterator[Contents]:
+    """A pipe's rows as they arrive, or all of it at once if its format does not divide. The notes say which."""
+    for file_format in LIVE_FORMATS:  # Or the first frame would wait for that.
+        _module(file_format)
+    with _stream(path) as stream:
+        pipe = Pipe(stream)
+        source = Source(_name(path), cast(IO[bytes], pipe), is_live=True)
+        start = pipe.peek(_shows_format if not _declared_format(path, options) else bool)
+        file_format = _declared_format(path, options) or _format_of(start[:_BYTES_EXAMINED])
+        if file_format == "json_files" and _module(file_format).is_whole_line(pipe.peek(lambda seen: b"\n" in seen)):
+            file_format = "json_lines"
+        if file_format == "delimited" and like.is_text:
+            file_format = "lines"
+        module = _module(file_format)
+        if not start or file_format not in LIVE_FORMATS or not module.divides(start, like, options):
+            yield _read_whole(path, source.file, like, options)
+            return
+        options.notes.format = file_format
+        options.notes.is_live = True
+        pipe.waiting = options.waiting
+        yield from module.arrivals(source, like, options)
+
+
+def _shows_format(start: bytes) -> bool:
+    if len(start) >= _LONGEST_MAGIC or b"RIFF".startswith(start[:4]):
+        return len(start) >= _LONGEST_MAGIC
+    return b"\n" in start or _format_of(start) == "raw"
 
 
 def _holds_text(source: Source, like: Operand, options: ReadOptions) -> bool:
@@ -47,49 +124,70 @@ def _holds_text(source: Source, like: Operand, options: ReadOptions) -> bool:
         return like.is_text or (len(options.columns) == 1 and not re.fullmatch(r"\d+-\d+", options.columns[0]))
     if not like.is_text and lines.holds_numbers(source):
         return False
-    if Path(source.name).suffix.lower() in (".csv", ".tsv"):
+    if Path(source.name).suffix.lower() in (".csv", ".tsv") and not options.truth_columns:
         raise InputError(f"Say which column of {source.name} has the text, with --columns.")
     return True
 
 
 def format_by_suffix(path: str) -> str | None:
-    return FORMAT_BY_SUFFIX.get(Path(path).suffix.lower())
+    return FORMAT_BY_SUFFIX.get(path[path.rfind(".") :].lower())
 
 
-def read_arrays(path: Path | str, names: tuple[str, ...] = ()) -> Array | dict[str, Array]:
+def _declared_format(path: str, options: ReadOptions) -> str | None:
+    return HEADERLESS_FORMATS.get(options.input_format or "") or format_by_suffix(path)
+
+
+def read_arrays(path: Path | str, names: tuple[str, ...] = ()) -> Contents:
     """The arrays in a file such as `output_writer` writes. If it has any of `names`, others may be left out."""
-    with _opened(str(path)) as (opened, file_format):
+    with opened(str(path)) as (source, file_format):
         if file_format == "delimited":
-            from nnrun.data.formats import delimited
-
-            return delimited.read_outputs(opened)
+            return _module(file_format).read_outputs(source)
         if file_format not in ("numpy_files", "json_files"):
-            raise InputError(f"{opened.name} is not a file of arrays. Give a .npy, .npz, .json or .csv file.")
-        return importlib.import_module(f"nnrun.data.formats.{file_format}").read(
-            opened, ABSENT, ReadOptions(names=names)
-        )
+            raise InputError(f"{source.name} is not a file of arrays. Give a .npy, .npz, .json or .csv file.")
+        return _module(file_format).read(source, ABSENT, ReadOptions(names=names))
 
 
 @contextlib.contextmanager
-def _opened(path: str) -> Iterator[tuple[Source, str]]:
-    name = "standard input" if path == "-" else path
+def opened(path: str, usual: str | None = None) -> Iterator[tuple[Source, str]]:
+    """And its format, which is the `usual` one if the name does not tell."""
+    with _stream(path) as stream, _seekable(path, stream, ReadOptions(), usual) as found:
+        yield found
+
+
+def _name(path: str) -> str:
+    return "standard input" if path == "-" else path
+
+
+def _unreadable(path: str, error: OSError) -> InputError:
+    return InputError(f"Cannot read {_name(path)}: {error.strerror or error}.")
+
+
+@contextlib.contextmanager
+def _stream(path: str) -> Iterator[IO[bytes]]:
     try:
-        with contextlib.ExitStack() as stack:
-            stream = sys.stdin.buffer if path == "-" else stack.enter_context(open(path, "rb"))
-            is_pipe = path == "-" or not stream.seekable()
-            source = Source(name, stack.enter_context(seekable_copy(stream)) if is_pipe else stream)
-            start = source.file.read(4096)
-            source.file.seek(0)
-            if not start:
-                raise InputError(f"There is nothing in {name}. Check the step that produced it.")
-            file_format = format_by_suffix(path)
-            if not file_format and not is_pipe:
-                raise InputError(
-                    f"Cannot tell the format of {name}. Its name must end in one of {', '.join(FORMAT_BY_SUFFIX)}."
-                )
-            yield source, file_format or _format_of(start)
+        with contextlib.nullcontext(sys.stdin.buffer) if path == "-" else open(path, "rb") as stream:
+            yield stream
     except OSError as error:
-        raise InputError(f"Cannot read {name}: {error.strerror or error}.") from None
+        raise _unreadable(path, error) from None
+
+
+@contextlib.contextmanager
+def _seekable(
+    path: str, stream: IO[bytes], options: ReadOptions, usual: str | None = None
+) -> Iterator[tuple[Source, str]]:
+    name = _name(path)
+    is_copied = path == "-" or not stream.seekable()
+    with seekable_copy(stream) if is_copied else contextlib.nullcontext(stream) as file:
+        start = file.read(_BYTES_EXAMINED)
+        file.seek(0)
+        if not start:
+            raise InputError(f"There is nothing in {name}. Check the step that produced it.")
+        file_format = _declared_format(path, options) or (_format_of(start) if is_copied else usual)
+        if not file_format:
+            raise InputError(
+                f"Cannot tell the format of {name}. Its name must end in one of {', '.join(FORMAT_BY_SUFFIX)}."
+            )
+        yield Source(name, file), file_format
 
 
 def _format_of(start: bytes) -> str:

@@ -1,8 +1,10 @@
 """What the reader of every format is given."""
 
+import contextlib
 import io
-from collections.abc import Callable, Mapping
-from typing import IO, TypeVar
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import IO, Any, TypeVar
 
 from nnrun.errors import InputError
 from nnrun.formats.tflite.metadata import TensorMetadata
@@ -10,6 +12,33 @@ from nnrun.graph import Operand
 from nnrun.records import frozen
 
 Member = TypeVar("Member")
+Waiting = Callable[[], contextlib.AbstractContextManager[object]]
+# The names under which a file of outputs says where each result came from. Reading it back passes over them.
+ORIGIN_NAMES = {"file": "input.file", "row": "input.row", "seconds": "input.seconds"}
+
+
+@frozen()
+class Cells:
+    """Some columns of a table, as they were written."""
+
+    source: str
+    columns: Sequence[Sequence[Any]]
+    numbers: Sequence[Any]  # Of each row's line or record.
+    unit: str = "line"
+    delimiter: str = ","
+
+    def place(self, row: int) -> str:
+        return f"{self.source}, {self.unit} {self.numbers[row]}" if self.unit else f"{self.source} {self.numbers[row]}"
+
+
+@dataclass
+class Notes:
+    """What a reader finds out besides the values, of the file that it read last."""
+
+    format: str = ""
+    is_live: bool = False
+    rate: int = 0  # Rows a second.
+    truth: Cells | None = None
 
 
 @frozen()
@@ -18,22 +47,29 @@ class ReadOptions:
     pixel_range: tuple[float, float] | None = None  # The values of black and of white.
     as_recording: bool = False  # A table's rows are time steps, so they are never reshaped into samples.
     as_frames: bool = False  # The file feeds a stream, so a recording need not be one sample.
+    window: int | None = None  # The rows in a sample, if the user has said.
+    truth_columns: tuple[str, ...] = ()  # Those that are no features, but go into the notes.
+    input_format: str | None = None  # For data without a header: "raw" or "pcm".
     header: bool | None = None  # Whether a table has one, if the user has said.
     sample_rate: int | None = None  # That the model takes, if the user has said.
     may_be_text: bool = False  # The model has a tokeniser, so it takes text as well as numbers.
+    keeps_text: bool = False  # Whether members that are text are wanted like any other.
     names: tuple[str, ...] = ()  # The members that are wanted, of a file that has several.
     text_names: tuple[str, ...] = ()  # Those of them that are strings.
     declared: Callable[[], TensorMetadata] = TensorMetadata  # What the model's file says of the input.
     quantized_as: Operand | None = None  # What a float input becomes, if the model quantises it itself.
     remark: Callable[[str], object] = str  # Is told what was assumed, or left out.
+    waiting: Waiting = contextlib.nullcontext  # Is entered whenever a live stream has to wait for data.
+    notes: Notes = field(default_factory=Notes)
 
 
 @frozen()
 class Source:
-    """An open, seekable file, and the name by which messages call it."""
+    """An open file, and the name by which messages call it. Unless it is live, it is seekable."""
 
     name: str
     file: IO[bytes]
+    is_live: bool = False
 
     def require_input(self, like: Operand) -> None:
         """For formats that cannot be read without knowing the model's input."""
@@ -44,11 +80,12 @@ class Source:
         self, members: Mapping[str, Member], options: ReadOptions, is_text: Callable[[Member], bool]
     ) -> Mapping[str, Member]:
         """The wanted members if all are there. Otherwise one may be misnamed, so only text, such as labels, goes."""
+        members = {name: x for name, x in members.items() if name in options.names or name not in ORIGIN_NAMES.values()}
         is_complete = bool(options.names) and members.keys() >= set(options.names)
         kept = {
             name: member
             for name, member in members.items()
-            if name in options.names or not (is_complete or is_text(member))
+            if name in options.names or not (is_complete or (not options.keeps_text and is_text(member)))
         } or dict(members)
         if unused := [name for name in members if name not in kept]:
             options.remark(f"Not used from {self.name}: {', '.join(unused)}.")

@@ -1,7 +1,7 @@
 """Keeps large arrays on disk, so that memory does not grow with the size of a file."""
 
 import contextlib
-import io
+import itertools
 import math
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -88,24 +88,28 @@ class Spool:
 
 
 class TextSpool(Spool):
-    """In memory, because strings have no one size. Its type is what a .npy file needs for the longest."""
+    """A row on each line, because strings have no one size. Its type is what a .npy file needs for the longest."""
 
-    def __init__(self) -> None:
-        super().__init__(io.BytesIO())
-        self._blocks: list[Array] = []
+    def __init__(self, empty: Spool) -> None:
+        super().__init__(empty._file)
 
     def accepts(self, block: Array) -> bool:
-        return not self._blocks or block.shape[1:] == self.shape[1:]
+        return self._is_empty or block.shape[1:] == self.shape[1:]
 
     def append(self, block: Array) -> None:
-        self.shape = (self.rows + len(np.atleast_1d(block)), *self.shape[1:]) if self._blocks else block.shape
+        import json
+
+        self.shape = block.shape if self._is_empty else (self.rows + len(np.atleast_1d(block)), *self.shape[1:])
         self.dtype = np.dtype(f"U{np.strings.str_len(block).max(initial=self.dtype.itemsize // 4)}")
-        self._blocks.append(np.atleast_1d(block))
+        self._is_empty = False
+        self._file.writelines(f"{json.dumps(row)}\n".encode() for row in np.atleast_1d(block).tolist())
 
     def pieces(self, rows: int | None = None) -> Iterator[Array]:
-        rows = rows or rows_per_piece(self.row_size)
-        whole = np.concatenate(self._blocks)
-        return (whole[start : start + rows] for start in range(0, self.rows, rows))
+        import json
+
+        self._file.seek(0)
+        while lines := list(itertools.islice(self._file, rows or rows_per_piece(self.row_size))):
+            yield np.array(list(map(json.loads, lines)), "T").reshape(len(lines), *self.shape[1:])
 
 
 def joined(pieces: Iterable[Array]) -> Array:

@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Sequence
 
-from nnrun.data.source import ReadOptions
+from nnrun.data.source import ORIGIN_NAMES, ReadOptions
 from nnrun.errors import InputError
 from nnrun.graph import Array, Operand, Shape
 from nnrun.runtime.binding import sequence_axis
@@ -23,6 +23,26 @@ def pick_columns(source_name: str, wanted: Sequence[str], header: Sequence[str],
                     f"Pick by range, such as {named}-{named} or {number}-{number}."
                 )
     return [position for column in wanted for position in _positions(source_name, column.strip(), header, width)]
+
+
+def features_and_truth(
+    source_name: str, options: ReadOptions, header: Sequence[str], width: int, first: int = 0
+) -> tuple[list[int], list[int]]:
+    """Unless they are picked, the features are all the other columns from `first` on."""
+    try:
+        truth = pick_columns(source_name, options.truth_columns, header, width)
+    except InputError as error:
+        raise InputError(f"{error} Nor is there a file {','.join(options.truth_columns)}.") from None
+    if options.columns:
+        features = pick_columns(source_name, options.columns, header, width)
+        if both := set(features) & set(truth):
+            raise InputError(f"Column {min(both) + 1} of {source_name} is the truth, so leave it out of --columns.")
+        return features, truth
+    origins = [position for position, name in enumerate(header) if name in ORIGIN_NAMES.values()]
+    features = [position for position in range(first, width) if position not in truth and position not in origins]
+    if not features:
+        raise InputError(f"{source_name} has no column left for the model's input.")
+    return features, truth
 
 
 def _positions(source_name: str, column: str, header: Sequence[str], width: int) -> Sequence[int]:

@@ -1,6 +1,7 @@
 """Writes outputs, in the format that a file's name asks for."""
 
 import contextlib
+import functools
 import importlib
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -9,6 +10,7 @@ from nnrun.data.drafts import Drafts, reporting_failure, require_writable
 from nnrun.data.storage import Spool, TextSpool, scratch_file
 from nnrun.errors import InputError
 from nnrun.graph import Array, format_shape
+from nnrun.records import frozen
 
 # The module of nnrun.data.formats, and the function in it.
 WRITER_BY_SUFFIX = {
@@ -17,7 +19,21 @@ WRITER_BY_SUFFIX = {
     ".csv": ("delimited", "write_csv"),
     ".tsv": ("delimited", "write_tsv"),
     ".json": ("json_files", "write"),
+    ".wav": ("audio", "write"),
+    **dict.fromkeys((".png", ".jpg", ".jpeg", ".bmp"), ("image", "write")),
 }
+
+
+@frozen()
+class WriteOptions:
+    rate: int | None = None  # Of a sound.
+    pixel_range: tuple[float, float] | None = None  # The values of black and of white.
+
+
+def writer_format(path: Path) -> str:
+    if path.suffix.lower() not in WRITER_BY_SUFFIX:
+        raise InputError(f"Cannot write {path}: its name must end in one of {', '.join(WRITER_BY_SUFFIX)}.")
+    return WRITER_BY_SUFFIX[path.suffix.lower()][0]
 
 
 class OutputWriter:
@@ -31,7 +47,7 @@ class OutputWriter:
         for name, spool in self._spools.items():
             array = block[name]
             if array.dtype.kind == "T" and not isinstance(spool, TextSpool):
-                spool = self._spools[name] = TextSpool()
+                spool = self._spools[name] = TextSpool(spool)
             if not spool.accepts(array):
                 raise InputError(
                     f"Cannot write {self._path}: the output {name!r} changes from {spool.dtype}"
@@ -49,15 +65,23 @@ class OutputWriter:
 
 
 @contextlib.contextmanager
-def output_writer(path: Path, names: Sequence[str], drafts: Drafts) -> Iterator[OutputWriter]:
+def output_writer(
+    path: Path, names: Sequence[str], drafts: Drafts, options: WriteOptions | None = None
+) -> Iterator[OutputWriter]:
     """Joins the appended blocks on axis 0, and drafts the file if the `with` block ends without an exception."""
     suffix = path.suffix.lower()
-    if suffix not in WRITER_BY_SUFFIX:
-        raise InputError(f"Cannot write {path}: its name must end in one of {', '.join(WRITER_BY_SUFFIX)}.")
-    if suffix == ".npy" and len(names) != 1:
-        raise InputError(f"A .npy file holds one array, but the model has {len(names)} outputs. Use .npz.")
-    module, function = WRITER_BY_SUFFIX[suffix]
-    write = getattr(importlib.import_module(f"nnrun.data.formats.{module}"), function)
+    module = writer_format(path)
+    if len(names) != 1 and (suffix == ".npy" or module in ("audio", "image")):
+        raise InputError(
+            f"A {suffix} file holds one array, but the model has {len(names)} outputs. "
+            f"Use .npz, or choose one with -o NAME={path}."
+        )
+    write = getattr(importlib.import_module(f"nnrun.data.formats.{module}"), WRITER_BY_SUFFIX[suffix][1])
+    options = options or WriteOptions()
+    if module == "audio":
+        write = functools.partial(write, rate=options.rate)
+    elif module == "image":
+        write = functools.partial(write, suffix=suffix, pixel_range=options.pixel_range)
     stack = contextlib.ExitStack()
     try:
         require_writable(path)

@@ -10,24 +10,18 @@ import numpy as np
 from nnrun import formats
 from nnrun.errors import InputError
 from nnrun.graph import Array
-from nnrun.jobs import litert
+from nnrun.jobs import gates, litert
+from nnrun.jobs.datasets.dataset import DataSet
+from nnrun.jobs.datasets.parts import only_sample
+from nnrun.jobs.profiling import LayerTime, OperatorTime, layer_times, operator_times
 from nnrun.runtime import binding
-from nnrun.runtime.engine import Engine
 from nnrun.runtime.model import Model, load
-from nnrun.runtime.session import Session
+from nnrun.support.verdicts import Check
+from nnrun.text import duration
 
 ROUNDS = 20
 PERCENTILES = (50, 90, 99)
 Call = Callable[[], object]
-
-
-@dataclass(frozen=True)
-class LayerTime:
-    subgraph: int
-    index: int
-    op: str
-    seconds: float
-    share: float
 
 
 @dataclass(frozen=True)
@@ -46,24 +40,38 @@ class Benchmark:
     calls: int
     latency: Mapping[str, float]
     calls_per_second: float
-    arena_bytes: int
+    arena_bytes: int  # These three are nnrun's own, on the backend that ran.
     weight_bytes: int
+    state_bytes: int
     profile: Sequence[LayerTime] | None
+    operators: Sequence[OperatorTime] | None
     litert: Peer | None
+
+    def checks(self, max_latency: float | None = None, max_memory: float | None = None) -> list[Check]:
+        """The limits are in seconds and bytes."""
+        memory = self.arena_bytes + self.weight_bytes + self.state_bytes
+        gated = [
+            ("median latency", self.latency["p50"], max_latency, duration),
+            ("memory", memory, max_memory, "{:,.0f} bytes".format),
+        ]
+        return [gates.at_most(name, value, limit, shown) for name, value, limit, shown in gated if limit is not None]
 
 
 def bench(
     source: formats.ModelSource,
-    inputs: Callable[[Model], Mapping[str, Any]] = Model.random_inputs,
+    data: Any = None,
     seconds: float = 1,
     profile: bool = False,
     against_litert: bool = False,
     **settings: Any,
 ) -> Benchmark:
+    """`data` is one sample, as a `DataSet` or what makes one. The `settings` are those of `load`."""
+    if profile and settings.get("backend") == "reference":
+        raise InputError("The reference backend has no profile. Choose another, or leave out --profile and --plot.")
     began = time.perf_counter()
     model = load(source, **settings)
     load_seconds = time.perf_counter() - began
-    given = inputs(model)
+    given = only_sample(model, DataSet.of(data))
     session = model.session()
     began = time.perf_counter()
     arrays = session.fit(binding.by_name(list(model.entry.inputs), [given], {}))
@@ -94,6 +102,7 @@ def bench(
         fastest, kernels = min(zip((float(np.median(times)) for times in theirs), ("XNNPACK", "built-in"), strict=True))
         peer = Peer(kernels, fastest, fastest / median)
     plan = model.engine.plan(tuple(array.shape for array in arrays))
+    layers = layer_times(model, arrays, seconds / 2, median) if profile else None
     return Benchmark(
         load_seconds,
         first_call_seconds,
@@ -102,7 +111,9 @@ def bench(
         1 / float(ours.mean()),
         plan.arena_bytes,
         plan.plan.constant_bytes,
-        _profile(model, arrays, seconds, median) if profile else None,
+        sum(value.nbytes for value in session.state.values().values()),
+        layers,
+        None if layers is None else operator_times(layers),
         peer,
     )
 
@@ -120,22 +131,4 @@ def _litert_call(model: Model, arrays: Sequence[Array], kernels: str) -> Call:
     if model.entry.subgraph:
         raise InputError("Only the first signature can be timed against LiteRT.")
     inputs = dict(zip(model.entry.inputs.values(), arrays, strict=True))
-    _, call = litert.start(model.network, kernels, inputs, None, num_threads=model.settings.threads)
-    return call
-
-
-def _profile(model: Model, arrays: Sequence[Array], seconds: float, latency: float) -> list[LayerTime]:
-    """Each layer's share of the ticks, in a program that reads the clock after every operation.
-
-    A fused chain counts under its first layer, and a layer that costs no step is left out.
-    """
-    engine = Engine(model.network, model.engine.graph, model.settings, profile=True)
-    session = Session(engine, model.entry.inputs, model.entry.outputs, raw=True)
-    _time(lambda: session.call(arrays), seconds / 2)
-    ticks = session.executor.executable(tuple(array.shape for array in arrays)).ticks()
-    total = sum(ticks.values())
-    return [
-        LayerTime(*location, count / total * latency, count / total)
-        for location, count in sorted(ticks.items())
-        if count
-    ]
+    return litert.start(model.network, kernels, inputs, model.settings.threads)

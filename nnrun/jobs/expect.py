@@ -8,7 +8,9 @@ import numpy as np
 from nnrun import data
 from nnrun.errors import InputError
 from nnrun.graph import Array, correct_dimensions, format_shape
+from nnrun.jobs.inference import Result
 from nnrun.runtime.binding import decoded, encoded, is_text
+from nnrun.support.verdicts import Check
 
 FLOAT_ATOL = 1e-5
 FLOAT_RTOL = 1e-4
@@ -59,22 +61,28 @@ class Expectation:
     Integers, such as token ids, have no tolerance but one that is given.
     """
 
-    def __init__(
-        self, files: Sequence[tuple[str, str]], names: Sequence[str], atol: float | None, rtol: float | None
-    ) -> None:
+    def __init__(self, files: Sequence[tuple[str, str]], atol: float | None, rtol: float | None) -> None:
         """Each file comes with the output that it is for, or with "" if it is for all."""
+        self._files = files
+        self._atol = atol
+        self._rtol = rtol
+        self._tallies: dict[str, _Tally] = {}
+        self._lacking: list[str] = []
+
+    def _read(self, names: Sequence[str]) -> None:
         goldens: dict[str, Array] = {}
-        for name, file in files:
+        for name, file in self._files:
             found = _goldens(file, names, name)
             if twice := goldens.keys() & found.keys():
                 raise InputError(f"The output {min(twice)!r} has two goldens.")
             goldens |= data.without_complex(found)
         self._tallies = {name: _Tally(np.atleast_1d(golden)) for name, golden in goldens.items()}
-        self._atol = atol
-        self._rtol = rtol
-        self._lacking = [] if all(name for name, _ in files) else [name for name in names if name not in goldens]
+        self._lacking = [] if all(name for name, _ in self._files) else [name for name in names if name not in goldens]
 
-    def append(self, block: Mapping[str, Array]) -> None:
+    def append(self, result: Result) -> None:
+        block = result.outputs
+        if self._files and not self._tallies:
+            self._read(list(block))
         for name, tally in self._tallies.items():
             got = np.atleast_1d(block[name])
             if (
@@ -114,13 +122,23 @@ class Expectation:
                 tally.worst = f"at {position}: got {got[index]:.9g}, expected {golden[index]:.9g}"
             tally.wrong += int(wrong.sum())
 
-    def mismatches(self) -> list[str]:
-        """A sentence for each output that fails, once all blocks are in."""
-        found = [f"{name} has no golden. To check only some outputs, use --expect NAME=FILE." for name in self._lacking]
-        for name, tally in self._tallies.items():
-            shape = (tally.rows, *(tally.row_shape or ()))
-            if shape != tally.golden.shape:
-                found.append(f"{name} is {format_shape(shape)}, but its golden is {format_shape(tally.golden.shape)}.")
-            elif tally.wrong:
-                found.append(f"{name}: {tally.wrong} of {tally.golden.size} values differ. The worst is {tally.worst}.")
-        return found
+    def checks(self) -> list[Check]:
+        """One for each output, once all blocks are in."""
+        if not self._tallies:
+            return [Check("outputs", False, "No sample was run, so nothing can match.")]
+        advice = "To check only some outputs, use --expect NAME=FILE."
+        lacking = [Check(name, False, f"{name} has no golden. {advice}") for name in self._lacking]
+        return lacking + [_check(name, tally) for name, tally in self._tallies.items()]
+
+
+def _check(name: str, tally: _Tally) -> Check:
+    shape = (tally.rows, *(tally.row_shape or ()))
+    if shape != tally.golden.shape:
+        return Check(
+            name, False, f"{name} is {format_shape(shape)}, but its golden is {format_shape(tally.golden.shape)}."
+        )
+    if tally.wrong:
+        return Check(
+            name, False, f"{name}: {tally.wrong} of {tally.golden.size} values differ. The worst is {tally.worst}."
+        )
+    return Check(name, True, f"{name} matches its golden.")

@@ -26,7 +26,7 @@ class Ranking:
         self,
         model: Model,
         count: int,
-        labels: Path | None = None,
+        labels: Path | str | None = None,
         locale: str | None = None,
         remark: Callable[[str], object] = str,
     ) -> None:
@@ -35,7 +35,7 @@ class Ranking:
         self._locale = locale
         self._remark = remark
         self._file = labels
-        self._given = data.read_labels(labels) if labels else []
+        self.given_labels = data.read_labels(labels) if labels else []
         metadata = readable_metadata(model, remark) if labels else model.metadata
         self._declared = {name: metadata.of(like) for name, like in model.entry.outputs.items()}
         self._labels = functools.cache(self._find_labels)
@@ -53,32 +53,47 @@ class Ranking:
         }
         if not rows and any(array.size for array in outputs.values()):
             raise InputError("The model gives strings, not scores. Leave out --top and --labels.")
-        widths = sorted({array.shape[1] for array in rows.values()})
-        if self._file and len(self._given) not in widths:
-            raise InputError(
-                f"{self._file} has {len(self._given)} labels, but there are {' or '.join(map(str, widths))} classes."
-            )
+        self._require_fit(sorted({array.shape[1] for array in rows.values()}))
         return {name: self._best(name, scores) for name, scores in rows.items()}
+
+    def _require_fit(self, widths: Sequence[int]) -> None:
+        if self._file and len(self.given_labels) not in widths:
+            counts = " or ".join(map(str, widths))
+            raise InputError(f"{self._file} has {len(self.given_labels)} labels, but there are {counts} classes.")
+
+    def scores(self, name: str, output: Array, samples: int) -> Array:
+        """[rows, classes], calibrated."""
+        return self._calibrated(name, _rows(output, samples))
+
+    def class_names(self, name: str, count: int, strict: bool = True) -> Sequence[str]:
+        """Empty if the classes have only numbers. Unless it is `strict`, a label file may be another output's."""
+        if strict:
+            self._require_fit([count])
+        labels = self._labels(name, count)
+        return [] if isinstance(labels, range) else list(map(str, labels))
+
+    def _calibrated(self, name: str, scores: Array) -> Array:
+        sigmoids = self._sigmoids(name, scores.shape[1])
+        return sigmoids.apply(scores) if sigmoids else scores
 
     def _best(self, name: str, scores: Array) -> list[list[Ranked]]:
         labels = self._labels(name, scores.shape[1])
-        sigmoids = self._sigmoids(name, scores.shape[1])
-        scores = sigmoids.apply(scores) if sigmoids else scores
+        scores = self._calibrated(name, scores)
         # NaN comes first, so that a broken row does not pass for a confident one.
         order = np.argsort(np.where(np.isnan(scores), -np.inf, -scores), kind="stable")[:, : self._count]
         pairs = zip(order.tolist(), np.take_along_axis(scores, order, 1).tolist(), strict=True)
         return [[Ranked(str(labels[index]), score) for index, score in zip(*pair, strict=True)] for pair in pairs]
 
-    def _packed(self, name: str, role: str) -> tuple[str, list[str]]:
+    def packed_file(self, name: str, role: str) -> tuple[str, list[str]]:
         """The name and the lines of an output's file, or empty ones."""
         files = [file for file in self._declared[name].files if file.role == role]
         chosen = next((file.name for file in files if file.locale == self._locale), files[0].name if files else "")
         return chosen, data.packed_files(self._model.network.content, chosen.__eq__).get(chosen, []) if chosen else []
 
     def _find_labels(self, name: str, width: int) -> Sequence[object]:
-        if len(self._given) == width:
-            return self._given
-        file, labels = self._packed(name, "labels")
+        if len(self.given_labels) == width:
+            return self.given_labels
+        file, labels = self.packed_file(name, "labels")
         # A file's name is a guide only where the file cannot be another output's.
         if not file and (len(self._declared) == 1 or not any(tensor.files for tensor in self._declared.values())):
             fitting = [x for x in data.packed_labels(self._model.network.content).values() if len(x) == width]
@@ -94,7 +109,7 @@ class Ranking:
             return None
         if any(x.role == "value labels" for tensor in self._declared.values() for x in tensor.files):
             return None  # A detector's lines go by the class in another output, not by position.
-        file, lines = self._packed(name, "score calibration")
+        file, lines = self.packed_file(name, "score calibration")
         if not 0 < len(lines) <= width:
             raise ModelError(f"The model calibrates {name!r} with {len(lines)} lines, but it has {width} classes.")
         return Sigmoids(declared, file, lines, width)

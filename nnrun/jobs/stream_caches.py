@@ -37,11 +37,12 @@ class Caches:
 
     def inside(self, sources: Mapping[str, str]) -> dict[str, str]:
         """Those that their own output feeds, unless the caller wants to see it. Each comes with that output."""
-        return {
+        inside = {
             name: source
             for name, source in self._sources.items()
             if sources.get(name) == source and source not in self._returned
         }
+        return inside if len(inside) < len(self._model.entry.outputs) else {}  # Or a frame would give nothing.
 
     def session_for(
         self, sources: Mapping[str, str], fed: MutableMapping[str, Array]

@@ -1,34 +1,67 @@
-"""Cuts long recordings into samples."""
+"""Cuts recordings into windows, also where they come a piece at a time."""
+
+import numbers
+from collections.abc import Mapping
 
 import numpy as np
 
-from nnrun.graph import Array, Operand
-from nnrun.runtime.binding import as_sequences
+from nnrun.data.frames import as_rows, cut
+from nnrun.errors import InputError
+from nnrun.graph import Array, Operand, format_shape
+from nnrun.runtime import binding
 
 
-def as_rows(recording: Array) -> Array:
-    """The recording with time on axis 0. A batch of one in front of a table is dropped."""
-    return np.atleast_1d(recording[0] if recording.ndim > 2 and len(recording) == 1 else recording)
+def require_window(window: int | None, hop: int | None) -> None:
+    for name, rows in ("window", window), ("hop", hop):
+        if rows is not None and not (isinstance(rows, numbers.Integral) and rows > 0):
+            raise InputError(f"The {name} is a whole number of rows, 1 or more, not {rows!r}.")
+    if hop and not window:
+        raise InputError("A hop needs a window.")
 
 
-def cut(rows: Array, like: Operand, window: int, hop: int) -> Array:
-    """[windows, *one sample's shape], without copying. Rows that do not fill a last window are left over."""
-    count = max((len(rows) - window) // hop + 1, 0)
-    shape = (count, window, *rows.shape[1:])
-    strides = (hop * rows.strides[0], *rows.strides)
-    windows = np.lib.stride_tricks.as_strided(rows, shape, strides, writeable=False)
-    if rows.ndim == 2 and rows.shape[1] > 1 and (fitted := as_sequences(windows, like)) is not None:
-        return fitted
-    # One channel may be written as a last axis of 1, or left out.
-    wanted = like.open_shape
-    if rows.ndim == 1 and wanted[-1:] == (1,) and window != 1:
-        windows = windows[..., None]
-    elif rows.shape[1:] == (1,) and wanted[-1:] != (1,):
-        windows = windows[..., 0]
-    # With too few axes, the windows could pass for the steps of one sequence.
-    return np.expand_dims(windows, tuple(range(1, 1 + like.rank - windows.ndim)))
+class Cutter:
+    def __init__(self, likes: Mapping[str, Operand]) -> None:
+        self._likes = likes
+        self.unused_rows: dict[str, Array] = {}  # Of each recording: those that the next window starts with.
+        self.skip = 0  # Rows to pass over before the next window, when the hop is longer than the window.
+
+    def reset(self) -> None:
+        self.unused_rows = {}
+        self.skip = 0
+
+    def rows_waiting(self, name: str) -> int:
+        """How many rows of earlier recordings the next window starts with. Negative for rows that it passes over."""
+        return len(self.unused_rows.get(name, ())) - self.skip
+
+    def cut(self, recordings: Mapping[str, Array], window: int, hop: int) -> dict[str, Array]:
+        """Each recording has time on axis 0."""
+        frames = {}
+        skip = self.skip
+        for name, rows in recordings.items():
+            if len(earlier := self.unused_rows.get(name, rows[:0])):
+                if earlier.shape[1:] != rows.shape[1:]:
+                    raise InputError(
+                        f"The rows for {name!r} were {format_shape(earlier.shape[1:])}, "
+                        f"and are now {format_shape(rows.shape[1:])}."
+                    )
+                rows = np.concatenate([earlier, rows])
+            frames[name] = cut(rows[skip:], self._likes[name], window, hop)
+            start = skip + len(frames[name]) * hop
+            self.unused_rows[name] = np.array(rows[start:])
+            self.skip = max(start - len(rows), 0)
+        return frames
+
+
+def recorded_rows(recordings: Mapping[str, Array]) -> dict[str, Array]:
+    return {name: as_rows(binding.encoded(name, x) if binding.is_text(x) else x) for name, x in recordings.items()}
 
 
 def left_over(length: int, window: int, hop: int) -> int:
     """How many rows at the end are in no window."""
     return (length - window) % hop if length >= window else length
+
+
+def silence(count: int, rows: Array, like: Operand) -> Array:
+    """That many rows like these, of a real zero."""
+    zero = b"" if rows.dtype == object else like.zero_point if rows.dtype == like.dtype else 0
+    return np.full((count, *rows.shape[1:]), zero, rows.dtype)

@@ -17,6 +17,15 @@ class RaggedError(InputError):
     """What was given for an input is no array, because its parts differ in shape."""
 
 
+class MisfitError(InputError):
+    """An array has a shape that its input does not take."""
+
+    def __init__(self, message: str, shape: Shape = (), name: str = "") -> None:
+        super().__init__(message)
+        self.shape = shape
+        self.name = name  # Of the input, if that is known.
+
+
 def by_name(names: Sequence[str], positional: Sequence[Any], keywords: Mapping[str, Any]) -> dict[str, Array]:
     """The arguments of `run`, in the order of the model's inputs."""
     return {name: as_array(name, value) for name, value in in_order(names, positional, keywords).items()}
@@ -162,13 +171,17 @@ def as_sequences(sequences: Array, like: Operand) -> Array | None:
     return None
 
 
-def misfit(name: str, shape: Shape, wanted: OpenShape) -> InputError:
+def misfit(name: str, shape: Shape, wanted: OpenShape) -> MisfitError:
     message = f"The input {name!r} has the shape {format_shape(wanted)}, but the array given is {format_shape(shape)}."
-    swapped = (*shape[:-2], *shape[:-3:-1])
     if one_sample(shape, wanted, dim_correction=True) is not None:
-        message += " Dimension correction, which is off, would make it fit."
-    elif one_sample(swapped, wanted, dim_correction=True) is not None:
+        message += (
+            " Dimension correction, which is off, would make it fit: "
+            "leave out --no-dim-correction, or `dim_correction=False` in Python."
+        )
+    elif is_transposed(shape, wanted):
         message += " It would fit with its last two axes swapped; is it transposed?"
-    elif 0 < len(shape) < len(wanted) and shape[:1] > (wanted[1] or 0,) and shape[1:] in (wanted[2:], wanted[2:-1]):
-        message += " If it is one long recording, cut it into windows."
-    return InputError(message)
+    return MisfitError(message, shape, name)
+
+
+def is_transposed(shape: Shape, wanted: OpenShape) -> bool:
+    return one_sample((*shape[:-2], *shape[:-3:-1]), wanted, dim_correction=True) is not None

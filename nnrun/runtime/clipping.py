@@ -1,7 +1,8 @@
 """Reports real values that fall outside the range to which an input is quantised."""
 
+import contextlib
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
@@ -54,7 +55,8 @@ class Clipping:
         earlier = self._counts.get((name, like), (0, 0))
         self._counts[name, like] = earlier[0] + clipped, earlier[1] + total
 
-    def warn(self) -> None:
+    def warn(self) -> bool:
+        """Returns whether anything was clipped."""
         for (name, like), (clipped, total) in self._counts.items():
             if clipped:
                 low, high = quantization.real_range(like)
@@ -64,3 +66,13 @@ class Clipping:
                     ClippingWarning,
                     stacklevel=2,
                 )
+        return any(clipped for clipped, _ in self._counts.values())
+
+
+@contextlib.contextmanager
+def counting(clipping: Clipping | None, inside: Ranges) -> Iterator[Clipping]:
+    """The caller's count, which the caller reports; or else a new one, which is reported at the end."""
+    counted = clipping or Clipping(inside)
+    yield counted
+    if not clipping:
+        counted.warn()

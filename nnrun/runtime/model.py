@@ -1,7 +1,6 @@
 """A loaded model."""
 
 import functools
-import math
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
@@ -17,10 +16,11 @@ from nnrun.graph.types import integer_range
 from nnrun.ops.base import Refused
 from nnrun.ops.elementwise import Cast
 from nnrun.runtime import binding, entry
+from nnrun.runtime.clipping import Clipping
 from nnrun.runtime.engine import Engine
 from nnrun.runtime.entry import TensorInfo
 from nnrun.runtime.pool import SessionPool
-from nnrun.runtime.samples import Piece, calls_in_block
+from nnrun.runtime.samples import Piece, Samples, calls_in_block
 from nnrun.runtime.session import Session
 from nnrun.runtime.settings import Settings
 
@@ -141,13 +141,12 @@ class Model:
         """As `run`, in bounded memory. Yields the outputs piece by piece, each with the share that is then done."""
         return self._pool.blocks(binding.by_name(list(self.entry.inputs), [inputs], {}))
 
-    def pieces(self, inputs: Mapping[str, Any]) -> Iterator[Piece]:
-        return self._pool.pieces(binding.by_name(list(self.entry.inputs), [inputs], {}))
+    def pieces(self, inputs: Mapping[str, Any], clipping: Clipping | None = None) -> Iterator[Piece]:
+        return self._pool.pieces(binding.by_name(list(self.entry.inputs), [inputs], {}), clipping)
 
-    def count_calls(self, inputs: Mapping[str, Any]) -> int:
-        """How many calls, each from fresh state, `run` makes of these arrays."""
-        samples = self._pool.divided(binding.by_name(list(self.entry.inputs), [inputs], {}))[0]
-        return math.ceil(samples.count / samples.group) if samples else 1
+    def divided(self, inputs: Mapping[str, Any]) -> tuple[Samples | None, tuple[Shape, ...]]:
+        """How `run` divides these arrays: their samples, or None if they run as one call; and the shapes of a call."""
+        return self._pool.divided(binding.by_name(list(self.entry.inputs), [inputs], {}))
 
     @explains_memory
     def warm(self) -> None:

@@ -11,7 +11,7 @@ from nnrun import workers
 from nnrun.errors import InputError, RunError, explains_memory, out_of_memory
 from nnrun.graph import Array, Shape, Signature
 from nnrun.runtime import batches, binding
-from nnrun.runtime.clipping import Clipping
+from nnrun.runtime.clipping import Clipping, counting
 from nnrun.runtime.engine import Engine
 from nnrun.runtime.samples import Block, Piece, Samples, calls_in_block, divide
 from nnrun.runtime.session import Session
@@ -101,11 +101,11 @@ class SessionPool:
         results = list(workers.in_order(run, enumerate(zip(*lists.values(), strict=True)), threads, ahead=threads))
         return {name: [result[name] for result in results] for name in self._signature.outputs}
 
-    def _run_whole(self, arrays: Mapping[str, Array]) -> Outputs | None:
+    def _run_whole(self, arrays: Mapping[str, Array], clipping: Clipping | None) -> Outputs | None:
         """None unless the arrays fit one call."""
         session = self._borrow()
         try:
-            return session.try_unbound(arrays)
+            return session.try_unbound(arrays, clipping)
         finally:
             self._give_back(session)
 
@@ -122,21 +122,25 @@ class SessionPool:
             return Samples(batch, shapes, rows), shapes
         return None, samples.shapes
 
-    def pieces(self, arrays: Mapping[str, Array]) -> Iterator[Piece]:
+    def pieces(self, arrays: Mapping[str, Array], clipping: Clipping | None = None) -> Iterator[Piece]:
         samples, shapes = self.divided(arrays)
         total, group = (samples.count, samples.group) if samples else (1, 1)
         done = 0
-        for outputs, count in self._results(arrays, samples, shapes):
+        for outputs, count in self._results(arrays, samples, shapes, clipping):
             done += count
             yield Piece(outputs, done / total, count * self._samples_in_call(shapes) // group)
 
     def _results(
-        self, arrays: Mapping[str, Array], samples: Samples | None, shapes: tuple[Shape, ...]
+        self,
+        arrays: Mapping[str, Array],
+        samples: Samples | None,
+        shapes: tuple[Shape, ...],
+        clipping: Clipping | None = None,
     ) -> Iterator[tuple[Outputs, int]]:
         """Each block's outputs, and how many of the samples it held."""
         engine = self._engine
         if samples is None:
-            whole = self._run_whole(dict(zip(arrays, map(np.reshape, arrays.values(), shapes), strict=True)))
+            whole = self._run_whole(dict(zip(arrays, map(np.reshape, arrays.values(), shapes), strict=True)), clipping)
             yield whole or {}, 1
             return
         if samples.count % samples.group and not batches.rows_are_samples(engine.analysis, shapes):
@@ -144,16 +148,15 @@ class SessionPool:
                 f"The model takes batches of {samples.group}, and its rows may affect one another, "
                 f"so {samples.count} samples cannot be padded. Give a multiple of {samples.group}."
             )
-        clipping = Clipping(engine.analysis.quantized_inside)
         total = math.ceil(samples.count / samples.group)
         calls = calls_in_block(engine, shapes, total)
         threads = min(engine.block_threads, math.ceil(total / calls))
-        blocks = samples.blocks(self._signature.inputs, calls, clipping)
-        for outputs, count in workers.in_order(self._run_block, blocks, threads, ahead=threads):
-            if padding := -count % samples.group:
-                outputs = {name: x[: len(x) * count // (count + padding)] for name, x in outputs.items()}
-            yield outputs, count
-        clipping.warn()
+        with counting(clipping, engine.analysis.quantized_inside) as counted:
+            blocks = samples.blocks(self._signature.inputs, calls, counted)
+            for outputs, count in workers.in_order(self._run_block, blocks, threads, ahead=threads):
+                if padding := -count % samples.group:
+                    outputs = {name: x[: len(x) * count // (count + padding)] for name, x in outputs.items()}
+                yield outputs, count
 
     def _samples_in_call(self, shapes: tuple[Shape, ...]) -> int:
         """A vector is one sample, even where its elements are independent."""

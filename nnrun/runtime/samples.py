@@ -74,24 +74,10 @@ def divide(arrays: Mapping[str, Array], likes: Mapping[str, Operand], dim_correc
     shapes = []
     groups = set()
     for name, array in arrays.items():
-        wanted = likes[name].open_shape
-        if (shape := binding.one_sample(array.shape, wanted, dim_correction)) is not None:
-            divided[name] = array[None]
-            group = 1
-        elif (
-            len(wanted) > 1
-            and (wanted[0] or 1) > 1
-            and array.ndim == len(wanted)
-            and binding.fits(array.shape[1:], wanted[1:])
-        ):
-            divided[name] = array
-            shape = (likes[name].shape[0], *array.shape[1:])
-            group = likes[name].shape[0]
-        elif array.ndim and (shape := _each_sample(array.shape[1:], wanted, dim_correction)) is not None:
-            divided[name] = array
-            group = 1
-        else:
-            raise binding.misfit(name, array.shape, wanted)
+        if not (division := _division(array.shape, likes[name], dim_correction)):
+            raise binding.misfit(name, array.shape, likes[name].open_shape)
+        is_one, shape, group = division
+        divided[name] = array[None] if is_one else array
         shapes.append(shape)
         groups.add(group)
     counts = {name: len(array) for name, array in divided.items()}
@@ -101,6 +87,22 @@ def divide(arrays: Mapping[str, Array], likes: Mapping[str, Operand], dim_correc
     if 0 in counts.values():
         raise InputError(f"The input {next(iter(counts))!r} holds no samples.")
     return Samples(divided, tuple(shapes), groups.pop())
+
+
+def holds_samples(shape: Shape, like: Operand, dim_correction: bool = True) -> bool:
+    return _division(shape, like, dim_correction) is not None
+
+
+def _division(given: Shape, like: Operand, dim_correction: bool) -> tuple[bool, Shape, int] | None:
+    """Whether it is one sample, the shape of a call, and the samples in a call."""
+    wanted = like.open_shape
+    if (shape := binding.one_sample(given, wanted, dim_correction)) is not None:
+        return True, shape, 1
+    if len(given) == len(wanted) > 1 and (wanted[0] or 1) > 1 and binding.fits(given[1:], wanted[1:]):
+        return False, (like.shape[0], *given[1:]), like.shape[0]
+    if given and (shape := _each_sample(given[1:], wanted, dim_correction)) is not None:
+        return False, shape, 1
+    return None
 
 
 def _each_sample(shape: Shape, wanted: tuple[int | None, ...], dim_correction: bool) -> Shape | None:

@@ -13,7 +13,7 @@ from nnrun.ops.state import State
 from nnrun.runtime import binding
 from nnrun.runtime.by_shapes import SHAPES_KEPT, Shapes
 from nnrun.runtime.calls import BoundCall, scaling_for
-from nnrun.runtime.clipping import Clipping
+from nnrun.runtime.clipping import Clipping, counting
 from nnrun.runtime.engine import Engine
 from nnrun.runtime.executor import Executor, workspace_for
 from nnrun.runtime.scaling import LAYER as SCALING_LAYER
@@ -78,9 +78,9 @@ class Session:
         return self.try_unbound(dict(zip(self._names, arrays, strict=True)))
 
     @explains_memory
-    def try_unbound(self, arrays: Mapping[str, Array]) -> dict[str, Array] | None:
+    def try_unbound(self, arrays: Mapping[str, Array], clipping: Clipping | None = None) -> dict[str, Array] | None:
         """As `try_one`, on the model's own plan, with NumPy doing the scaling."""
-        fitted = self.fit(arrays)
+        fitted = self.fit(arrays, clipping)
         return None if fitted is None else self.deliver(self.call(fitted))
 
     def _bind(self, key: Hashable, arrays: Sequence[Array]) -> None:
@@ -132,17 +132,14 @@ class Session:
             return like.shape
         return binding.one_sample(array.shape, like.open_shape, self._dim_correction)
 
-    def fit(self, arrays: Mapping[str, Array]) -> list[Array] | None:
+    def fit(self, arrays: Mapping[str, Array], clipping: Clipping | None = None) -> list[Array] | None:
         """The arrays in the inputs' shapes and types, if each is one sample."""
-        fitted = []
-        clipping = Clipping(self._inside)
-        for name, like in self.inputs.items():
-            shape = self._shape_of(arrays[name], like)
-            if shape is None:
-                return None
-            fitted.append(binding.convert(name, arrays[name], like, clipping).reshape(shape))
-        clipping.warn()
-        return fitted
+        shapes = [self._shape_of(arrays[name], like) for name, like in self.inputs.items()]
+        if None in shapes:
+            return None
+        with counting(clipping, self._inside) as counted:
+            pairs = zip(self.inputs.items(), shapes, strict=True)
+            return [binding.convert(name, arrays[name], like, counted).reshape(x or ()) for (name, like), x in pairs]
 
     def call(self, arrays: Sequence[Array], samples: int = 0) -> Sequence[Array]:
         """Stored values in and out. The outputs last until the next call. `samples` counts calls on a leading axis."""

@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 
 from nnrun.support import tabulation
 from nnrun.support.report import Report
-from nnrun.support.verdicts import LayerVerdict
+from nnrun.support.verdicts import Check, LayerVerdict
 from nnrun.text import inert
 
 # Words and punctuation that no renderer turns into markup, a link, a mention or an emoji.
@@ -63,13 +63,14 @@ def _add_suite(root: ElementTree.Element, report: Report, runner: str, verdicts:
             outcome.text = found.remedy and f"Remedy: {found.remedy}."
 
 
-def junit(reports: Iterable[Report], unreadable: Mapping[str, str]) -> str:
+def junit(reports: Iterable[Report], unreadable: Mapping[str, str], targets_only: bool = False) -> str:
     """A suite for each model on nnrun and on each target, with a case for each layer."""
     root = ElementTree.Element("testsuites", name="nnrun validate")
     for report in reports:
         own = [LayerVerdict("yes" if layer.supported else "no", layer.reason) for layer in report.layers]
-        _add_suite(root, report, "nnrun", own)
-        if not report.supported and all(layer.supported for layer in report.layers):
+        if not targets_only:
+            _add_suite(root, report, "nnrun", own)
+        if not targets_only and not report.supported and all(layer.supported for layer in report.layers):
             case = _element(root[-1], "testcase", classname=report.model, name="the model as a whole")
             _element(case, "failure", message=" ".join(report.notes))
         for name in report.targets:
@@ -77,6 +78,22 @@ def junit(reports: Iterable[Report], unreadable: Mapping[str, str]) -> str:
     for path, error in unreadable.items():
         case = _element(_element(root, "testsuite", name=path), "testcase", classname=path, name="read the file")
         _element(case, "error", message=error)
+    return _finished(root)
+
+
+def checks_as_junit(command: str, model: str, checks: Iterable[Check]) -> str:
+    root = ElementTree.Element("testsuites", name=command)
+    suite = _element(root, "testsuite", name=model)
+    for check in checks:
+        case = _element(suite, "testcase", classname=model, name=check.name)
+        if check.passed:
+            _element(case, "system-out").text = inert(check.message)
+        else:
+            _element(case, "failure", message=check.message)
+    return _finished(root)
+
+
+def _finished(root: ElementTree.Element) -> str:
     for group in (root, *root):
         for total, tag in {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}.items():
             group.set(total, str(len(group.findall(f".//{tag}"))))

@@ -36,7 +36,11 @@ class Report:
     @property
     def passes(self) -> bool:
         """Whether neither nnrun nor any target refuses a layer."""
-        return self.supported and not any(target.refused for target in self.targets.values())
+        return self.supported and self.passes_on_targets
+
+    @property
+    def passes_on_targets(self) -> bool:
+        return not any(target.refused for target in self.targets.values())
 
     def to_dict(self) -> dict[str, Any]:
         return dataclasses.asdict(self)

@@ -5,11 +5,13 @@ from dataclasses import replace
 
 from nnrun import formats
 from nnrun.backends.catalogue import BackendName, DeviceChoice, Precision
+from nnrun.graph import Network
 from nnrun.graph.network import CustomOps
 from nnrun.runtime.settings import Settings
 from nnrun.support import recurrence
 from nnrun.support.report import Report
 from nnrun.support.survey import Survey
+from nnrun.support.verdicts import TargetReport
 
 
 def validate(
@@ -25,7 +27,8 @@ def validate(
 ) -> Report:
     """Report on every layer of a model, given as a path or as bytes, for nnrun and for targets such as "nnapi:29".
 
-    With `commands`, it tries whether `convert` or `export` would get past a target's refusals.
+    With `commands`, it tries whether `convert` or `export` would get past a target's refusals, and has an
+    installed TFLite Micro measure its arena.
     """
     names = [targets] if isinstance(targets, str) else list(targets)
     network = formats.read(source, custom_ops)
@@ -48,6 +51,8 @@ def validate(
     from nnrun.support.targets import with_targets  # Most calls do without the rule tables.
 
     report = with_targets(report, names, network, survey, dim_correction)
+    if commands and "tflm" in names and not report.targets["tflm"].refused:
+        report = replace(report, targets={**report.targets, "tflm": _with_arena(report.targets["tflm"], network)})
     refusing = {name: found for name, found in report.targets.items() if found.refused and commands}
     if not refusing:
         return report
@@ -57,3 +62,12 @@ def validate(
         name: replace(found, commands=tuple(commands_for(source, network, name))) for name, found in refusing.items()
     }
     return replace(report, targets={**report.targets, **offered})
+
+
+def _with_arena(found: TargetReport, network: Network) -> TargetReport:
+    from nnrun.support.stock_runtimes import arena_in_tflm
+
+    if (arena := arena_in_tflm(bytes(network.content))) is None:
+        return found
+    summary = f"{found.summary} The installed runtime takes an arena of {arena:,} bytes."
+    return replace(found, summary=summary, arena_bytes=arena)

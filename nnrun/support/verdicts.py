@@ -1,7 +1,7 @@
-"""What a report says about a device target. It is apart from the rules, which load only when a target is asked for."""
+"""What a report says about a device target or a gate. It is apart from the rules, which load only for a target."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 Verdict = Literal["yes", "corrected", "unknown", "no"]  # "corrected" is yes after dimension correction.
 
@@ -27,3 +27,12 @@ class TargetReport:
     remedies: tuple[str, ...]
     sources: tuple[str, ...]  # Where the rules were read.
     commands: tuple[str, ...] = ()  # Of `convert` or `export`, that get past its refusals.
+    arena_bytes: int | None = None  # What the real TFLite Micro takes, where that is installed and runs the model.
+
+
+class Check(NamedTuple):
+    """A gate's verdict."""
+
+    name: str
+    passed: bool
+    message: str

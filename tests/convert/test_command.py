@@ -13,7 +13,8 @@ import pytest
 import nnrun
 from nnrun import formats
 from nnrun.formats.tflite.document import read_document, write_document
-from nnrun.jobs import converting, stock_runtimes
+from nnrun.jobs import converting
+from nnrun.support import stock_runtimes
 from nnrun.support.mending import Mended
 from tests.convert.common import mended
 from tests.convert.test_documents import with_files

@@ -46,7 +46,7 @@ def test_channels_are_never_taken_for_time(read, shape, channels, expected):
 
 @pytest.mark.parametrize("shape", [(1, 1), (1, 2, 1), (None, 2)])
 def test_frames_are_never_taken_for_samples(read, shape):
-    with pytest.raises(InputError, match=r"3 frames.*--window.*--stream"):
+    with pytest.raises(InputError, match=r"3 frames .* not one sample"):
         read("a.wav", wav(MONO), model_input(*shape))
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageOps
 
-from nnrun.data import ReadOptions, read_input, storage
+from nnrun.data import ReadOptions, arriving, read_input, storage
 from nnrun.data.formats import numpy_files
 from nnrun.errors import InputError
 from nnrun.graph import ABSENT, Quantization, tensor
@@ -172,6 +172,7 @@ def test_large_files_stay_on_disk(read, monkeypatch, name):
     monkeypatch.setattr(storage, "LARGEST_IN_MEMORY", 4096)
     monkeypatch.setattr(numpy_files, "LARGEST_IN_MEMORY", 4096)
     monkeypatch.setattr(storage, "VALUES_PER_PIECE", 256)
+    monkeypatch.setattr(arriving, "CHUNK_BYTES", 4096)
     array = np.random.default_rng(0).integers(-8, 8, (10_000, 16)).astype(np.float32) / 8
     content = LARGE_FILES[name](array)
     read(name, LARGE_FILES[name](array[:2]), model_input(16), as_recording=True)  # Imports the format's library.

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import nnrun
-from nnrun.jobs.compare import compare
-from nnrun.jobs.stream import Stream, keeps_resource_variables
+from nnrun.jobs.stream import Stream
+from nnrun.jobs.stream_inputs import keeps_resource_variables
 from tests import harness
 from tests.families.test_stablehlo import assert_agrees
 from tests.harness import BACKENDS, assert_refused, cases, given
@@ -151,4 +151,5 @@ def test_the_interpreters_reset_leaves_them_running():
 
 
 def test_a_comparison_draws_alike_on_both_sides():
-    assert compare(*map(noisy, BACKENDS), {"input_0": ZEROS}).output_error == 0
+    model, baseline = map(noisy, BACKENDS)
+    assert nnrun.compare(model, ZEROS, baseline).output_error == 0

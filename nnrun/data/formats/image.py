@@ -1,30 +1,26 @@
 """PNG, JPEG and BMP, through Pillow, fitted to the model's input."""
 
+import functools
+import io
 import math
-import struct
 import warnings
-from typing import Any
+from collections.abc import Mapping
+from pathlib import Path
+from typing import IO, Any
 
 import numpy as np
-from PIL import ExifTags, Image
+from PIL import Image
 
+from nnrun.data.formats.image_decoding import Decoder
 from nnrun.data.source import ReadOptions, Source
-from nnrun.errors import InputError
+from nnrun.data.storage import Spool
+from nnrun.errors import ClippingWarning, InputError
 from nnrun.formats.tflite.metadata import TensorMetadata
-from nnrun.graph import Array, Operand, Shape
+from nnrun.graph import Array, OpenShape, Operand, Shape, format_shape
 from nnrun.ops.quantization import real_range
 from nnrun.records import frozen
 
 MODE_BY_CHANNELS = {1: "L", 3: "RGB", 4: "RGBA"}
-TURN_BY_ORIENTATION = {
-    2: Image.Transpose.FLIP_LEFT_RIGHT,
-    3: Image.Transpose.ROTATE_180,
-    4: Image.Transpose.FLIP_TOP_BOTTOM,
-    5: Image.Transpose.TRANSPOSE,
-    6: Image.Transpose.ROTATE_270,
-    7: Image.Transpose.TRANSVERSE,
-    8: Image.Transpose.ROTATE_90,
-}
 FEWEST_STEPS = 32  # From black to white.
 LIGHT = 160  # A grey level.
 
@@ -38,14 +34,40 @@ class Layout:
 
 
 def read(source: Source, like: Operand, options: ReadOptions) -> Array:
-    source.refuse_columns(options)
-    source.require_input(like)
-    image = _decode(source)
-    layout = _layout(like) or _flat_layout(source, image, like)
-    black, white = _pixel_range(like, layout.channels, options)
-    values = _arranged(black + _pixels(image, layout) * (white - black), layout.axes, like)
-    takes_integers = like.dtype.kind in "iu" and not like.is_quantized
-    return np.rint(values).astype(np.int64) if takes_integers else values.astype(np.float32, order="C")
+    return Fitter(source.name, like, options).fit(source.name, source.file.read())
+
+
+class Fitter:
+    """Fits any number of images to one input."""
+
+    def __init__(self, first: str, like: Operand, options: ReadOptions) -> None:
+        source = Source(first, io.BytesIO())
+        source.refuse_columns(options)
+        source.require_input(like)
+        self._like = like
+        self._layout = layout_of(like.open_shape)
+        self._decoder = Decoder()
+        self._range = functools.cache(lambda channels: _pixel_range(like, channels, options))
+        self._table = functools.cache(lambda channels: self._values(np.arange(256)[:, None] / 255, channels))
+
+    def fit(self, name: str, content: bytes) -> Array:
+        image = self._decoder.decode(name, content)
+        layout = self._layout or _flat_layout(name, image, self._like)
+        size = (layout.width or image.width, layout.height or image.height)
+        if image.mode.startswith("I"):
+            values = self._values(_deep_grey(image, size, layout.channels), layout.channels)
+        else:
+            levels = _levels(image, size, layout.channels)
+            table = self._table(layout.channels)
+            values = table.take(levels) if table.shape[1] == 1 else table[levels, np.arange(layout.channels)]
+        return _arranged(values, layout.axes, self._like)
+
+    def _values(self, pixels: Array, channels: int) -> Array:
+        """Of pixels from 0 to 1."""
+        black, white = self._range(channels)
+        values = black + pixels * (white - black)
+        takes_integers = self._like.dtype.kind in "iu" and not self._like.is_quantized
+        return np.rint(values).astype(np.int64) if takes_integers else values.astype(np.float32)
 
 
 def _pixel_range(like: Operand, channels: int, options: ReadOptions) -> tuple[Any, Any]:
@@ -96,30 +118,7 @@ def _declared_range(like: Operand, channels: int, declared: TensorMetadata) -> t
     return -mean / deviation, (255 - mean) / deviation
 
 
-def _decode(source: Source) -> Image.Image:
-    try:
-        # Pillow warns of each odd tag that it passes over.
-        with warnings.catch_warnings(action="ignore", category=UserWarning):
-            image = Image.open(source.file, formats=("PNG", "JPEG", "BMP"))
-            image.load()
-            turn = _turn(image)
-    except Image.DecompressionBombError:
-        raise InputError(f"{source.name} has too many pixels to decode safely. Scale it down first.") from None
-    except (OSError, SyntaxError, ValueError):
-        raise InputError(f"{source.name} is not a whole PNG, JPEG or BMP image. Export it again.") from None
-    return image if turn is None else image.transpose(turn)
-
-
-def _turn(image: Image.Image) -> Image.Transpose | None:
-    """As viewers do, this reads one tag and minds no damage to others. Pillow's own helper writes them all again."""
-    try:
-        return TURN_BY_ORIENTATION.get(image.getexif().get(ExifTags.Base.Orientation, 1))
-    except (SyntaxError, ValueError, struct.error):
-        return None
-
-
-def _layout(like: Operand) -> Layout | None:
-    shape = like.open_shape
+def layout_of(shape: OpenShape) -> Layout | None:
     match shape:
         case (_, _, _, 1 | 3):
             axes = "NHWC"
@@ -143,18 +142,31 @@ def _layout(like: Operand) -> Layout | None:
     return Layout(axes, extents["H"], extents["W"], extents.get("C") or 1)
 
 
-def _pixels(image: Image.Image, layout: Layout) -> Array:
-    """[height, width, channels], from 0 to 1."""
-    size = (layout.width or image.width, layout.height or image.height)
-    if image.mode.startswith("I"):  # 16-bit grey, which Pillow's conversions would clip at 255.
-        levels = np.asarray(image, np.float32)
-        on_white = Image.fromarray(np.where(levels == image.info.get("transparency"), np.float32(65535), levels))
-        grey = np.asarray(on_white.resize(size, Image.Resampling.BILINEAR), np.float64) / 65535
-        return np.dstack([grey, grey, grey, np.ones_like(grey)][: layout.channels])
-    if image.has_transparency_data and layout.channels != 4:
+def _deep_grey(image: Image.Image, size: tuple[int, int], channels: int) -> Array:
+    """[height, width, channels] from 0 to 1, of 16-bit grey, which Pillow's conversions would clip at 255."""
+    levels = np.asarray(image, np.float32)
+    on_white = Image.fromarray(np.where(levels == image.info.get("transparency"), np.float32(65535), levels))
+    grey = np.asarray(on_white.resize(size, Image.Resampling.BILINEAR), np.float64) / 65535
+    return np.dstack([grey, grey, grey, np.ones_like(grey)][:channels])
+
+
+def _levels(image: Image.Image, size: tuple[int, int], channels: int) -> Array:
+    """[height, width, channels] of bytes."""
+    if channels != 4 and image.has_transparency_data:
         image = _on_background(image.convert("RGBA"))
-    fitted = image.convert(MODE_BY_CHANNELS[layout.channels]).resize(size, Image.Resampling.BILINEAR)
-    return np.atleast_3d(np.asarray(fitted)) / 255
+    if image.mode != MODE_BY_CHANNELS[channels]:
+        image = image.convert(MODE_BY_CHANNELS[channels])
+    if image.size != size:
+        image = image.resize(size, Image.Resampling.BILINEAR)
+    return np.ndarray((size[1], size[0], channels), np.uint8, image.tobytes())
+
+
+def shown(path: str, longest: int) -> Array:
+    """As a viewer shows it, in RGB, with no side longer than that."""
+    image = Decoder().decode(path, Path(path).read_bytes())
+    scale = min(longest / max(image.size), 1)
+    size = max(round(image.width * scale), 1), max(round(image.height * scale), 1)
+    return _deep_grey(image, size, 3) if image.mode.startswith("I") else _levels(image, size, 3)
 
 
 def _on_background(image: Image.Image) -> Image.Image:
@@ -172,7 +184,7 @@ def _arranged(pixels: Array, axes: str, like: Operand) -> Array:
     if "C" not in axes:
         pixels = pixels[..., 0]
     elif not axes.endswith("C"):
-        pixels = pixels.transpose(2, 0, 1)
+        pixels = np.ascontiguousarray(pixels.transpose(2, 0, 1))
     return pixels[np.newaxis] if "N" in axes else pixels
 
 
@@ -180,12 +192,44 @@ def _flat_shape(like: Operand) -> Shape:
     return (1, *like.shape[1:]) if like.rank > 1 else like.shape
 
 
-def _flat_layout(source: Source, image: Image.Image, like: Operand) -> Layout:
+def _flat_layout(name: str, image: Image.Image, like: Operand) -> Layout:
     """A flat input does not say what size of picture it wants, so only an exact fit will do."""
     for channels in (1, 3):
         if image.width * image.height * channels == math.prod(_flat_shape(like)):
             return Layout("", None, None, channels)
     raise InputError(
-        f"{source.name} is an image of {image.width}x{image.height} pixels, but the input {like} is not shaped like "
+        f"{name} is an image of {image.width}x{image.height} pixels, but the input {like} is not shaped like "
         "an image. Prepare the array yourself and give it as .npy."
     )
+
+
+def as_picture(output: Array) -> Array | None:
+    """[height, width, channels], if an output is shaped like one image."""
+    layout = layout_of(output.shape)
+    if layout is None or ("N" in layout.axes and len(output) != 1):
+        return None
+    pixels = output[0] if "N" in layout.axes else output
+    return np.atleast_3d(pixels.transpose(1, 2, 0) if "CH" in layout.axes else pixels)
+
+
+def write(file: IO[bytes], outputs: Mapping[str, Spool], suffix: str, pixel_range: tuple[float, float] | None) -> None:
+    ((name, spool),) = outputs.items()
+    pixels = as_picture(spool.whole()) if spool.dtype.kind in "fiub" else None
+    if pixels is None or (pixels.shape[2] == 4 and suffix != ".png"):
+        is_many = as_picture(np.broadcast_to(0, (1, *spool.shape[1:]))) is not None and spool.rows > 1
+        raise InputError(
+            f"The output {name!r} is {format_shape(spool.shape)}, which is not one {suffix} image."
+            + f" For an image from each input file, write to '*{suffix}'." * is_many
+        )
+    black, white = pixel_range or (
+        (-128, 127) if pixels.dtype == np.int8 else (0, 255 if pixels.dtype.kind in "iu" else 1)
+    )
+    if black == white or np.isnan(pixels).any():
+        raise InputError(f"The output {name!r} has NaN, or its range is empty, so it makes no image. Write it as .npy.")
+    levels = np.rint((pixels.astype(float) - black) / (white - black) * 255)
+    if levels.min() < -1 or levels.max() > 256:
+        message = f"The output {name!r} was clipped to {black:g} to {white:g}. Give its range with --output-range."
+        warnings.warn(message, ClippingWarning, stacklevel=1)
+    levels = levels.clip(0, 255).astype(np.uint8)
+    image = Image.fromarray(levels[..., 0] if levels.shape[2] == 1 else levels)
+    image.save(file, {".png": "PNG", ".bmp": "BMP"}.get(suffix, "JPEG"), quality=95)

@@ -1,5 +1,6 @@
 """JSON: nested lists, an object of named arrays, a list of records, or a document of nnrun's own outputs."""
 
+import io
 import json
 import re
 from collections import Counter
@@ -8,9 +9,9 @@ from typing import IO, Any
 
 import numpy as np
 
-from nnrun.data.source import ReadOptions, Source
+from nnrun.data.source import Cells, ReadOptions, Source
 from nnrun.data.storage import Spool
-from nnrun.data.table import as_samples, pick_columns
+from nnrun.data.table import as_samples, features_and_truth
 from nnrun.data.tensors import json_values
 from nnrun.errors import InputError
 from nnrun.graph import Array, Operand, format_shape
@@ -22,7 +23,10 @@ LONG_INTEGER = re.compile(r"-?[0-9]{16,20}")  # Exports quote these, so that no 
 
 
 def read(source: Source, like: Operand, options: ReadOptions) -> Array | dict[str, Array]:
-    document = _parse(source)
+    return contents(source, parse(source), like, options)
+
+
+def contents(source: Source, document: Any, like: Operand, options: ReadOptions) -> Array | dict[str, Array]:
     if document in ([], {}):
         raise InputError(f"{source.name} holds no values. Check the step that produced it.")
     if isinstance(document, list) and isinstance(document[0], dict):
@@ -30,6 +34,8 @@ def read(source: Source, like: Operand, options: ReadOptions) -> Array | dict[st
             raise InputError(f"{source.name} holds the results of several signatures. Make it with --signature.")
         return as_samples(_table(source.name, document, options), like, options)
     source.refuse_columns(options)
+    if options.truth_columns:
+        raise InputError(f"There is no file {','.join(options.truth_columns)}, and {source.name} has no records.")
     if not isinstance(document, dict) or document.keys() == TENSOR_KEYS:
         return _array(source.name, document, like.is_text or options.may_be_text)
     named = document["outputs"] if _is_result(document) else document
@@ -37,7 +43,32 @@ def read(source: Source, like: Operand, options: ReadOptions) -> Array | dict[st
     return {name: _array(f"{source.name}, key {name!r}", x, name in options.text_names) for name, x in named.items()}
 
 
-def _parse(source: Source) -> Any:
+def values(source: Source) -> Any:
+    """The document, or a list of those on its lines."""
+    if not has_several(source):
+        return parse(source)
+    lines = enumerate(source.file, 1)
+    return [parse(Source(f"{source.name}, line {n}", io.BytesIO(line))) for n, line in lines if line.strip()]
+
+
+def is_whole_line(content: bytes) -> bool:
+    """Whether the first line is a whole value."""
+    try:
+        json.loads(content.partition(b"\n")[0])
+    except (ValueError, RecursionError):
+        return False
+    return True
+
+
+def has_several(source: Source) -> bool:
+    """Whether it is JSON lines."""
+    first = source.file.readline()
+    found = any(line.strip() for line in source.file) and is_whole_line(first)
+    source.file.seek(0)
+    return found
+
+
+def parse(source: Source) -> Any:
     def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         members = dict(pairs)
         if len(members) < len(pairs):
@@ -71,15 +102,14 @@ def _is_text(value: Any) -> bool:
 
 
 def _table(name: str, records: list[Any], options: ReadOptions) -> Array:
-    keys = list(records[0])
-    if options.columns:
-        keys = [keys[position] for position in pick_columns(name, options.columns, keys, len(keys))]
+    first = list(records[0])
+    keys, truth = ([first[n] for n in picked] for picked in features_and_truth(name, options, first, len(first)))
     rows = []
     for number, record in enumerate(records, 1):
         where = f"{name}, record {number}"
         if not isinstance(record, dict):
             raise InputError(f"{where}: {_shown(record)} is not an object. Make every record one.")
-        if odd := set(keys) - record.keys() if options.columns else record.keys() ^ keys:
+        if odd := {*keys, *truth} - record.keys() if options.columns else record.keys() ^ first:
             raise InputError(
                 f"{where}: only some records have the key {min(odd)!r}. Add it to all, or pick others with --columns."
             )
@@ -91,6 +121,9 @@ def _table(name: str, records: list[Any], options: ReadOptions) -> Array:
                 "Correct it, or pick other keys with --columns."
             )
         rows.append(row)
+    if truth:
+        columns = [[record[key] for record in records] for key in truth]
+        options.notes.truth = Cells(name, columns, range(1, len(records) + 1), "record")
     return _numbers(name, rows)
 
 

@@ -3,11 +3,14 @@
 import csv
 import io
 import re
+from collections.abc import Iterator
 
 import numpy as np
 
-from nnrun.data.source import ReadOptions, Source, as_text
-from nnrun.data.table import pick_columns
+from nnrun.data.arriving import Lines
+from nnrun.data.frames import frame_shape
+from nnrun.data.source import Cells, ReadOptions, Source, as_text
+from nnrun.data.table import features_and_truth
 from nnrun.errors import InputError
 from nnrun.graph import Array, Operand
 
@@ -19,8 +22,18 @@ def read(source: Source, like: Operand, options: ReadOptions) -> Array:
     while lines and not lines[-1].strip():
         lines.pop()
     # Any other blank line is a sample, so that the results line up with the file.
-    samples = _column(source, "\n".join(lines), options) if options.columns else lines
+    samples = _column(source, "\n".join(lines), options) if options.columns or options.truth_columns else lines
     return np.array(samples, object)
+
+
+def divides(start: bytes, like: Operand, options: ReadOptions) -> bool:
+    return frame_shape(like) is not None and not options.columns and not options.truth_columns
+
+
+def arrivals(source: Source, like: Operand, options: ReadOptions) -> Iterator[Array]:
+    lines = Lines(source)
+    while lines.wait():
+        yield np.array(lines.take(), object)
 
 
 def holds_numbers(source: Source) -> bool:
@@ -60,7 +73,10 @@ def _column(source: Source, text: str, options: ReadOptions) -> list[str]:
             f"{source.name} needs rows that all have as many cells as its first. "
             "Delete any title above the header, and quote text that has commas."
         )
-    columns = pick_columns(source.name, options.columns, header, widths.pop())
+    columns, truth = features_and_truth(source.name, options, header, widths.pop())
     if len(columns) != 1:
-        raise InputError(f"The model takes one text, but --columns picks {len(columns)}.")
+        raise InputError(f"The model takes one text, not {len(columns)} columns. Pick one with --columns.")
+    if truth:
+        kept = [[row[column] for row in rows] for column in truth]
+        options.notes.truth = Cells(source.name, kept, range(1, len(rows) + 1), "record", delimiter)
     return [row[columns[0]] for row in rows]

@@ -66,6 +66,13 @@ def encoding_of(x: Operand) -> str:
     return element_of(x) + (f" in blocks of {format_shape(blocks.shape)}" if blocks else "")
 
 
+def stored_bytes(x: Operand) -> int:
+    """Of a constant's elements in the file, without its scales and as if it were dense."""
+    element = element_of(x)
+    bits = PACKINGS[element].bits if element in PACKINGS else 16 if element == "bfloat16" else 8 * x.dtype.itemsize
+    return -(-x.size * bits // 8)
+
+
 def widened(stored: Array, element: str, count: int) -> Array:
     """The bytes of at most `count` elements, in the type that holds them."""
     if packing := PACKINGS.get(element):

@@ -26,7 +26,7 @@ def conversion(
 ) -> Conversion:
     original = formats.read(source)
     mended = mend(original, target, shapes or {}, unroll, signature)
-    checks = trials.check(original, formats.read(mended.content), target, signature, inputs)
+    checks = trials.check(original, formats.read(mended.content), bool(mended.changes), target, signature, inputs)
     return Conversion(mended.content, mended.changes, checks)
 
 

@@ -10,8 +10,6 @@ import numpy as np
 from nnrun.errors import RunError, UnsupportedError
 from nnrun.graph import Array, Graph, Network, Operand, format_shape
 from nnrun.graph.types import integer_range
-from nnrun.jobs import stock_runtimes
-from nnrun.jobs.stock_runtimes import Calls
 from nnrun.jobs.trying import for_few_calls, likely_inputs
 from nnrun.ops.control import nested_operations
 from nnrun.passes.drift import Drift, drifts_of, tolerance
@@ -19,7 +17,9 @@ from nnrun.runtime import binding, entry, samples
 from nnrun.runtime.clipping import Clipping
 from nnrun.runtime.model import Model
 from nnrun.runtime.settings import Settings
+from nnrun.support import stock_runtimes
 from nnrun.support.mending.probes import shapes_that_run
+from nnrun.support.stock_runtimes import Calls
 
 CALLS = 3
 MOST_GIVEN_CALLS = 32
@@ -30,12 +30,16 @@ _MOST_FLIPPED = 0.1  # The share of integers that may differ, where floats that 
 
 
 def check(
-    original: Network, converted: Network, target: str, signature: str | None, inputs: Mapping[str, Any] | None
+    original: Network,
+    converted: Network,
+    is_changed: bool,
+    target: str,
+    signature: str | None,
+    inputs: Mapping[str, Any] | None,
 ) -> list[str]:
     """Says what was checked. Raises if a check fails."""
     runtime = stock_runtimes.RUNTIMES[target]
     chosen = next(iter(converted.signatures), None) if signature is None else signature
-    is_changed = converted.content != original.content
     calls = 0
     remarks = []
     for key in entry.entry_points(converted):

@@ -8,7 +8,8 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from nnrun.data.source import Source, as_text
+from nnrun.data.arriving import Lines
+from nnrun.data.source import Source
 from nnrun.errors import InputError
 from nnrun.records import frozen
 
@@ -42,6 +43,28 @@ class Row(NamedTuple):
         return max((position for position, cell in enumerate(self.cells, 1) if cell.strip()), default=0)
 
 
+class TableLines(Lines):
+    """Some are read as rows, and others are taken as they are."""
+
+    def __init__(self, source: Source) -> None:
+        # Numbers are ASCII, so an undecodable byte either is in a name or makes its cell fail as a number.
+        super().__init__(source, errors="replace")
+        self.bypassed = 0
+        self.last_bypassed = 0
+
+    @property
+    def has_row(self) -> bool:
+        """Whether the next row can be read without waiting."""
+        return any(_without_comment(f"{line}\n").strip() for line in self.at_hand)
+
+    def bypass(self) -> range:
+        """Pass over those at hand. Returns their numbers."""
+        first = self.count + 1
+        self.bypassed += len(self.take())
+        self.last_bypassed = self.count
+        return range(first, self.count + 1)
+
+
 @frozen()
 class Table:
     name: str
@@ -50,34 +73,50 @@ class Table:
     width: int
     first_rows: list[Row]
     rows: Iterator[Row]  # All the data, first_rows included.
+    lines: TableLines | None = None  # What `rows` has yet to read.
+    is_plain: bool = True  # Whether lines of plain numbers may bypass `rows`.
 
     def error(self, line: int, problem: str) -> InputError:
         return InputError(f"{self.name}, line {line}: {problem}")
 
 
 def open_table(source: Source, has_header: bool | None = None) -> Table:
-    # Numbers are ASCII, so an undecodable byte either is in a name or makes its cell fail as a number.
-    text = as_text(source.file, errors="replace")
-    top: list[str] = []
-    examined = 0
-    while examined < ROWS_EXAMINED and (line := next(text, None)) is not None:
-        top.append(line)
-        examined += bool(_without_comment(line).strip())
-    if top and (declared := re.fullmatch(r'"?sep=([\t;|, ])"?\W*', top[0])):  # Excel's convention.
-        delimiter = declared[1]
-        top[0] = "\n"
-    else:
-        delimiter = _delimiter(list(map(_without_comment, top)))
-    rows = _rows(source.name, map(_without_comment, itertools.chain(top, text)), delimiter)
-    first_rows = list(itertools.islice(rows, ROWS_EXAMINED))
+    lines = TableLines(source)
+    top = first_lines(lines, source.is_live)
+    delimiter = delimiter_of(top)
+    rows = split_rows(source.name, top, lines, delimiter)
+    at_hand = sum(bool(_without_comment(line).strip()) for line in top)
+    first_rows = list(itertools.islice(rows, at_hand if source.is_live else ROWS_EXAMINED))
     header, width, data = _split_header(
         source.name, first_rows, has_header, _commented_names(top, first_rows, delimiter)
     )
     rows = itertools.chain(data, rows)
     if width == 1:
-        rows = _without_gaps(source.name, [row for row in (header, *data) if row and row in first_rows], rows)
+        rows = _without_gaps(source.name, [row for row in (header, *data) if row and row in first_rows], rows, lines)
     names = [cell.strip() for cell in header.cells[:width]] if header else []
-    return Table(source.name, delimiter, names, width, data, rows)
+    return Table(source.name, delimiter, names, width, data, rows, lines)
+
+
+def first_lines(lines: TableLines, is_live: bool = False) -> list[str]:
+    """Those from which the layout is told. A live table is waited for only until it shows a row of numbers."""
+    top: list[str] = []
+    examined = 0
+    may_wait = True
+    while examined < ROWS_EXAMINED and (may_wait or lines.has_row) and (line := next(lines, None)) is not None:
+        top.append(line)
+        examined += bool(_without_comment(line).strip())
+        if is_live and may_wait:
+            cells = re.findall(f'[^{DELIMITERS}"\n]+', _without_comment(line))
+            may_wait = not cells or 2 * sum(map(is_value, cells)) < len(cells)
+    return top
+
+
+def delimiter_of(top: list[str]) -> str:
+    """A first line that declares it, as Excel's does, is made blank."""
+    if top and (declared := re.fullmatch(r'"?sep=([\t;|, ])"?\W*', top[0])):
+        top[0] = "\n"
+        return declared[1]
+    return _delimiter(list(map(_without_comment, top)))
 
 
 def _without_comment(line: str) -> str:
@@ -103,7 +142,8 @@ def _delimiter(lines: Sequence[str]) -> str:
     return ","
 
 
-def _rows(name: str, lines: Iterable[str], delimiter: str) -> Iterator[Row]:
+def split_rows(name: str, top: Iterable[str], rest: TableLines, delimiter: str) -> Iterator[Row]:
+    lines: Iterable[str] = map(_without_comment, itertools.chain(top, rest))
     if delimiter == " ":
         lines = (f"{line.strip()}\n" for line in lines)
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
@@ -112,17 +152,18 @@ def _rows(name: str, lines: Iterable[str], delimiter: str) -> Iterator[Row]:
         for cells in reader:
             if any(map(str.strip, cells)):
                 yield Row(line, cells)
-            line = reader.line_num + 1
+            line = reader.line_num + rest.bypassed + 1
     except csv.Error as error:
         raise InputError(f"{name}, line {line}: not a row of a table ({error}). Check its quotes.") from None
 
 
-def _without_gaps(name: str, top: Sequence[Row], rows: Iterable[Row]) -> Iterator[Row]:
+def _without_gaps(name: str, top: Sequence[Row], rows: Iterable[Row], lines: TableLines) -> Iterator[Row]:
     """In a single column, an empty cell is saved as a blank line. Only double spacing throughout is harmless."""
     is_double_spaced = len(top) > 2 and all(b.line - a.line == 2 for a, b in itertools.pairwise(top))
     spacing = 2 if is_double_spaced else 1
     previous = top[0].line
     for row in rows:
+        previous = max(previous, lines.last_bypassed)
         if row.line > previous + spacing:
             raise InputError(
                 f"{name}, line {previous + spacing}: a gap in a single column may be a missing value. "
@@ -136,7 +177,7 @@ def _split_header(
     name: str, rows: list[Row], has_header: bool | None, comment: Row | None
 ) -> tuple[Row | None, int, list[Row]]:
     """The header, the number of columns and the data. Whatever may be damaged data counts as data, and fails there."""
-    widths = Counter(row.width for row in reversed(rows) if any(map(_is_value, row.filled)))
+    widths = Counter(row.width for row in reversed(rows) if any(map(is_value, row.filled)))
     if not widths:
         raise InputError(f"{name} has no rows of numbers. Check that it is a CSV or TSV file.")
     ((width, _),) = widths.most_common(1)
@@ -164,7 +205,7 @@ def _is_title(rows: Sequence[Row], table_width: int) -> bool:
     """The first of these rows: words that are narrower than the table, or stand apart from the words below."""
     row = rows[0]
     following = rows[-1]
-    stands_apart = following.line > row.line + 1 and not any(map(_is_value, row.filled + following.filled))
+    stands_apart = following.line > row.line + 1 and not any(map(is_value, row.filled + following.filled))
     return row is not following and _is_name(row.filled[0]) and (row.width < table_width or stands_apart)
 
 
@@ -176,13 +217,13 @@ def _first_row(row: Row, below: Sequence[Row]) -> str:
         for position, cell in enumerate(row.cells)
         if cell.strip()
     ]
-    values = [(cell, column) for cell, column in columns if _is_value(cell)]
-    words = [(cell, column) for cell, column in columns if not _is_value(cell)]
+    values = [(cell, column) for cell, column in columns if is_value(cell)]
+    words = [(cell, column) for cell, column in columns if not is_value(cell)]
     if any(cell in column for cell, column in words):  # Such as a class's name.
         return "data"
     if not values:
         return "header" if len(words) > 1 or _is_name(words[0][0]) else "a name or a damaged number"
-    names_numbers = any(any(column) and all(map(_is_value, filter(None, column))) for _, column in words)
+    names_numbers = any(any(column) and all(map(is_value, filter(None, column))) for _, column in words)
     tops_fractions = all(any(FRACTION.search(later) for later in column) for _, column in values)
     numbers = [int(cell) for cell, _ in values if re.fullmatch(r"[0-9]{1,9}", cell)]
     if len(numbers) == len(values):
@@ -196,7 +237,7 @@ def _first_row(row: Row, below: Sequence[Row]) -> str:
     return "a header or damaged data" if names_numbers else "data"
 
 
-def _is_value(cell: str) -> bool:
+def is_value(cell: str) -> bool:
     """Whether a cell is a number, a truth value, a date or the mark of a missing value."""
     if NON_FINITE_OR_MISSING.fullmatch(cell) or SCIENTIFIC.fullmatch(cell) or cell.lower() in TRUTH_VALUES:
         return True
@@ -206,7 +247,7 @@ def _is_value(cell: str) -> bool:
 def _is_name(cell: str) -> bool:
     """Whether a cell is text even when it stands alone."""
     return cell.startswith(TEXT_MARK) or (
-        bool(LETTER.search(cell)) and not _is_value(cell) and not DAMAGED_NUMBER.search(cell)
+        bool(LETTER.search(cell)) and not is_value(cell) and not DAMAGED_NUMBER.search(cell)
     )
 
 

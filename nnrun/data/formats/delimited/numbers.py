@@ -1,5 +1,7 @@
 """Turns a table's cells into numbers, with one decimal mark for the whole file."""
 
+import array
+import contextlib
 import itertools
 import re
 import reprlib
@@ -8,8 +10,11 @@ from functools import partial
 
 import numpy as np
 
-from nnrun.data.formats.delimited.layout import TRUTH_VALUES, Row, Table
+from nnrun.data.formats.delimited.layout import TRUTH_VALUES, Row, Table, TableLines
+from nnrun.data.formats.delimited.plain import PlainRows
+from nnrun.data.source import Cells
 from nnrun.data.storage import joined, rows_per_piece
+from nnrun.errors import InputError
 from nnrun.graph import Array
 from nnrun.graph.types import integer_range
 from nnrun.runtime.binding import LARGEST_EXACT_INTEGER
@@ -22,13 +27,30 @@ INTEGER_NAMES = {"int64": "a 64-bit integer", "uint64": "an unsigned 64-bit inte
 
 def read_numbers(table: Table, columns: Sequence[int], wanted: str = "float64") -> Array:
     """[rows, columns] of float64, or of the wanted type if that is a 64-bit integer, which float64 would round."""
-    return joined(_Parser(table, columns, wanted).pieces())
+    return joined(Parser(table, columns, wanted).pieces())
 
 
-class _Parser:
-    def __init__(self, table: Table, columns: Sequence[int], wanted: str) -> None:
+def numbers_in(cells: Cells) -> Array:
+    """[rows, columns] of float64."""
+    if cells.delimiter != ";" and not any(isinstance(x[0], str) and "_" in "".join(map(str, x)) for x in cells.columns):
+        with contextlib.suppress(ValueError, TypeError, OverflowError):
+            return np.array(cells.columns, float).T
+    rows = [Row(n, list(map(str, row))) for n, row in zip(cells.numbers, zip(*cells.columns, strict=True), strict=True)]
+    table = Table(cells.source, cells.delimiter, [], len(cells.columns), rows, iter(rows))
+    parser = Parser(table, range(table.width))
+    for position, row in enumerate(rows):
+        if bad := [cell for cell in row.cells if not parser.is_number(cell)]:
+            raise InputError(f"{cells.place(position)}: the truth {reprlib.repr(bad[0].strip())} is not a number.")
+    return joined(parser.pieces())
+
+
+class Parser:
+    def __init__(self, table: Table, columns: Sequence[int], wanted: str = "float64", kept: Sequence[int] = ()) -> None:
+        """The `kept` columns stay text."""
         self._table = table
         self._columns = columns
+        self._kept: dict[int, list[str]] = {column: [] for column in kept}
+        self._line_numbers = array.array("q")
         self._dtype = np.dtype(wanted if wanted in INTEGER_NAMES else np.float64)
         self._convert = partial(_integer, *integer_range(self._dtype)) if wanted in INTEGER_NAMES else float
         self._mark = ""
@@ -36,11 +58,57 @@ class _Parser:
         # Where commas are decimal marks, semicolons part the cells. The opposite mark may separate thousands.
         self._suspect_mark = "." if table.delimiter == ";" else ","
         self._doubtful_cell = ""
+        self._plain_rows = PlainRows(table.delimiter, table.width, columns)
 
-    def pieces(self) -> Iterator[Array]:
-        while rows := list(itertools.islice(self._table.rows, rows_per_piece(self._table.width))):
-            yield np.array([self._numbers(row) for row in rows], self._dtype)
-            last = rows[-1]
+    @property
+    def kept(self) -> Cells:
+        return Cells(self._table.name, list(self._kept.values()), self._line_numbers, delimiter=self._table.delimiter)
+
+    def pieces(self, is_live: bool = False) -> Iterator[Array]:
+        """A live table has no last row, so each piece must stand by itself."""
+        for piece, last in self._pieces():
+            if is_live:
+                self._conclude(last)
+            yield piece
+        self._conclude(last)
+
+    def _pieces(self) -> Iterator[tuple[Array, Row]]:
+        """Each with its last row."""
+        table = self._table
+        lines = table.lines
+        rows = list(itertools.islice(table.rows, len(table.first_rows)))
+        while rows:
+            yield self._parsed(rows), rows[-1]
+            while lines and lines.wait() and (plain := self._plain(lines)):
+                yield plain
+            rows = list(itertools.islice(self._rows_at_hand(), rows_per_piece(table.width)))
+
+    def _rows_at_hand(self) -> Iterator[Row]:
+        for row in self._table.rows:
+            yield row
+            if self._table.lines and not self._table.lines.has_row:
+                return
+
+    def _parsed(self, rows: Sequence[Row]) -> Array:
+        numbers = np.array([self._numbers(row) for row in rows], self._dtype)
+        for column, cells in self._kept.items():
+            cells += [row.cells[column] for row in rows]
+        self._line_numbers.extend(row.line for row in rows if self._kept)
+        return numbers
+
+    def _plain(self, lines: TableLines) -> tuple[Array, Row] | None:
+        if self._doubtful_cell or self._dtype != np.float64 or not self._table.is_plain:
+            return None
+        texts = list(lines.at_hand)
+        if (numbers := self._plain_rows.numbers(texts, self._mark)) is None:
+            return None
+        taken = lines.bypass()
+        for column, cells in self._kept.items():
+            cells += self._plain_rows.cells(texts, column)
+        self._line_numbers.extend(taken if self._kept else ())
+        return numbers, Row(taken[-1], texts[-1].split(self._table.delimiter, 1))
+
+    def _conclude(self, last: Row) -> None:
         if self._doubtful_cell:
             raise self._table.error(
                 self._mark_line,
@@ -60,7 +128,7 @@ class _Parser:
         try:
             numbers = self._converted(cells)
         except ValueError:
-            column = next(column for column in self._columns if not self._is_number(row.cells[column]))
+            column = next(column for column in self._columns if not self.is_number(row.cells[column]))
             may_be_header = not self._table.header and row is self._table.first_rows[0]
             problem = self._problem(row.cells[column].strip(), column)
             raise self._table.error(row.line, problem + " If the row is names, use --header." * may_be_header) from None
@@ -78,7 +146,7 @@ class _Parser:
         except ValueError:
             return [self._convert(TRUTH_VALUES.get(cell.strip().lower(), cell)) for cell in cells]
 
-    def _is_number(self, cell: str) -> bool:
+    def is_number(self, cell: str) -> bool:
         try:
             self._converted([cell])
         except ValueError:

@@ -12,8 +12,9 @@ import numpy as np
 
 from nnrun.data.formats.delimited.layout import TEXT_MARK, is_plain_name, open_table
 from nnrun.data.formats.delimited.numbers import read_numbers
-from nnrun.data.source import Source
+from nnrun.data.source import ReadOptions, Source
 from nnrun.data.storage import Spool, rows_per_piece
+from nnrun.data.table import features_and_truth
 from nnrun.errors import InputError
 from nnrun.graph import Array, Shape
 
@@ -29,25 +30,33 @@ def write_tsv(file: IO[bytes], outputs: Mapping[str, Spool]) -> None:
 
 
 def _write(file: IO[bytes], outputs: Mapping[str, Spool], delimiter: str) -> None:
-    def write_rows(rows: Iterable[Iterable[Any]]) -> None:
-        text = io.StringIO()
-        # With names quoted, a spreadsheet that splits at another delimiter cannot find a formula inside one.
-        csv.writer(text, delimiter=delimiter, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC).writerows(rows)
-        file.write(text.getvalue().encode())
-
-    header = [cell for name, spool in outputs.items() for cell in _headings(_inert(name), spool.shape[1:])]
-    write_rows([header])
-    rows = rows_per_piece(len(header))
+    file.write(header_line({name: spool.shape[1:] for name, spool in outputs.items()}, delimiter).encode())
+    rows = rows_per_piece(sum(spool.row_size for spool in outputs.values()))
     for pieces in zip(*(spool.pieces(rows) for spool in outputs.values()), strict=True):
-        write_rows(map(itertools.chain.from_iterable, zip(*map(_as_rows, pieces), strict=True)))
+        file.write(value_lines(pieces, delimiter).encode())
+
+
+def header_line(row_shapes: Mapping[str, Shape], delimiter: str = ",") -> str:
+    return _lines([[cell for name, shape in row_shapes.items() for cell in _headings(_inert(name), shape)]], delimiter)
+
+
+def value_lines(arrays: Iterable[Array], delimiter: str = ",") -> str:
+    return _lines(map(itertools.chain.from_iterable, zip(*map(_as_rows, arrays), strict=True)), delimiter)
+
+
+def _lines(rows: Iterable[Iterable[Any]], delimiter: str) -> str:
+    text = io.StringIO()
+    # With names quoted, a spreadsheet that splits at another delimiter cannot find a formula inside one.
+    csv.writer(text, delimiter=delimiter, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC).writerows(rows)
+    return text.getvalue()
 
 
 def _as_rows(piece: Array) -> list[list[Any]]:
     """Python's floats print with every digit that is needed to read the very same value back, even as float64."""
+    rows = piece.reshape(len(piece), math.prod(piece.shape[1:]))
     if piece.dtype.kind == "T":
-        return [[text and _inert(text) for text in row] for row in piece.reshape(len(piece), -1).tolist()]
-    numbers = piece.astype(np.uint8) if piece.dtype.kind == "b" else piece
-    return numbers.reshape(len(piece), -1).tolist()
+        return [[text and _inert(text) for text in row] for row in rows.tolist()]
+    return (rows.astype(np.uint8) if piece.dtype.kind == "b" else rows).tolist()
 
 
 def _inert(name: str) -> str:
@@ -64,12 +73,14 @@ def read_outputs(source: Source) -> Array | dict[str, Array]:
     starts_with_number = re.match(rb"(#.*\n|\s)*[-+.\d]", source.file.read(LONGEST_PREAMBLE))
     source.file.seek(0)
     table = open_table(source, False if starts_with_number else None)
-    values = read_numbers(table, range(table.width))
+    columns, _ = features_and_truth(table.name, ReadOptions(), table.header, table.width)
+    values = read_numbers(table, columns)
     if starts_with_number or not table.header:
         return values
     outputs = {}
     start = 0
-    for marked_name, group in itertools.groupby(table.header, lambda heading: re.sub(r"(\[\d+\])+$", "", heading)):
+    header = [table.header[column] for column in columns]
+    for marked_name, group in itertools.groupby(header, lambda heading: re.sub(r"(\[\d+\])+$", "", heading)):
         headings = list(group)
         name = marked_name.removeprefix(TEXT_MARK)
         shape = _row_shape(marked_name, headings)

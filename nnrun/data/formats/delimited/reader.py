@@ -1,29 +1,45 @@
 """Reads a table as a model's input."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 
 from nnrun.data.formats.delimited.layout import Row, Table, open_table
-from nnrun.data.formats.delimited.numbers import read_numbers
+from nnrun.data.formats.delimited.numbers import Parser
+from nnrun.data.frames import frame_shape
 from nnrun.data.source import ReadOptions, Source
-from nnrun.data.table import as_samples, pick_columns
+from nnrun.data.storage import joined
+from nnrun.data.table import as_samples, features_and_truth
 from nnrun.graph import Array, Operand
 
 
 def read(source: Source, like: Operand, options: ReadOptions) -> Array:
+    parser = _parser(source, like, options)
+    values = joined(parser.pieces())
+    options.notes.truth = parser.kept if options.truth_columns else None
+    return as_samples(values, like, options)
+
+
+def divides(start: bytes, like: Operand, options: ReadOptions) -> bool:
+    has_frames = bool(options.window) or frame_shape(like) is not None
+    return has_frames and not options.may_be_text and not options.truth_columns
+
+
+def arrivals(source: Source, like: Operand, options: ReadOptions) -> Iterator[Array]:
+    return _parser(source, like, options).pieces(is_live=True)
+
+
+def _parser(source: Source, like: Operand, options: ReadOptions) -> Parser:
     table = open_table(source, options.header)
-    columns: Sequence[int]
-    if options.columns:
-        columns = pick_columns(table.name, options.columns, table.header, table.width)
-    else:
-        _refuse_lone_decimal_column(table, like)
-        margin = _margin(table)
-        _refuse_row_index(table, margin)
-        columns = range(margin, table.width)
-        if margin:
-            table = replace(table, rows=_with_empty_margin(table, margin))
-    return as_samples(read_numbers(table, columns, like.dtype.name), like, options)
+    margin = 0 if options.columns else _margin(table)
+    if not options.columns:
+        if not options.truth_columns:
+            _refuse_lone_decimal_column(table, like)
+        _refuse_row_index(table, margin, bool(options.truth_columns))
+    features, truth = features_and_truth(table.name, options, table.header, table.width, margin)
+    if margin:
+        table = replace(table, rows=_with_empty_margin(table, margin), is_plain=False)
+    return Parser(table, features, like.dtype.name, truth)
 
 
 def _margin(table: Table) -> int:
@@ -39,12 +55,12 @@ def _with_empty_margin(table: Table, margin: int) -> Iterator[Row]:
         yield row
 
 
-def _refuse_row_index(table: Table, margin: int) -> None:
+def _refuse_row_index(table: Table, margin: int, has_truth: bool) -> None:
     if table.header and table.header[margin] in ("", "Unnamed: 0") and margin + 1 < table.width:
         raise table.error(
             table.first_rows[0].line,
             f"column {margin + 1} has no name, so it may be a row index. "
-            f"Name it, or leave it out with --columns {margin + 2}-{table.width}.",
+            f"Name it, or leave it out with --columns{'' if has_truth else f' {margin + 2}-{table.width}'}.",
         )
 
 

@@ -1,12 +1,11 @@
 """Runs a file in real LiteRT or real TFLite Micro. Either may crash, so it gets a process of its own."""
 
+import contextlib
 import importlib.util
-import pickle
-import subprocess
-import sys
+import os
+import re
 import tempfile
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,8 +14,8 @@ from nnrun.errors import UnsupportedError
 from nnrun.formats.tflite import bindings
 from nnrun.graph import Array
 from nnrun.runtime.model import Model
+from nnrun.support.children import Child
 
-PATIENCE_SECONDS = 300
 LARGEST_ARENA = 256 << 20
 Calls = Sequence[Sequence[Array]]  # For each call, the inputs or the outputs.
 
@@ -53,11 +52,14 @@ def _in_signature(content: bytes, calls: Calls, key: str, inputs: Sequence[str],
     return [[result[name] for name in outputs] for result in results]
 
 
+def arena_for(content: bytes, input_bytes: int) -> int:
+    return min((len(content) + input_bytes) << 10, LARGEST_ARENA)
+
+
 def _in_tflm(content: bytes, calls: Calls) -> Calls:
     from tflite_micro.python.tflite_micro.runtime import Interpreter
 
-    size = len(content) + sum(values.nbytes for values in calls[0])
-    model = Interpreter.from_bytes(content, arena_size=min(size << 10, LARGEST_ARENA))
+    model = Interpreter.from_bytes(content, arena_size=arena_for(content, sum(values.nbytes for values in calls[0])))
     count = bindings.Model.GetRootAs(content).Subgraphs(0).OutputsLength()
     results = []
     for inputs in calls:
@@ -98,27 +100,27 @@ def run_apart(target: str, model: Model, calls: Calls) -> Calls:
     return [[arrays[graph.outputs.index(x)] for x in outputs.values()] for arrays in results]
 
 
-def _apart(runtime: Runtime, *job: Any) -> Calls:
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "job")
-        path.write_bytes(pickle.dumps(job))
-        program = f"import sys; sys.path[:] = sys.argv[2:]; import {__name__} as m; m.serve(sys.argv[1])"
-        command = [sys.executable, "-c", program, str(path), *sys.path]
-        try:
-            done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=PATIENCE_SECONDS)
-            result = "it crashes" if done.returncode else pickle.loads(path.read_bytes())
-        except subprocess.TimeoutExpired:
-            result = f"it has not finished after {PATIENCE_SECONDS} seconds"
-    if isinstance(result, str):
-        raise UnsupportedError(f"{runtime.name} cannot run the converted model: {result.rstrip('.')}.")
-    return result
+def _apart(runtime: Runtime, function: Callable[..., Calls], *arguments: Any) -> Calls:
+    with Child(f"{runtime.name} cannot run the converted model") as child:
+        return child.call(function, *arguments)
 
 
-def serve(name: str) -> None:
-    """In the child. The runtimes print to stdout, so the result takes the job's place in its file."""
-    function, *arguments = pickle.loads(Path(name).read_bytes())
-    try:
-        result = function(*arguments)
-    except Exception as error:
-        result = " ".join(str(error).split())[:300]
-    Path(name).write_bytes(pickle.dumps(result))
+def arena_in_tflm(content: bytes) -> int | None:
+    """The bytes that the real one takes, if it is installed and loads the file."""
+    if not RUNTIMES["tflm"].is_installed:
+        return None
+    with contextlib.suppress(UnsupportedError), Child("") as child:
+        return child.call(_arena_in_tflm, content)
+    return None
+
+
+def _arena_in_tflm(content: bytes) -> int:
+    from tflite_micro.python.tflite_micro.runtime import Interpreter
+
+    model = Interpreter.from_bytes(content, arena_size=LARGEST_ARENA)
+    model.invoke()  # Resource variables are made by the first call.
+    with tempfile.TemporaryFile() as log:  # It tells no other way.
+        os.dup2(log.fileno(), 2)
+        model.print_allocations()
+        log.seek(0)
+        return int(re.findall(rb"Arena allocation total (\d+) bytes", log.read())[0])

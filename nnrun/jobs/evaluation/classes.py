@@ -1,0 +1,95 @@
+"""Which class a label means."""
+
+import collections
+import re
+import reprlib
+import unicodedata
+from collections.abc import Sequence
+
+import numpy as np
+
+from nnrun.data.source import Cells
+from nnrun.errors import InputError
+from nnrun.graph import Array
+
+NAMES_SHOWN = 6
+_WHOLE_NUMBER = re.compile(r"\+?([0-9]{1,9})(?:[.,]0*)?|([0-9]\.[0-9]*e\+?[0-9]{1,2})")
+_NUMBERED = re.compile(r"(n?\d+):? +(.+)")  # Label files often have "3 cat" or "n01440764 tench".
+_TRUTH_VALUES = {"false": 0, "true": 1}
+
+
+def _exact(label: str) -> str:
+    return unicodedata.normalize("NFC", label.strip())
+
+
+def _loose(label: str) -> str:
+    return " ".join(_exact(label).casefold().replace("_", " ").split())
+
+
+class Classes:
+    """`labels` is empty if the classes have only numbers, and `count` is None if nothing tells how many there are."""
+
+    def __init__(self, labels: Sequence[str], count: int | None) -> None:
+        self.labels = labels
+        self.count = count
+        self._exact = collections.defaultdict[str, set[int]](set)
+        self._loose = collections.defaultdict[str, set[int]](set)
+        for index, label in enumerate(labels):
+            self._exact[_exact(label)].add(index)
+            numbered = _NUMBERED.fullmatch(label)
+            for alias in label, *(numbered.groups() if numbered else ()):
+                self._loose[_loose(alias)].add(index)
+        self._named_by_number = collections.defaultdict[int | None, set[int]](set)
+        for alias, indices in self._loose.items():
+            self._named_by_number[_number(alias)] |= indices
+        self._named_by_number.pop(None, None)
+
+    def name(self, index: int) -> str:
+        return self.labels[index] if self.labels else str(index)
+
+    def matches(self, label: str) -> set[int]:
+        """By name, and else by position from 0, unless the names are numbers themselves."""
+        if not label.strip():
+            return set()
+        if found := self._exact.get(_exact(label)) or self._loose.get(_loose(label)):
+            return found
+        number = _TRUTH_VALUES.get(_loose(label)) if self.count == 2 and _number(label) is None else _number(label)
+        if self._named_by_number or number is None:
+            return self._named_by_number.get(number, set())
+        return {number} if self.count is None or number < self.count else set()
+
+    def indices(self, cells: Cells) -> Array:
+        (column,) = cells.columns
+        known = {}
+        for cell in dict.fromkeys(column):
+            found = self.matches(str(cell))
+            if len(found) != 1:
+                raise InputError(f"{cells.place(column.index(cell))}: {self._problem(str(cell).strip(), found)}")
+            (known[cell],) = found
+        return np.fromiter(map(known.__getitem__, column), np.int64, len(column))
+
+    def _problem(self, label: str, found: set[int]) -> str:
+        if not label:
+            return "the label is empty. Fill it in, or leave the sample out."
+        shown = reprlib.repr(label)
+        if found:
+            return f"{shown} may be class {' or '.join(map(str, sorted(found)))}. Give the class's number."
+        if self.labels:
+            names = ", ".join(map(repr, self.labels[:NAMES_SHOWN])) + " and more" * (len(self.labels) > NAMES_SHOWN)
+            known = f"The classes are {names}."
+        else:
+            known = f"The classes have the numbers 0 to {self.count - 1}." if self.count else "The classes are numbers."
+        if _number(label) is None:
+            return f"{shown} matches no class. {known}" + " Name them with --labels." * (not self.labels)
+        counts_from_one = _number(label) == self.count
+        return (
+            f"{shown} matches no class. {known}" + " If yours count from 1, list them for --labels." * counts_from_one
+        )
+
+
+def _number(label: str) -> int | None:
+    """Also 3.0 and 3.000e+00, as pandas and np.savetxt write it."""
+    found = _WHOLE_NUMBER.fullmatch(label.strip().lower())
+    if not found or (found[2] and not float(found[2]).is_integer()):
+        return None
+    return int(found[1] or float(found[2]))
