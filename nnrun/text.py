@@ -12,4 +12,6 @@ def inert(text: object) -> str:
 
 
 def duration(seconds: float) -> str:
+    if seconds < 1e-6:
+        return f"{seconds * 1e9:.0f} ns"
     return f"{seconds * 1e6:.1f} us" if seconds < 1e-3 else f"{seconds * 1e3:.{2 if seconds < 1e-2 else 1}f} ms"

@@ -121,11 +121,11 @@ class Job:
         drafts = Drafts()
         parts, files = self._files(model, targets, [file for _, file in goldens], drafts)
         stream = self._stream(model, parts, [name for name, _ in (*targets, *goldens) if name])
-        wants_classes = self.top or self.labels or self.locale
-        ranking = Ranking(model, self.top or 1, self.labels, self.locale, remark) if wants_classes else None
+        wants_classes = self.top or ((self.labels or self.locale) and not self.plot)
+        ranking = self._ranking(model) if wants_classes else None
         display = self._display(parts, ranking, [name for name, file in targets if file == STDOUT], prefix)
         expectation = Expectation(goldens, self.atol, self.rtol)
-        picture = self._picture(model, ranking)
+        picture = self._picture(model)
 
         ending.enter_context(self.interruptions)
         ending.enter_context(drafts)
@@ -190,13 +190,16 @@ class Job:
         is_by_file = bool(parts.sources.listing) and not has_other_use
         return results.display_for(form, ranking, printed if all(printed) else (), prefix, is_by_file)
 
-    def _picture(self, model: nnrun.Model, ranking: Ranking | None) -> "Picture | None":
+    def _ranking(self, model: nnrun.Model) -> Ranking:
+        return Ranking(model, self.top or 1, self.labels, self.locale, remark)
+
+    def _picture(self, model: nnrun.Model) -> "Picture | None":
         if not self.plot:
             return None
         from nnrun.plots import Picture, require_format
 
         require_format(self.plot)
-        return Picture(model, ranking or Ranking(model, 1), Path(self.path).name, remark)
+        return Picture(model, self._ranking(model), Path(self.path).name, remark)
 
     def _results(
         self, model: nnrun.Model, parts: Parts, stream: nnrun.Stream | None, quiet: bool

@@ -148,7 +148,11 @@ class CsvLines(Display):
     def _take(self, result: Result) -> None:
         from nnrun.data.formats.delimited.outputs import header_line, value_lines
 
-        columns = {name: np.atleast_1d(array) for name, array in result.outputs.items()}
+        samples = len(result.origins.files)  # A vector is one row, or a frame would not be one line.
+        columns = {
+            name: x if x.ndim > 1 else x.reshape(samples) if x.size == samples else x.reshape(samples, -1)
+            for name, x in result.outputs.items()
+        }
         if len(counts := set(map(len, columns.values()))) > 1:
             raise InputError(
                 "The outputs differ in their number of rows. Choose one with -o NAME=-, or --format jsonl."

@@ -6,11 +6,12 @@ import os
 import re
 import stat
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import IO, Any, cast
 
 from nnrun.data.arriving import Pipe
+from nnrun.data.frames import frame_shape
 from nnrun.data.source import ReadOptions, Source
 from nnrun.data.storage import seekable_copy
 from nnrun.errors import InputError
@@ -62,21 +63,36 @@ def _read_whole(path: str, stream: IO[bytes], like: Operand, options: ReadOption
         return _module(file_format).read(opened, like, options)
 
 
-def reader_of(first: str, like: Operand, options: ReadOptions) -> Callable[[str], Contents]:
-    """For many files of one format. Images are often small, so what is the same for them all is settled once."""
-    if _declared_format(first, options) != "image" or like.is_text or options.truth_columns or is_pipe(first):
-        return lambda path: read_input(path, like, options)
-    options.notes.format = "image"
-    fit = _module("image").Fitter(first, like, options).fit
+class FileReader:
+    """For any number of files of one format, for one input."""
 
-    def read(path: str) -> Array:
-        try:
-            with open(path, "rb", buffering=0) as file:
-                return fit(path, file.readall())
-        except OSError as error:
-            raise _unreadable(path, error) from None
+    def __init__(self, first: str, like: Operand, options: ReadOptions) -> None:
+        self._like = like
+        self._options = options
+        self._fitter = None
+        if _declared_format(first, options) == "image" and not (like.is_text or options.truth_columns):
+            options.notes.format = "image"
+            self._fitter = _module("image").Fitter(first, like, options)
 
-    return read
+    def read(self, path: str) -> Contents:
+        return self._fitter.fit(path, _content(path)) if self._fitter else read_input(path, self._like, self._options)
+
+    @property
+    def stacks(self) -> bool:
+        """Whether all files give one shape. Those are often small images, which are quicker to read together."""
+        return self._fitter is not None and frame_shape(self._like) is not None
+
+    def read_stacked(self, paths: Sequence[str]) -> Array:
+        assert self._fitter
+        return self._fitter.fit_all(paths, map(_content, paths))
+
+
+def _content(path: str) -> bytes:
+    try:
+        with open(path, "rb", buffering=0) as file:
+            return file.readall()
+    except OSError as error:
+        raise _unreadable(path, error) from None
 
 
 def is_pipe(path: str) -> bool:

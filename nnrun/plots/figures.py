@@ -32,6 +32,7 @@ _STYLE = {
     "grid.color": "#e6e6e6",
     "legend.frameon": False,
     "savefig.dpi": 150,
+    "savefig.bbox": "tight",
 }
 # For scripts that matplotlib's own font lacks.
 _FURTHER_FONTS = (

@@ -93,7 +93,7 @@ def _mask(axes: "Axes", ranking: Ranking, name: str, pixels: Array) -> list[str]
         overlay = np.broadcast_to(to_rgba_array(COLOURS[1]), (*values.shape, 4)).copy()
         overlay[..., 3] = 0.6 * (values - low) / (high - low)
         lay_over(overlay)
-        return [f"{name}: clear at {low:.3g}, red at {high:.3g}"]
+        return [f"{name}: clear at {low:.3g}, orange at {high:.3g}"]
     classes = pixels.argmax(2) if pixels.shape[2] > 1 else pixels[..., 0].astype(np.int64)
     labels = ranking.class_names(name, pixels.shape[2], strict=False) if pixels.shape[2] > 1 else ranking.given_labels
     overlay = to_rgba_array(COLOURS, 0.55)[(classes - 1) % len(COLOURS)]

@@ -32,7 +32,8 @@ def errors(figure: "Figure", found: Comparison) -> str:
     total = np.array([row.error for row in rows])
     if (positive := np.concatenate([own[own > 0], total[total > 0]])).size:
         axes.set_yscale("log")
-        axes.set_ylim(max(positive.min(), positive.max() / 10**DECADES) / 3, positive.max() * 3)
+        top = np.ceil(np.log10(1.1 * positive.max()))
+        axes.set_ylim(10 ** max(np.floor(np.log10(positive.min() / 1.5)), top - DECADES), 10**top)
         axes.yaxis.set_major_formatter("{x:g}")
         axes.yaxis.set_minor_formatter("")
     else:

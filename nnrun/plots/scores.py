@@ -37,7 +37,7 @@ def confusion(figure: "Figure", found: Classification) -> str:
         _weakest(panels["weakest"], found, 10)
     headline = f"Accuracy {percent(found.accuracy)} over {found.samples:,} samples"
     if found.twin and found.agreement is not None:
-        headline += f"; the twin's is {percent(found.twin.accuracy)}, and they agree on {percent(found.agreement)}"
+        headline += f"\nThe twin's is {percent(found.twin.accuracy)}, and they agree on {percent(found.agreement)}"
     return headline
 
 

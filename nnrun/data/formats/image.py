@@ -4,7 +4,7 @@ import functools
 import io
 import math
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import IO, Any
 
@@ -57,10 +57,35 @@ class Fitter:
         if image.mode.startswith("I"):
             values = self._values(_deep_grey(image, size, layout.channels), layout.channels)
         else:
-            levels = _levels(image, size, layout.channels)
-            table = self._table(layout.channels)
-            values = table.take(levels) if table.shape[1] == 1 else table[levels, np.arange(layout.channels)]
-        return _arranged(values, layout.axes, self._like)
+            values = self._looked_up(_levels(_fitted(image, size, layout.channels)))
+        return _arranged(values[None], layout.axes, self._like)[0]
+
+    def fit_all(self, names: Sequence[str], contents: Iterable[bytes]) -> Array:
+        """Stacked, for an input of a fixed size. They go onto one sheet, so that they become an array together."""
+        sheet = None
+        apart = {}
+        for position, (name, content) in enumerate(zip(names, contents, strict=True)):
+            image = self._decoder.decode(name, content)
+            layout = self._layout or _flat_layout(name, image, self._like)
+            width, height = size = (layout.width or image.width, layout.height or image.height)
+            sheet = sheet or Image.new(MODE_BY_CHANNELS[layout.channels], (width, height * len(names)))
+            if image.mode.startswith("I") or (width, height * len(names)) != sheet.size:
+                apart[position] = self.fit(name, content)
+            else:
+                sheet.paste(
+                    _fitted(image, size, layout.channels), (0, height * position, width, height * (position + 1))
+                )
+        assert sheet
+        values = self._looked_up(_levels(sheet))
+        stacked = _arranged(values.reshape(len(names), -1, *values.shape[1:]), layout.axes, self._like)
+        for position, single in apart.items():
+            stacked[position] = single
+        return stacked
+
+    def _looked_up(self, levels: Array) -> Array:
+        channels = levels.shape[-1]
+        table = self._table(channels)
+        return table.take(levels) if table.shape[1] == 1 else table[levels, np.arange(channels)]
 
     def _values(self, pixels: Array, channels: int) -> Array:
         """Of pixels from 0 to 1."""
@@ -150,15 +175,17 @@ def _deep_grey(image: Image.Image, size: tuple[int, int], channels: int) -> Arra
     return np.dstack([grey, grey, grey, np.ones_like(grey)][:channels])
 
 
-def _levels(image: Image.Image, size: tuple[int, int], channels: int) -> Array:
-    """[height, width, channels] of bytes."""
+def _fitted(image: Image.Image, size: tuple[int, int], channels: int) -> Image.Image:
     if channels != 4 and image.has_transparency_data:
         image = _on_background(image.convert("RGBA"))
     if image.mode != MODE_BY_CHANNELS[channels]:
         image = image.convert(MODE_BY_CHANNELS[channels])
-    if image.size != size:
-        image = image.resize(size, Image.Resampling.BILINEAR)
-    return np.ndarray((size[1], size[0], channels), np.uint8, image.tobytes())
+    return image if image.size == size else image.resize(size, Image.Resampling.BILINEAR)
+
+
+def _levels(image: Image.Image) -> Array:
+    """[height, width, channels] of bytes."""
+    return np.atleast_3d(np.asarray(image))
 
 
 def shown(path: str, longest: int) -> Array:
@@ -166,7 +193,7 @@ def shown(path: str, longest: int) -> Array:
     image = Decoder().decode(path, Path(path).read_bytes())
     scale = min(longest / max(image.size), 1)
     size = max(round(image.width * scale), 1), max(round(image.height * scale), 1)
-    return _deep_grey(image, size, 3) if image.mode.startswith("I") else _levels(image, size, 3)
+    return _deep_grey(image, size, 3) if image.mode.startswith("I") else _levels(_fitted(image, size, 3))
 
 
 def _on_background(image: Image.Image) -> Image.Image:
@@ -179,13 +206,14 @@ def _on_background(image: Image.Image) -> Image.Image:
 
 
 def _arranged(pixels: Array, axes: str, like: Operand) -> Array:
+    """From [images, height, width, channels] to [images, *the input's shape]."""
     if not axes:
-        return pixels.reshape(_flat_shape(like))
+        return pixels.reshape(len(pixels), *_flat_shape(like))
     if "C" not in axes:
         pixels = pixels[..., 0]
     elif not axes.endswith("C"):
-        pixels = np.ascontiguousarray(pixels.transpose(2, 0, 1))
-    return pixels[np.newaxis] if "N" in axes else pixels
+        pixels = np.ascontiguousarray(pixels.transpose(0, 3, 1, 2))
+    return pixels[:, np.newaxis] if "N" in axes else pixels
 
 
 def _flat_shape(like: Operand) -> Shape:

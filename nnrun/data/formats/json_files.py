@@ -48,7 +48,7 @@ def values(source: Source) -> Any:
     if not has_several(source):
         return parse(source)
     lines = enumerate(source.file, 1)
-    return [parse(Source(f"{source.name}, line {n}", io.BytesIO(line))) for n, line in lines if line.strip()]
+    return [parse(Source(source.name, io.BytesIO(line.rstrip())), n) for n, line in lines if line.strip()]
 
 
 def is_whole_line(content: bytes) -> bool:
@@ -68,7 +68,7 @@ def has_several(source: Source) -> bool:
     return found
 
 
-def parse(source: Source) -> Any:
+def parse(source: Source, first_line: int = 1) -> Any:
     def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         members = dict(pairs)
         if len(members) < len(pairs):
@@ -82,7 +82,7 @@ def parse(source: Source) -> Any:
         raise
     except json.JSONDecodeError as error:
         raise InputError(
-            f"{source.name}, line {error.lineno}, column {error.colno}: not valid JSON ({error.msg}). "
+            f"{source.name}, line {first_line + error.lineno - 1}, column {error.colno}: not valid JSON ({error.msg}). "
             "It must be one value, with double quotes and without comments or trailing commas."
         ) from None
     except UnicodeError:

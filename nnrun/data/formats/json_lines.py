@@ -36,14 +36,15 @@ def arrivals(source: Source, like: Operand, options: ReadOptions) -> Iterator[Ar
     keys: list[str] = []
     while lines.wait():
         numbered = zip(itertools.count(lines.count + 1), lines.take())
-        found = [_rows(f"{source.name}, line {n}", x, keys, like, options) for n, x in numbered if x.strip()]
+        found = [_rows(source.name, n, x, keys, like, options) for n, x in numbered if x.strip()]
         for _, alike in itertools.groupby(found, lambda rows: (rows.shape[1:], rows.dtype)):
             yield np.concatenate(list(alike))
 
 
-def _rows(where: str, line: str, keys: list[str], like: Operand, options: ReadOptions) -> Array:
+def _rows(name: str, number: int, line: str, keys: list[str], like: Operand, options: ReadOptions) -> Array:
     """`keys` gets the first record's, whose order holds for all."""
-    document = json_files.parse(Source(where, io.BytesIO(line.encode())))
+    document = json_files.parse(Source(name, io.BytesIO(line.encode())), number)
+    where = f"{name}, line {number}"
     as_rows = replace(options, as_recording=True, remark=str)
     if isinstance(document, dict) and not any(isinstance(value, dict | list) for value in document.values()):
         keys[:] = keys or document

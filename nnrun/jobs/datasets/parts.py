@@ -105,12 +105,27 @@ class Parts:
             if not waiting:
                 kind = joinable, part[2:]
                 size = sum(x.nbytes for side in part.sides for x in side.values())
-                most = min(MOST_FILES_IN_PART, MOST_BYTES_IN_PART // max(size, 1))
+                most = max(min(MOST_FILES_IN_PART, MOST_BYTES_IN_PART // max(size, 1)), 1)
+            if self._reader.stacks and not (self._data.window or self._data.pad):
+                yield from self._stacked(part, most)
+                return
             waiting.append(part)
         if waiting:
             yield _joined(waiting)
         if self._left_out:
             self._data.remark(f"In all, {self._left_out:,} rows at the files' ends fill no window, and are left out.")
+
+    def _stacked(self, first: Part, most: int) -> Iterator[Part]:
+        """Every file, where each is known to give what the first did."""
+        files = list(self.sources.files())
+        self._calls *= len(files)
+        self._require_choice()
+        for start in range(0, len(files), most):
+            chosen = files[start : start + most]
+            stacks = zip(self._reader.read_stacked(chosen, self._models[1:]), first.sides, strict=True)
+            sides = [{name: x.reshape(-1, *like[name].shape[1:]) for name, x in side.items()} for side, like in stacks]
+            self._files_read = start + len(chosen) - 1
+            yield first._replace(sides=sides, files=chosen)
 
     def _of_each_file(self) -> Iterator[tuple[Part, Hashable]]:
         """Each with what another must have, for the two to be joined."""

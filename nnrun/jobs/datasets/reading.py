@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -37,7 +37,7 @@ class Reader:
         self._may_be_text = len(self.names) == 1 and model.takes_tokens
         self._options = [self._options_for(model, name) for name in self.names]
         self._options[:1] = [dataclasses.replace(x, truth_columns=truth_columns) for x in self._options[:1]]
-        self._readers: dict[tuple[Model, int], Callable[[str], Contents]] = {}
+        self._readers: dict[tuple[Model, int], reading.FileReader] = {}
         self.notes = self._options[0].notes if self._options else Notes()  # On the first path.
 
     def _remark(self, text: str) -> None:
@@ -75,7 +75,7 @@ class Reader:
             waiting=data.waiting,
         )
 
-    def _reader(self, model: Model, position: int, name: str, file: str) -> Callable[[str], Contents]:
+    def _reader(self, model: Model, position: int, name: str, file: str) -> reading.FileReader:
         if (model, position) not in self._readers:
             like = model.entry.inputs.get(name, ABSENT)
             if reading.format_by_suffix(file) in ("audio", "delimited"):
@@ -85,7 +85,7 @@ class Reader:
                         f"The model declares a mean and a deviation, and {file} is taken as already normalised by them."
                     )
             options = self._options[position] if model is self._model else self._options_for(model, name)
-            self._readers[model, position] = reading.reader_of(file, like, options)
+            self._readers[model, position] = reading.FileReader(file, like, options)
         return self._readers[model, position]
 
     @property
@@ -110,7 +110,7 @@ class Reader:
             return self._model.random_inputs()
         for position, (name, file) in enumerate(zip(self.names, files, strict=True)):
             try:
-                found = self._by_input(name, file, self._reader(self._model, position, name, file)(file))
+                found = self._by_input(name, file, self._reader(self._model, position, name, file).read(file))
             except binding.MisfitError as error:
                 error.name = name
                 raise
@@ -118,6 +118,24 @@ class Reader:
                 raise InputError(f"The input {min(twice)!r} is given twice.")
             given |= found
         return given
+
+    @property
+    def stacks(self) -> bool:
+        """Whether the items after the first can be read together."""
+        is_alone = len(self.names) == 1 and not self._sources.arrays
+        return is_alone and bool(self._readers) and all(reader.stacks for reader in self._readers.values())
+
+    def read_stacked(self, files: Sequence[str], twins: Sequence[Model]) -> list[Arrays]:
+        """For the model and for each twin, with an axis for the files in front."""
+        (name,) = self.names
+        ours = self._readers[self._model, 0].read_stacked(files)
+        sides = [{name: ours}]
+        for twin in twins:
+            theirs = twin_names(self._model, twin)[name]
+            own = self._readers.get((twin, 0))
+            likes = self._model.entry.inputs[name], twin.entry.inputs[theirs]
+            sides.append({theirs: own.read_stacked(files) if own else _same_values(ours, *likes)})
+        return sides
 
     def _by_input(self, name: str, file: str, found: Contents) -> Arrays:
         if self._may_be_text:
@@ -142,7 +160,7 @@ class Reader:
         theirs = {names[x]: _same_values(ours[x], likes[x], twin.entry.inputs[names[x]]) for x in ours if x in names}
         for position, (name, file) in enumerate(zip(self.names, files, strict=True)):
             if name and ((twin, position) in self._readers or self._takes_otherwise(twin, name, names[name], file)):
-                theirs[names[name]] = np.asarray(self._reader(twin, position, names[name], file)(file))
+                theirs[names[name]] = np.asarray(self._reader(twin, position, names[name], file).read(file))
         return theirs
 
     def _takes_otherwise(self, twin: Model, name: str, twin_name: str, file: str) -> bool:
