@@ -1,9 +1,9 @@
 """Bytes and lines, taken as they arrive, so that a pipe need not end before it is read."""
 
 import codecs
-import collections
 import contextlib
 import io
+import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -61,7 +61,8 @@ class Lines:
         self._decoder: io.IncrementalNewlineDecoder | None = None
         self._unfinished = ""
         self._has_ended = False
-        self.at_hand = collections.deque[str]()  # Without their line ends.
+        self._text = ""  # Whole lines.
+        self._position = 0
         self.count = 0  # Of the lines that have been taken.
 
     def __iter__(self) -> "Lines":
@@ -70,27 +71,45 @@ class Lines:
     def __next__(self) -> str:
         if not self.wait():
             raise StopIteration
+        start = self._position
+        self._position = self._text.index("\n", start) + 1
         self.count += 1
-        return self.at_hand.popleft() + "\n"
+        return self._text[start : self._position]
+
+    @property
+    def at_hand(self) -> str:
+        """The lines that can be taken without waiting, each with its line end."""
+        return self._text[self._position :]
+
+    def has(self, pattern: re.Pattern[str]) -> bool:
+        """Among those at hand."""
+        return bool(pattern.search(self._text, self._position))
+
+    def skip(self, count: int) -> None:
+        """All that are at hand, which are that many."""
+        self._position = len(self._text)
+        self.count += count
 
     def take(self) -> list[str]:
-        """All that are at hand."""
-        lines = list(self.at_hand)
-        self.at_hand.clear()
-        self.count += len(lines)
+        """All that are at hand, without their line ends."""
+        lines = self.at_hand.split("\n")[:-1]
+        self.skip(len(lines))
         return lines
 
     def wait(self) -> bool:
         """Until a line is at hand. False at the end."""
-        while not self.at_hand and not self._has_ended:
+        while self._position == len(self._text) and not self._has_ended:
             chunk = self._source.file.read(CHUNK_BYTES)
             self._has_ended = not chunk
-            first, *others = self._decoded(chunk).split("\n")
-            *whole, self._unfinished = self._unfinished + first, *others
+            whole, end, rest = self._decoded(chunk).rpartition("\n")
+            self._text = f"{self._unfinished}{whole}\n" if end else ""
+            self._position = 0
+            self._unfinished = rest if end else self._unfinished + rest
             if len(self._unfinished) > LONGEST_LINE:
                 raise InputError(f"{self._source.name} has a line of over {LONGEST_LINE:,} characters. Divide it.")
-            self.at_hand.extend([self._unfinished] if self._has_ended and self._unfinished else whole)
-        return bool(self.at_hand)
+            if self._has_ended and self._unfinished:
+                self._text += f"{self._unfinished}\n"
+        return self._position < len(self._text)
 
     def _decoded(self, chunk: bytes) -> str:
         from json import detect_encoding

@@ -14,6 +14,9 @@ from nnrun.runtime import binding
 from nnrun.runtime.clipping import Clipping
 from nnrun.runtime.engine import Engine
 
+SMALLEST_BLOCK_BYTES = 1 << 18  # A smaller block takes less time to run than to hand over, so it gets more calls.
+MOST_GROUPS = 16
+
 
 class Block(NamedTuple):
     arrays: list[Array]  # Each [calls, *shape], in its input's type.
@@ -35,10 +38,12 @@ def calls_in_block(engine: Engine, shapes: tuple[Shape, ...], calls: int = 1) ->
     blocking = engine.backend.blocking
     pairs = zip(shapes, engine.graph.inputs, strict=True)
     input_bytes = sum(math.prod(shape) * like.dtype.itemsize for shape, like in pairs)
-    fitting = blocking.most_bytes // (engine.analysis.call_bytes(shapes) or 1)
+    call_bytes = engine.analysis.call_bytes(shapes) or 1
+    fitting = blocking.most_bytes // call_bytes
     least, most = (size // max(input_bytes, 1) + 1 for size in (blocking.least_input_bytes, blocking.most_input_bytes))
     wanted = max(least, math.ceil(calls / blocking.least_threads))
-    return max(min(wanted, most, fitting, blocking.most_calls), 1)
+    groups = min(max(SMALLEST_BLOCK_BYTES // (call_bytes * blocking.most_calls), 1), MOST_GROUPS)
+    return max(min(wanted, most, fitting, groups * blocking.most_calls), 1)
 
 
 @frozen()

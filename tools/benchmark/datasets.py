@@ -101,7 +101,10 @@ def _evaluations(folder: Path) -> Iterator[list[str]]:
     for name, content, data in _cases(folder):
         model.write_bytes(content)
         truth = ["--truth", "label"] * data.is_file()
-        commands = [*NNRUN, "evaluate", model, "-i", data, *truth, "--json"], [sys.executable, "-c", _SCRIPT, model, data]
+        commands = (
+            [*NNRUN, "evaluate", model, "-i", data, *truth, "--json"],
+            [sys.executable, "-c", _SCRIPT, model, data],
+        )
         ours, theirs = map(min, zip(*([_timed(command) for command in commands] for _ in range(ROUNDS)), strict=True))
         assert abs(ours[1] - theirs[1]) <= 2, "Only a tie may fall otherwise."
         yield [name, f"{ours[0]:.2f} s", f"{theirs[0]:.2f} s", f"{ours[0] / theirs[0]:.2f}"]

@@ -25,6 +25,7 @@ DAMAGED_NUMBER = re.compile(
 )  # 5x, O.5, about 0.5
 TRUTH_VALUES = {"false": "0", "true": "1"}
 NON_FINITE_OR_MISSING = re.compile(r"[-+]?(nan|inf|infinity)|n/a|null|none|#n/a|#[\w/]+[!?]|[-?]+|(?-i:NA)", re.I)
+FILLED_LINE = re.compile(r"^(?!# |#$).*?\S", re.MULTILINE)
 FRACTION = re.compile(r"[.,]\d")
 SCIENTIFIC = re.compile(r"[-+\u2212]?[\d.,]+e[-+]?\d+", re.I)
 
@@ -55,12 +56,13 @@ class TableLines(Lines):
     @property
     def has_row(self) -> bool:
         """Whether the next row can be read without waiting."""
-        return any(_without_comment(f"{line}\n").strip() for line in self.at_hand)
+        return self.has(FILLED_LINE)
 
-    def bypass(self) -> range:
-        """Pass over those at hand. Returns their numbers."""
+    def bypass(self, count: int) -> range:
+        """Pass over those at hand, which are that many. Returns their numbers."""
         first = self.count + 1
-        self.bypassed += len(self.take())
+        self.skip(count)
+        self.bypassed += count
         self.last_bypassed = self.count
         return range(first, self.count + 1)
 

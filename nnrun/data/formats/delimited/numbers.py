@@ -58,7 +58,7 @@ class Parser:
         # Where commas are decimal marks, semicolons part the cells. The opposite mark may separate thousands.
         self._suspect_mark = "." if table.delimiter == ";" else ","
         self._doubtful_cell = ""
-        self._plain_rows = PlainRows(table.delimiter, table.width, columns)
+        self._plain_rows = PlainRows(table.delimiter, table.width, columns, list(self._kept))
 
     @property
     def kept(self) -> Cells:
@@ -99,14 +99,14 @@ class Parser:
     def _plain(self, lines: TableLines) -> tuple[Array, Row] | None:
         if self._doubtful_cell or self._dtype != np.float64 or not self._table.is_plain:
             return None
-        texts = list(lines.at_hand)
-        if (numbers := self._plain_rows.numbers(texts, self._mark)) is None:
+        text = lines.at_hand
+        if (block := self._plain_rows.read(text, self._mark)) is None:
             return None
-        taken = lines.bypass()
-        for column, cells in self._kept.items():
-            cells += self._plain_rows.cells(texts, column)
-        self._line_numbers.extend(taken if self._kept else ())
-        return numbers, Row(taken[-1], texts[-1].split(self._table.delimiter, 1))
+        taken = lines.bypass(len(block.numbers))
+        for cells, more in zip(self._kept.values(), block.kept, strict=True):
+            cells += more
+        self._line_numbers.frombytes(np.arange(taken.start, taken.stop, dtype=np.int64).tobytes() * bool(self._kept))
+        return block.numbers, Row(taken[-1], text[text.rfind("\n", 0, -1) + 1 : -1].split(self._table.delimiter, 1))
 
     def _conclude(self, last: Row) -> None:
         if self._doubtful_cell:
