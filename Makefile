@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
 
-.PHONY: run test test-gpu check-races check-safety lint docs check-targets test-arm test-export test-quantiser bench-export bench-convert bench bench-operators bench-gpu bench-arm fuzz release
+.PHONY: run test test-long test-gpu check-races check-safety lint docs check-targets test-arm test-export test-quantiser bench-export bench-convert bench-datasets bench bench-operators bench-gpu bench-arm fuzz release
 
 $(READY): pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -13,7 +13,10 @@ run: $(READY)
 	$(BIN)/nnrun infer models/waveform_lstm.tflite -i models/square_wave.npy
 
 test: $(READY)
-	$(BIN)/pytest --quiet --numprocesses auto
+	$(BIN)/pytest --quiet --numprocesses auto -m 'not long'
+
+test-long: $(READY)
+	$(BIN)/pytest --quiet --numprocesses auto --maxschedchunk 1 -m long
 
 # The operators' tests and more on the OpenCL device. POCL_MAX_WORK_GROUP_SIZE=64 imitates a small one.
 test-gpu: $(READY)
@@ -71,6 +74,9 @@ test-quantiser: $(READY)
 
 bench-convert: $(READY)
 	$(BIN)/python -m tools.benchmark.converted
+
+bench-datasets: $(READY)
+	$(BIN)/python -m tools.benchmark.datasets $(MODELS)
 
 bench: .venv/bench-ready
 	$(BIN)/python -m tools.benchmark.times $(MODELS)

@@ -15,6 +15,7 @@ from ai_edge_litert.interpreter import Interpreter
 from tests.harness import run
 from tests.samples import ROOT
 
+pytestmark = pytest.mark.long
 PUBLIC_PAGE = ROOT / "docs" / "public-models.md"
 PUBLIC_FILES = os.environ.get("NNRUN_PUBLIC_FILES")  # A folder with the files that that page names, at any depth.
 BLOCK = re.compile(r"^```(\w+)\n(.*?)^```", re.MULTILINE | re.DOTALL)

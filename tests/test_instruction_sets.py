@@ -14,6 +14,8 @@ from tests.harness import assert_agrees, cases, given, quantized
 from tests.samples import ROOT
 from tools.builder.quantized import quantized_dense
 
+pytestmark = pytest.mark.long
+
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="These are x86 features.")
 @pytest.mark.parametrize("disabled", ["avx512,avxvnni", "avx,fma,f16c,vaes,vpclmulqdq"], ids=["avx2", "sse"])

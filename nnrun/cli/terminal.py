@@ -9,7 +9,7 @@ from typing import Any, TextIO
 
 import click
 
-from nnrun.support.verdicts import Check
+from nnrun.jobs.gates import Check
 from nnrun.text import inert
 
 CHECK_FAILED = 1

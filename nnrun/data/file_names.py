@@ -5,7 +5,7 @@ import itertools
 import os
 import re
 import unicodedata
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from nnrun.data.listing import Listing
 from nnrun.errors import InputError
@@ -43,14 +43,18 @@ class FileNames:
 
     def rows_in(self, names: Sequence[str], place: Callable[[int], str], source: str) -> list[int]:
         """For each file, the row that names it."""
-        by_ending = collections.defaultdict[_Key, dict[_Key, int]](dict)
+        whole = {key for keys in self._keys for key in keys}
+        longer = collections.defaultdict[_Key, dict[_Key, int]](dict)  # By the longest file's path that they end in.
+        shorter: dict[_Key, int] = {}
         for row, key in enumerate(map(_key, names)):
-            for start in range(len(key)):
-                by_ending[key[start:]].setdefault(key, row)
+            ending = next((key[start:] for start in range(len(key)) if key[start:] in whole), None)
+            (longer[ending] if ending else shorter).setdefault(key, row)
         above = _key(os.path.abspath(self._listing.root))
         owners: dict[int, str] = {}
         for file, keys in zip(self._listing.files, self._keys, strict=True):
-            rows = [row for key in keys for row in _rows_for(key, above, by_ending)]
+            rows = [row for key in keys for row in _nearest(longer.get(key, {}), (*above, *key))]
+            endings = (key[start:] for key in keys for start in range(1, len(key)))
+            rows = rows or [shorter[ending] for ending in endings if ending in shorter][:1]
             if not rows:
                 raise InputError(f"{source} has no answer for {file}. Add one, or leave the file out.")
             if len(set(rows)) > 1:
@@ -74,14 +78,7 @@ class FileNames:
                 )
 
 
-def _rows_for(key: _Key, above: _Key, by_ending: dict[_Key, dict[_Key, int]]) -> list[int]:
-    """The names that end in all of the file's path, and most of the folders above; or else a shorter name."""
-    found = by_ending.get(key, {})
-    longer = key
-    for folder in reversed(above):
-        longer = (folder, *longer)
-        if len(found) < 2 or longer not in by_ending:
-            break
-        found = by_ending[longer]
-    shorter = (by_ending.get(key[start:], {}).get(key[start:]) for start in range(1, len(key)))
-    return list(found.values()) or [row for row in shorter if row is not None][:1]
+def _nearest(names: Mapping[_Key, int], path: _Key) -> list[int]:
+    """The rows of those that share the most folders with the path, as test/1.png does beside train/1.png."""
+    shared = {row: sum(name[-n:] == path[-n:] for n in range(1, len(name) + 1)) for name, row in names.items()}
+    return [row for row, count in shared.items() if count == max(shared.values())]

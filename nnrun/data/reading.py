@@ -1,5 +1,6 @@
 """Opens a user's file and hands it to the module for its format, which is imported only then."""
 
+import codecs
 import contextlib
 import importlib
 import os
@@ -35,6 +36,7 @@ FORMAT_BY_FIRST_BYTES = {
 HEADERLESS_FORMATS = {"raw": "raw", "pcm": "audio"}  # By the names that a user gives.
 LIVE_FORMATS = "audio", "delimited", "json_lines", "lines", "raw"
 _LONGEST_MAGIC = 12
+_UNCLEAR_STARTS = b"RIFF", codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE  # These look like raw values.
 _BYTES_EXAMINED = 4096
 Contents = Array | dict[str, Array]
 
@@ -126,7 +128,7 @@ def read_live(path: str, like: Operand, options: ReadOptions) -> Iterator[Conten
 
 
 def _shows_format(start: bytes) -> bool:
-    if len(start) >= _LONGEST_MAGIC or b"RIFF".startswith(start[:4]):
+    if len(start) >= _LONGEST_MAGIC or any(x.startswith(start[: len(x)]) for x in _UNCLEAR_STARTS):
         return len(start) >= _LONGEST_MAGIC
     return b"\n" in start or _format_of(start) == "raw"
 
@@ -212,7 +214,7 @@ def _format_of(start: bytes) -> str:
     for magic, file_format in FORMAT_BY_FIRST_BYTES.items():
         if re.match(magic, start, re.DOTALL):
             return file_format
-    text = start.decode(detect_encoding(start), "replace")
+    text = codecs.getincrementaldecoder(detect_encoding(start))("replace").decode(start)
     # A header may have a few letters in a legacy encoding, but no text has control codes, or mostly such letters.
     if re.search(r"[\x00-\x08\x0e-\x1f]", text) or text.count("\ufffd") > len(text) // 8:
         return "raw"

@@ -56,11 +56,19 @@ def read_truth(path: str, options: TruthOptions) -> Truth:
 
 def truth_of(name: str, value: Any, options: TruthOptions) -> Truth:
     """From an array or a list; from records; or from a dict, which has columns or else a value for each file."""
+    if isinstance(value, dict) and not options.files and list(map(str, value)) == list(map(str, range(len(value)))):
+        value = list(value.values())  # As pandas has a column.
     if isinstance(value, dict) and not (options.files and any(options.files.has(str(key)) for key in value)):
         columns = {key: x for key, x in value.items() if isinstance(x, list | dict | np.ndarray)}
         chosen = _by_name(list(map(str, columns)), options.columns, name)
-        if len(columns) == 1 or (len(chosen) == 1 and not options.files):
-            return truth_of(name, list(columns.values())[chosen[0] if chosen else 0], replace(options, columns=()))
+        others = [x for position, x in enumerate(columns.values()) if position not in chosen]
+        has_names = options.files and any(isinstance(next(iter(x), 0), str | int) for x in others)
+        if len(columns) == 1 or (len(chosen) == 1 and not has_names):
+            only = list(columns.values())[chosen[0] if chosen else 0]
+            return truth_of(name, only, replace(options, columns=()))
+        columns = {
+            key: list(x.values()) if isinstance(x, dict) else x for key, x in columns.items()
+        }  # As pandas has them.
         if not columns or len(set(map(len, columns.values()))) > 1:
             raise InputError(f"{name} has neither the names of the input files nor one list of answers.")
         value = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
@@ -191,8 +199,8 @@ def _answer_columns(
         left = left[counts or (bool(header) and header[left[0]].casefold() in _INDEX_NAMES) :]
     if len(left) == 1 or (len(left) == options.width and all(layout.is_value(columns[x][0]) for x in left)):
         return left
-    fitting = [x for x in left if all(map(options.is_answer, set(columns[x])))]
-    if len(fitting) == 1 and not any(map(layout.is_value, columns[fitting[0]][:1])):
+    fitting = [x for x in left if not layout.is_value(columns[x][0]) and all(map(options.is_answer, set(columns[x])))]
+    if len(fitting) == 1:
         return fitting
     if not left:
         raise InputError(f"{name} has no answers.")

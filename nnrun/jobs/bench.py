@@ -13,10 +13,10 @@ from nnrun.graph import Array
 from nnrun.jobs import gates, litert
 from nnrun.jobs.datasets.dataset import DataSet
 from nnrun.jobs.datasets.parts import only_sample
+from nnrun.jobs.gates import Check
 from nnrun.jobs.profiling import LayerTime, OperatorTime, layer_times, operator_times
 from nnrun.runtime import binding
 from nnrun.runtime.model import Model, load
-from nnrun.support.verdicts import Check
 from nnrun.text import duration
 
 ROUNDS = 20

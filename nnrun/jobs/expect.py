@@ -8,9 +8,9 @@ import numpy as np
 from nnrun import data
 from nnrun.errors import InputError
 from nnrun.graph import Array, correct_dimensions, format_shape
+from nnrun.jobs.gates import Check
 from nnrun.jobs.inference import Result
 from nnrun.runtime.binding import decoded, encoded, is_text
-from nnrun.support.verdicts import Check
 
 FLOAT_ATOL = 1e-5
 FLOAT_RTOL = 1e-4

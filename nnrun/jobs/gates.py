@@ -1,8 +1,13 @@
 """Limits that a CI job sets on a result."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
-from nnrun.support.verdicts import Check
+
+class Check(NamedTuple):
+    name: str
+    passed: bool
+    message: str
 
 
 def at_least(name: str, value: float, limit: float, shown: Callable[[float], str]) -> Check:

@@ -4,7 +4,6 @@ import itertools
 import math
 import time
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -15,6 +14,7 @@ from nnrun.jobs.datasets.dataset import DataSet
 from nnrun.jobs.datasets.origins import Origins
 from nnrun.jobs.datasets.parts import Part, Parts
 from nnrun.jobs.stream import Stream
+from nnrun.records import frozen
 from nnrun.runtime.clipping import Clipping
 from nnrun.runtime.model import Model
 from nnrun.runtime.pool import join
@@ -24,7 +24,7 @@ MOST_BYTES_IN_RESULT = 1 << 18
 LONGEST_WAIT = 0.1  # Seconds.
 
 
-@dataclass(frozen=True)
+@frozen(eq=False)
 class Result:
     """The outputs of some samples, joined on axis 0. Each sample has an equal share of the rows."""
 

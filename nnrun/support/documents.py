@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 
 from nnrun.support import tabulation
 from nnrun.support.report import Report
-from nnrun.support.verdicts import Check, LayerVerdict
+from nnrun.support.verdicts import LayerVerdict
 from nnrun.text import inert
 
 # Words and punctuation that no renderer turns into markup, a link, a mention or an emoji.
@@ -81,15 +81,16 @@ def junit(reports: Iterable[Report], unreadable: Mapping[str, str], targets_only
     return _finished(root)
 
 
-def checks_as_junit(command: str, model: str, checks: Iterable[Check]) -> str:
+def checks_as_junit(command: str, model: str, checks: Iterable[tuple[str, bool, str]]) -> str:
+    """Each check is a name, whether it passed, and a message."""
     root = ElementTree.Element("testsuites", name=command)
     suite = _element(root, "testsuite", name=model)
-    for check in checks:
-        case = _element(suite, "testcase", classname=model, name=check.name)
-        if check.passed:
-            _element(case, "system-out").text = inert(check.message)
+    for name, passed, message in checks:
+        case = _element(suite, "testcase", classname=model, name=name)
+        if passed:
+            _element(case, "system-out").text = inert(message)
         else:
-            _element(case, "failure", message=check.message)
+            _element(case, "failure", message=message)
     return _finished(root)
 
 

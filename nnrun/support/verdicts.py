@@ -1,7 +1,7 @@
-"""What a report says about a device target or a gate. It is apart from the rules, which load only for a target."""
+"""What a report says about a device target. It is apart from the rules, which load only when a target is asked for."""
 
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Literal
 
 Verdict = Literal["yes", "corrected", "unknown", "no"]  # "corrected" is yes after dimension correction.
 
@@ -28,11 +28,3 @@ class TargetReport:
     sources: tuple[str, ...]  # Where the rules were read.
     commands: tuple[str, ...] = ()  # Of `convert` or `export`, that get past its refusals.
     arena_bytes: int | None = None  # What the real TFLite Micro takes, where that is installed and runs the model.
-
-
-class Check(NamedTuple):
-    """A gate's verdict."""
-
-    name: str
-    passed: bool
-    message: str

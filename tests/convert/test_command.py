@@ -49,6 +49,13 @@ def test_a_model_that_needs_nothing_is_copied(cli, without_runtimes):
     assert Path("new.tflite").read_bytes() == path.read_bytes()
 
 
+def test_a_mapped_model_that_needs_nothing_counts_as_unchanged(monkeypatch, without_runtimes):
+    monkeypatch.setattr("nnrun.mapping.LARGEST_READ_FILE", 0)
+    made = converting.conversion(ROOT / "models" / "attention.tflite", "litert")
+    assert not made.changes
+    assert not any("In nnrun" in check for check in made.checks)
+
+
 def test_the_users_inputs_are_checked(cli, without_runtimes):
     np.save("x.npy", np.ones((5, 1, 7, 3), np.float32))
     assert (

@@ -7,6 +7,7 @@ import pytest
 from nnrun.support.targets.tables import litert
 from tools.check_targets import findings
 
+pytestmark = pytest.mark.long
 TARGETS = ["litert", *["tflm"] * bool(importlib.util.find_spec("tflite_micro"))]
 
 

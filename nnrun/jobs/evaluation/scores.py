@@ -2,15 +2,16 @@
 
 import dataclasses
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 from nnrun.errors import InputError
 from nnrun.jobs import gates
-from nnrun.support.verdicts import Check
+from nnrun.jobs.gates import Check
+from nnrun.records import frozen
 
 
-@dataclass(frozen=True)
+@frozen()
 class Mistake:
     file: str
     row: int | None  # Counting from 0, in a file of several samples.
@@ -20,7 +21,7 @@ class Mistake:
     error: float  # How far the predicted class's score is above the true one's, or the value from the truth.
 
 
-@dataclass(frozen=True)
+@frozen()
 class ClassScore:
     label: str
     samples: int
@@ -28,7 +29,7 @@ class ClassScore:
     recall: float | None  # None if it has no samples.
 
 
-@dataclass(frozen=True)
+@frozen()
 class Classification:
     samples: int
     right: int
@@ -51,7 +52,7 @@ class Classification:
         return _as_dict(self)
 
 
-@dataclass(frozen=True)
+@frozen()
 class Regression:
     samples: int
     mae: float
