@@ -176,7 +176,7 @@ class Job:
         stream = nnrun.Stream(model, options.parsed_feed(self.feed, list(model.entry.outputs)), returned=named)
         if self.load_state:
             stream.load(self.load_state)
-        parts.keeps_rows = bool(self.save_state)
+        parts.recordings.keeps_rows = bool(self.save_state)
         return stream
 
     def _display(self, parts: Parts, ranking: Ranking | None, printed: Sequence[str], prefix: str) -> results.Display:

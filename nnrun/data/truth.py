@@ -3,7 +3,7 @@
 import collections
 import itertools
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -20,7 +20,8 @@ from nnrun.graph import ABSENT, Array
 from nnrun.records import frozen
 
 _USUAL_NAME = re.compile(r"(label|truth|target)s?|class(es)?|category|y", re.IGNORECASE)  # Of a column of answers.
-_INDEX_NAMES = "", "unnamed: 0", "id", "index"
+_INDEX_NAME = re.compile(r"|unnamed: 0|id|index", re.IGNORECASE)
+_REMARKS_NAME = re.compile(r"(remark|note|comment|description)s?", re.IGNORECASE)
 
 
 @frozen()
@@ -56,24 +57,11 @@ def read_truth(path: str, options: TruthOptions) -> Truth:
 
 def truth_of(name: str, value: Any, options: TruthOptions) -> Truth:
     """From an array or a list; from records; or from a dict, which has columns or else a value for each file."""
-    if isinstance(value, dict) and not options.files and list(map(str, value)) == list(map(str, range(len(value)))):
-        value = list(value.values())  # As pandas has a column.
-    if isinstance(value, dict) and not (options.files and any(options.files.has(str(key)) for key in value)):
-        columns = {key: x for key, x in value.items() if isinstance(x, list | dict | np.ndarray)}
-        chosen = _by_name(list(map(str, columns)), options.columns, name)
-        others = [x for position, x in enumerate(columns.values()) if position not in chosen]
-        has_names = options.files and any(isinstance(next(iter(x), 0), str | int) for x in others)
-        if len(columns) == 1 or (len(chosen) == 1 and not has_names):
-            only = list(columns.values())[chosen[0] if chosen else 0]
-            return truth_of(name, only, replace(options, columns=()))
-        columns = {
-            key: list(x.values()) if isinstance(x, dict) else x for key, x in columns.items()
-        }  # As pandas has them.
-        if not columns or len(set(map(len, columns.values()))) > 1:
-            raise InputError(f"{name} has neither the names of the input files nor one list of answers.")
-        value = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
     if isinstance(value, dict):
-        value = [{"file": key, **(x if isinstance(x, dict) else {"label": x})} for key, x in value.items()]
+        if options.files and any(options.files.has(str(key)) for key in value):
+            value = [{"file": key, **(x if isinstance(x, dict) else {"label": x})} for key, x in value.items()]
+        else:
+            return _of_columns(name, {str(key): x for key, x in value.items()}, options)
     if isinstance(value, list | tuple) and value and all(isinstance(x, dict) for x in value):
         header = list(dict.fromkeys(key for record in value for key in record))
         rows = [Row(n, [_text(record.get(key)) for key in header]) for n, record in enumerate(value, 1)]
@@ -82,6 +70,21 @@ def truth_of(name: str, value: Any, options: TruthOptions) -> Truth:
     if not array.ndim or not array.size:
         raise InputError(f"{name} holds no list of answers.")
     return _of_array(name, array.reshape(len(array), -1), options)
+
+
+def _of_columns(name: str, members: Mapping[str, Any], options: TruthOptions) -> Truth:
+    """pandas writes a column as a dict, by the number of the row."""
+    if members and all(map(str.isdecimal, members)) and not options.files:
+        return truth_of(name, list(members.values()), options)
+    columns = {key: x for key, x in members.items() if isinstance(x, list | dict | np.ndarray) and len(x)}
+    chosen = [list(columns)[position] for position in _by_name(list(columns), options.columns, name)]
+    lists = {key: list(x.values()) if isinstance(x, dict) else x for key, x in columns.items()}
+    may_have_names = options.files and any(isinstance(lists[key][0], str | int) for key in lists.keys() - chosen)
+    if len(columns) == 1 or (len(chosen) == 1 and not may_have_names):
+        return truth_of(name, columns[(chosen or list(columns))[0]], replace(options, columns=()))
+    if len(set(map(len, lists.values()))) != 1:
+        raise InputError(f"{name} has neither the names of the input files nor one list of answers.")
+    return truth_of(name, [dict(zip(lists, row, strict=True)) for row in zip(*lists.values(), strict=True)], options)
 
 
 def _text(value: Any) -> str:
@@ -109,19 +112,23 @@ def _of_text(source: Source, options: TruthOptions) -> Truth:
         raise InputError(f"{source.name} holds no answers.")
     ((width, _),) = collections.Counter(row.width for row in reversed(rows)).most_common(1)
 
-    def is_data(row: Row) -> bool:
-        if options.files and any(map(options.files.has, row.filled)):
-            return True
-        if row.width < width:
-            return False
-        return any(map(layout.is_value, row.filled)) or sum(map(options.is_answer, row.filled)) == 1
-
-    titles = list(itertools.takewhile(lambda row: not is_data(row), rows[: layout.ROWS_EXAMINED]))
-    if len(titles) == min(len(rows), layout.ROWS_EXAMINED):  # Nothing fits, and the first row shows why.
-        titles = titles[: len(titles) > 1]
+    titles: list[Row] = []
+    for row in rows[: layout.ROWS_EXAMINED]:
+        has_header = width > 1 and any(title.width >= width for title in titles)
+        if (options.files and any(map(options.files.has, row.filled))) or (
+            (row.width >= width or has_header)
+            and (any(map(layout.is_value, row.filled)) or sum(map(options.is_answer, row.filled)) == 1)
+        ):
+            break
+        titles.append(row)
+    else:  # Nothing fits, and the first row shows why.
+        if len(rows) == 1:
+            raise InputError(f"{source.name} has no answers: its only line is {', '.join(rows[0].filled)!r}.")
+        titles = titles[:1]
     header = next((row.cells for row in reversed(titles) if row.width >= width), [])
     found = _of_rows(source.name, [cell.strip() for cell in header], rows[len(titles) :], options, "line", delimiter)
-    return Truth(found.cells, found.is_by_file, titles[-1].filled[0] if titles else "")
+    doubtful = titles[-1].filled[0] if titles and width == 1 else ""
+    return replace(found, passed_over="" if _USUAL_NAME.fullmatch(doubtful) else doubtful)
 
 
 def _file_and_label(row: Row, files: FileNames) -> Row:
@@ -139,9 +146,15 @@ def _of_rows(
     columns = [list(map(str.strip, x)) for x in itertools.zip_longest(*(row.cells for row in rows), fillvalue="")]
     numbers = [row.line for row in rows]
     names = [*header[: len(columns)], *[""] * (len(columns) - len(header))] if header else []
-    filled = [position for position, column in enumerate(columns) if any(column)]
     named = _by_name(names, options.columns, name, len(columns))
-    key = _key_column(columns, [x for x in filled if x not in named], options.files) if len(filled) > 1 else None
+    for position, title in enumerate(names):
+        if position not in named and _REMARKS_NAME.fullmatch(title):
+            columns[position] = [""] * len(rows)
+    filled = [position for position, column in enumerate(columns) if any(column)]
+    candidates = [x for x in filled if x not in named and (len(filled) > 1 or not layout.is_value(columns[x][0]))]
+    key = _key_column(columns, candidates, options.files)
+    if len(filled) == 1 and key is not None and options.is_answer(columns[key][0]):  # Files named after their classes.
+        key = None
     if options.files and key is not None:
         chosen = options.files.rows_in(columns[key], lambda row: f"{name}, {unit} {numbers[row]}", name)
         if unused := len(rows) - len(set(chosen)):
@@ -189,14 +202,19 @@ def _key_column(columns: Sequence[Sequence[str]], candidates: Sequence[int], fil
     return best if best is not None and named(best)[0] else None
 
 
+def _is_index(title: str | None, column: Sequence[str], is_alone: bool) -> bool:
+    """A lone column that counts may be one sample of each class, unless its name says otherwise."""
+    counts = len(column) > 2 and any(column == list(map(str, range(n, n + len(column)))) for n in (0, 1))
+    is_named_so = title is not None and bool(_INDEX_NAME.fullmatch(title))
+    return (counts and is_named_so and bool(title)) if is_alone else (counts or is_named_so)
+
+
 def _answer_columns(
     name: str, header: Sequence[str], columns: Sequence[Sequence[str]], key: int | None, options: TruthOptions
 ) -> list[int]:
     left = [position for position, column in enumerate(columns) if any(column) and position != key]
-    if len(left) > 1:
-        first = columns[left[0]]
-        counts = len(first) > 2 and any(first == list(map(str, range(n, n + len(first)))) for n in (0, 1))
-        left = left[counts or (bool(header) and header[left[0]].casefold() in _INDEX_NAMES) :]
+    if left and _is_index(header[left[0]] if header else None, columns[left[0]], is_alone=len(left) == 1):
+        del left[0]
     if len(left) == 1 or (len(left) == options.width and all(layout.is_value(columns[x][0]) for x in left)):
         return left
     fitting = [x for x in left if not layout.is_value(columns[x][0]) and all(map(options.is_answer, set(columns[x])))]

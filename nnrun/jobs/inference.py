@@ -12,7 +12,8 @@ from nnrun.errors import InputError, NnrunError, RunError
 from nnrun.graph import Array
 from nnrun.jobs.datasets.dataset import DataSet
 from nnrun.jobs.datasets.origins import Origins
-from nnrun.jobs.datasets.parts import Part, Parts
+from nnrun.jobs.datasets.part import Part
+from nnrun.jobs.datasets.parts import Parts
 from nnrun.jobs.stream import Stream
 from nnrun.records import frozen
 from nnrun.runtime.clipping import Clipping
@@ -136,7 +137,7 @@ def _samples_in(piece: Piece, covered: int) -> int:
 
 def results_of(model: Model, parts: Parts, stream: Stream | None) -> Iterator[Result]:
     if stream:
-        parts.cutter = stream.cutter
+        parts.recordings.cutter = stream.cutter
         if parts.live_input:
             stream.warm([parts.live_input])
     runner = Runner(model, parts, stream)
@@ -160,4 +161,5 @@ def infer(model: Model, data: Any = None, stream: Stream | bool | None = None) -
     With `stream`, which is True or a `Stream` without a window, state carries from each sample to the next.
     """
     parts = Parts([model], DataSet.of(data), None if stream is None else bool(stream))
+    parts.recordings.keeps_rows = isinstance(stream, Stream)
     return results_of(model, parts, stream_for(model, stream))

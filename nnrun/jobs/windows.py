@@ -52,8 +52,9 @@ class Cutter:
         return frames
 
 
-def recorded_rows(recordings: Mapping[str, Array]) -> dict[str, Array]:
-    return {name: as_rows(binding.encoded(name, x) if binding.is_text(x) else x) for name, x in recordings.items()}
+def recorded_rows(recordings: Mapping[str, Array], may_have_batch: bool = True) -> dict[str, Array]:
+    stored = {name: binding.encoded(name, x) if binding.is_text(x) else x for name, x in recordings.items()}
+    return {name: as_rows(x) for name, x in stored.items()} if may_have_batch else stored
 
 
 def left_over(length: int, window: int, hop: int) -> int:

@@ -29,6 +29,7 @@ BY_NAME = {
         rows("{file},{word}", "file,label"),
         rows("{file},{word}"),
         rows("{number},{file}"),
+        rows("{file},{number}E+00,checked", "image,digit,Remarks"),
         rows('"{word}";"{file}"', "Export of May\n\nTier;Bild").replace("\n", "\r\n").encode("utf-8-sig"),
         rows("{row},{file},{number}", ",filename,kind"),
         rows("{file},{word},by Ann,0.5", "path,animal,note,weight"),
@@ -116,7 +117,9 @@ def test_for_one_file(cli, name, content):
         (in_order("{word}").replace("sea lion", "seal", 1), "'seal' matches no class"),
         (in_order("{number}", "0"), "5 answers for 4 samples"),
         (rows("{word}", order=(0, 1)), "2 answers for 4 samples"),
-        ("label\n", "matches no class"),
+        ("label\n", "has no answers"),
+        (rows("{file}"), "has no answers"),
+        (in_order("{row}", "id"), "has no answers"),
     ],
 )
 def test_what_is_unclear_is_refused(cli, content, message):

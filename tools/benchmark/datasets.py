@@ -68,7 +68,7 @@ def _images(folder: Path, shape: tuple[int, ...], suffix: str) -> Path:
         path = folder / suffix / str(number % CLASSES) / f"{number:05}.{suffix}"
         path.parent.mkdir(parents=True, exist_ok=True)
         coarse = generator.integers(0, 256, (4, 4, *shape[2:]), np.uint8)
-        Image.fromarray(coarse).resize(shape[:2], Image.Resampling.BICUBIC).save(path)
+        Image.fromarray(coarse).resize((shape[1], shape[0]), Image.Resampling.BICUBIC).save(path)
     return folder / suffix
 
 

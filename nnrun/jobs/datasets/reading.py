@@ -15,11 +15,10 @@ from nnrun.errors import ClippingWarning, InputError
 from nnrun.formats.tflite.metadata import TensorMetadata
 from nnrun.graph import ABSENT, Array, Operand
 from nnrun.jobs.datasets.dataset import DataSet, Sources, column_names
+from nnrun.jobs.datasets.part import Arrays
 from nnrun.ops.quantization import dequantize
 from nnrun.runtime import binding
 from nnrun.runtime.model import Model, readable_metadata
-
-Arrays = dict[str, Array]
 
 
 class Reader:

@@ -89,8 +89,8 @@ class Answers:
         cells = self._truth.cells
         if self._taken != len(cells.numbers):
             advice = "It needs one for each, in order."
-            if len(cells.numbers) == self._taken + 1:
-                advice = f"If {cells.columns[0][0]!r} is a header, make it a word."
+            if len(cells.numbers) == self._taken + 1 and cells.columns[0][0] == "0":
+                advice = "If its first 0 is a header, as pandas writes one, make it a word."
             elif self._truth.passed_over and len(cells.numbers) < self._taken:
                 advice = f"{self._truth.passed_over!r} matches no class, and was taken for a header."
             raise InputError(f"{cells.source} has {len(cells.numbers):,} answers for {self._taken:,} samples. {advice}")

@@ -10,7 +10,8 @@ from nnrun.data.storage import joined
 from nnrun.errors import InputError, RunError
 from nnrun.graph import Array, format_shape
 from nnrun.jobs.datasets.origins import Origins
-from nnrun.jobs.datasets.parts import Part, Parts
+from nnrun.jobs.datasets.part import Part
+from nnrun.jobs.datasets.parts import Parts
 from nnrun.jobs.inference import Result, Runner
 from nnrun.jobs.ranking import Ranking
 

@@ -13,7 +13,7 @@ from nnrun.errors import InputError
 from nnrun.graph import Array
 
 NAMES_SHOWN = 6
-_WHOLE_NUMBER = re.compile(r"\+?([0-9]{1,9})(?:[.,]0*)?|([0-9]\.[0-9]*e\+?[0-9]{1,2})")
+_WHOLE_NUMBER = re.compile(r"\+?([0-9]{1,9})(?:[.,]0*)?|([0-9]\.?[0-9]*e\+?[0-9]{1,2})")
 _NUMBERED = re.compile(r"(n?\d+):? +(.+)")  # Label files often have "3 cat" or "n01440764 tench".
 _TRUTH_VALUES = {"false": 0, "true": 1}
 
@@ -23,7 +23,7 @@ def _exact(label: str) -> str:
 
 
 def _loose(label: str) -> str:
-    return " ".join(_exact(label).casefold().replace("_", " ").split())
+    return " ".join(unicodedata.normalize("NFKC", label).casefold().replace("_", " ").split())
 
 
 class Classes:
@@ -89,7 +89,7 @@ class Classes:
 
 def _number(label: str) -> int | None:
     """Also 3.0 and 3.000e+00, as pandas and np.savetxt write it."""
-    found = _WHOLE_NUMBER.fullmatch(label.strip().lower())
+    found = _WHOLE_NUMBER.fullmatch(_loose(label))
     if not found or (found[2] and not float(found[2]).is_integer()):
         return None
     return int(found[1] or float(found[2]))
