@@ -1,7 +1,7 @@
 """nnrun bench"""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +11,7 @@ import nnrun
 from nnrun.cli import options
 from nnrun.cli.pictures import picture_file
 from nnrun.cli.terminal import conclude, print_json, print_table, say
+from nnrun.graph import format_shape
 from nnrun.jobs.datasets.dataset import DataSet
 from nnrun.text import duration
 
@@ -26,6 +27,7 @@ SIZE = options.Amount("size", {"": 1, "b": 1, **_SIZES}, "256KiB or 2MiB")
 @click.command()
 @options.model_argument
 @options.input_options
+@options.shape_option
 @click.option(
     "--seconds", type=click.FloatRange(0), default=1.0, show_default=True, metavar="X", help="How long to run."
 )
@@ -39,6 +41,7 @@ SIZE = options.Amount("size", {"": 1, "b": 1, **_SIZES}, "256KiB or 2MiB")
 def bench(
     path: str,
     data: DataSet,
+    shapes: Mapping[str, Sequence[int]],
     seconds: float,
     profile: bool,
     against: str | None,
@@ -55,17 +58,18 @@ def bench(
     if form == "junit" and max_latency is None and max_memory is None:
         raise click.UsageError("--format junit goes with --max-latency or --max-memory.")
     draw = picture_file(plot, data, [path])
-    found = nnrun.bench(path, data, seconds, profile or bool(plot), against_litert=bool(against), **settings)
+    found = nnrun.bench(path, data, seconds, profile or bool(plot), bool(against), shapes, **settings)
     checks = found.checks(max_latency, max_memory)
-    draw(found, path)
     if form == "json":
         print_json({"model": path, **dataclasses.asdict(found), "checks": [check._asdict() for check in checks]})
     elif form != "junit":
         _print(found, settings["backend"])
+    draw(found, path)
     conclude("bench", path, checks, form)
 
 
 def _print(found: "Benchmark", backend: str) -> None:
+    say("inputs      " + "  ".join(f"{name} {format_shape(shape)}" for name, shape in found.shapes.items()))
     say(f"load        {duration(found.load_seconds)}, then {duration(found.first_call_seconds)} for the first call")
     say("latency     " + "  ".join(f"{name} {duration(seconds)}" for name, seconds in found.latency.items()))
     say(f"throughput  {found.calls_per_second:,.0f} calls a second, over {found.calls:,} calls")

@@ -61,13 +61,13 @@ def compare(
     checks = (
         [] if limit is None else [gates.at_most("error at the outputs", found.output_error, limit, "{:.3g}".format)]
     )
-    draw(found, path)
     if form == "json":
         print_json(
             {"model": path, "against": against, **dataclasses.asdict(found), "checks": [x._asdict() for x in checks]}
         )
     elif form != "junit":
         _print(found)
+    draw(found, path)
     conclude("compare", path, checks, form)
 
 

@@ -27,6 +27,9 @@ SHARE = options.Amount("share", {"": 1, "%": 0.01}, "0.95 or 95%", most=1)
     "--truth", metavar="COLUMN|FILE", help="Where the right answers are.  [default: the names of the sub-folders]"
 )
 @click.option("--truth-column", default="", metavar="LIST", help="Of a truth file, where that is unclear.")
+@click.option(
+    "--ahead", type=click.IntRange(0), default=0, metavar="ROWS", help="For a forecast: the truth is this much later."
+)
 @options.label_options
 @click.option(
     "--against", type=click.Path(), metavar="TWIN", help="Also score this model, and say how often they agree."
@@ -35,6 +38,7 @@ SHARE = options.Amount("share", {"": 1, "%": 0.01}, "0.95 or 95%", most=1)
 @click.option("--task", type=click.Choice(evaluation.TASKS), help="[default: as the output and the truth suggest]")
 @click.option("--top", type=options.COUNT, default=5, show_default=True, metavar="K", help="For the top-K accuracy.")
 @click.option("--threshold", type=float, metavar="X", help="Above it, one score means class 1.  [default: 0.5]")
+@click.option("--fires", metavar="CLASS", help="Score only whether this class passes the threshold.")
 @click.option("--per-file", type=click.Choice(list(evaluation.POOLINGS)), help="Pool each file's results into one.")
 @click.option("--min-accuracy", type=SHARE, metavar="X", help="Exit 1 if it is lower: 0.95 or 95%.")
 @click.option("--max-rmse", type=click.FloatRange(0), metavar="X", help="Exit 1 if it is higher.")
@@ -66,11 +70,11 @@ def evaluate(
         pairs = options.parsed_feed(feed, list(model.entry.outputs))
         found = evaluation.evaluate(model, data, against=twin, feed=pairs, progress=advance, **keywords)
     checks = found.checks(min_accuracy, max_rmse)
-    draw(found, path)
     if form == "json":
         print_json({"model": path, "against": against, **found.to_dict(), "checks": [x._asdict() for x in checks]})
     elif form != "junit":
         _print(found, path, against or "")
+    draw(found, path)
     conclude("evaluate", path, checks, form)
 
 

@@ -41,7 +41,9 @@ class FileNames:
             if key[-1] in self._last and seen.setdefault(key, row) != row:
                 yield seen[key], row
 
-    def rows_in(self, names: Sequence[str], place: Callable[[int], str], source: str) -> list[int]:
+    def rows_in(
+        self, names: Sequence[str], place: Callable[[int], str], source: str, remark: Callable[[str], object]
+    ) -> list[int]:
         """For each file, the row that names it."""
         whole = {key for keys in self._keys for key in keys}
         longer = collections.defaultdict[_Key, dict[_Key, int]](dict)  # By the longest file's path that they end in.
@@ -63,7 +65,23 @@ class FileNames:
                 raise InputError(
                     f"{place(rows[0])}: {names[rows[0]]!r} may be {owners[rows[0]]} or {file}. Write its whole name."
                 )
+        self._require_one_folder([_key(names[row]) for row in owners], above, source, remark)
         return list(owners)
+
+    def _require_one_folder(
+        self, names: Sequence[_Key], above: _Key, source: str, remark: Callable[[str], object]
+    ) -> None:
+        """A folder may have been renamed. But where some names have the files' own, the rest are other files'."""
+        folders = [name[-len(keys[0]) - 1 : -len(keys[0])] for name, keys in zip(names, self._keys, strict=True)]
+        foreign = [position for position, folder in enumerate(folders) if folder not in ((), above[-1:])]
+        if foreign and above[-1:] in folders:
+            raise InputError(
+                f"{source} has no answer for {self._listing.files[foreign[0]]}. Add one, or leave the file out."
+            )
+        if foreign:
+            remark(
+                f"{'/'.join(names[foreign[0]])} in {source} is taken for {self._listing.files[foreign[0]]}, and so on."
+            )
 
     def require_one_order(self, source: str) -> None:
         """Answers without names go by position, and in name order 10.png is before 2.png."""

@@ -61,7 +61,7 @@ def _read_whole(path: str, stream: IO[bytes], like: Operand, options: ReadOption
             file_format = "json_lines"
         options.notes.format = file_format
         if options.truth_columns and file_format not in ("delimited", "json_files", "lines"):
-            raise InputError(f"There is no file {','.join(options.truth_columns)}, and {opened.name} has no columns.")
+            raise InputError(f"There is no file {options.truth_columns}, and {opened.name} has no columns.")
         return _module(file_format).read(opened, like, options)
 
 

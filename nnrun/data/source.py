@@ -4,7 +4,7 @@ import contextlib
 import io
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import IO, Any, TypeVar
+from typing import IO, Any, NamedTuple, TypeVar
 
 from nnrun.errors import InputError
 from nnrun.formats.tflite.metadata import TensorMetadata
@@ -26,9 +26,26 @@ class Cells:
     numbers: Sequence[Any]  # Of each row's line or record.
     unit: str = "line"
     delimiter: str = ","
+    names: Sequence[str] = ()  # Of the columns, if they have a header.
 
     def place(self, row: int) -> str:
         return f"{self.source}, {self.unit} {self.numbers[row]}" if self.unit else f"{self.source} {self.numbers[row]}"
+
+
+class TruthColumns(NamedTuple):
+    """Those of a table that go into the notes."""
+
+    names: tuple[str, ...] = ()
+    may_be_features: bool = False  # As for a forecast.
+
+    def __bool__(self) -> bool:
+        return bool(self.names)
+
+    def __str__(self) -> str:
+        return ",".join(self.names)
+
+
+NO_TRUTH = TruthColumns()
 
 
 @dataclass
@@ -48,7 +65,7 @@ class ReadOptions:
     as_recording: bool = False  # A table's rows are time steps, so they are never reshaped into samples.
     as_frames: bool = False  # The file feeds a stream, so a recording need not be one sample.
     window: int | None = None  # The rows in a sample, if the user has said.
-    truth_columns: tuple[str, ...] = ()  # Those that are no features, but go into the notes.
+    truth_columns: TruthColumns = NO_TRUTH
     input_format: str | None = None  # For data without a header: "raw" or "pcm".
     header: bool | None = None  # Whether a table has one, if the user has said.
     sample_rate: int | None = None  # That the model takes, if the user has said.

@@ -30,16 +30,20 @@ def features_and_truth(
 ) -> tuple[list[int], list[int]]:
     """Unless they are picked, the features are all the other columns from `first` on."""
     try:
-        truth = pick_columns(source_name, options.truth_columns, header, width)
+        truth = pick_columns(source_name, options.truth_columns.names, header, width)
     except InputError as error:
-        raise InputError(f"{error} Nor is there a file {','.join(options.truth_columns)}.") from None
+        raise InputError(f"{error} Nor is there a file {options.truth_columns}.") from None
+    barred = [] if options.truth_columns.may_be_features else truth
     if options.columns:
         features = pick_columns(source_name, options.columns, header, width)
-        if both := set(features) & set(truth):
-            raise InputError(f"Column {min(both) + 1} of {source_name} is the truth, so leave it out of --columns.")
+        if both := set(features) & set(barred):
+            raise InputError(
+                f"Column {min(both) + 1} of {source_name} is the truth. Leave it out of --columns, "
+                "or for a forecast give --ahead."
+            )
         return features, truth
     origins = [position for position, name in enumerate(header) if name in ORIGIN_NAMES.values()]
-    features = [position for position in range(first, width) if position not in truth and position not in origins]
+    features = [position for position in range(first, width) if position not in barred and position not in origins]
     if not features:
         raise InputError(f"{source_name} has no column left for the model's input.")
     return features, truth

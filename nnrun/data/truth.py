@@ -19,7 +19,7 @@ from nnrun.errors import InputError
 from nnrun.graph import ABSENT, Array
 from nnrun.records import frozen
 
-_USUAL_NAME = re.compile(r"(label|truth|target)s?|class(es)?|category|y", re.IGNORECASE)  # Of a column of answers.
+_USUAL_NAME = re.compile(r"(label|truth|target)s?|class(es)?|category", re.IGNORECASE)  # Of a column of answers.
 _INDEX_NAME = re.compile(r"|unnamed: 0|id|index", re.IGNORECASE)
 _REMARKS_NAME = re.compile(r"(remark|note|comment|description)s?", re.IGNORECASE)
 
@@ -59,7 +59,7 @@ def truth_of(name: str, value: Any, options: TruthOptions) -> Truth:
     """From an array or a list; from records; or from a dict, which has columns or else a value for each file."""
     if isinstance(value, dict):
         if options.files and any(options.files.has(str(key)) for key in value):
-            value = [{"file": key, **(x if isinstance(x, dict) else {"label": x})} for key, x in value.items()]
+            value = [{"file": key, **_as_record(x)} for key, x in value.items()]
         else:
             return _of_columns(name, {str(key): x for key, x in value.items()}, options)
     if isinstance(value, list | tuple) and value and all(isinstance(x, dict) for x in value):
@@ -69,7 +69,8 @@ def truth_of(name: str, value: Any, options: TruthOptions) -> Truth:
     array = value if isinstance(value, np.ndarray) else np.array(value, object)
     if not array.ndim or not array.size:
         raise InputError(f"{name} holds no list of answers.")
-    return _of_array(name, array.reshape(len(array), -1), options)
+    is_one_row = len(array) == 1 and array.size != options.width
+    return _of_array(name, array.reshape(array.size if is_one_row else len(array), -1), options)
 
 
 def _of_columns(name: str, members: Mapping[str, Any], options: TruthOptions) -> Truth:
@@ -78,6 +79,10 @@ def _of_columns(name: str, members: Mapping[str, Any], options: TruthOptions) ->
         return truth_of(name, list(members.values()), options)
     columns = {key: x for key, x in members.items() if isinstance(x, list | dict | np.ndarray) and len(x)}
     chosen = [list(columns)[position] for position in _by_name(list(columns), options.columns, name)]
+    if not chosen and any(
+        key.lower() == "x" and getattr(x, "ndim", 0) > 1 for key, x in columns.items()
+    ):  # The samples, as Keras's files have them.
+        chosen = [key for key in columns if key.lower() == "y"]
     lists = {key: list(x.values()) if isinstance(x, dict) else x for key, x in columns.items()}
     may_have_names = options.files and any(isinstance(lists[key][0], str | int) for key in lists.keys() - chosen)
     if len(columns) == 1 or (len(chosen) == 1 and not may_have_names):
@@ -85,6 +90,12 @@ def _of_columns(name: str, members: Mapping[str, Any], options: TruthOptions) ->
     if len(set(map(len, lists.values()))) != 1:
         raise InputError(f"{name} has neither the names of the input files nor one list of answers.")
     return truth_of(name, [dict(zip(lists, row, strict=True)) for row in zip(*lists.values(), strict=True)], options)
+
+
+def _as_record(answer: Any) -> dict[str, Any]:
+    if isinstance(answer, list | tuple | np.ndarray):
+        return {f"value {position}": x for position, x in enumerate(answer)}
+    return answer if isinstance(answer, dict) else {"label": answer}
 
 
 def _text(value: Any) -> str:
@@ -112,23 +123,42 @@ def _of_text(source: Source, options: TruthOptions) -> Truth:
         raise InputError(f"{source.name} holds no answers.")
     ((width, _),) = collections.Counter(row.width for row in reversed(rows)).most_common(1)
 
-    titles: list[Row] = []
-    for row in rows[: layout.ROWS_EXAMINED]:
-        has_header = width > 1 and any(title.width >= width for title in titles)
-        if (options.files and any(map(options.files.has, row.filled))) or (
-            (row.width >= width or has_header)
-            and (any(map(layout.is_value, row.filled)) or sum(map(options.is_answer, row.filled)) == 1)
-        ):
-            break
-        titles.append(row)
-    else:  # Nothing fits, and the first row shows why.
-        if len(rows) == 1:
-            raise InputError(f"{source.name} has no answers: its only line is {', '.join(rows[0].filled)!r}.")
-        titles = titles[:1]
+    if len(rows) == 1 and 1 < width != options.width and all(map(options.is_answer, rows[0].filled)):
+        return _of_rows(source.name, [], [Row(rows[0].line, [x]) for x in rows[0].filled], options, "line", delimiter)
+    titles = _titles(source.name, rows, width, options)
     header = next((row.cells for row in reversed(titles) if row.width >= width), [])
+    if delimiter == "," and (width, options.width) == (2, 1) and not (header or options.files or options.columns):
+        _refuse_decimal_commas(source.name, rows[len(titles) :])
     found = _of_rows(source.name, [cell.strip() for cell in header], rows[len(titles) :], options, "line", delimiter)
     doubtful = titles[-1].filled[0] if titles and width == 1 else ""
     return replace(found, passed_over="" if _USUAL_NAME.fullmatch(doubtful) else doubtful)
+
+
+def _titles(name: str, rows: Sequence[Row], width: int, options: TruthOptions) -> list[Row]:
+    """The rows above the answers, of which the last may be a header."""
+    titles: list[Row] = []
+    for row, following in zip(
+        rows[: layout.ROWS_EXAMINED], [*rows[1 : layout.ROWS_EXAMINED + 1], rows[-1]], strict=False
+    ):
+        is_from_pandas = not row.cells[0] and following.cells[0].isdecimal() and all(map(str.isdecimal, row.filled))
+        is_full = row.width >= width or (width > 1 and any(title.width >= width for title in titles))
+        has_answer = any(map(layout.is_value, row.filled)) or sum(map(options.is_answer, row.filled)) == 1
+        has_file = options.files and any(map(options.files.has, row.filled))
+        if (has_file or (is_full and has_answer)) and not (is_from_pandas and not titles):
+            return titles
+        titles.append(row)
+    if len(rows) == 1:
+        raise InputError(f"{name} has no answers: its only line is {', '.join(rows[0].filled)!r}.")
+    return titles[:1]  # Nothing fits, and the first row will show why.
+
+
+def _refuse_decimal_commas(name: str, rows: Sequence[Row]) -> None:
+    if all(re.fullmatch(r"[-+]?\d+(,\d+)?", ",".join(row.filled)) for row in rows):
+        row = next(row for row in rows if row.width == 2)
+        raise InputError(
+            f"{name}, line {row.line}: {','.join(row.filled)!r} may be two numbers, or one with a decimal comma. "
+            "Pick with --truth-column if it is two; otherwise put the line sep=; at the top."
+        )
 
 
 def _file_and_label(row: Row, files: FileNames) -> Row:
@@ -147,6 +177,8 @@ def _of_rows(
     numbers = [row.line for row in rows]
     names = [*header[: len(columns)], *[""] * (len(columns) - len(header))] if header else []
     named = _by_name(names, options.columns, name, len(columns))
+    if not named and options.width == 1 and [title.lower() for title in names] == ["x", "y"]:
+        named = [1]
     for position, title in enumerate(names):
         if position not in named and _REMARKS_NAME.fullmatch(title):
             columns[position] = [""] * len(rows)
@@ -156,7 +188,7 @@ def _of_rows(
     if len(filled) == 1 and key is not None and options.is_answer(columns[key][0]):  # Files named after their classes.
         key = None
     if options.files and key is not None:
-        chosen = options.files.rows_in(columns[key], lambda row: f"{name}, {unit} {numbers[row]}", name)
+        chosen = options.files.rows_in(columns[key], lambda row: f"{name}, {unit} {numbers[row]}", name, options.remark)
         if unused := len(rows) - len(set(chosen)):
             options.remark(f"{unused:,} rows of {name} name no input file, and are not used.")
         twins = options.files.repeats(columns[key])
@@ -164,14 +196,23 @@ def _of_rows(
         for first, second in twins:
             if any(columns[x][first] != columns[x][second] for x in kept):
                 raise InputError(f"{name}, {unit} {numbers[second]}: {columns[key][first]} has another answer above.")
+        titles = [names[x] for x in kept if names]
         picked = [[columns[x][n] for n in chosen] for x in kept]
-        return Truth(Cells(name, picked, [numbers[n] for n in chosen], unit, delimiter), is_by_file=True)
+        return Truth(Cells(name, picked, [numbers[n] for n in chosen], unit, delimiter, titles), is_by_file=True)
     kept = named or _answer_columns(name, names, columns, None, options)
-    if options.files and (other := next((x for x in filled if x not in kept), None)) is not None:
-        raise InputError(
-            f"No column of {name} has the names of the input files. One starts with {columns[other][0]!r}."
-        )
-    return _in_order(Cells(name, [columns[x] for x in kept], numbers, unit, delimiter), options)
+    for other in (x for x in filled if x not in kept):
+        if options.files and not _counts(columns[other]):
+            raise InputError(
+                f"No column of {name} has the names of the input files. One starts with {columns[other][0]!r}."
+            )
+        if names and _INDEX_NAME.fullmatch(names[other]) and not _counts(columns[other]):
+            options.remark(f"The answers in {name} are taken in the order of their lines, whatever their numbers say.")
+    titles = [names[x] for x in kept if names]
+    return _in_order(Cells(name, [columns[x] for x in kept], numbers, unit, delimiter, titles), options)
+
+
+def _counts(column: Sequence[str]) -> bool:
+    return len(column) > 2 and any(column == list(map(str, range(n, n + len(column)))) for n in (0, 1))
 
 
 def _in_order(cells: Cells, options: TruthOptions) -> Truth:
@@ -185,6 +226,8 @@ def _by_name(header: Sequence[str], wanted: Sequence[str], source: str, width: i
     if wanted:
         return pick_columns(source, wanted, header, len(header) if width is None else width)
     usual = [position for position, name in enumerate(header) if _USUAL_NAME.fullmatch(name)]
+    if not usual and "x" not in map(str.lower, header):  # Beside an x, it may be a coordinate.
+        usual = [position for position, name in enumerate(header) if name.lower() == "y"]
     return usual if len(usual) == 1 else []
 
 
@@ -204,7 +247,7 @@ def _key_column(columns: Sequence[Sequence[str]], candidates: Sequence[int], fil
 
 def _is_index(title: str | None, column: Sequence[str], is_alone: bool) -> bool:
     """A lone column that counts may be one sample of each class, unless its name says otherwise."""
-    counts = len(column) > 2 and any(column == list(map(str, range(n, n + len(column)))) for n in (0, 1))
+    counts = _counts(column)
     is_named_so = title is not None and bool(_INDEX_NAME.fullmatch(title))
     return (counts and is_named_so and bool(title)) if is_alone else (counts or is_named_so)
 

@@ -8,15 +8,18 @@ from typing import Any
 import numpy as np
 
 from nnrun import formats
+from nnrun.backends.plan import SizedPlan
 from nnrun.errors import InputError
-from nnrun.graph import Array
+from nnrun.graph import Array, Shape
 from nnrun.jobs import gates, litert
 from nnrun.jobs.datasets.dataset import DataSet
 from nnrun.jobs.datasets.parts import only_sample
 from nnrun.jobs.gates import Check
 from nnrun.jobs.profiling import LayerTime, OperatorTime, layer_times, operator_times
 from nnrun.runtime import binding
+from nnrun.runtime.fixed_shapes import fixed_shapes
 from nnrun.runtime.model import Model, load
+from nnrun.schedule.steps import HostCall, walk
 from nnrun.text import duration
 
 ROUNDS = 20
@@ -35,6 +38,7 @@ class Peer:
 class Benchmark:
     """Times are in seconds. A call is setting the inputs, running, and copying the outputs."""
 
+    shapes: Mapping[str, Shape]  # Of the inputs that were timed.
     load_seconds: float
     first_call_seconds: float  # Planning and packing, and compiling if the cache lacks a kernel.
     calls: int
@@ -63,15 +67,19 @@ def bench(
     seconds: float = 1,
     profile: bool = False,
     against_litert: bool = False,
+    shapes: Mapping[str, Sequence[int]] | None = None,
     **settings: Any,
 ) -> Benchmark:
-    """`data` is one sample, as a `DataSet` or what makes one. The `settings` are those of `load`."""
+    """`data` is one sample, as a `DataSet` or what makes one; or else `shapes` fixes the open axes of a random one.
+
+    The `settings` are those of `load`.
+    """
     if profile and settings.get("backend") == "reference":
         raise InputError("The reference backend has no profile. Choose another, or leave out --profile and --plot.")
     began = time.perf_counter()
     model = load(source, **settings)
     load_seconds = time.perf_counter() - began
-    given = only_sample(model, DataSet.of(data))
+    given = _sample(model, DataSet.of(data), shapes)
     session = model.session()
     began = time.perf_counter()
     arrays = session.fit(binding.by_name(list(model.entry.inputs), [given], {}))
@@ -104,18 +112,51 @@ def bench(
     plan = model.engine.plan(tuple(array.shape for array in arrays))
     layers = layer_times(model, arrays, seconds / 2, median) if profile else None
     return Benchmark(
+        dict(zip(model.entry.inputs, (array.shape for array in arrays), strict=True)),
         load_seconds,
         first_call_seconds,
         len(ours),
         {"min": float(ours.min())} | {f"p{share}": float(np.percentile(ours, share)) for share in PERCENTILES},
         1 / float(ours.mean()),
-        plan.arena_bytes,
+        max(plan.arena_bytes, _traced_bytes(model, arrays) if _allocates(model, plan) else 0),
         plan.plan.constant_bytes,
         sum(value.nbytes for value in session.state.values().values()),
         layers,
         None if layers is None else operator_times(layers),
         peer,
     )
+
+
+def _sample(model: Model, data: DataSet, shapes: Mapping[str, Sequence[int]] | None) -> Mapping[str, Array]:
+    is_random = isinstance(data.inputs, tuple) and not data.inputs
+    if shapes and not is_random:
+        raise InputError("Give either a sample with -i, or its sizes with --shape.")
+    if shapes:
+        return model.random_inputs(shapes=fixed_shapes(model, shapes))
+    if is_random and any(axis for like in model.entry.inputs.values() for axis in like.open_axes):
+        data.remark("An input has an open length, which time and memory depend on. Give yours with --shape or -i.")
+    return only_sample(model, data)
+
+
+def _allocates(model: Model, plan: SizedPlan) -> bool:
+    """Whether layers take memory outside the arena: NumPy's do, and those after a shape that depends on data."""
+    return model.settings.backend == "reference" or any(isinstance(x, HostCall) for x in walk(plan.schedule.steps))
+
+
+def _traced_bytes(model: Model, arrays: Sequence[Array]) -> int:
+    """The most that a new session and its call allocate. The plans and their weights are there already."""
+    import tracemalloc
+
+    was_tracing = tracemalloc.is_tracing()
+    tracemalloc.start()
+    try:
+        tracemalloc.reset_peak()
+        before, _ = tracemalloc.get_traced_memory()
+        model.session().call(arrays)
+        return tracemalloc.get_traced_memory()[1] - before
+    finally:
+        if not was_tracing:
+            tracemalloc.stop()
 
 
 def _time(call: Call, seconds: float) -> list[float]:

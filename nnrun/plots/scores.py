@@ -65,11 +65,11 @@ def _dots(axes: "Axes", counts: Array) -> None:
     shares = counts[rows, columns] / counts.sum(1)[rows]
     for is_right, colour, name in (True, BLUE, "right"), (False, RED, "wrong"):
         picked = (rows == columns) == is_right
-        sizes = 1 + shares[picked] * (max(4000 / len(counts), 4) if is_right else max(4000 / len(counts), 40))
+        sizes = 1 + shares[picked] * max(4000 / len(counts), 20)
         axes.scatter(columns[picked], rows[picked], sizes, colour, linewidths=0, alpha=0.7, label=name, rasterized=True)
     edge = len(counts) * 0.01
     axes.set(xlim=(-edge, len(counts) + edge), ylim=(len(counts) + edge, -edge), aspect="equal")
-    axes.set(xlabel="predicted class", ylabel="true class", title="A dot's area is its share of the true class")
+    axes.set(xlabel="predicted class", ylabel="true class", title="A dot grows with its share of the true class")
     for handle in axes.legend(loc="lower right", bbox_to_anchor=(1, 0.99), ncols=2, columnspacing=0.5).legend_handles:
         handle.set_sizes([25])  # type: ignore[union-attr]
 
@@ -98,7 +98,9 @@ def against_truth(figure: "Figure", found: Regression) -> str:
     scatter, spread = figure.subplots(1, 2)
     sides = [("model", found, BLUE), *([("twin", found.twin, RED)] if found.twin else [])]
     points = [np.array(side.examples) for _, side, _ in sides]
-    edges = np.histogram_bin_edges(np.concatenate([x[:, 1] - x[:, 0] for x in points]), 40)
+    residuals = np.concatenate([x[:, 1] - x[:, 0] for x in points])
+    margin = max(np.ptp(residuals), 1e-3 * np.abs(residuals).max(), 1e-12) / 40
+    edges = np.linspace(residuals.min() - margin, residuals.max() + margin, 42)
     for (name, _, colour), (truth, values) in zip(sides, map(np.transpose, points), strict=True):
         scatter.scatter(truth, values, 8, colour, linewidths=0, alpha=0.6, label=name)
         spread.hist(values - truth, edges.tolist(), color=colour, alpha=0.6)

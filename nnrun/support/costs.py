@@ -107,7 +107,7 @@ def _weights(layers: Sequence[Layer]) -> Mapping[Layer, list[Operand]]:
     """Each counts once, for the first layer that applies it to data: not for one that only decodes it."""
     found = collections.defaultdict[Layer, list[Operand]](list)
     derived: dict[Operand, list[Operand]] = {}
-    counted = set[Operand]()
+    counted = set[tuple[int, int]]()
     read = {x for layer in layers for x in layer.inputs}
     for layer in layers:
         sources = [y for x in layer.inputs for y in derived.get(x, [x] * is_weight(x))]
@@ -115,8 +115,9 @@ def _weights(layers: Sequence[Layer]) -> Mapping[Layer, list[Operand]]:
         if is_constant and layer.inputs and layer.outputs and read.issuperset(layer.outputs):
             derived |= {x: list(dict.fromkeys(sources)) for x in layer.outputs}
         else:
-            found[layer] = [x for x in dict.fromkeys(sources) if x not in counted]
-            counted.update(sources)
+            by_buffer = {(x.value.ctypes.data, x.value.nbytes): x for x in sources}  # Tensors may share one.
+            found[layer] = [x for buffer, x in by_buffer.items() if buffer not in counted]
+            counted.update(by_buffer)
     return found
 
 

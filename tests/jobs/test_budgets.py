@@ -122,3 +122,14 @@ def test_the_arena_is_the_real_one(cli, monkeypatch):
     assert arena(2048) - arena(1024) == 2 * 4 * 1024  # Two tensors are in use at a time.
     monkeypatch.setattr(stock_runtimes.Runtime, "is_installed", False)
     assert arena(4) is None
+
+
+def test_memory_outside_the_arena_counts(cli):
+    model = saved(op("WHERE", op("EQUAL", x := placeholder(50_000), x, dtype="bool"), dtype="int64"))
+    assert nnrun.bench(model, seconds=0).arena_bytes > 50_000 * 8
+
+
+def test_an_open_length_is_never_timed_in_silence(cli):
+    run = "bench", ROOT / "models" / "flex_gru.tflite", "--seconds", 0
+    assert "--shape" in cli(*run).stderr
+    assert "sequence [1,70,3]" in cli(*run, "--shape", "sequence=1,70,3").stdout

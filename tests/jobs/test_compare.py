@@ -101,3 +101,18 @@ def test_a_runtime_that_is_missing_says_how_to_get_it(cli, monkeypatch):
     monkeypatch.setattr(stock_runtimes.Runtime, "is_installed", False)
     with pytest.raises(nnrun.InputError, match="pip install tflite-micro"):
         nnrun.compare(nnrun.load(saved(dense(placeholder(1, 2), 2))), against="tflm")
+
+
+def test_the_worst_row_of_a_batch_is_named(cli):
+    model = nnrun.load(saved(Graph({"y": op("RELU", placeholder(None, 1))}), name="relu.tflite"))
+    found = nnrun.compare(model, np.float32([[1], [2], [-3], [4]]), nnrun.load(identity(None, 1)))
+    assert (found.worst_sample, found.worst_sample_error) == ("row 2", 1)
+
+
+def test_weights_that_are_dequantised_first_are_denied_too(cli):
+    weights = random_weights(8, 8)
+    stored = op("DEQUANTIZE", quantized_weights(weights), dtype="float32")
+    model, twin = (
+        nnrun.load(saved(op("FULLY_CONNECTED", placeholder(1, 8), x, None, name="out"))) for x in (stored, weights)
+    )
+    assert nnrun.compare(model, np.ones((1, 8)), twin).deny_list == ("out",)

@@ -70,6 +70,7 @@ def test_sub_folders_name_the_classes(cli):
         (["1", "2", "3"], "3.0", 2),
         (["0 cat", "1 dog", "2 eel"], "dog", 1),
         (["0 cat", "1 dog", "2 eel"], "2", 2),
+        (["cola", "water", "7 up"], "0", 0),
         (["a", "A", "caf\u00e9"], "A", 1),
         (["a", "A", "caf\u00e9"], "cafe\u0301", 2),
         (["1", "2", "3"], "0", "matches no class"),
@@ -204,3 +205,26 @@ def test_labels_stay_text(cli):
     printed = cli("evaluate", colour_classifier(), "-i", "set", "--labels", "l.txt").stdout
     assert "\x1b" not in printed
     assert printed.count("_<b>&\\x1b[31m") == 6
+
+
+def test_whether_one_class_fires_anywhere_in_a_clip(cli):
+    write("set/quiet/a.csv", "p,q\n0.99,0.01\n0.05,0.95\n")
+    write("set/quiet/b.csv", "p,q\n0.99,0.01\n0.6,0.4\n")
+    write("set/wake/a.csv", "p,q\n0.99,0.01\n0.1,0.9\n")
+    run = identity(1, 2), "-i", "set", "--labels", write("l.txt", "quiet\nwake"), "--per-file", "max"
+    assert "--fires" in cli("evaluate", *run, code=2).stderr
+    found = evaluated(cli, *run, "--fires", "wake", "--threshold", 0.5)
+    assert ([x["label"] for x in found["classes"]], found["confusion"]) == (["not wake", "wake"], [[1, 1], [0, 1]])
+
+
+def test_a_forecast_is_held_against_a_later_row(cli):
+    model = saved(op("MEAN", placeholder(1, 2, 1), [1]))
+    run = model, "-i", table([[1.0], [3.0], [4.0], [8.0]], "t"), "--truth", "t", "--window", 2, "--hop", 1, "--ahead"
+    found = evaluated(cli, *run, 1)
+    assert (found["samples"], found["mae"]) == (2, (2 + 4.5) / 2)
+    cli("evaluate", *run, 3, code=2)
+
+
+def test_a_stray_label_does_not_make_a_regression_of_a_sigmoid(cli):
+    run = saved(op("LOGISTIC", placeholder(1, 1))), "-i", table([[1.5, 1], [2, 9]], "x,y"), "--truth", "y"
+    assert "'9' matches no class" in cli("evaluate", *run, code=2).stderr

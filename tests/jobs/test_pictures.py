@@ -122,3 +122,9 @@ def test_it_is_refused_before_any_work(cli, monkeypatch):
     monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
     assert "[plot]" in cli(*run, "p.png", code=2).stderr
     assert sorted(os.listdir()) == ["a.png", "model.tflite"]
+
+
+def test_residuals_that_are_all_but_equal(cli):
+    values = np.float32([[0.1], [0.7], [3]])
+    nnrun.plot(nnrun.evaluate(nnrun.load(identity(1, 1)), values, values.astype(float) + 0.3), "p.svg")
+    assert "predicted less truth" in texts()

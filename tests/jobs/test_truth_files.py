@@ -45,6 +45,7 @@ BY_NAME = {
     "t.txt": [rows("{file} {number}"), rows("{file} {word}"), rows("{file}\t{word}").encode("utf-16")],
     "t.json": [
         json.dumps(dict(zip(NAMES, WORDS, strict=True))),
+        json.dumps(dict(zip(NAMES, np.eye(3)[PREDICTED].tolist(), strict=True))),
         json.dumps([{"label": n, "image": x} for x, n in zip(NAMES, PREDICTED, strict=True)]),
         json.dumps({"file": NAMES[::-1], "label": WORDS[::-1]}),
         json.dumps(list(zip(NAMES[::-1], WORDS[::-1], strict=True))),
@@ -55,6 +56,10 @@ IN_ORDER = {
     "t.txt": [in_order("{word}"), in_order("{number}"), in_order("{word}\n", "Answers of May\n\nlabel")],
     "t.csv": [
         in_order("{number}", "y"),
+        in_order("{row},{number}", ",0"),
+        in_order("{row},{word}", "id,label"),
+        ",".join(WORDS),
+        "kind_dog,kind_sea lion,kind_cat\n" + "".join(f"{n == 1},{n == 2},{n == 0}\n" for n in PREDICTED),
         in_order('"{word}",', "label,"),
         saved(np.savetxt, PREDICTED),
         saved(np.savetxt, np.eye(3)[PREDICTED], delimiter=","),
@@ -119,6 +124,8 @@ def test_for_one_file(cli, name, content):
         (rows("{word}", order=(0, 1)), "2 answers for 4 samples"),
         ("label\n", "has no answers"),
         (rows("{file}"), "has no answers"),
+        (rows("{file},7,3,{number}", "file,width,height,kind"), "not one-hot"),
+        (rows("train/{file},cat") + rows("set/{file},{word}", order=(0, 1, 2)), "no answer for set/more/b.png"),
         (in_order("{row}", "id"), "has no answers"),
     ],
 )
@@ -163,3 +170,20 @@ def test_quantities_with_decimal_commas(cli):
     truth = write("t.csv", "Zeit;Ziel\n12:00;0,5\n12:01;-1,25\n")
     found = nnrun.evaluate(nnrun.load(identity(1, 1)), np.float32([[0.5], [-1.25]]), truth, truth_column="Ziel")
     assert (found.task, found.rmse) == ("regression", 0)
+
+
+@pytest.mark.parametrize(("width", "content"), [(1, "t\n1,5\n2,5\n3,25\n"), (2, "who,what\n7,0\n7,1\n9,0\n")])
+def test_numbers_that_may_mean_two_things_are_refused(cli, width, content):
+    with pytest.raises(nnrun.InputError, match="--truth-column"):
+        nnrun.evaluate(nnrun.load(identity(1, width)), np.ones((3, width)), write("t.csv", content))
+
+
+def test_y_may_be_a_coordinate(cli):
+    truth = write("t.csv", "x,y,z\n0.5,1,2\n")
+    assert nnrun.evaluate(nnrun.load(identity(1, 3)), np.float32([[0.5, 1, 2]]), truth).rmse == 0
+
+
+def test_an_answer_for_each_row_of_a_recording(cli):
+    truth = [0, 0, 2, 2, 1, 1, 0]
+    model = nnrun.load(identity(1, 2, 3))
+    assert nnrun.evaluate(model, nnrun.DataSet(np.eye(3)[truth], window=2), truth).right == 6

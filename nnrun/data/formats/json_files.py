@@ -35,7 +35,7 @@ def contents(source: Source, document: Any, like: Operand, options: ReadOptions)
         return as_samples(_table(source.name, document, options), like, options)
     source.refuse_columns(options)
     if options.truth_columns:
-        raise InputError(f"There is no file {','.join(options.truth_columns)}, and {source.name} has no records.")
+        raise InputError(f"There is no file {options.truth_columns}, and {source.name} has no records.")
     if not isinstance(document, dict) or document.keys() == TENSOR_KEYS:
         return _array(source.name, document, like.is_text or options.may_be_text)
     named = document["outputs"] if _is_result(document) else document
@@ -123,7 +123,7 @@ def _table(name: str, records: list[Any], options: ReadOptions) -> Array:
         rows.append(row)
     if truth:
         columns = [[record[key] for record in records] for key in truth]
-        options.notes.truth = Cells(name, columns, range(1, len(records) + 1), "record")
+        options.notes.truth = Cells(name, columns, range(1, len(records) + 1), "record", names=truth)
     return _numbers(name, rows)
 
 

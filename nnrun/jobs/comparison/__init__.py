@@ -44,13 +44,14 @@ def compare(
         samples = 0
         for part in parts:
             total = part.samples * len(part.files)
-            for inputs, share in calls_of(models, part.sides, bool(stream), clippings):
+            for inputs, share, end in calls_of(models, part.sides, bool(stream), clippings):
                 if not stream or (part.is_fresh and not share):
                     for resettable in (*runs, tally):
                         resettable.reset()
-                origins = parts.origins(part, np.array([round(share * total)]))
+                first = min(round(share * total), total - 1)
+                origins = parts.origins(part, np.arange(first, max(round(end * total), first + 1)))
                 try:
-                    tally.add(runs[0].call(inputs[0]), runs[1].call(inputs[1]), runs[0].state, origins.place(0, 1))
+                    tally.add(runs[0].call(inputs[0]), runs[1].call(inputs[1]), runs[0].state, origins)
                 except NnrunError as error:
                     raise parts.naming(origins.files[0], error) from None
                 progress(parts.share(share))

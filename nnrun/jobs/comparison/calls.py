@@ -16,10 +16,10 @@ from nnrun.runtime.samples import Samples
 
 def calls_of(
     models: Sequence[Model], sides: Sequence[Mapping[str, Array]], is_stream: bool, clippings: Sequence[Clipping]
-) -> Iterator[tuple[list[dict[str, Array]], float]]:
-    """Each model's stored inputs, and the share of the part that lies before them."""
+) -> Iterator[tuple[list[dict[str, Array]], float, float]]:
+    """Each model's stored inputs, and the shares of the part at which they start and end."""
     if not models[0].entry.inputs:
-        yield [{} for _ in models], 0
+        yield [{} for _ in models], 0, 1
         return
     divided = [_divided(model, side, is_stream) for model, side in zip(models, sides, strict=True)]
     finest = max(divided, key=_calls)
@@ -32,7 +32,7 @@ def calls_of(
     for call, each in enumerate(zip(*blocks, strict=True)):
         pairs = zip(divided, each, strict=True)
         inputs = [{name: x[0, ...] for name, x in zip(side.arrays, block.arrays, strict=True)} for side, block in pairs]
-        yield inputs, call / _calls(finest)
+        yield inputs, call * finest.group / finest.count, min((call + 1) * finest.group / finest.count, 1)
 
 
 def _calls(samples: Samples) -> int:

@@ -12,6 +12,7 @@ from nnrun.graph import Array, Operand
 from nnrun.jobs.comparison.errors import Distance, Rms, holds_reals, real, yardsticks
 from nnrun.jobs.comparison.matching import matching_tensors, require_like_outputs
 from nnrun.jobs.comparison.sides import Isolated, Tensors, layers_of
+from nnrun.jobs.datasets.origins import Origins
 from nnrun.ops.quantization import quantize
 from nnrun.runtime.model import Model
 from nnrun.support import precision
@@ -75,7 +76,8 @@ class Tally:
         if baseline.network is not model.network:
             self._isolated.append(Isolated(baseline, self._handed.values()))
 
-    def add(self, ours: Tensors, theirs: Tensors, state: Sequence[Operand], place: str) -> None:
+    def add(self, ours: Tensors, theirs: Tensors, state: Sequence[Operand], origins: Origins) -> None:
+        """One call, which may hold several samples."""
         if not self._isolated:
             self._start(ours, theirs, state)
         require_like_outputs(self._model, ours, self._baseline, theirs, self._pairs)
@@ -85,9 +87,10 @@ class Tally:
         self._measure(self._total, ours, theirs)
         with contextlib.suppress(NnrunError):  # Where shapes depend on data, the baseline's may not fit.
             self._measure(self._own, *self._in_isolation(ours, theirs))
-        error = max((self._sample_error(x, ours[x], theirs[self._pairs[x]]) for x in self._outputs), default=0)
-        if error > self._worst[0]:
-            self._worst = error, place
+        for tensor in self._outputs:
+            error, sample = self._worst_sample(tensor, ours[tensor], theirs[self._pairs[tensor]], len(origins.files))
+            if error > self._worst[0]:
+                self._worst = error, origins.place(sample, len(origins.files))
 
     def _measure(self, distances: Mapping[Operand, Distance], ours: Tensors, theirs: Tensors) -> None:
         for tensor, twin in self._pairs.items():
@@ -104,14 +107,18 @@ class Tally:
         returned = {b: _as_stored(handed[a], a, b) for a, b in self._handed.items()}
         return alone, self._isolated[1].trace({x: theirs[x] for x in self._baseline.entry.inputs.values()} | returned)
 
-    def _sample_error(self, tensor: Operand, ours: Array, theirs: Array) -> float:
+    def _worst_sample(self, tensor: Operand, ours: Array, theirs: Array, samples: int) -> tuple[float, int]:
+        """Its error, and its position."""
         twin = self._pairs[tensor]
+        if samples > 1 and ours.ndim and not len(ours) % samples:
+            pairs = enumerate(zip(np.split(ours, samples), np.split(theirs, samples), strict=True))
+            return max(((self._worst_sample(tensor, *pair, 1)[0], n) for n, pair in pairs), key=lambda found: found[0])
         distance = Distance(tensor, twin, is_output=True)
         distance.add(ours, theirs)
         size = Rms()
         if not twin.is_text:
             size.add(real(theirs, twin))
-        return distance.error(size.value)
+        return distance.error(size.value), 0
 
     def result(self, samples: int, kernels: str | None) -> Comparison:
         if not samples:
@@ -122,11 +129,14 @@ class Tally:
         rows = []
         growing = []
         quantised = set()
+        decoded = set[Operand]()  # Quantised weights, as floats.
         for layer in layers_of(self._model):
             before = max((errors.get(tensor, 0) for tensor in layer.inputs), default=0)
             errors |= {tensor: totals.get(tensor, before) for tensor in layer.outputs}
-            if precision.scales(layer):
+            if precision.scales(layer) or not decoded.isdisjoint(layer.inputs):
                 quantised.add(layer.index)
+                if all(x.data is not None or x in decoded for x in layer.inputs):
+                    decoded.update(layer.outputs)
             for tensor in filter(self._pairs.__contains__, layer.outputs):
                 twin = self._pairs[tensor]
                 total = self._total[tensor]

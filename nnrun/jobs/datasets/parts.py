@@ -5,6 +5,7 @@ from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 
 import numpy as np
 
+from nnrun.data.source import NO_TRUTH, TruthColumns
 from nnrun.errors import InputError, NnrunError
 from nnrun.graph import Array, Shape
 from nnrun.jobs import stream_inputs
@@ -29,7 +30,7 @@ class Parts:
         models: Sequence[Model],
         data: DataSet,
         is_stream: bool | None = None,
-        truth_columns: tuple[str, ...] = (),
+        truth_columns: TruthColumns = NO_TRUTH,
         others: Collection[str] = (),
     ) -> None:
         self._models = models

@@ -10,7 +10,7 @@ import numpy as np
 from nnrun.data import reading
 from nnrun.data.frames import frame_shape
 from nnrun.data.reading import Contents
-from nnrun.data.source import Notes, ReadOptions
+from nnrun.data.source import NO_TRUTH, Notes, ReadOptions, TruthColumns
 from nnrun.errors import ClippingWarning, InputError
 from nnrun.formats.tflite.metadata import TensorMetadata
 from nnrun.graph import ABSENT, Array, Operand
@@ -23,7 +23,7 @@ from nnrun.runtime.model import Model, readable_metadata
 
 class Reader:
     def __init__(
-        self, model: Model, data: DataSet, sources: Sources, is_stream: bool, truth_columns: tuple[str, ...] = ()
+        self, model: Model, data: DataSet, sources: Sources, is_stream: bool, truth_columns: TruthColumns = NO_TRUTH
     ) -> None:
         self._model = model
         self._data = data

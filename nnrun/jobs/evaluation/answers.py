@@ -7,12 +7,14 @@ from typing import Any
 import numpy as np
 
 from nnrun.data.file_names import FileNames
+from nnrun.data.formats.delimited.numbers import numbers_in
 from nnrun.data.listing import Listing
 from nnrun.data.source import Cells
 from nnrun.data.truth import Truth, TruthOptions, read_truth, truth_of
 from nnrun.errors import InputError
 from nnrun.graph import Array
 from nnrun.jobs.datasets.dataset import column_names
+from nnrun.jobs.datasets.part import Part
 from nnrun.jobs.evaluation.blocks import Block
 
 
@@ -36,11 +38,14 @@ class Answers:
         columns: tuple[str, ...],
         is_answer: Callable[[str], bool],
         width: int,
+        ahead: int,
         remark: Callable[[str], object],
     ) -> None:
         self._listing = listing
         self._remark = remark
+        self._ahead = ahead
         self._taken = 0
+        self._is_by_row: bool | None = None
         self._files = {file: row for row, file in enumerate(listing.files)} if listing else {}
         self._truth: Truth | None = None
         self.mixed_windows = 0
@@ -57,16 +62,18 @@ class Answers:
         assert cells
         return cells
 
-    def rows(self, block: Block, results: int, values: Array) -> Array | None:
-        """Of the cells, whose `values` are given, for each of that many results. None if the answers have run out."""
+    def rows(self, block: Block, results: int, values: Array) -> Array:
+        """Of the cells, whose `values` are given, for each of that many results. They may lie past the end."""
         origins = block.origins
         samples = np.arange(results) * len(origins.files) // results
-        if not self._truth:
+        if self._is_by_row is None:
+            self._is_by_row = not self._truth or (not self._listing and _has_each_row(block.part, len(values)))
+        if not self._truth or self._is_by_row:
             return self._table_rows(block, results, samples, values)
         if self._truth.is_by_file:
             return np.array([self._files[file] for file in origins.files])[samples]
         self._taken += results
-        return np.arange(self._taken - results, self._taken) if self._taken <= len(values) else None
+        return np.arange(self._taken - results, self._taken)
 
     def _table_rows(self, block: Block, results: int, samples: Array, values: Array) -> Array:
         """A result that covers several rows has the answer of the last, as it would while they are recorded."""
@@ -77,14 +84,14 @@ class Answers:
         starts = origins.rows[samples] + origins.span * (np.arange(results) % steps) / steps
         first = np.floor(starts * scale + 1e-6).astype(np.int64)
         last = np.ceil((starts + origins.span / steps) * scale - 1e-6).astype(np.int64).clip(1, len(values)) - 1
-        if values.ndim == 1:
+        if values.ndim == 1 and not self._ahead:
             self.mixed_windows += int(np.count_nonzero(values[np.minimum(first, last)] != values[last]))
-        return last
+        return last + self._ahead
 
     def require_all_used(self) -> None:
         if self.mixed_windows:
             self._remark(f"{self.mixed_windows:,} samples start and end with different labels. The last row's counts.")
-        if not self._truth or self._truth.is_by_file:
+        if not self._truth or self._truth.is_by_file or self._is_by_row:
             return
         cells = self._truth.cells
         if self._taken != len(cells.numbers):
@@ -94,6 +101,20 @@ class Answers:
             elif self._truth.passed_over and len(cells.numbers) < self._taken:
                 advice = f"{self._truth.passed_over!r} matches no class, and was taken for a header."
             raise InputError(f"{cells.source} has {len(cells.numbers):,} answers for {self._taken:,} samples. {advice}")
+
+
+def _has_each_row(part: Part, answers: int) -> bool:
+    """Whether there are as many answers as the recording has rows, and not as it has windows."""
+    covered = (part.samples - 1) * part.hop + part.window
+    return bool(part.window) and covered <= answers < covered + part.hop and answers > part.samples + 1
+
+
+def finite_numbers(cells: Cells) -> Array:
+    values = numbers_in(cells)
+    if (missing := ~np.isfinite(values).all(1)).any():
+        place = cells.place(int(missing.argmax()))
+        raise InputError(f"{place}: the truth is missing or infinite. Leave the sample out.")
+    return values
 
 
 def _folder_names(listing: Listing) -> Cells:

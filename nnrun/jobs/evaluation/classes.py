@@ -34,10 +34,11 @@ class Classes:
         self.count = count
         self._exact = collections.defaultdict[str, set[int]](set)
         self._loose = collections.defaultdict[str, set[int]](set)
+        are_numbered = all(map(_NUMBERED.fullmatch, labels))  # Or "7 up" would be class 7.
         for index, label in enumerate(labels):
             self._exact[_exact(label)].add(index)
             numbered = _NUMBERED.fullmatch(label)
-            for alias in label, *(numbered.groups() if numbered else ()):
+            for alias in label, *(numbered.groups() if numbered and are_numbered else ()):
                 self._loose[_loose(alias)].add(index)
         self._named_by_number = collections.defaultdict[int | None, set[int]](set)
         for alias, indices in self._loose.items():
@@ -58,15 +59,28 @@ class Classes:
             return self._named_by_number.get(number, set())
         return {number} if self.count is None or number < self.count else set()
 
+    def index(self, label: str, place: str) -> int:
+        found = self.matches(label)
+        if len(found) != 1:
+            raise InputError(f"{place}: {self._problem(label.strip(), found)}")
+        return min(found)
+
     def indices(self, cells: Cells) -> Array:
         (column,) = cells.columns
         known = {}
         for cell in dict.fromkeys(column):
             found = self.matches(str(cell))
-            if len(found) != 1:
-                raise InputError(f"{cells.place(column.index(cell))}: {self._problem(str(cell).strip(), found)}")
-            (known[cell],) = found
+            known[cell] = min(found) if len(found) == 1 else self.index(str(cell), cells.place(column.index(cell)))
         return np.fromiter(map(known.__getitem__, column), np.int64, len(column))
+
+    def of_columns(self, cells: Cells) -> list[int]:
+        """Of one-hot columns: by their names if those are the classes', perhaps after a prefix such as "label_"."""
+        prefix = next((name[: name.index("_") + 1] for name in cells.names[:1] if "_" in name), "")
+        stripped = [name.removeprefix(prefix) for name in cells.names]
+        names = max(cells.names, stripped, key=lambda names: sum(bool(self.matches(name)) for name in names))
+        if not self.labels or not any(self.matches(name) for name in names if _number(name) is None):
+            return list(range(len(cells.columns)))
+        return [self.index(name, f"{cells.source}, header") for name in names]
 
     def _problem(self, label: str, found: set[int]) -> str:
         if not label:

@@ -62,7 +62,9 @@ class Parser:
 
     @property
     def kept(self) -> Cells:
-        return Cells(self._table.name, list(self._kept.values()), self._line_numbers, delimiter=self._table.delimiter)
+        table = self._table
+        names = [table.header[column] for column in self._kept] if table.header else []
+        return Cells(table.name, list(self._kept.values()), self._line_numbers, "line", table.delimiter, names)
 
     def pieces(self, is_live: bool = False) -> Iterator[Array]:
         """A live table has no last row, so each piece must stand by itself."""
