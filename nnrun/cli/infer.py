@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import itertools
+import os
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -139,7 +140,7 @@ class Job:
                 with self.interruptions.sparing_a_closed_pipe():
                     display.append(result)
             for file in files:
-                file.finish(names)
+                file.finish(names, parts.notes.rate)
             self.interruptions.enter_context(orderly_termination())  # A file without a name cannot be left behind.
         if picture and self.plot:
             picture.draft(self.plot, drafts)
@@ -158,6 +159,8 @@ class Job:
         parts = Parts([model], data, self.stream, others=read)
         writing = WriteOptions(self.data.sample_rate, self.output_range)
         listing = parts.sources.listing
+        if not listing and (only := next(parts.sources.files(), STDOUT)) != STDOUT:
+            targets = [(name, saving.named_after(file, [os.path.basename(only)])) for name, file in targets]
         files = [saving.OutputFile(name, file, listing, writing, drafts) for name, file in targets if file != STDOUT]
         # A stream may resume in place.
         in_place = self.save_state and self.load_state and self.save_state.resolve() == self.load_state.resolve()

@@ -5,7 +5,10 @@ import math
 import numpy as np
 
 from nnrun.graph import Array, Operand, Shape
+from nnrun.ops.quantization import real_range
 from nnrun.runtime.binding import as_sequences, fits
+
+COARSEST_SOUND = 1 / 64  # A step.
 
 
 def as_rows(recording: Array) -> Array:
@@ -23,6 +26,11 @@ def frame_shape(like: Operand) -> Shape | None:
 def is_flat(like: Operand) -> bool:
     shape = frame_shape(like)
     return shape is not None and shape[-1:] == (math.prod(shape),)
+
+
+def may_be_sound(like: Operand) -> bool:
+    """Sound swings about zero. A quantised input that cannot takes features, such as a spectrum."""
+    return not like.is_quantized or (like.scale <= COARSEST_SOUND and real_range(like)[0] < 0)
 
 
 def cut(rows: Array, like: Operand, window: int, hop: int) -> Array:

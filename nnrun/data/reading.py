@@ -182,6 +182,8 @@ def _unreadable(path: str, error: OSError) -> InputError:
 
 @contextlib.contextmanager
 def _stream(path: str) -> Iterator[IO[bytes]]:
+    if path == "-" and sys.stdin is None:
+        raise InputError("Cannot read standard input: it is closed.")
     try:
         with contextlib.nullcontext(sys.stdin.buffer) if path == "-" else open(path, "rb") as stream:
             yield stream
@@ -214,7 +216,10 @@ def _format_of(start: bytes) -> str:
     for magic, file_format in FORMAT_BY_FIRST_BYTES.items():
         if re.match(magic, start, re.DOTALL):
             return file_format
-    text = codecs.getincrementaldecoder(detect_encoding(start))("replace").decode(start)
+    encoding = detect_encoding(start)
+    text = codecs.getincrementaldecoder(encoding)("replace").decode(start)
+    if encoding.endswith(("-le", "-be")) and not text[:_LONGEST_MAGIC].isascii():  # It has only guessed, from zeros.
+        return "raw"
     # A header may have a few letters in a legacy encoding, but no text has control codes, or mostly such letters.
     if re.search(r"[\x00-\x08\x0e-\x1f]", text) or text.count("\ufffd") > len(text) // 8:
         return "raw"

@@ -55,6 +55,7 @@ class Notes:
     format: str = ""
     is_live: bool = False
     rate: int = 0  # Rows a second.
+    features: Sequence[str] | None = None  # The names of a table's columns that are used, if it has any.
     truth: Cells | None = None
 
 

@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Sequence
 
-from nnrun.data.source import ORIGIN_NAMES, ReadOptions
+from nnrun.data.source import ORIGIN_NAMES, Notes, ReadOptions
 from nnrun.errors import InputError
 from nnrun.graph import Array, Operand, Shape
 from nnrun.runtime.binding import sequence_axis
@@ -36,17 +36,28 @@ def features_and_truth(
     barred = [] if options.truth_columns.may_be_features else truth
     if options.columns:
         features = pick_columns(source_name, options.columns, header, width)
-        if both := set(features) & set(barred):
-            raise InputError(
-                f"Column {min(both) + 1} of {source_name} is the truth. Leave it out of --columns, "
-                "or for a forecast give --ahead."
-            )
-        return features, truth
-    origins = [position for position, name in enumerate(header) if name in ORIGIN_NAMES.values()]
-    features = [position for position in range(first, width) if position not in barred and position not in origins]
+    else:
+        origins = [position for position, name in enumerate(header) if name in ORIGIN_NAMES.values()]
+        features = [position for position in range(first, width) if position not in (*barred, *origins)]
+    if both := set(features) & set(barred):
+        raise InputError(
+            f"Column {min(both) + 1} of {source_name} is the truth. Leave it out of --columns, "
+            "or for a forecast give --ahead."
+        )
     if not features:
         raise InputError(f"{source_name} has no column left for the model's input.")
+    _note_features(source_name, [header[position] for position in features if header], options.notes)
     return features, truth
+
+
+def _note_features(source_name: str, names: list[str], notes: Notes) -> None:
+    """A folder's tables are read by position, so one with the same columns in another order would be misread."""
+    earlier = list(notes.features or names)
+    if names and names != earlier and sorted(names) == sorted(earlier):
+        raise InputError(
+            f"{source_name} has its columns in another order than the files before it. Name them with --columns."
+        )
+    notes.features = names or earlier
 
 
 def _positions(source_name: str, column: str, header: Sequence[str], width: int) -> Sequence[int]:

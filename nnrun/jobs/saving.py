@@ -29,6 +29,12 @@ def origin_columns(origins: Origins, rows: int | None, taken: Collection[str]) -
     return {name: column for name, column in columns.items() if name not in taken}
 
 
+def named_after(path: str, parts: Sequence[str]) -> str:
+    """The output file for an input file, which has these folders and this name."""
+    folder, name = os.path.split(path)
+    return os.path.join(folder, name.replace(EACH_FILE, os.path.splitext("-".join(parts))[0]))
+
+
 def sound_rate(result: Result, given: int | None) -> int:
     """Of results that are played one after another."""
     origins = result.origins
@@ -66,6 +72,7 @@ class OutputFile:
         self._open = contextlib.ExitStack()
         self._writer: data.OutputWriter | None = None
         self._file = ""
+        self._rate = options.rate
 
     def paths(self) -> Iterable[Path]:
         return map(self._path_for, self._listing.files if self._listing and self.is_for_each else [""])
@@ -73,8 +80,7 @@ class OutputFile:
     def _path_for(self, file: str) -> Path:
         if not (self._listing and self.is_for_each):
             return Path(self._path)
-        folder, name = os.path.split(self._path)
-        return Path(folder, name.replace(EACH_FILE, os.path.splitext("-".join(self._listing.parts(file)))[0]))
+        return Path(named_after(self._path, self._listing.parts(file)))
 
     def __enter__(self) -> "OutputFile":
         return self
@@ -89,20 +95,25 @@ class OutputFile:
             block = {**piece.outputs, **self._origins(piece)}
             if self._writer is None or (self.is_for_each and piece.origins.files[0] != self._file):
                 self._start(piece.origins.files[0], list(block), piece)
+            if self._format == "audio" and len(chosen) == 1 and sound_rate(piece, self._options.rate) != self._rate:
+                raise InputError(
+                    f"The recordings for {self._path} differ in their rates. Choose one with --sample-rate."
+                )
             assert self._writer
             self._writer.append(block)
 
-    def finish(self, names: Sequence[str]) -> None:
-        """A stream whose rows have filled no window yet still writes its file."""
+    def finish(self, names: Sequence[str], rate: int) -> None:
+        """A stream whose rows have filled no window yet still writes its file. `rate` is its recording's."""
         if self._writer is None and not self.is_for_each:
+            self._rate = self._rate or rate
             self._start("", [self._name] if self._name else names, None)
 
     def _start(self, file: str, names: Sequence[str], first: Result | None) -> None:
         self._open.close()
         self._file = file
-        options = self._options
         if self._format == "audio" and first and len(names) == 1:
-            options = dataclasses.replace(options, rate=sound_rate(first, options.rate))
+            self._rate = sound_rate(first, self._options.rate)
+        options = dataclasses.replace(self._options, rate=self._rate)
         self._writer = self._open.enter_context(data.output_writer(self._path_for(file), names, self._drafts, options))
 
     def _origins(self, result: Result) -> Mapping[str, Array]:

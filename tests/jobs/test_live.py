@@ -32,6 +32,8 @@ FORMS = {
     "titled": (f"Rate 104 Hz of the board\n\nx,y\n{TABLE}".replace("\n", "\r\n").encode(), {}),
     "utf-16": (TABLE.encode("utf-16"), {}),
     "columns": ("".join(f"12:00;{a};{b}\n" for a, b in ROWS).replace(".", ",").encode(), {"columns": "2-3"}),
+    "log": (("node,kind,unit,x,y\n" + "".join(f"n1,tilt,deg,{a},{b}\n" for a, b in ROWS)).encode(), {"columns": "x,y"}),
+    "numbered": (f"0,1\n{TABLE}".encode(), {"header": True}),
     "json": ("".join(f"{row}\n" for row in ROWS.tolist()).encode(), {}),
     "records": ("".join(f'{{"x": {a}, "y": {b}}}\n' for a, b in ROWS).encode(), {}),
     "raw": (ROWS.astype("<f4").tobytes(), {"input_format": "raw"}),
@@ -152,6 +154,7 @@ def test_text_is_answered_line_by_line(cli):
         ("[1, 2]\n[1, 2\n", "line 2, column"),
         ("0.5,1,2\n", "Pick 2 of its 3 columns"),
         (wav(ROWS)[:-8], "cut off"),
+        (wav(ROWS) * 2, "another WAV"),
         (wav(ROWS)[:30], "WAV header"),
         (b"\0" * 9, "multiple of 8"),
         ("", "nothing in standard input"),
@@ -178,3 +181,32 @@ def test_memory_stays_as_it_is(cli, monkeypatch):
     held = [sum(1 for _ in itertools.islice(results, 500)) and tracemalloc.get_traced_memory()[0] for _ in range(4)]
     tracemalloc.stop()
     assert held[-1] - held[-2] < 500 * 8
+
+
+@pytest.mark.parametrize("lengths", [(6, 4, 2), (2, 1, 9), (4, 5, 3)])
+def test_a_stream_in_several_files_equals_one_unbroken(cli, lengths):
+    found = []
+    for number, rows in enumerate(np.split(np.arange(1, 13), np.cumsum(lengths)[:-1])):
+        np.savetxt("x.csv", rows)
+        run = "infer", running_sum(4), "-i", "x=x.csv", "--stream", "--save-state", "s.npz", "--format", "jsonl"
+        found += lines(cli(*run, *["--load-state", "s.npz"] * bool(number)))
+    assert [values(line, "total") for line in found] == np.arange(1, 13).reshape(3, 4).cumsum(0).tolist()
+
+
+@pytest.mark.parametrize(
+    ("shape", "content", "more", "frames"),
+    [
+        ((1, 4), "[1,2,3,4,5,6,7,8]", ["--window", 4], 2),
+        ((1, None), "[[1],[2],[3],[4],[5],[6],[7],[8]]", [], 8),
+        ((1, 4, 2), "1\n2\n3\n4\n5\n6\n7\n8\n", [], 1),
+        ((1, 4), np.arange(1, 9, dtype="<f4").tobytes(), [], 2),
+    ],
+)
+def test_a_pipe_takes_what_a_file_does(cli, shape, content, more, frames):
+    found = lines(cli("infer", identity(*shape), "-i", "-", "--stream", *more, stdin=content))
+    assert list(map(values, found)) == np.arange(1, 9).reshape(frames, -1).tolist()
+
+
+def test_the_rows_before_a_bad_one_are_answered(cli):
+    result = cli("infer", identity(1, 1), "-i", "-", "--stream", stdin="1\n2\nx\n", code=2)
+    assert list(map(values, lines(result))) == [[1], [2]]

@@ -13,6 +13,7 @@ from PIL import Image
 
 import nnrun
 from nnrun.jobs.datasets import parts
+from tests.harness import quantized
 from tests.jobs.common import AWKWARD, colour_classifier, identity, lines, picture, pictures, sound, values, write
 from tests.samples import checked_json, saved
 from tools.builder import Graph, op, placeholder
@@ -136,8 +137,6 @@ def test_short_recordings_are_padded_and_long_ones_never_cut(cli):
 
 
 def test_stored_values_are_padded_with_their_zero_point(cli):
-    from tests.harness import quantized
-
     np.save("x.npy", np.int8([3]))
     model = saved(Graph({"y": op("DEQUANTIZE", quantized(1, 2, scale=1, zero_point=-9), dtype="float32")}))
     assert values(lines(cli("infer", model, "-i", "x.npy", "--pad", "--format", "jsonl"))[0]) == [12, 0]
@@ -264,3 +263,34 @@ def test_memory_grows_only_by_the_files_names(cli, monkeypatch):
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[2] - peaks[1] < 200 * 32 * 32 * 3 * 4 / 4
+
+
+@pytest.mark.parametrize("more", [[], ["--pad"]])
+def test_recordings_of_unequal_length_are_never_misaligned(cli, more):
+    np.save("a.npy", np.ones(10))
+    np.save("b.npy", np.ones(3))
+    model = saved(op("ADD", placeholder(1, 4, name="a"), placeholder(1, 4, name="b")))
+    assert "differ" in cli("infer", model, "-i", "a=a.npy", "-i", "b=b.npy", "--window", 4, *more, code=2).stderr
+
+
+def test_columns_in_another_order_are_not_read_by_position(cli):
+    write("set/a.csv", "x,y\n1,2\n")
+    write("set/b.csv", "y,x\n4,3\n")
+    run = "infer", identity(1, 2), "-i", "set", "--format", "jsonl"
+    assert "set/b.csv has its columns in another order" in cli(*run, code=2).stderr
+    assert list(map(values, lines(cli(*run, "--columns", "x,y")))) == [[1, 2], [3, 4]]
+
+
+def test_sound_is_not_cut_to_fit_an_input_for_features(cli):
+    sound("a.wav", np.zeros(40))
+    model = saved(op("DEQUANTIZE", quantized(1, 8, scale=0.1, zero_point=-128), dtype="float32"))
+    for more in [], ["--stream"]:
+        assert "--window" not in cli("infer", model, "-i", "a.wav", *more, code=2).stderr
+
+
+def test_sounds_of_two_rates_are_not_joined(cli):
+    sound("set/a.wav", np.zeros(4), rate=800)
+    sound("set/b.wav", np.zeros(4), rate=1600)
+    assert "--sample-rate" in cli("infer", identity(1, 4), "-i", "set", "-o", "y.wav", code=2).stderr
+    cli("infer", identity(1, 4), "-i", "set/b.wav", "-o", "*_y.wav")
+    assert soundfile.info("b_y.wav").samplerate == 1600

@@ -21,6 +21,7 @@ from nnrun.runtime.binding import MisfitError, as_sequences
 
 SAMPLE_BYTES = {"PCM_U8": 1, "ULAW": 1, "ALAW": 1, "PCM_16": 2, "PCM_24": 3, "PCM_32": 4, "FLOAT": 4, "DOUBLE": 8}
 LONGEST_HEADER = 1 << 24
+LONGEST_TAGS = 1 << 12  # After the samples.
 INT16_FULL_SCALE = 1 << 15
 COARSEST_STEP = 1 / 8
 MOST_UPSAMPLING = 1024
@@ -63,6 +64,8 @@ def arrivals(source: Source, like: Operand, options: ReadOptions) -> Iterator[Ar
             yield soundfile.read(raw, dtype="float32", always_2d=True, format="RAW", endian="LITTLE", **encoding)[0]
         if size and seen < size:
             raise _cut_off(source, seen // unit)
+        if size and re.search(rb"RIFF....WAVE", b"".join(whole_units(source, 1, LONGEST_TAGS)), re.DOTALL):
+            raise InputError(f"{source.name} goes on with another WAV file. Join them first, as sox does.")
 
     return fitting.fitted(pieces())
 

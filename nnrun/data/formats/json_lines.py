@@ -34,10 +34,11 @@ def arrivals(source: Source, like: Operand, options: ReadOptions) -> Iterator[Ar
     source.require_input(like)
     lines = Lines(source)
     keys: list[str] = []
+    are_rows = bool(options.window) or frame_shape(like) is not None  # Or joining two lines could make one frame.
     while lines.wait():
         numbered = zip(itertools.count(lines.count + 1), lines.take())
         found = [_rows(source.name, n, x, keys, like, options) for n, x in numbered if x.strip()]
-        for _, alike in itertools.groupby(found, lambda rows: (rows.shape[1:], rows.dtype)):
+        for _, alike in itertools.groupby(found, lambda rows: (rows.shape[1:], rows.dtype, are_rows or id(rows))):
             yield np.concatenate(list(alike))
 
 
@@ -58,10 +59,20 @@ def _rows(name: str, number: int, line: str, keys: list[str], like: Operand, opt
                 f"{where} has {', '.join(found)}, and the model takes one. If nnrun wrote it, add -o NAME=- there."
             )
         (found,) = found.values()
+    return _as_rows(found, like, options)
+
+
+def _as_rows(found: Array, like: Operand, options: ReadOptions) -> Array:
+    """A line holds frames if the input takes it as it is. Otherwise it is one row, or several."""
     frame = frame_shape(like)
-    if frame is not None and not options.window and found.size and samples.holds_samples(found.shape, like):
-        return found.reshape(-1, math.prod(frame)) if not found.size % math.prod(frame) else found
+    if not options.window and found.size and samples.holds_samples(found.shape, like):
+        if frame is not None:
+            return found.reshape(-1, math.prod(frame)) if not found.size % math.prod(frame) else found
+        if options.notes.is_live and found.ndim > 1:
+            return found
     steps = found.squeeze()
     if steps.ndim < 2:
-        return steps.reshape(1, -1)
+        values = math.prod(frame or filter(None, like.open_shape))
+        has_one_channel = bool(options.window) and values == (1 if frame is None else options.window)
+        return steps.reshape(-1, 1) if has_one_channel else steps.reshape(1, -1)
     return steps if frame is not None or options.window else found[None]

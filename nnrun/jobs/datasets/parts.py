@@ -121,9 +121,7 @@ class Parts:
         if error.name not in model.entry.inputs:
             return error
         shape = read[error.name].shape if error.name in read else error.shape
-        options = advice.for_shape(
-            model, error.name, shape, self.notes.format, self._data.window, bool(self._is_stream)
-        )
+        options = advice.for_shape(model, error.name, shape, self.notes, self._data.window, bool(self._is_stream))
         return InputError(f"{error}{options}")
 
     def _sides(self, item: Sequence[str], arrays: Arrays) -> Sides:

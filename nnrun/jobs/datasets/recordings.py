@@ -6,13 +6,14 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 
-from nnrun.data.frames import cut, frame_shape, rows_in_frame
+from nnrun.data.frames import cut, frame_shape, may_be_sound, rows_in_frame
 from nnrun.data.source import Notes
 from nnrun.errors import InputError
+from nnrun.graph import Array, Shape
 from nnrun.jobs import stream_inputs, windows
 from nnrun.jobs.datasets.dataset import DataSet
 from nnrun.jobs.datasets.part import Arrays, Part, Sides, into_frames
-from nnrun.runtime import binding
+from nnrun.runtime import binding, samples
 from nnrun.runtime.model import Model
 
 
@@ -34,10 +35,14 @@ class Recordings:
         if data.window or data.pad or self._is_stream:
             for model, side in zip(self._models, whole.sides, strict=True):
                 stream_inputs.framed(model, side)  # It refuses a name that is no input's.
+        if not data.window and self.cutter and any(map(len, self.cutter.unused_rows.values())):
+            whole = whole._replace(sides=[_continuing(self.cutter, whole.sides[0])])
         if window := data.window or self._rows_in_frame(whole.sides[0]):
             return self._windows(whole, later, window, data.hop or window)
         if self._notes.is_live:
-            return self._frames(whole, later)
+            (name,) = whole.sides[0]
+            has_frames = frame_shape(self._models[0].entry.inputs[name]) is None
+            return self._frames(whole, later) if has_frames else [self._only_frame(whole, later)]
         return [whole._replace(sides=list(map(_padded, self._models, whole.sides))) if data.pad else whole]
 
     def conclude(self) -> None:
@@ -54,18 +59,30 @@ class Recordings:
             return None
         ((name, array),) = arrays.items()
         like = self._models[0].entry.inputs[name]
-        is_rows = notes.is_live or notes.format == "audio"
-        if frame_shape(like) is None or (not is_rows and stream_inputs.holds_frames(self._models[0], name, array)):
+        is_sound = notes.format == "audio"
+        is_rows = notes.is_live or is_sound or bool(self.cutter and self.cutter.rows_waiting(name))
+        if not is_rows and stream_inputs.holds_frames(self._models[0], name, array):
             return None
-        row_shape = self._rows(arrays)[name].shape[1:]
-        if not (rows := rows_in_frame(row_shape, like)):
-            if notes.is_live:  # However many rows have arrived, they are not to pass for something else.
-                raise binding.misfit(name, (1, *row_shape), like.open_shape)
+        if not (rows := rows_in_frame(self._rows(arrays)[name].shape[1:], like)) or (
+            is_sound and not may_be_sound(like)
+        ):
             return None
         if rows > 1 and not self.are_cut:
-            self._data.remark(f"Each frame takes the next {rows} rows. For an overlap, give --window and --hop.")
+            what = "samples of sound, as they are" if is_sound else "rows"
+            self._data.remark(f"Each frame takes the next {rows} {what}. For an overlap, give --window and --hop.")
         self.are_cut |= rows > 1 or bool(notes.rate)
         return rows
+
+    def _only_frame(self, first: Part, later: Iterator[Sides]) -> Part:
+        """Live rows that make no frames may still be a lone column of just one, as a file may."""
+        ((name, rows),) = first.sides[0].items()
+        like = self._models[0].entry.inputs[name]
+        size = math.prod(frame_shape(like) or ())
+        while rows.shape[1:] == (1,) and len(rows) <= size and (sides := next(later, None)):
+            rows = np.concatenate([rows, sides[0][name]])
+        if rows.shape != (size, 1):  # However many have arrived, they are not to pass for something else.
+            raise binding.misfit(name, rows.shape, like.open_shape)
+        return first._replace(sides=[{key: rows.reshape(frame_shape(like) or ()) for key in x} for x in first.sides])
 
     def _frames(self, first: Part, later: Iterator[Sides]) -> Iterator[Part]:
         done = 0
@@ -84,6 +101,7 @@ class Recordings:
             for sides in itertools.chain([whole.sides], later):
                 rows = list(map(self._rows, sides))
                 lengths.update({name: lengths[name] + len(x) for name, x in rows[0].items()})
+                self._require_alike(lengths, window, hop)
                 yield rows
             if self._data.pad and (missing := _rows_missing(max(*lengths.values(), 0), window, hop)):
                 yield [
@@ -97,14 +115,21 @@ class Recordings:
                 yield part._replace(sides=frames, samples=count)
                 part = part._replace(first_row=part.first_row + count * hop, is_fresh=False)
         if not self._data.pad and not self.keeps_rows:
-            self._account_for_rows(lengths, window, hop)
+            self._account_for_rows(lengths, frames[0], window, hop)
 
-    def _account_for_rows(self, lengths: Mapping[str, int], window: int, hop: int) -> None:
+    def _require_alike(self, lengths: Mapping[str, int], window: int, hop: int) -> None:
+        counts = {n if self._data.pad else max((n - window) // hop, -1) for n in lengths.values()}
+        if len(counts) > 1:
+            found = ", ".join(f"{name!r} has {length}" for name, length in lengths.items())
+            raise InputError(f"The recordings differ in their number of rows: {found}. Cut them to one length.")
+
+    def _account_for_rows(self, lengths: Mapping[str, int], frames: Arrays, window: int, hop: int) -> None:
         for name, length in lengths.items():
             if (rows := max(length, 0)) < window:
+                would_fit = samples.holds_samples((1, *frames[name].shape[1:]), self._models[0].entry.inputs[name])
                 raise InputError(
-                    f"The recording for {name!r} has {rows} rows, fewer than a window of {window}. "
-                    "Fill it with zeros, with --pad."
+                    f"The recording for {name!r} has {rows} rows, fewer than a window of {window}."
+                    + " Fill it with zeros, with --pad." * would_fit
                 )
             unused = windows.left_over(rows, window, hop)
             if self._is_many:
@@ -113,6 +138,15 @@ class Recordings:
                 self._data.remark(
                     f"The last {unused} of {rows} rows for {name!r} do not fill a window, and are left out."
                 )
+
+
+def _continuing(cutter: windows.Cutter, arrays: Arrays) -> Arrays:
+    """A table of just one frame has been read as that frame, but its rows must follow those that wait."""
+
+    def as_rows(array: Array, row_shape: Shape) -> Array:
+        return array.reshape(-1, *row_shape) if math.prod(row_shape) == 1 and array.size in array.shape else array
+
+    return {name: as_rows(x, cutter.unused_rows.get(name, x).shape[1:]) for name, x in arrays.items()}
 
 
 def _rows_missing(length: int, window: int, hop: int) -> int:

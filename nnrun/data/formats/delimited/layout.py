@@ -84,7 +84,7 @@ class Table:
 
 def open_table(source: Source, has_header: bool | None = None) -> Table:
     lines = TableLines(source)
-    top = first_lines(lines, source.is_live)
+    top = first_lines(lines, source.is_live, has_header)
     delimiter = delimiter_of(top)
     rows = split_rows(source.name, top, lines, delimiter)
     at_hand = sum(bool(_without_comment(line).strip()) for line in top)
@@ -99,18 +99,28 @@ def open_table(source: Source, has_header: bool | None = None) -> Table:
     return Table(source.name, delimiter, names, width, data, rows, lines)
 
 
-def first_lines(lines: TableLines, is_live: bool = False) -> list[str]:
+def first_lines(lines: TableLines, is_live: bool = False, has_header: bool | None = None) -> list[str]:
     """Those from which the layout is told. A live table is waited for only until it shows a row of numbers."""
     top: list[str] = []
     examined = 0
     may_wait = True
+    above: list[str] = []
     while examined < ROWS_EXAMINED and (may_wait or lines.has_row) and (line := next(lines, None)) is not None:
         top.append(line)
         examined += bool(_without_comment(line).strip())
-        if is_live and may_wait:
-            cells = re.findall(f'[^{DELIMITERS}"\n]+', _without_comment(line))
-            may_wait = not cells or 2 * sum(map(is_value, cells)) < len(cells)
+        if is_live and may_wait and (cells := re.findall(f'[^{DELIMITERS}"\n]+', _without_comment(line))):
+            may_wait = not _is_surely_data(cells, above, has_header)
+            above = cells
     return top
+
+
+def _is_surely_data(cells: Sequence[str], above: Sequence[str], has_header: bool | None) -> bool:
+    """Mostly numbers, or some below a row of the same width. A first row of 0,1,2 may be pandas's header."""
+    values = sum(map(is_value, cells))
+    if above:
+        return 2 * values >= len(cells) or (values > 0 and len(cells) == len(above))
+    may_be_header = list(cells) == list(map(str, range(len(cells)))) if has_header is None else has_header
+    return 2 * values >= len(cells) and not may_be_header
 
 
 def delimiter_of(top: list[str]) -> str:

@@ -80,7 +80,7 @@ class Parser:
         lines = table.lines
         rows = list(itertools.islice(table.rows, len(table.first_rows)))
         while rows:
-            yield self._parsed(rows), rows[-1]
+            yield from self._parsed(rows)
             while lines and lines.wait() and (plain := self._plain(lines)):
                 yield plain
             rows = list(itertools.islice(self._rows_at_hand(), rows_per_piece(table.width)))
@@ -91,12 +91,20 @@ class Parser:
             if self._table.lines and not self._table.lines.has_row:
                 return
 
-    def _parsed(self, rows: Sequence[Row]) -> Array:
-        numbers = np.array([self._numbers(row) for row in rows], self._dtype)
+    def _parsed(self, rows: Sequence[Row]) -> Iterator[tuple[Array, Row]]:
+        """The rows above a bad one still come, so that a live stream answers them."""
+        numbers = []
+        try:
+            for row in rows:
+                numbers.append(self._numbers(row))
+        except InputError:
+            if numbers:
+                yield np.array(numbers, self._dtype), rows[len(numbers) - 1]
+            raise
         for column, cells in self._kept.items():
             cells += [row.cells[column] for row in rows]
         self._line_numbers.extend(row.line for row in rows if self._kept)
-        return numbers
+        yield np.array(numbers, self._dtype), rows[-1]
 
     def _plain(self, lines: TableLines) -> tuple[Array, Row] | None:
         if self._doubtful_cell or self._dtype != np.float64 or not self._table.is_plain:
