@@ -2,6 +2,7 @@
 
 import collections
 import io
+import math
 import struct
 import warnings
 from typing import Any, NamedTuple
@@ -20,6 +21,7 @@ TURN_BY_ORIENTATION = {
     8: Image.Transpose.ROTATE_90,
 }
 HEADERS_KEPT = 32
+MOST_PIXELS = 1 << 16  # Of an image whose header is kept. Beside more, parsing it takes no time.
 _PNG_END = b"\0\0\0\0IEND\xaeB`\x82"
 
 
@@ -27,8 +29,7 @@ class _Header(NamedTuple):
     """What Pillow made of a file's first bytes, where those leave nothing to do but decode."""
 
     start: bytes
-    mode: str
-    size: tuple[int, int]
+    image: Image.Image  # That each such file is decoded into.
     codec: str
     arguments: Any
 
@@ -39,7 +40,8 @@ class _Header(NamedTuple):
             if kind != b"IDAT" or content[first + length + 4 :] != _PNG_END:
                 return None
             content = content[first : first + length]
-        return Image.frombytes(self.mode, self.size, content, self.codec, self.arguments)
+        self.image.frombytes(content, self.codec, self.arguments)
+        return self.image
 
 
 class Decoder:
@@ -49,6 +51,7 @@ class Decoder:
         self._headers = collections.deque[_Header](maxlen=HEADERS_KEPT)
 
     def decode(self, name: str, content: bytes) -> Image.Image:
+        """The image lasts until the next call."""
         for header in self._headers:
             if content.startswith(header.start):
                 try:
@@ -72,7 +75,7 @@ class Decoder:
             raise InputError(f"{name} has too many pixels to decode safely. Scale it down first.") from None
         except (OSError, SyntaxError, ValueError):
             raise InputError(f"{name} is not a whole PNG, JPEG or BMP image. Export it again.") from None
-        # A PNG may have a tag at its end that hides one in its header.
+        # Without the test for tags, one at a PNG's end could hide a turn in its header.
         if header and turn is None and not {"exif", "xmp"} & image.info.keys():
             self._headers.appendleft(header)
         return image if turn is None else image.transpose(turn)
@@ -81,10 +84,16 @@ class Decoder:
 def _header_of(image: ImageFile.ImageFile, read: bytes) -> _Header | None:
     """`read` is as much of the file as Pillow needed to open it."""
     is_plain = image.mode in ("L", "RGB", "RGBA") and not {"transparency", "interlace", "loop"} & image.info.keys()
-    if not is_plain or image.format not in ("PNG", "JPEG") or len(image.tile) != 1:
+    if (
+        not is_plain
+        or image.format not in ("PNG", "JPEG")
+        or len(image.tile) != 1
+        or math.prod(image.size) > MOST_PIXELS
+    ):
         return None
     codec, _, offset, arguments = image.tile[0]
-    return _Header(read[: offset - 8] if codec == "zip" else read, image.mode, image.size, codec, arguments)
+    start = read[: offset - 8] if codec == "zip" else read
+    return _Header(start, Image.new(image.mode, image.size), codec, arguments)
 
 
 def _turn(image: Image.Image) -> Image.Transpose | None:
