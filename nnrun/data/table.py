@@ -10,6 +10,7 @@ from nnrun.graph import Array, Operand, Shape
 from nnrun.runtime.binding import sequence_axis
 
 NAMES_SHOWN = 12
+REMARKS_NAME = re.compile(r"(remark|note|comment|description)s?", re.IGNORECASE)  # Of a column beside the truth.
 
 
 def pick_columns(source_name: str, wanted: Sequence[str], header: Sequence[str], width: int) -> list[int]:
@@ -37,8 +38,10 @@ def features_and_truth(
     if options.columns:
         features = pick_columns(source_name, options.columns, header, width)
     else:
-        origins = [position for position, name in enumerate(header) if name in ORIGIN_NAMES.values()]
-        features = [position for position in range(first, width) if position not in (*barred, *origins)]
+        unused = {*barred, *(position for position, name in enumerate(header) if name in ORIGIN_NAMES.values())}
+        has_remarks = truth and not options.text_names  # For a text model, such a column may be the input.
+        remarks = [position for position, name in enumerate(header) if has_remarks and REMARKS_NAME.fullmatch(name)]
+        features = [position for position in range(first, width) if position not in unused and position not in remarks]
     if both := set(features) & set(barred):
         raise InputError(
             f"Column {min(both) + 1} of {source_name} is the truth. Leave it out of --columns, "

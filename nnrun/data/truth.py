@@ -14,14 +14,13 @@ from nnrun.data.file_names import FileNames
 from nnrun.data.formats.delimited import layout
 from nnrun.data.formats.delimited.layout import Row
 from nnrun.data.source import Cells, ReadOptions, Source
-from nnrun.data.table import pick_columns
+from nnrun.data.table import REMARKS_NAME, pick_columns
 from nnrun.errors import InputError
 from nnrun.graph import ABSENT, Array
 from nnrun.records import frozen
 
 _USUAL_NAME = re.compile(r"(label|truth|target)s?|class(es)?|category", re.IGNORECASE)  # Of a column of answers.
 _INDEX_NAME = re.compile(r"|unnamed: 0|id|index", re.IGNORECASE)
-_REMARKS_NAME = re.compile(r"(remark|note|comment|description)s?", re.IGNORECASE)
 
 
 @frozen()
@@ -180,7 +179,7 @@ def _of_rows(
     if not named and options.width == 1 and [title.lower() for title in names] == ["x", "y"]:
         named = [1]
     for position, title in enumerate(names):
-        if position not in named and _REMARKS_NAME.fullmatch(title):
+        if position not in named and REMARKS_NAME.fullmatch(title):
             columns[position] = [""] * len(rows)
     filled = [position for position, column in enumerate(columns) if any(column)]
     candidates = [x for x in filled if x not in named and (len(filled) > 1 or not layout.is_value(columns[x][0]))]

@@ -98,6 +98,11 @@ def test_the_truth_is_never_a_feature(cli):
     assert "--truth" in cli(*run[:-1], code=2).stderr
 
 
+def test_remarks_are_no_feature(cli):
+    rows = table([[0.5, 0, 0, 0, "checked"]], "a,b,c,label,Remarks")
+    assert evaluated(cli, identity(1, 3), "-i", rows, "--truth", "label")["accuracy"] == 1
+
+
 def test_regression(cli):
     run = identity(1, 2), "-i", table([[1, 2, 1, 5], [0.5, 0, -3.5, 0]], "a,b,p,q"), "--truth", "p,q"
     found = evaluated(cli, *run, "--against", saved(op("SQUARE", placeholder(None, 2)), name="twin.tflite"))
