@@ -2,6 +2,7 @@
 
 import functools
 import re
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ import click
 from nnrun.backends.catalogue import BACKENDS, PRECISIONS
 from nnrun.cli.terminal import remark
 from nnrun.data.reading import HEADERLESS_FORMATS
+from nnrun.errors import ClippingWarning
 from nnrun.jobs.datasets.dataset import DataSet, column_names, split_name
 
 Decorator = Callable[[Any], Any]
@@ -156,6 +158,8 @@ def _gather_data(arguments: dict[str, Any]) -> None:
         raise click.UsageError("--window and --pad need a recording, given with -i.")
     if arguments.get("feed") and not arguments["stream"]:
         raise click.UsageError("--feed goes with --stream.")
+    if not arguments["inputs"]:
+        warnings.simplefilter("ignore", ClippingWarning)  # That random values are clipped says nothing.
     names = "inputs", "header", "pixel_range", "sample_rate", "input_format", "window", "hop", "pad"
     fields = {name: arguments.pop(name) for name in names if name in arguments}
     arguments["data"] = DataSet(**fields, columns=column_names(arguments.pop("columns") or ()), remark=remark)

@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import warnings
 from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
@@ -11,7 +10,7 @@ from nnrun.data import reading
 from nnrun.data.frames import frame_shape
 from nnrun.data.reading import Contents
 from nnrun.data.source import NO_TRUTH, Notes, ReadOptions, TruthColumns
-from nnrun.errors import ClippingWarning, InputError
+from nnrun.errors import InputError
 from nnrun.formats.tflite.metadata import TensorMetadata
 from nnrun.graph import ABSENT, Array, Operand
 from nnrun.jobs.datasets.dataset import DataSet, Sources, column_names
@@ -105,7 +104,6 @@ class Reader:
         given = {name: binding.as_array(name, value) for name, value in self._sources.arrays.items()}
         if not files and not given:
             self._data.remark("No input given; using seeded random data.")
-            warnings.simplefilter("ignore", ClippingWarning)  # That random values are clipped says nothing.
             return self._model.random_inputs()
         for position, (name, file) in enumerate(zip(self.names, files, strict=True)):
             try:
