@@ -139,7 +139,7 @@ class Job:
                     taker.append(result)
                 with self.interruptions.sparing_a_closed_pipe():
                     display.append(result)
-            for file in files:
+            for file in () if self.interruptions.received else files:  # No results are no reason to lose older ones.
                 file.finish(names, parts.notes.rate)
             self.interruptions.enter_context(orderly_termination())  # A file without a name cannot be left behind.
         if picture and self.plot:

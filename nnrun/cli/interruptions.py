@@ -44,14 +44,14 @@ class Interruptions(contextlib.ExitStack):
 
     def __init__(self) -> None:
         super().__init__()
-        self._received = 0
+        self.received = 0
         self._first_time = 0.0
         self._is_live = False
         self._is_waiting = False
 
     def _receive(self, number: int, _: object) -> None:
-        if not self._received:
-            self._received = number
+        if not self.received:
+            self.received = number
             self._first_time = time.monotonic()
             if self._is_waiting:
                 raise _Ended
@@ -65,7 +65,7 @@ class Interruptions(contextlib.ExitStack):
             self.enter_context(_handling([signal.SIGINT, *_REQUESTS], self._receive))
         try:
             self._is_waiting = True
-            if self._received:
+            if self.received:
                 raise _Ended
             yield
         finally:
@@ -81,10 +81,10 @@ class Interruptions(contextlib.ExitStack):
         try:
             yield
         except BrokenPipeError:
-            if not self._received:
+            if not self.received:
                 raise
             discard(sys.stdout)
 
     def exit_if_received(self) -> None:
-        if self._received:
-            sys.exit(SIGNALLED + self._received)
+        if self.received:
+            sys.exit(SIGNALLED + self.received)

@@ -1,11 +1,14 @@
 """The option --plot, for the commands that draw one result."""
 
+import glob
+import os
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
 from nnrun.cli.interruptions import orderly_termination
 from nnrun.cli.terminal import remark
+from nnrun.data.listing import listing_of
 from nnrun.jobs.datasets.dataset import DataSet
 from nnrun.jobs.saving import protect
 
@@ -18,6 +21,8 @@ def picture_file(path: Path | None, data: DataSet, read: Iterable[str | Path | N
 
     plots.require_format(path)
     inputs = [file for argument in data.inputs for file in (argument, argument.partition("=")[2])]
+    listings = (listing_of(name, any_suffix=True) for name in inputs if os.path.isdir(name) or glob.glob(name))
+    inputs += [file for listing in filter(None, listings) for file in listing.files]
     protect([path], [*inputs, *filter(None, read)])
 
     def draw(result: Any, file: str) -> None:

@@ -119,6 +119,7 @@ def test_it_is_refused_before_any_work(cli, monkeypatch):
     assert ".png or .svg" in cli(*run, "p.pdf", code=2).stderr
     assert "would replace" in cli(*run, "a.png", code=2).stderr
     assert "would replace" in cli("compare", *run[1:4], "--plot", "a.png", code=2).stderr
+    assert "would replace" in cli("compare", *run[1:3], ".", "--plot", "a.png", code=2).stderr
     monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
     assert "[plot]" in cli(*run, "p.png", code=2).stderr
     assert sorted(os.listdir()) == ["a.png", "model.tflite"]

@@ -10,7 +10,8 @@ from nnrun.data.file_names import FileNames
 from nnrun.data.formats.delimited.numbers import numbers_in
 from nnrun.data.listing import Listing
 from nnrun.data.source import Cells
-from nnrun.data.truth import Truth, TruthOptions, read_truth, truth_of
+from nnrun.data.truth import read_truth, truth_of
+from nnrun.data.truth_tables import Truth, TruthOptions
 from nnrun.errors import InputError
 from nnrun.graph import Array
 from nnrun.jobs.datasets.dataset import column_names
