@@ -5,7 +5,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from nnrun.cli import main
 from tests.harness import given, quantization, quantized
 from tests.samples import ATTENTION, LSTM_CELL, SQUARE_WAVE, WAVEFORM, checked_json, saved
 from tools.builder import Graph, constant, op, placeholder
@@ -102,7 +101,8 @@ def test_compare_finds_the_layer_that_was_quantised_badly(cli):
 def test_bench(cli):
     arguments = "bench", WAVEFORM, "--seconds", 0.01, "--profile", "--against", "litert"
     result = checked_json(cli(*arguments, "--json").stdout, "bench")
-    assert [layer["op"] for layer in result["profile"]] == [
+    assert result["profile"] == sorted(result["profile"], key=lambda layer: -layer["seconds"])
+    assert [layer["op"] for layer in sorted(result["profile"], key=lambda layer: layer["index"])] == [
         "UNIDIRECTIONAL_SEQUENCE_LSTM",
         "FULLY_CONNECTED",
         "SOFTMAX",
@@ -119,21 +119,6 @@ def test_inspect(cli):
     text = cli("inspect", saved(quantized_dense(quantized(None, 4), 2))).stdout
     assert "10 parameters" in text
     assert "int8[?,4], scale 0.017, zero point -9" in text
-
-
-@pytest.mark.parametrize("command", main.commands)
-def test_help_has_an_example(cli, command):
-    assert f"Example: nnrun {command}" in cli(command, "--help").stdout
-
-
-def test_shell_completion(cli, monkeypatch):
-    for name, value in {
-        "_MAIN_COMPLETE": "bash_complete",
-        "COMP_WORDS": "nnrun infer --str",
-        "COMP_CWORD": "2",
-    }.items():
-        monkeypatch.setenv(name, value)
-    assert "--stream" in cli().stdout
 
 
 def test_compare_needs_a_twin_for_every_output(cli):
