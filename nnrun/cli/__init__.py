@@ -17,8 +17,12 @@ from nnrun.cli.terminal import BAD_CALL, CHECK_FAILED, SIGNALLED, complain, disc
 
 _SIGPIPE = 13
 _WARNINGS_KEPT = 64
-# Each is in the module of its name.
-_COMMANDS = ["bench", "cache", "compare", "convert", "evaluate", "export", "infer", "inspect", "validate"]
+_COMMANDS_BY_PURPOSE = {  # Each is in the module of its name.
+    "Run a model": ["infer", "inspect", "validate", "cache"],
+    "Judge it": ["evaluate", "compare", "bench"],
+    "Get it onto a device": ["convert", "export"],
+}
+_COMMANDS = [name for names in _COMMANDS_BY_PURPOSE.values() for name in names]
 
 
 @contextlib.contextmanager
@@ -61,6 +65,13 @@ class Commands(click.Group):
             self.add_command(getattr(importlib.import_module(f"nnrun.cli.{needed}"), needed))
         return super().get_command(context, name)
 
+    def format_commands(self, context: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, _COMMANDS))
+        for purpose, names in _COMMANDS_BY_PURPOSE.items():
+            commands = filter(None, (self.get_command(context, name) for name in names))
+            with formatter.section(purpose):
+                formatter.write_dl([(f"{command.name:{width}}", command.get_short_help_str()) for command in commands])
+
     def invoke(self, context: click.Context) -> Any:
         # Inside click's own handlers, which would end Ctrl-C and a closed pipe with the code of a failed check.
         with _exit_codes(), warnings.catch_warnings(action="always", category=nnrun.ClippingWarning):
@@ -71,11 +82,9 @@ class Commands(click.Group):
 
 @click.group(
     cls=Commands,
-    context_settings={"help_option_names": ["-h", "--help"]},
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
+    epilog="Exit codes: 0 success, 1 a check says no, 2 a bad file or call, 130 Ctrl-C.",
 )
 @click.version_option(nnrun.__version__, prog_name="nnrun")
 def main() -> None:
-    """Run TFLite models, and explain what they need.
-
-    Exit codes: 0 for success, 1 when a check says no, 2 for a bad file or call, 130 after Ctrl-C.
-    """
+    """Run TFLite and NNAPI models. Each command has a --help of its own."""

@@ -9,6 +9,7 @@ import click
 
 import nnrun
 from nnrun.cli import options
+from nnrun.cli.help import command, option
 from nnrun.cli.pictures import picture_file
 from nnrun.cli.terminal import conclude, print_json, print_table, say
 from nnrun.graph import format_shape
@@ -24,17 +25,17 @@ _SIZES = {prefix + unit: 1024**power for power, prefix in enumerate("kmg", 1) fo
 SIZE = options.Amount("size", {"": 1, "b": 1, **_SIZES}, "256KiB or 2MiB")
 
 
-@click.command()
+@command(short_help="Time a model, and say how much memory it takes.")
 @options.model_argument
-@options.input_options
+@options.sample_options("The sample to time. May repeat.  [default: random data]")
 @options.shape_option
-@click.option(
-    "--seconds", type=click.FloatRange(0), default=1.0, show_default=True, metavar="X", help="How long to run."
+@option("--seconds", type=options.NOT_NEGATIVE, default=1.0, show_default=True, metavar="X", help="How long to run.")
+@option("--profile", is_flag=True, help="Also time each layer.")
+@option("--against", type=click.Choice(["litert"]), metavar="litert", help="Also time an installed LiteRT.")
+@options.gate_option("--max-latency", type=TIME, help="Exit 1 if the median is longer: 5ms, 200us.  [unit: ms]")
+@options.gate_option(
+    "--max-memory", type=SIZE, help="Exit 1 if nnrun's arena, weights and state take more: 256KiB, 2MiB."
 )
-@click.option("--profile", is_flag=True, help="Also time each layer.")
-@click.option("--against", type=click.Choice(["litert"]), help="Also time an installed LiteRT.")
-@click.option("--max-latency", type=TIME, help="Exit 1 if the median is longer: 5ms, 200us.  [unit: ms]")
-@click.option("--max-memory", type=SIZE, help="Exit 1 if nnrun's arena, weights and state take more: 256KiB, 2MiB.")
 @options.plot_option("the profile")
 @options.format_options("table", "json", "junit")
 @options.load_options
@@ -53,6 +54,7 @@ def bench(
 ) -> None:
     """Time a model on one sample, and say how much memory it takes.
 
+    \b
     Example: nnrun bench model.tflite --against litert --max-latency 5ms
     """
     if form == "junit" and max_latency is None and max_memory is None:

@@ -8,10 +8,11 @@ import click
 import nnrun
 from nnrun.backends.cpu.loading import cache as kernels
 from nnrun.cli import options
+from nnrun.cli.help import Command
 from nnrun.cli.terminal import print_json, say
 
 
-@click.group(invoke_without_command=True)
+@click.group(invoke_without_command=True, short_help="Show, warm or clear the cache of compiled kernels.")
 @options.json_option
 def cache(as_json: bool) -> None:
     """Show, warm or clear the cache of compiled kernels.
@@ -29,10 +30,10 @@ def show(_: None, as_json: bool) -> None:
         say(f"{kernels.directory()}: {len(sizes)} kernels, {sum(sizes):,} bytes")
 
 
-@cache.command()
-@click.argument("paths", metavar="MODEL...", nargs=-1, required=True, type=click.Path())
-@click.option("--threads", type=click.IntRange(1), default=1, metavar="N", help="As the models will be run.")
+@cache.command(cls=Command, short_help="Compile what these models need.")
+@options.models_argument
 @options.backend_options
+@options.threads_option
 def warm(paths: Sequence[str], **settings: Any) -> None:
     """Compile what these models need for their usual shapes, one sample or many."""
     kernels.require_writable()

@@ -10,6 +10,7 @@ import click
 
 import nnrun
 from nnrun.cli import options
+from nnrun.cli.help import command, option
 from nnrun.cli.pictures import picture_file
 from nnrun.cli.terminal import conclude, print_json, print_table, progress_bar, say
 from nnrun.jobs import gates
@@ -19,18 +20,19 @@ if TYPE_CHECKING:
     from nnrun.jobs.comparison import Comparison
 
 
-@click.command()
+@command(short_help="Find the layer where two models or runtimes part.")
 @options.model_argument
-@click.option(
+@options.data_options
+@option(
     "--against",
     default="reference",
     show_default=True,
     type=click.Path(),
-    metavar="MODEL|reference|litert|tflm",
-    help="What to take as right: a float twin, the NumPy backend, or an installed LiteRT or TFLite Micro.",
+    metavar="TWIN|RUNTIME",
+    help="What to take as right: a twin, such as the float model; reference, which is NumPy; or an installed litert "
+    "or tflm.",
 )
-@options.data_options
-@click.option("--limit", type=click.FloatRange(0), metavar="X", help="Exit 1 if an output's error is larger.")
+@options.gate_option("--limit", type=options.NOT_NEGATIVE, metavar="X", help="Exit 1 if an output's error is larger.")
 @options.plot_option("the error by layer")
 @options.format_options("table", "json", "junit")
 @options.load_options
@@ -47,6 +49,7 @@ def compare(
 ) -> None:
     """Compare a model with a twin or another runtime, layer by layer, on a sample, a data set or a stream.
 
+    \b
     Example: nnrun compare int8.tflite --against float.tflite -i samples.npy
     """
     if form == "junit" and limit is None:
@@ -58,9 +61,9 @@ def compare(
     with progress_bar() as advance:
         pairs = options.parsed_feed(feed, list(model.entry.outputs))
         found = nnrun.compare(model, data, baseline, stream=stream, feed=pairs, progress=advance)
-    checks = (
-        [] if limit is None else [gates.at_most("error at the outputs", found.output_error, limit, "{:.3g}".format)]
-    )
+    checks = []
+    if limit is not None:
+        checks.append(gates.at_most("error at the outputs", found.output_error, limit, "{:.3g}".format))
     if form == "json":
         print_json(
             {"model": path, "against": against, **dataclasses.asdict(found), "checks": [x._asdict() for x in checks]}

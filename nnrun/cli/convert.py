@@ -8,8 +8,9 @@ import click
 
 import nnrun
 from nnrun.cli import options
+from nnrun.cli.help import command, option
 from nnrun.cli.interruptions import orderly_termination
-from nnrun.cli.terminal import say
+from nnrun.cli.terminal import print_json, say
 from nnrun.data.drafts import require_writable, whole_file
 from nnrun.jobs.converting import conversion
 from nnrun.jobs.datasets.dataset import DataSet, split_name
@@ -17,14 +18,15 @@ from nnrun.jobs.datasets.parts import only_sample
 from nnrun.support.mending import TARGETS
 
 
-@click.command()
+@command(short_help="Mend a model so that stock LiteRT or TFLite Micro runs it.")
 @options.model_argument
-@click.option("--target", required=True, type=click.Choice(TARGETS), help="Stock LiteRT, or TFLite Micro.")
-@click.option("-o", "--output", required=True, type=options.FILE, metavar="FILE", help="The new model.")
+@option("--target", required=True, type=click.Choice(TARGETS), help="Stock LiteRT, or TFLite Micro.")
+@option("-o", "--output", required=True, type=options.FILE, metavar="FILE", help="The new model.")
 @options.shape_option
-@click.option("--unroll", is_flag=True, help="Leave no loop, for delegates and quantisers.")
-@click.option("--signature", metavar="NAME", help="What --shape and -i are for, and tflm keeps.  [default: the first]")
-@options.input_options
+@option("--unroll", is_flag=True, help="Leave no loop, for delegates and quantisers.")
+@options.signature_option(default="the first")
+@options.sample_options("Samples on which to check the result. May repeat.  [default: random data]")
+@options.json_option
 def convert(
     path: str,
     target: str,
@@ -33,10 +35,13 @@ def convert(
     unroll: bool,
     signature: str | None,
     data: DataSet,
+    as_json: bool,
 ) -> None:
-    """Mend a model so that a stock runtime runs it, and check the result on seeded inputs or on yours.
+    """Mend a model so that a stock runtime runs it, and check that it gives the same outputs.
 
-    Example: nnrun convert model.tflite --target tflm --shape x=1,64,3 -o mended.tflite
+    \b
+    Example: nnrun convert old.tflite --target litert -o new.tflite
+             nnrun convert old.tflite --target tflm --shape x=1,9 -o new.tflite
     """
     model = nnrun.load(path, "reference", signature=signature)
     if signature is None and model.signatures:
@@ -51,6 +56,10 @@ def convert(
         made = conversion(path, target, shapes, unroll, signature, given)
         with whole_file(output) as file:
             file.write(made.content)
+    if as_json:
+        written = {"output": str(output), "file_bytes": len(made.content)}
+        print_json({"model": path, "target": target, **written, "changes": made.changes, "trials": made.checks})
+        return
     for line in *(made.changes or ["Nothing needed to change"]), *made.checks:
         say(f"{line}.")
     say(f"Wrote {output}, of {len(made.content):,} bytes.")

@@ -1,5 +1,6 @@
 """nnrun evaluate"""
 
+import functools
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -8,6 +9,7 @@ import click
 
 import nnrun
 from nnrun.cli import options
+from nnrun.cli.help import Section, command, option
 from nnrun.cli.pictures import picture_file
 from nnrun.cli.terminal import conclude, print_json, print_table, progress_bar, say
 from nnrun.jobs import evaluation
@@ -18,31 +20,33 @@ MOST_CLASSES_SHOWN = 40
 WIDEST_MATRIX = 16
 ROWS_SHOWN = 10
 SHARE = options.Amount("share", {"": 1, "%": 0.01}, "0.95 or 95%", most=1)
+_scoring_option = functools.partial(option, section=Section.SCORING)
 
 
-@click.command()
+@command(short_help="Score a model on data whose right answers are known.")
 @options.model_argument
 @options.data_options
-@click.option(
-    "--truth", metavar="COLUMN|FILE", help="Where the right answers are.  [default: the names of the sub-folders]"
-)
-@click.option("--truth-column", default="", metavar="LIST", help="Of a truth file, where that is unclear.")
-@click.option(
+@option("--truth", metavar="COLUMN|FILE", help="The right answers.  [default: the sub-folders' names]")
+@options.label_options
+@option("--against", type=click.Path(), metavar="TWIN", help="Also score this model, such as the float one.")
+@options.plot_option("the confusions or errors")
+@_scoring_option("--truth-column", default="", metavar="LIST", help="A truth file's answers, where that is unclear.")
+@_scoring_option(
     "--ahead", type=click.IntRange(0), default=0, metavar="ROWS", help="For a forecast: the truth is this much later."
 )
-@options.label_options
-@click.option(
-    "--against", type=click.Path(), metavar="TWIN", help="Also score this model, and say how often they agree."
+@_scoring_option("--score", "output", metavar="OUTPUT", help="The output to score, if the model has several.")
+@_scoring_option(
+    "--task",
+    type=click.Choice(evaluation.TASKS),
+    metavar="NAME",
+    help="classification or regression.  [default: as the output and the truth suggest]",
 )
-@click.option("--score", "output", metavar="OUTPUT", help="Which output, if the model has several.")
-@click.option("--task", type=click.Choice(evaluation.TASKS), help="[default: as the output and the truth suggest]")
-@click.option("--top", type=options.COUNT, default=5, show_default=True, metavar="K", help="For the top-K accuracy.")
-@click.option("--threshold", type=float, metavar="X", help="Above it, one score means class 1.  [default: 0.5]")
-@click.option("--fires", metavar="CLASS", help="Score only whether this class passes the threshold.")
-@click.option("--per-file", type=click.Choice(list(evaluation.POOLINGS)), help="Pool each file's results into one.")
-@click.option("--min-accuracy", type=SHARE, metavar="X", help="Exit 1 if it is lower: 0.95 or 95%.")
-@click.option("--max-rmse", type=click.FloatRange(0), metavar="X", help="Exit 1 if it is higher.")
-@options.plot_option("the confusion matrix, or the values against the truth")
+@_scoring_option("--top", type=options.COUNT, default=5, show_default=True, metavar="K", help="For the top-K accuracy.")
+@_scoring_option("--threshold", type=float, metavar="X", help="Above it, one score means class 1.  [default: 0.5]")
+@_scoring_option("--fires", metavar="CLASS", help="Score only whether this class passes the threshold.")
+@_scoring_option("--per-file", type=click.Choice(list(evaluation.POOLINGS)), help="Pool each file's results into one.")
+@options.gate_option("--min-accuracy", type=SHARE, metavar="X", help="Exit 1 if it is lower: 0.95 or 95%.")
+@options.gate_option("--max-rmse", type=options.NOT_NEGATIVE, metavar="X", help="Exit 1 if it is higher.")
 @options.format_options("table", "json", "junit")
 @options.load_options
 def evaluate(
@@ -59,7 +63,9 @@ def evaluate(
 ) -> None:
     """Score a model on a folder with a sub-folder for each class, or on any data with its right answers.
 
-    Example: nnrun evaluate int8.tflite -i digits --against float.tflite --min-accuracy 95%
+    \b
+    Example: nnrun evaluate int8.tflite -i digits --against float.tflite
+             nnrun evaluate model.tflite -i table.csv --truth label
     """
     if form == "junit" and min_accuracy is None and max_rmse is None:
         raise click.UsageError("--format junit goes with --min-accuracy or --max-rmse.")

@@ -13,8 +13,9 @@ import click
 
 import nnrun
 from nnrun.cli import options, results
+from nnrun.cli.help import command, option
 from nnrun.cli.interruptions import Interruptions, orderly_termination
-from nnrun.cli.options import COUNT, FILE
+from nnrun.cli.options import COUNT, FILE, NOT_NEGATIVE, gate_option, output_option, stream_option
 from nnrun.cli.terminal import CHECK_FAILED, print_json, print_junit, progress_bar, remark
 from nnrun.data import Drafts, without_complex
 from nnrun.data.writing import WriteOptions
@@ -28,48 +29,50 @@ from nnrun.records import frozen
 if TYPE_CHECKING:
     from nnrun.plots import Picture
 
-TOLERANCE = click.FloatRange(0)
 STDOUT = "-"
 
 
-@click.command()
+@command(short_help="Run a model on a file, a folder or a live pipe.")
 @options.model_argument
 @options.data_options
-@click.option("--load-state", type=FILE, help="Resume a stream from this file.")
-@click.option("--save-state", type=FILE, help="Write a stream's state here when it ends.")
-@click.option(
+@stream_option("--load-state", type=FILE, help="Resume a stream from this file.")
+@stream_option("--save-state", type=FILE, help="Write a stream's state here when it ends.")
+@option(
     "-o",
     "--output",
     "outputs",
     multiple=True,
     type=click.Path(),
     metavar="[NAME=]FILE",
-    help="Write .npy, .npz, .csv, .json, .wav or .png; * is each input file's name, and - is stdout. May repeat.",
+    help="Write .npy, .npz, .csv, .json, .wav or .png; * for each input's name; - for stdout. May repeat.",
 )
-@click.option(
+@output_option(
     "--output-range", type=(float, float), metavar="LOW HIGH", help="Black and white in an image.  [default: 0 1]"
 )
-@click.option("--raw", is_flag=True, help="Give quantised outputs as their stored integers.")
-@click.option("--top", type=COUNT, metavar="K", help="Print the K best classes of each sample.")
+@output_option("--raw", is_flag=True, help="Give quantised outputs as their stored integers.")
+@option("--top", type=COUNT, metavar="K", help="Print the K best classes of each sample.")
 @options.label_options
-@click.option(
+@gate_option(
     "--expect",
     multiple=True,
     type=click.Path(),
     metavar="[NAME=]FILE",
     help="Exit 1 unless every output, or the one named, matches this file. May repeat.",
 )
-@click.option("--atol", type=TOLERANCE, metavar="X", help=f"Absolute tolerance.  [default: {FLOAT_ATOL} for floats]")
-@click.option("--rtol", type=TOLERANCE, metavar="X", help=f"Relative tolerance.  [default: {FLOAT_RTOL} for floats]")
-@options.plot_option("the outputs over time, or on their images")
+@gate_option("--atol", type=NOT_NEGATIVE, metavar="X", help=f"Absolute tolerance.  [default: {FLOAT_ATOL} for floats]")
+@gate_option("--rtol", type=NOT_NEGATIVE, metavar="X", help=f"Relative tolerance.  [default: {FLOAT_RTOL} for floats]")
+@options.plot_option("the outputs")
 @options.format_options(
     "summary", "json", "jsonl", "csv", "raw", "pcm", "junit", default="summary, or jsonl for a live stream"
 )
 @options.load_options
 def infer(path: str, settings: Mapping[str, Any], raw: bool, **rest: Any) -> None:
-    """Run a model on a file, a folder, a pattern or a live pipe. Without an input, run it on seeded random data.
+    """Run a model on your data or, as a smoke test, on seeded random data.
 
-    Example: nnrun infer model.tflite -i sample.csv --top 3
+    \b
+    Example: nnrun infer model.tflite -i photo.jpg --top 3
+             nnrun infer model.tflite -i log.csv --window 64 -o scores.csv
+             arecord | nnrun infer model.tflite -i - --stream
     """
     job = Job(path, **rest)
     model = nnrun.load(path, raw=raw, **settings)

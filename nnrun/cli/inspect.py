@@ -3,22 +3,22 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-import click
-
 from nnrun.cli import options
+from nnrun.cli.help import command
 from nnrun.cli.terminal import print_json, print_table, say
 from nnrun.graph import format_shape
 from nnrun.support import overview
 
 
-@click.command()
+@command(short_help="Show a model's inputs, outputs, metadata and costs.")
 @options.model_argument
 @options.shape_option
-@click.option("--signature", metavar="NAME", help="Whose costs to count.  [default: the first]")
+@options.signature_option(default="the first")
 @options.json_option
 def inspect(path: str, shapes: Mapping[str, Sequence[int]], signature: str | None, as_json: bool) -> None:
     """Show a model's inputs, outputs, metadata and state, and its multiply-adds, weights and memory by layer.
 
+    \b
     Example: nnrun inspect model.tflite
     """
     found = overview.inspect(path, shapes, signature)

@@ -10,6 +10,7 @@ from typing import Any
 import click
 
 from nnrun.backends.catalogue import BACKENDS, PRECISIONS
+from nnrun.cli.help import Section, option
 from nnrun.cli.terminal import remark
 from nnrun.data.reading import HEADERLESS_FORMATS
 from nnrun.errors import ClippingWarning
@@ -18,6 +19,7 @@ from nnrun.jobs.datasets.dataset import DataSet, column_names, split_name
 Decorator = Callable[[Any], Any]
 FILE = click.Path(dir_okay=False, path_type=Path)
 COUNT = click.IntRange(1)
+NOT_NEGATIVE = click.FloatRange(0)
 
 
 class Amount(click.ParamType):  # type: ignore[type-arg]
@@ -49,70 +51,87 @@ def together(*decorators: Decorator) -> Decorator:
 
 
 model_argument = click.argument("path", metavar="MODEL", type=click.Path())
-json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-_input_options = together(
-    click.option(
-        "-i",
-        "--input",
-        "inputs",
-        multiple=True,
-        type=click.Path(),
-        metavar="[NAME=]FILE",
-        help="An array, table, text, recording or image; - is stdin. May repeat.",
-    ),
-    click.option("--columns", metavar="LIST", help="A table's features, by name or number: x,y,z or 2-4."),
-    click.option(
+models_argument = click.argument("paths", metavar="MODEL...", nargs=-1, required=True, type=click.Path())
+json_option = option("--json", "as_json", is_flag=True, help="Print JSON.")
+_reading_option = functools.partial(option, section=Section.READING)
+stream_option = functools.partial(option, section=Section.STREAMS)
+output_option = functools.partial(option, section=Section.OUTPUT)
+gate_option = functools.partial(option, section=Section.GATES)
+_running_option = functools.partial(option, section=Section.RUNNING)
+
+_reading_options = together(
+    _reading_option("--columns", metavar="LIST", help="A table's features, by name or number: x,y,z or 2-4."),
+    _reading_option(
         "--header/--no-header", default=None, help="Whether a table's first row is names, where it is unclear."
     ),
-    click.option(
+    _reading_option(
         "--pixel-range",
         type=(float, float),
         metavar="LOW HIGH",
-        help="For black and white.  [default: the model's own]",
+        help="The values of black and white.  [default: the model's own]",
     ),
-    click.option("--sample-rate", type=COUNT, metavar="HZ", help="What the model takes.  [default: the model's own]"),
-    click.option(
+    _reading_option(
+        "--sample-rate", type=COUNT, metavar="HZ", help="The rate that the model takes.  [default: the model's own]"
+    ),
+    _reading_option(
         "--input-format",
         type=click.Choice(list(HEADERLESS_FORMATS)),
         help="For data without a header: the input's own values, or 16-bit sound.",
     ),
 )
 _sequence_options = together(
-    click.option("--window", type=COUNT, metavar="ROWS", help="Cut a long recording into samples of this length."),
-    click.option("--hop", type=COUNT, metavar="ROWS", help="The distance between windows.  [default: their length]"),
-    click.option("--pad", is_flag=True, help="Fill a short recording, or the last window, with zeros."),
-    click.option(
+    stream_option("--window", type=COUNT, metavar="ROWS", help="Cut a long recording into samples of this length."),
+    stream_option("--hop", type=COUNT, metavar="ROWS", help="The distance between windows.  [default: their length]"),
+    stream_option("--pad", is_flag=True, help="Fill a short recording, or the last window, with zeros."),
+    stream_option(
         "--stream/--no-stream", default=None, help="Carry state from each sample to the next, or start each afresh."
     ),
-    click.option("--feed", multiple=True, metavar="OUT=IN", help="In a stream, an output that feeds an input."),
+    stream_option("--feed", multiple=True, metavar="OUT=IN", help="In a stream, an output that feeds an input."),
 )
 label_options = together(
-    click.option("--labels", type=FILE, help="A class name on each line.  [default: the model's own]"),
-    click.option("--locale", metavar="CODE", help="Which of the model's own labels.  [default: the first]"),
+    option("--labels", type=FILE, help="A class on each line.  [default: the model's own]"),
+    output_option("--locale", metavar="CODE", help="The language of the model's own labels.  [default: the first]"),
 )
 backend_options = together(
-    click.option(
+    _running_option(
         "--backend",
         type=click.Choice(BACKENDS),
         default="native",
-        help="Kernels on the CPU, a GPU through OpenCL, or NumPy.",
+        metavar="NAME",
+        help="native for the CPU, opencl for a GPU, or reference for NumPy.  [default: native]",
     ),
-    click.option("--device", metavar="NUMBER|NAME", help="For OpenCL.  [default: the first GPU]"),
-    click.option(
-        "--precision", type=click.Choice(PRECISIONS), default="float32", help="For OpenCL: how floats are stored."
+    _running_option("--device", metavar="NUMBER|NAME", help="Which OpenCL device.  [default: the first GPU]"),
+    _running_option(
+        "--precision",
+        type=click.Choice(PRECISIONS),
+        default="float32",
+        metavar="TYPE",
+        help="float32 or float16, for what OpenCL stores.  [default: float32]",
     ),
 )
-signature_option = click.option("--signature", metavar="NAME", help="The entry point, if the model has several.")
-_load_options = together(
-    signature_option,
-    backend_options,
-    click.option("--threads", type=COUNT, default=1, metavar="N", help="How many cores to use."),
-    click.option("--dim-correction/--no-dim-correction", default=True, help="Add or drop leading 1s to fit."),
+threads_option = _running_option(
+    "--threads", type=COUNT, default=1, show_default=True, metavar="N", help="How many cores to use."
 )
+correction_option = _running_option(
+    "--dim-correction/--no-dim-correction",
+    default=True,
+    help="Whether leading 1s may be added or dropped to make a shape fit.  [default: yes]",
+)
+
+
+def signature_option(section: Section = Section.MAIN, default: str = "") -> Decorator:
+    fallback = f"  [default: {default}]" if default else ""
+    return option(
+        "--signature", metavar="NAME", section=section, help=f"The entry point, if the model has several.{fallback}"
+    )
 
 
 def plot_option(what: str) -> Decorator:
-    return click.option("--plot", type=FILE, help=f"Draw {what}, as .png or .svg.")
+    return option("--plot", type=FILE, help=f"Draw {what}, as .png or .svg.")
+
+
+def _input_option(purpose: str) -> Decorator:
+    return option("-i", "--input", "inputs", multiple=True, type=click.Path(), metavar="[NAME=]FILE", help=purpose)
 
 
 def _parsed_shapes(_context: click.Context, _option: object, arguments: Sequence[str]) -> dict[str, tuple[int, ...]]:
@@ -127,13 +146,13 @@ def _parsed_shapes(_context: click.Context, _option: object, arguments: Sequence
     return shapes
 
 
-shape_option = click.option(
+shape_option = option(
     "--shape",
     "shapes",
     multiple=True,
     callback=_parsed_shapes,
     metavar="INPUT=1,64,3",
-    help="The sizes of an input that has open axes. May repeat.",
+    help="An input's sizes, where the model leaves them open. May repeat.",
 )
 
 
@@ -170,9 +189,24 @@ def _gather_settings(arguments: dict[str, Any]) -> None:
     arguments["settings"] = {name: arguments.pop(name) for name in names}
 
 
-input_options = _gathering(_input_options, _gather_data)  # The command gets `data`.
-data_options = _gathering(together(_input_options, _sequence_options), _gather_data)  # And `stream` and `feed`.
-load_options = _gathering(_load_options, _gather_settings)  # It gets `settings`, for `nnrun.load`.
+def sample_options(purpose: str) -> Decorator:
+    """The command gets `data`."""
+    return _gathering(together(_input_option(purpose), _reading_options), _gather_data)
+
+
+# The command gets `data`, `stream` and `feed`.
+data_options = _gathering(
+    together(
+        _input_option("An array, table, text, WAV or image; a folder or pattern of them; - for stdin. May repeat."),
+        _reading_options,
+        _sequence_options,
+    ),
+    _gather_data,
+)
+# The command gets `settings`, for `nnrun.load`.
+load_options = _gathering(
+    together(signature_option(Section.RUNNING), backend_options, threads_option, correction_option), _gather_settings
+)
 
 
 def format_options(*forms: str, default: str = "table") -> Decorator:
@@ -184,11 +218,9 @@ def format_options(*forms: str, default: str = "table") -> Decorator:
                 raise click.UsageError(f"Choose either --json or --format {arguments['form']}.")
             arguments["form"] = "json"
 
-    options = together(
-        click.option("--format", "form", type=click.Choice(forms), help=f"What to print.  [default: {default}]"),
-        click.option("--json", "as_json", is_flag=True, help="Short for --format json."),
-    )
-    return _gathering(options, gather)
+    choices = f"Print {', '.join(forms[:-1])} or {forms[-1]}.  [default: {default}]"
+    format_option = option("--format", "form", type=click.Choice(forms), metavar="NAME", help=choices)
+    return _gathering(together(format_option, json_option), gather)
 
 
 def parsed_feed(pairs: Sequence[str], outputs: Sequence[str]) -> dict[str, str]:

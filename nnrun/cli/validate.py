@@ -7,23 +7,24 @@ import click
 
 import nnrun
 from nnrun.cli import options
+from nnrun.cli.help import command, option
 from nnrun.cli.terminal import BAD_CALL, CHECK_FAILED, complain, print_json, print_table, say
 from nnrun.support import tabulation
 
 
-@click.command()
-@click.argument("paths", metavar="MODEL...", nargs=-1, required=True, type=click.Path())
-@click.option(
+@command(short_help="Say which layers are refused, here or on a device, and why.")
+@options.models_argument
+@option(
     "--target",
     "targets",
     multiple=True,
     metavar="TARGET",
     help="Also check for nnapi:27 to nnapi:33, armnn-neon, armnn-cl, armnn-ref, litert or tflm. May repeat.",
 )
-@click.option("--targets-only", is_flag=True, help="Exit 1 only for a target's refusal, whatever nnrun itself runs.")
+@option("--targets-only", is_flag=True, help="Exit 1 only for a target's refusal, whatever nnrun itself runs.")
 @options.format_options("table", "json", "markdown", "junit")
-@click.option("--dim-correction/--no-dim-correction", default=True, help="Drop leading 1s to fit a rank limit.")
 @options.backend_options
+@options.correction_option
 def validate(
     paths: Sequence[str],
     targets: Sequence[str],
@@ -34,6 +35,7 @@ def validate(
 ) -> None:
     """Report whether each layer can run, here or on a device, and if not, why not.
 
+    \b
     Example: nnrun validate models/*.tflite --target nnapi:29 --target tflm
     """
     if targets_only and not targets:
