@@ -31,6 +31,12 @@ def dense_strides(shape: Shape) -> Shape:
     return tuple(strides)
 
 
+def reach(shape: Iterable[int], strides: Iterable[int]) -> tuple[int, int]:
+    """The lowest and the highest position of any element, counted from the first element."""
+    distances = [(extent - 1) * stride for extent, stride in zip(shape, strides, strict=True)]
+    return sum(min(distance, 0) for distance in distances), sum(max(distance, 0) for distance in distances)
+
+
 @frozen(slots=True)
 class Span:
     """As a slice, for one that is known to lie on its axis."""
@@ -63,9 +69,8 @@ class View:
     loop_strides: tuple[tuple[int, int], ...] = ()  # For each loop that moves the view, how far in an iteration.
 
     def __str__(self) -> str:
-        offset = "".join(
-            [f"+{self.offset}" * (not alike(self.offset, 0)), *(f"+({n})*i{i}" for i, n in self.loop_strides)]
-        )
+        offset = "" if alike(self.offset, 0) else f"+{self.offset}"
+        offset += "".join(f"+({stride})*i{loop}" for loop, stride in self.loop_strides)
         strides = "" if self.is_dense else f" by {format_shape(self.strides)}"
         return f"b{self.buffer.number}{offset} {self.dtype}{format_shape(self.shape)}{strides}"
 
@@ -146,7 +151,8 @@ class View:
             stride = self.strides[axis]
             axis += 1
             if isinstance(entry, LoopIndex):
-                loop_strides += ((entry.loop, entry.step * stride),) if not alike(stride, 0) else ()
+                if not alike(stride, 0):
+                    loop_strides += ((entry.loop, entry.step * stride),)
                 entry = entry.start
             if isinstance(entry, Span):
                 start = entry.start
@@ -209,9 +215,8 @@ class View:
         """The axes, outermost first. One that has a single element, or repeats one, keeps its place."""
         order = list(range(self.ndim))
         moving = [axis for axis in order if not alike(self.shape[axis], 1) and not alike(self.strides[axis], 0)]
-        for place, axis in zip(
-            moving, sorted(moving, key=lambda axis: -abs(estimate(self.strides[axis]))), strict=True
-        ):
+        by_stride = sorted(moving, key=lambda axis: -abs(estimate(self.strides[axis])))
+        for place, axis in zip(moving, by_stride, strict=True):
             order[place] = axis
         return order
 
@@ -225,10 +230,10 @@ def constant_view(number: int, array: Array) -> View:
     if array.flags.c_contiguous:
         return View(Constant(number, array), array.dtype, array.shape, dense_strides(array.shape))
     strides = tuple([stride // array.itemsize for stride in array.strides])
-    reaches = [(extent - 1) * stride for extent, stride in zip(array.shape, strides, strict=True)]
+    lowest, highest = reach(array.shape, strides)
     ascending = array[tuple(slice(None, None, -1 if stride < 0 else 1) for stride in strides)]
-    span = np.lib.stride_tricks.as_strided(ascending, (sum(map(abs, reaches)) + 1,), (array.itemsize,), writeable=False)
-    return View(Constant(number, span), array.dtype, array.shape, strides, -sum(min(reach, 0) for reach in reaches))
+    span = np.lib.stride_tricks.as_strided(ascending, (highest - lowest + 1,), (array.itemsize,), writeable=False)
+    return View(Constant(number, span), array.dtype, array.shape, strides, -lowest)
 
 
 def coalesce(shape: Shape, strides: Sequence[Shape]) -> tuple[list[int], list[list[int]]]:

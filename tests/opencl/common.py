@@ -10,7 +10,19 @@ from tests.schedule.common import lowered
 from tools.builder import build
 
 PHONE = Limits(has_hardware_barriers=True)
-CARD = Limits(256, 132, 48 << 10, 4096, 16 << 30, 1 << 16, True, True, True, True, True)
+CARD = Limits(
+    group_size=256,
+    compute_units=132,
+    local_bytes=48 << 10,
+    argument_bytes=4096,
+    memory_bytes=16 << 30,
+    group_registers=1 << 16,
+    has_hardware_barriers=True,
+    has_doubles=True,
+    has_fma=True,
+    divides_exactly=True,
+    has_accurate_native_division=True,
+)
 # Each kernel takes a driver a quarter of a second to build.
 thorough = pytest.mark.skipif(KERNELS != "opencl", reason="`make test-gpu` runs it.")
 

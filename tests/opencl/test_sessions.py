@@ -1,10 +1,12 @@
 """State, threads, blocks, precision and failures on a device."""
 
+import gc
 import os
 import pickle
 import signal
 import threading
 import time
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -13,6 +15,7 @@ import pyopencl as cl
 import pytest
 
 import nnrun
+from nnrun.backends.interface import Workspace
 from nnrun.backends.opencl import backend
 from nnrun.backends.opencl.memory import Memory
 from nnrun.backends.opencl.source import expressions
@@ -166,25 +169,13 @@ def test_float16_saturates_alike_for_any_number_of_samples_and_compare_shows_it(
     assert {only(model.run(np.ones((count, 64))))[0, 0] for count in (1, 1000)} == {65504 / 256}
     Path("model.tflite").write_bytes(content)
     np.save("ones.npy", np.ones(64))
-    cli(
-        "compare",
-        "model.tflite",
-        "-i",
-        "ones.npy",
-        "--backend",
-        "opencl",
-        "--precision",
-        "float16",
-        "--limit",
-        0.1,
-        code=1,
-    )
+    options = "--backend", "opencl", "--precision", "float16"
+    cli("compare", "model.tflite", "-i", "ones.npy", "--limit", 0.1, *options, code=1)
 
 
 def test_an_interrupted_call_leaves_no_fault_behind(monkeypatch):
-    ours, theirs = (
-        x.session() for x in on_both(build(op("GATHER", random_weights(5, 3), placeholder(1, dtype="int32"))))
-    )
+    content = build(op("GATHER", random_weights(5, 3), placeholder(1, dtype="int32")))
+    ours, theirs = (model.session() for model in on_both(content))
     with monkeypatch.context() as patch:
         patch.setattr(Memory, "wait", lambda _: signal.raise_signal(signal.SIGINT))
         with pytest.raises(KeyboardInterrupt):
@@ -255,6 +246,19 @@ def test_ctrl_c_leaves_the_session_usable(model, short, long, traffic):
         while True:
             ours.run(long)
     assert_close(ours.run(short), theirs.run(short))
+
+
+def test_an_executable_frees_its_memory_without_the_garbage_collector():
+    session = nnrun.load(build(counting(placeholder())[0]), backend="opencl").session()
+    engine = session.executor.engine
+    executable = engine.plan(((),)).load(Workspace(session.state))
+    staging = weakref.ref(executable.inputs[0].base)
+    gc.disable()
+    try:
+        del executable
+        assert staging() is None
+    finally:
+        gc.enable()
 
 
 def test_a_forked_process_is_told_to_spawn(device, monkeypatch):

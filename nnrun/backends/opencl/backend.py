@@ -46,9 +46,8 @@ class OpenClBackend:
 
     @property
     def blocking(self) -> Blocking:
-        return BLOCKING._replace(
-            most_bytes=min(BLOCKING.most_bytes, self.limits.memory_bytes // _BLOCKS_IN_LARGEST_BUFFER)
-        )
+        most_bytes = min(BLOCKING.most_bytes, self.limits.memory_bytes // _BLOCKS_IN_LARGEST_BUFFER)
+        return BLOCKING._replace(most_bytes=most_bytes)
 
     def optimise(self, model: Specialised, samples: int) -> Graph | None:
         return optimise(model, samples, hoists_large_rows=True)

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 import pyopencl as cl
 
 from nnrun.backends.opencl.limits import Limits
+from nnrun.backends.opencl.rounding import floor_power
 from nnrun.errors import InputError, RunError
 from nnrun.graph import Array
 
@@ -90,7 +91,9 @@ class Device:
             return [self._built[preamble + source] for source in kernels]
 
     def _program(self, source: str) -> cl.Program:
-        options = ["-cl-std=CL1.2", "-w", *["-cl-fp32-correctly-rounded-divide-sqrt"] * self.limits.divides_exactly]
+        options = ["-cl-std=CL1.2", "-w"]
+        if self.limits.divides_exactly:
+            options.append("-cl-fp32-correctly-rounded-divide-sqrt")
         # NVIDIA's compiler has a remark on every kernel. This warning does not even say what.
         warnings.filterwarnings("ignore", "Non-empty compiler output", cl.CompilerWarning)
         try:
@@ -113,7 +116,7 @@ def _limits_of(handle: cl.Device) -> Limits:
     most_items = min(LARGEST_GROUP, handle.max_work_group_size, handle.max_work_item_sizes[0])
     is_nvidia = "cl_nv_device_attribute_query" in handle.extensions
     return Limits(
-        group_size=1 << most_items.bit_length() - 1,
+        group_size=floor_power(most_items),
         compute_units=handle.max_compute_units,
         local_bytes=handle.local_mem_size,
         argument_bytes=handle.max_parameter_size,

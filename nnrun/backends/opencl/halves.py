@@ -46,7 +46,7 @@ def _carried_by(step: Step) -> list[View]:
     """What may pass to a later call or iteration. In float16, 2048 + 1 is 2048."""
     if isinstance(step, While) or (isinstance(step, Repeat) and step.interruptible):
         return [view for inner in walk((step,)) for view in views_of(inner)]
-    views = list(views_of(step))
+    views = views_of(step)
     return views if isinstance(step, Map) and any(map(is_state, views)) else []
 
 

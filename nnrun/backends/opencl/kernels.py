@@ -5,7 +5,7 @@ the further ones.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from nnrun.expr import Function
@@ -13,7 +13,7 @@ from nnrun.expr.formula import Scalar
 from nnrun.graph import Shape
 from nnrun.records import frozen
 from nnrun.schedule.buffers import AssignedFlag, Persistent
-from nnrun.schedule.steps import Call, Map, Step, Steps, views_of, walk
+from nnrun.schedule.steps import Call, Map, Step, views_of, walk
 from nnrun.schedule.view import View
 
 
@@ -75,6 +75,9 @@ class Access(NamedTuple):
         return self.view.ndim == self.rank
 
 
+ByBuffer = dict[int, list[Access]]  # By the buffer's number.
+
+
 class Operands(NamedTuple):
     """A call's arguments."""
 
@@ -109,9 +112,9 @@ def calls(step: Step, kind: type) -> bool:
     return isinstance(step, Call) and isinstance(step.kernel, kind)
 
 
-def leaves(steps: Steps) -> Iterator[Step]:
+def leaves(steps: Iterable[Step]) -> Iterator[Step]:
     """The steps that have an index space."""
-    return (step for step in walk(steps) if views_of(step))
+    return (step for step in walk(tuple(steps)) if views_of(step))
 
 
 def space_of(step: Step) -> Shape:
@@ -135,9 +138,20 @@ def accesses_of(step: Step) -> list[Access]:
         pairs = [(step.arguments[i], False) for i in read] + [(step.arguments[i], True) for i in step.targets]
         return [Access(view, rank, writes) for view, writes in pairs if isinstance(view, View)]
     out = Operands.of(step).out if isinstance(step, Call) else None
-    return [Access(view, rank, False) for view in views_of(step) if view is not out] + [
-        Access(view, rank, True) for view in [out] if view
-    ]
+    reads = [Access(view, rank, writes=False) for view in views_of(step) if view is not out]
+    return [*reads, Access(out, rank, writes=True)] if out else reads
+
+
+def by_buffer(steps: Iterable[Step]) -> ByBuffer:
+    found: ByBuffer = {}
+    for step in leaves(steps):
+        for access in accesses_of(step):
+            found.setdefault(access.view.buffer.number, []).append(access)
+    return found
+
+
+def is_written(accesses: Iterable[Access]) -> bool:
+    return any(access.writes for access in accesses)
 
 
 def is_state(view: View) -> bool:

@@ -1,5 +1,7 @@
 """One session's queue and memory on a device."""
 
+from dataclasses import dataclass
+
 import numpy as np
 import pyopencl as cl
 
@@ -9,12 +11,12 @@ from nnrun.ops.state import State
 from nnrun.schedule.buffers import AssignedFlag, Persistent
 
 
+@dataclass(eq=False)
 class Mirror:
     """A variable's array, and its copy on the device."""
 
-    def __init__(self, array: Array, buffer: cl.Buffer) -> None:
-        self.array = array
-        self.buffer = buffer
+    array: Array
+    buffer: cl.Buffer
 
 
 class Memory:

@@ -7,11 +7,14 @@ from typing import NamedTuple
 
 from nnrun.backends.interface import Backend, Executable, Workspace
 from nnrun.backends.opencl.device import Device
-from nnrun.backends.opencl.executable import Launch, Linked, OpenClExecutable
+from nnrun.backends.opencl.enqueuing import Launch
+from nnrun.backends.opencl.executable import OpenClExecutable
 from nnrun.backends.opencl.faults import Faults
 from nnrun.backends.opencl.limits import Limits
+from nnrun.backends.opencl.placement import MemoryPlan
+from nnrun.backends.opencl.rounding import ceiling_power
 from nnrun.backends.opencl.source import expressions, launch
-from nnrun.backends.opencl.source.writer import Facts, ceiling_power
+from nnrun.backends.opencl.source.writer import Facts
 from nnrun.backends.opencl.transfers import Transfers
 from nnrun.backends.plan import Plan
 from nnrun.errors import RunError
@@ -38,28 +41,31 @@ def _typical(size: int, sizes: Sizes) -> int:
 class OpenClProgram:
     def __init__(self, schedule: Schedule, arena: Arena, device: Device, limits: Limits, fallback: Backend) -> None:
         steps = list(walk(schedule.steps))
+        self._schedule = schedule
         self._device = device
         self._limits = limits
         self._launches = [step for step in steps if isinstance(step, Parallel)]
         self._views = [view for step in walk(tuple(self._launches)) for view in views_of(step)]
         ends = [place for place in (*schedule.inputs, *schedule.outputs) if isinstance(place, View)]
-        self._uses = collections.Counter(x.buffer.number for x in [*ends, *(x for s in steps for x in views_of(s))])
+        used = [view for step in steps for view in views_of(step)]
+        self._uses = collections.Counter(view.buffer.number for view in ends + used)
         counts = {step.loop: step.count for step in steps if isinstance(step, Repeat)}
         self._counts = [counts.get(loop, 0) for loop in range(max(counts, default=-1) + 1)]
         self._variants: list[_Variant] = []
         transfers = Transfers(schedule)
         constants = [buffer for buffer in transfers.on_device if isinstance(buffer, Constant)]
-        guests = [Plan(fallback, step.schedule).program for step in steps if isinstance(step, HostCall)]
+        self._guests = [Plan(fallback, step.schedule).program for step in steps if isinstance(step, HostCall)]
         with device.explaining():
             weights = {buffer.number: device.weights(buffer.array) for buffer in constants}
-        self._linked = Linked(schedule, arena, device, weights, guests, transfers, Faults(schedule.steps))
+        self._memory_plan = MemoryPlan(device, arena, weights, transfers, Faults(schedule.steps))
 
     def load(self, workspace: Workspace, sizes: Sizes) -> Executable:
         for view in self._views:
             if max(sizes.of(view.buffer.size) // view.itemsize, *sizes.of_each(view.shape), 0) > MOST_ELEMENTS:
                 raise RunError(f"The OpenCL backend takes tensors of up to {MOST_ELEMENTS:,} elements. Use the CPU.")
         with self._device.explaining():
-            return OpenClExecutable(self._linked, self._variant(sizes).launches, workspace, sizes)
+            launches = self._variant(sizes).launches
+            return OpenClExecutable(self._schedule, self._memory_plan, launches, self._guests, workspace, sizes)
 
     def _variant(self, sizes: Sizes) -> _Variant:
         for variant in self._variants:
@@ -83,7 +89,7 @@ class OpenClProgram:
                 asked[size] = value
             return value
 
-        facts = Facts(limits, self._uses, self._counts, self._linked.faults, typical)
+        facts = Facts(limits, self._uses, self._counts, self._memory_plan.faults, typical)
         sources = [launch.render(step, facts) for step in self._launches]
         if any(source.least_local_bytes > limits.local_bytes for source in sources):
             return None

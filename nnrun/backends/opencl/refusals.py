@@ -40,10 +40,10 @@ def refusal(node: Node, limits: Limits) -> str | None:
     for operand in (*node.inputs, *node.outputs):
         if operand.is_tensor and operand.dtype.name in _FOREIGN_TYPES and operand not in decoded:
             return f"the OpenCL kernels do not compute in {operand.dtype}"
-        if (
-            operand.data is not None
-            and operand.size * (4 if operand in decoded else operand.dtype.itemsize) > limits.memory_bytes
-        ):
+        if operand.data is None:
+            continue
+        itemsize = 4 if operand in decoded else operand.dtype.itemsize
+        if operand.size * itemsize > limits.memory_bytes:
             return f"its weights are larger than the {limits.memory_bytes:,} bytes that the device holds in one buffer"
     if applies(node, Control):  # A trip to the CPU in each iteration would cost more than the device gains.
         for inner in (inner for graph in node.operator.graphs for inner in graph.operations):

@@ -7,22 +7,26 @@ element of earlier steps, or it divides into *rows*, each of which one work-grou
 import itertools
 import operator
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 from nnrun.backends.opencl import overlap
 from nnrun.backends.opencl.kernels import (
     Access,
+    ByBuffer,
     Fold,
     Matrices,
     Product,
-    accesses_of,
+    by_buffer,
     calls,
     is_state,
+    is_written,
     leaves,
     size_of,
     space_of,
     work_of,
 )
 from nnrun.backends.opencl.limits import Limits
+from nnrun.backends.opencl.rounding import ceiling
 from nnrun.graph.symbols import alike, estimate, exact_quotient
 from nnrun.schedule.buffers import Scratch
 from nnrun.schedule.steps import Call, Check, Repeat, Rows, Step, Steps
@@ -36,34 +40,28 @@ LEAST_GAIN_FROM_LAUNCHES = 8
 MOST_ROWS_IN_REGISTERS = 8
 UNTILED_COST = 8  # Of an element, or of a multiply-add that shares no load with another.
 MOST_STEPS = 48  # Longer kernels take long to build.
+_POINTER_BYTES = 8
+_OFFSET_BYTES = 4
 _SIZE_ARGUMENT_BYTES = 128  # Set aside for symbols and loop indices.
 
-ByBuffer = dict[int, list[Access]]
 
+class Hazards(NamedTuple):
+    """After a failed check no variable changes. So a check and an assignment never share a chain or run at once."""
 
-def by_buffer(steps: Iterable[Step]) -> ByBuffer:
-    found: ByBuffer = {}
-    for step in leaves(tuple(steps)):
-        for access in accesses_of(step):
-            found.setdefault(access.view.buffer.number, []).append(access)
-    return found
+    checks: bool
+    assigns: bool
 
+    @classmethod
+    def of(cls, steps: Sequence[Step], accesses: ByBuffer) -> "Hazards":
+        checks = any(isinstance(leaf, Check) for leaf in leaves(steps))
+        assigns = any(is_state(own[0].view) and is_written(own) for own in accesses.values())
+        return cls(checks, assigns)
 
-def is_written(accesses: Iterable[Access]) -> bool:
-    return any(access.writes for access in accesses)
+    def conflict_with(self, other: "Hazards") -> bool:
+        return (self.checks and other.assigns) or (self.assigns and other.checks)
 
-
-def _checks(steps: Iterable[Step]) -> bool:
-    return any(isinstance(leaf, Check) for leaf in leaves(tuple(steps)))
-
-
-def _assigns(accesses: ByBuffer) -> bool:
-    return any(access.writes and is_state(access.view) for own in accesses.values() for access in own)
-
-
-def must_be_apart(earlier: Sequence[Step], later: Sequence[Step]) -> bool:
-    """After a failed check no variable changes, so each must see the other's result."""
-    return any(_checks(a) and _assigns(by_buffer(b)) for a, b in ((earlier, later), (later, earlier)))
+    def joined(self, other: "Hazards") -> "Hazards":
+        return Hazards(self.checks or other.checks, self.assigns or other.assigns)
 
 
 def _clashes(earlier: ByBuffer, later: ByBuffer, counts: overlap.Counts) -> Iterable[tuple[Access, Access]]:
@@ -85,13 +83,15 @@ def extends_chain(first: Step, chain: ByBuffer, step: Step, counts: overlap.Coun
 
 def fit_arguments(tasks: Iterable[ByBuffer], limits: Limits) -> bool:
     """Whether one kernel can have pointers to their buffers, and offsets to those in the arena."""
-    sizes = {
-        number: 4 * isinstance(own[0].view.buffer, Scratch)
-        + 8 * (not isinstance(own[0].view.buffer, Scratch) or not is_written(own))
-        for task in tasks
-        for number, own in task.items()
-    }
+    sizes = {number: _argument_bytes(own) for task in tasks for number, own in task.items()}
     return sum(sizes.values()) <= limits.argument_bytes - _SIZE_ARGUMENT_BYTES
+
+
+def _argument_bytes(accesses: Sequence[Access]) -> int:
+    """Of one buffer. Those that are written in the arena share its pointer."""
+    if not isinstance(accesses[0].view.buffer, Scratch):
+        return _POINTER_BYTES
+    return _OFFSET_BYTES if is_written(accesses) else _OFFSET_BYTES + _POINTER_BYTES
 
 
 class Task:
@@ -102,14 +102,13 @@ class Task:
         self._limits = limits
         self._counts = counts
         self._is_chain = not self.has_loop
-        self._checks = _checks([step])
-        self._assigns = _assigns(self.accesses)
+        self._hazards = Hazards.of([step], self.accesses)
         self.work = sum(estimate(work_of(leaf)) for leaf in leaves((step,)))  # In a loop, of one iteration.
         self._rows = self._possible_rows()
 
     def _possible_rows(self) -> list[int]:
         """The numbers of rows into which its first step can divide, in rising order."""
-        (first, *_) = leaves((self.steps[0],))
+        first = next(leaves(self.steps))
         counts = dict.fromkeys(itertools.accumulate(space_of(first), operator.mul, initial=1))
         possible = [rows for rows in counts if self._divides(self, rows)]
         return possible[-1:] if self.has_loop else [rows for rows in possible if self._is_quick(first, rows)]
@@ -118,10 +117,10 @@ class Task:
         """Whether no row of `other` meets another row of either task."""
         if alike(rows, 1):
             return True
-        if other._checks and other._assigns:
+        if other._hazards.conflict_with(other._hazards):
             return False
-        for leaf in leaves(tuple(other.steps)):
-            whole = size_of(leaf) if not calls(leaf, Product) else _matrix_rows(leaf)
+        for leaf in leaves(other.steps):
+            whole = _matrix_rows(leaf) if calls(leaf, Product) else size_of(leaf)
             if exact_quotient(whole, rows) is None:
                 return False
         for number, own in other.accesses.items():
@@ -142,19 +141,19 @@ class Task:
         """In multiply-adds, on the busiest compute unit."""
         count = max(estimate(rows), 1)
         is_tiled = calls(step, Product) and estimate(_matrix_rows(step)) <= MOST_ROWS_IN_REGISTERS * count
-        waves = -(-count // self._limits.compute_units)
+        waves = ceiling(count, self._limits.compute_units)
         return waves * estimate(work_of(step)) // count * (1 if is_tiled else UNTILED_COST)
 
     @property
     def suits_one_launch(self) -> bool:
         """For a loop."""
         (rows,) = self._rows
-        time = sum(self._time_by_rows(leaf, rows) for leaf in leaves(tuple(self.steps)))
+        time = sum(self._time_by_rows(leaf, rows) for leaf in leaves(self.steps))
         is_starved = estimate(rows) * LEAST_GAIN_FROM_LAUNCHES <= self._limits.compute_units
         return not (is_starved and time > MOST_SERIAL_MULTIPLY_ADDS) and fit_arguments([self.accesses], self._limits)
 
     def _must_be_apart(self, later: "Task") -> bool:
-        return (self._checks or later._checks) and must_be_apart(self.steps, later.steps)
+        return self._hazards.conflict_with(later._hazards)
 
     def must_precede(self, later: "Task") -> bool:
         return self._must_be_apart(later) or any(_clashes(self.accesses, later.accesses, self._counts))
@@ -175,8 +174,7 @@ class Task:
         self.work += later.work
         self._rows = rows
         self._is_chain = is_chain
-        self._checks |= later._checks
-        self._assigns |= later._assigns
+        self._hazards = self._hazards.joined(later._hazards)
         return True
 
     def _suits(self, later: "Task", rows: int) -> bool:

@@ -2,26 +2,26 @@
 
 from typing import NamedTuple
 
-from nnrun.backends.opencl.tasks import by_buffer, is_written
+from nnrun.backends.opencl.kernels import by_buffer, is_written
 from nnrun.graph.symbols import Sizes
 from nnrun.schedule.arena import ALIGNMENT, Arena, round_up
 from nnrun.schedule.buffers import Scratch
 from nnrun.schedule.steps import Branch, HostCall, Parallel, Schedule, While, views_of, walk
-from nnrun.schedule.view import View
+from nnrun.schedule.view import View, reach
 
 
-class Span(NamedTuple):
+class ByteRange(NamedTuple):
     """The bytes of its buffer that a view reaches."""
 
     start: int
     end: int
 
     @classmethod
-    def of(cls, view: View) -> "Span":
-        reaches = [(extent - 1) * stride for extent, stride in zip(view.shape, view.strides, strict=True)]
-        first = view.offset + sum(min(reach, 0) for reach in reaches)
-        last = view.offset + sum(max(reach, 0) for reach in reaches)
-        return cls(first * view.itemsize, (last + 1) * view.itemsize) if view.size else cls(0, 0)
+    def of(cls, view: View) -> "ByteRange":
+        if not view.size:
+            return cls(0, 0)
+        lowest, highest = reach(view.shape, view.strides)
+        return cls((view.offset + lowest) * view.itemsize, (view.offset + highest + 1) * view.itemsize)
 
 
 class Transfers:
@@ -37,13 +37,13 @@ class Transfers:
 
     def staging(self, sizes: Sizes) -> Arena:
         """Host memory with the part of each buffer that the host sees. An offset is where the buffer would begin."""
-        spans: dict[int, list[Span]] = {}
+        ranges: dict[int, list[ByteRange]] = {}
         for view in self._on_host:
-            spans.setdefault(view.buffer.number, []).append(Span.of(view.at(sizes)))
+            ranges.setdefault(view.buffer.number, []).append(ByteRange.of(view.at(sizes)))
         offsets = {}
         size = 0
-        for number, own in spans.items():
-            start = min(span.start for span in own) // ALIGNMENT * ALIGNMENT
+        for number, own in ranges.items():
+            start = min(x.start for x in own) // ALIGNMENT * ALIGNMENT
             offsets[number] = size - start
-            size += round_up(max(span.end for span in own) - start, ALIGNMENT)
+            size += round_up(max(x.end for x in own) - start, ALIGNMENT)
         return Arena(offsets, size)

@@ -1,4 +1,4 @@
-"""The device's steps for each operator, and the operators that it leaves to the CPU."""
+"""The device's steps for each operator."""
 
 from nnrun.backends.opencl.builder import OpenClBuilder
 from nnrun.backends.opencl.lowering import images, matrix, recurrent, reductions

@@ -41,7 +41,10 @@ class Linear:
 
     def __call__(self, x: View, room: View) -> Expr:
         """Of the rows of `x`."""
-        return self.apply(x, x.ndim - 1, room, lambda x, weights, sums: self._builder.product(Padded(x), weights, sums))
+        return self.apply(x, x.ndim - 1, room, self._multiply_rows)
+
+    def _multiply_rows(self, x: View, weights: View, sums: View) -> None:
+        self._builder.product(Padded(x), weights, sums)
 
     def apply(self, x: View, kept: int, room: View, multiply: Multiply) -> Expr:
         """The sums and the bias. Float sums are left in `room`. A hybrid layer has a scale for each index of the

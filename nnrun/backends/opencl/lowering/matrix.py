@@ -26,9 +26,8 @@ def _fully_connected(builder: OpenClBuilder, node: Operation[FullyConnected]) ->
 
 def _decoded(builder: OpenClBuilder, weights: Operand, block_scales: Operand) -> Operand:
     key = EncodedFullyConnected, weights.quantization
-    real = builder.precomputed(
-        key, lambda _: EncodedFullyConnected.real_weights(weights, block_scales), [weights, block_scales]
-    )
+    constants = weights, block_scales
+    real = builder.precomputed(key, lambda _: EncodedFullyConnected.real_weights(*constants), constants)
     return builder.operand_for(real, weights, None)
 
 

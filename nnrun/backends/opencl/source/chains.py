@@ -7,7 +7,8 @@ import numpy as np
 
 from nnrun.backends.opencl.kernels import Fold, Gather, Operands, accesses_of, calls, is_state, size_of
 from nnrun.backends.opencl.overlap import flattened
-from nnrun.backends.opencl.source.writer import INT, Index, KernelWriter, both
+from nnrun.backends.opencl.source.text import INT, both
+from nnrun.backends.opencl.source.writer import Index, KernelWriter
 from nnrun.graph.symbols import is_symbolic
 from nnrun.schedule.steps import Call, Check, Map, Step, views_of
 from nnrun.schedule.view import View
@@ -20,8 +21,8 @@ class Chain:
 
     def __init__(self, writer: KernelWriter, steps: Sequence[Step]) -> None:
         self._writer = writer
-        self.size = size_of(steps[0])
         first = steps[0]
+        self.size = size_of(first)
         self.fold = first if isinstance(first, Call) and calls(first, Fold) else None
         self._rest = steps[1:] if self.fold else steps
         uses = collections.Counter(view.buffer.number for step in steps for view in views_of(step))
@@ -106,7 +107,8 @@ class _Element:
         low, high = (
             writer.size(x) if is_symbolic(x) else writer.literal(np.int64(x)) for x in (condition.low, condition.high)
         )
-        is_wrong = f"{'!' * condition.inside}({low} <= {value} && {value} <= {high})"
+        is_inside = f"({low} <= {value} && {value} <= {high})"
+        is_wrong = f"!{is_inside}" if condition.inside else is_inside
         with writer.when(both(self._index.is_real, is_wrong)):
             position = writer.let(INT, writer.position(step.values.shape, (1,), 0, self._index.digits))
             distance = writer.let(INT, f"{writer.size(step.values.size)} - {position}")

@@ -88,7 +88,8 @@ def type_name(dtype: DType) -> str:
     """Of a value in a register."""
     if dtype.kind == "f":
         return "wide" if dtype.itemsize == 8 else "float"
-    return "u" * (dtype.kind != "i") + _INTEGERS[dtype.itemsize]
+    signed = _INTEGERS[dtype.itemsize]
+    return signed if dtype.kind == "i" else f"u{signed}"
 
 
 def literal(number: np.generic, limits: Limits) -> str:
@@ -97,8 +98,10 @@ def literal(number: np.generic, limits: Limits) -> str:
         text = str(int(value)) if abs(value) < 2**31 else f"{int(value) % 2**64:#x}UL"
     elif math.isfinite(value):
         text = f"{value!r}" if number.itemsize == 8 and limits.has_doubles else f"{np.float32(value)!s}f"
+    elif math.isnan(value):
+        text = "NAN"
     else:
-        text = "NAN" if math.isnan(value) else "-" * (value < 0) + "INFINITY"
+        text = "-INFINITY" if value < 0 else "INFINITY"
     return f"(({type_name(number.dtype)}){text})"
 
 
@@ -151,7 +154,7 @@ def _statement(statement: Statement, dtype: DType, operands: Sequence[str]) -> s
     if dtype.kind == "f":
         return _ON_FLOATS[primitive].format(*operands)
     # Division may trap on 0, and on -1 for the lowest integer. For those divisors the product is the answer.
-    is_special = f"({operands[-1]} == 0{f' || {operands[-1]} == -1' * (dtype.kind == 'i')})"
-    return _ON_INTEGERS[primitive].format(
-        *operands, u="ulong" if dtype.itemsize == 8 else "uint", is_special=is_special
-    )
+    divisor = operands[-1]
+    is_special = f"({divisor} == 0 || {divisor} == -1)" if dtype.kind == "i" else f"({divisor} == 0)"
+    unsigned = "ulong" if dtype.itemsize == 8 else "uint"
+    return _ON_INTEGERS[primitive].format(*operands, u=unsigned, is_special=is_special)

@@ -4,10 +4,12 @@ import math
 
 from nnrun.backends.opencl import overlap
 from nnrun.backends.opencl.kernels import Fold, Operands
+from nnrun.backends.opencl.rounding import ceiling, floor_power
 from nnrun.backends.opencl.source.chains import Chain
 from nnrun.backends.opencl.source.expressions import multiply_add, type_name
 from nnrun.backends.opencl.source.groups import Group
-from nnrun.backends.opencl.source.writer import INT, Index, KernelWriter, both, ceiling, floor_power
+from nnrun.backends.opencl.source.text import INT, both
+from nnrun.backends.opencl.source.writer import Index, KernelWriter
 from nnrun.expr.formula import call_of
 from nnrun.graph.symbols import alike, is_symbolic
 from nnrun.schedule.steps import Call

@@ -3,7 +3,9 @@
 import contextlib
 from collections.abc import Iterator
 
-from nnrun.backends.opencl.source.writer import INT, Digit, Index, KernelWriter, ceiling
+from nnrun.backends.opencl.rounding import ceiling
+from nnrun.backends.opencl.source.text import INT
+from nnrun.backends.opencl.source.writer import Digit, Index, KernelWriter
 from nnrun.graph.symbols import exact_quotient, is_symbolic
 
 MOST_AT_ONCE = 4  # Elements that a work-item has in flight.

@@ -3,14 +3,15 @@
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
-from nnrun.backends.opencl.kernels import Matrices, Product, calls
+from nnrun.backends.opencl.kernels import ByBuffer, Matrices, Product, by_buffer, calls
+from nnrun.backends.opencl.rounding import ceiling, floor_power
 from nnrun.backends.opencl.source import folds, tiles
 from nnrun.backends.opencl.source.chains import Chain
 from nnrun.backends.opencl.source.groups import MOST_AT_ONCE, Group
 from nnrun.backends.opencl.source.rows import RowsTask
 from nnrun.backends.opencl.source.sums import workspace_length
-from nnrun.backends.opencl.source.writer import INT, Facts, KernelWriter, Parameter, ceiling, floor_power
-from nnrun.backends.opencl.tasks import ByBuffer, by_buffer, is_written
+from nnrun.backends.opencl.source.text import INT, Parameter
+from nnrun.backends.opencl.source.writer import Facts, KernelWriter
 from nnrun.schedule.steps import Parallel, Rows, Steps
 
 GROUPS_IN_UNIT = 4  # That hide one another's waits.
@@ -69,19 +70,20 @@ def _task(writer: KernelWriter, steps: Steps, others: Sequence[ByBuffer], local_
 
 def render(launch: Parallel, facts: Facts) -> Source:
     accesses = list(map(by_buffer, launch.tasks))
-    writer = KernelWriter(facts, {number for task in accesses for number, own in task.items() if is_written(own)})
-    widest = max(
-        [4, *(access.view.itemsize for task in accesses for own in task.values() for access in own if access.writes)]
-    )
+    written = [access.view for task in accesses for own in task.values() for access in own if access.writes]
+    writer = KernelWriter(facts, {view.buffer.number for view in written})
+    widest = max([4, *(view.itemsize for view in written)])
     workspace = workspace_length(writer.items) * widest
     spare = min(facts.limits.local_bytes, MOST_LOCAL_BYTES) - workspace - _DRIVER_BYTES
-    share = max(spare, 0) // max(sum(isinstance(steps[0], Rows) for steps in launch.tasks), 1)
+    tasks_of_rows = sum(isinstance(steps[0], Rows) for steps in launch.tasks)
+    share = max(spare, 0) // max(tasks_of_rows, 1)
     groups = 0
     for number, steps in enumerate(launch.tasks):
         task = _task(writer, steps, accesses[:number] + accesses[number + 1 :], share)
-        is_last = number == len(launch.tasks) - 1
-        condition = "" if is_last else f"if (get_group_id(0) < {writer.size(groups + task.groups)})"
-        with writer.block(f"{'else ' * bool(number)}{condition}".strip()):
+        head = ["else"] if number else []
+        if number < len(launch.tasks) - 1:
+            head.append(f"if (get_group_id(0) < {writer.size(groups + task.groups)})")
+        with writer.block(" ".join(head)):
             task.write(writer.let(INT, f"get_group_id(0) - {writer.size(groups)}", "group"))
             writer.drop_last_barrier()
         groups += task.groups

@@ -3,11 +3,13 @@
 from collections.abc import Callable
 
 from nnrun.backends.opencl.kernels import Matrices
+from nnrun.backends.opencl.rounding import ceiling
 from nnrun.backends.opencl.source.chains import Chain
 from nnrun.backends.opencl.source.folds import Terms
 from nnrun.backends.opencl.source.groups import Group
-from nnrun.backends.opencl.source.sums import Place, Sums, Tile, workspace_length
-from nnrun.backends.opencl.source.writer import INT, Index, KernelWriter, both, ceiling
+from nnrun.backends.opencl.source.sums import Sums, Tile, TilePlace, workspace_length
+from nnrun.backends.opencl.source.text import INT, both
+from nnrun.backends.opencl.source.writer import Index, KernelWriter
 from nnrun.backends.opencl.tasks import MOST_ROWS_IN_REGISTERS
 from nnrun.graph.symbols import alike, exact_quotient, is_symbolic
 from nnrun.schedule.arena import round_up
@@ -29,14 +31,18 @@ def _lanes(writer: KernelWriter, matrices: Matrices) -> int:
     return min(ceiling(writer.typical(matrices.columns), COLUMNS), writer.items)
 
 
+def _most_rows_in_item(matrices: Matrices) -> int:
+    """A work-item's rows share its weights, so they must be of one matrix."""
+    return MOST_ROWS_IN_REGISTERS if alike(matrices.batch, 1) else 1
+
+
 def most_lines(writer: KernelWriter, step: Call, rows: int) -> int:
     """How many of a task's rows a work-group can multiply at once. 0 if one is too much."""
     matrices = Matrices.of(step)
     inner = exact_quotient(matrices.batch * matrices.rows, rows)
     if inner is None or is_symbolic(inner):
         return 0
-    each = MOST_ROWS_IN_REGISTERS if alike(matrices.batch, 1) else 1  # A work-item's rows share its weights.
-    return each * (writer.items // _lanes(writer, matrices)) // inner
+    return _most_rows_in_item(matrices) * (writer.items // _lanes(writer, matrices)) // inner
 
 
 class RowProduct:
@@ -50,13 +56,13 @@ class RowProduct:
         self._inner = group.width(matrices.batch * matrices.rows)
         self._height = self._inner * group.lines
         lanes = _lanes(writer, matrices)
-        least_lines = ceiling(self._height, MOST_ROWS_IN_REGISTERS if alike(matrices.batch, 1) else 1)
+        least_lines = ceiling(self._height, _most_rows_in_item(matrices))
         slices = min(writer.items // (lanes * least_lines), ceiling(writer.typical(matrices.depth), STEPS), MOST_SLICES)
         rows = ceiling(self._height, min(writer.items // (lanes * slices), self._height))
         self._tile = Tile(slices, ceiling(self._height, rows), lanes, rows, COLUMNS)
         self._own_steps = round_up(ceiling(matrices.depth, slices), STEPS)
         self._is_exact = alike(self._own_steps * slices, matrices.depth)
-        self._place = Place.of(writer, self._tile)
+        self._place = TilePlace.of(writer, self._tile)
         self._kept = ""
         self._kept_steps = 0
         self._loop: Repeat | None = None
@@ -68,7 +74,7 @@ class RowProduct:
         weights = self._terms.weights
         assert weights
         self._loop = loop
-        if is_symbolic(*self._matrices[2:]) or self._matrices.columns > self._tile.width:
+        if is_symbolic(self._matrices.columns, self._matrices.depth) or self._matrices.columns > self._tile.width:
             return taken
         self._sums = self._new_sums("0")
         with writer.in_iteration(loop.loop, "0"), writer.when(f"{writer.size(loop.count)} > 0"):

@@ -5,13 +5,15 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from nnrun.backends.opencl import overlap
-from nnrun.backends.opencl.kernels import Access, Product, calls
+from nnrun.backends.opencl.kernels import Access, Product, by_buffer, calls, is_written
+from nnrun.backends.opencl.rounding import ceiling, ceiling_power, floor_power
 from nnrun.backends.opencl.source import folds, row_products
 from nnrun.backends.opencl.source.chains import Chain
 from nnrun.backends.opencl.source.groups import MOST_AT_ONCE, Group
 from nnrun.backends.opencl.source.row_products import RowProduct
-from nnrun.backends.opencl.source.writer import KernelWriter, ceiling, ceiling_power, floor_power
-from nnrun.backends.opencl.tasks import by_buffer, extends_chain, is_written, must_be_apart
+from nnrun.backends.opencl.source.text import LOCAL_ALIGNMENT
+from nnrun.backends.opencl.source.writer import KernelWriter
+from nnrun.backends.opencl.tasks import Hazards, extends_chain
 from nnrun.graph.symbols import alike, exact_quotient, is_symbolic
 from nnrun.schedule.buffers import Scratch
 from nnrun.schedule.steps import Repeat, Rows, Step, Steps, views_of, walk
@@ -32,13 +34,19 @@ class _Resident(NamedTuple):
     is_needed_later: bool
 
 
+def _continues(run: Sequence[Step], step: Step, counts: overlap.Counts) -> bool:
+    accesses = by_buffer(run)
+    if not extends_chain(run[0], accesses, step, counts):
+        return False
+    return not Hazards.of(run, accesses).conflict_with(Hazards.of([step], by_buffer([step])))
+
+
 def _stages(writer: KernelWriter, steps: Steps) -> list[Chain | _Loop]:
     """A barrier lies between each and the next."""
     runs: list[list[Step]] = []
     for step in steps:
-        run = runs[-1] if runs else []
-        if run and extends_chain(run[0], by_buffer(run), step, writer.facts.counts) and not must_be_apart(run, [step]):
-            run.append(step)
+        if runs and _continues(runs[-1], step, writer.facts.counts):
+            runs[-1].append(step)
         else:
             runs.append([step])
     return [
@@ -68,7 +76,8 @@ class RowsTask:
         self._lines = self._choose_lines(max(fitting, default=0), local_bytes)
         self._residents = []
         for resident in residents:
-            if (local_bytes := local_bytes - _line_bytes(resident) * self._lines - 16) >= 0:
+            local_bytes -= _line_bytes(resident) * self._lines + LOCAL_ALIGNMENT
+            if local_bytes >= 0:
                 self._residents.append(resident)
         self.groups = ceiling(step.count, self._lines)
 
@@ -84,13 +93,12 @@ class RowsTask:
             width = None if length is None else exact_quotient(length, self._rows)
             if length is None or width is None or is_symbolic(width) or not self._has_rows_of(width, accesses):
                 continue
-            is_shown = views.count(number) < self._writer.facts.uses[number]
-            is_covered = accesses[0].writes and accesses[0].is_elementwise and alike(view.size, length)
-            # A sequence is better written as it is made.
-            if not any(access.view.loop_strides for access in accesses):
-                yield _Resident(
-                    View(view.buffer, view.dtype, (length,), (1,)), width, is_shown and not is_covered, is_shown
-                )
+            if any(access.view.loop_strides for access in accesses):  # A sequence is better written as it is made.
+                continue
+            is_used_outside = views.count(number) < self._writer.facts.uses[number]
+            is_overwritten = accesses[0].writes and accesses[0].is_elementwise and alike(view.size, length)
+            whole = View(view.buffer, view.dtype, (length,), (1,))
+            yield _Resident(whole, width, is_used_outside and not is_overwritten, is_used_outside)
 
     def _has_rows_of(self, width: int, accesses: Sequence[Access]) -> bool:
         view, rank, _ = accesses[0]

@@ -4,9 +4,11 @@ import contextlib
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
+from nnrun.backends.opencl.rounding import ceiling
 from nnrun.backends.opencl.source.chains import Chain
 from nnrun.backends.opencl.source.expressions import multiply_add
-from nnrun.backends.opencl.source.writer import INT, Index, KernelWriter, both, ceiling
+from nnrun.backends.opencl.source.text import INT, both
+from nnrun.backends.opencl.source.writer import Index, KernelWriter
 from nnrun.graph import DType
 from nnrun.schedule.view import View
 
@@ -39,8 +41,8 @@ class Tile(NamedTuple):
         return self.lanes * self.columns
 
 
-class Place(NamedTuple):
-    """A work-item's, in a tile."""
+class TilePlace(NamedTuple):
+    """Where a work-item is in a tile."""
 
     slice: str
     line: str
@@ -48,20 +50,19 @@ class Place(NamedTuple):
     is_used: str
 
     @classmethod
-    def of(cls, writer: KernelWriter, tile: Tile) -> "Place":
+    def of(cls, writer: KernelWriter, tile: Tile) -> "TilePlace":
         part = writer.let(INT, f"item / {tile.lanes * tile.lines}", "slice")
         line = writer.let(INT, f"item / {tile.lanes} % {tile.lines}", "line")
+        lane = writer.let(INT, f"item % {tile.lanes}", "lane")
         is_full = tile.slices * tile.lines * tile.lanes == writer.items
-        return cls(
-            part, line, writer.let(INT, f"item % {tile.lanes}", "lane"), "" if is_full else f"{part} < {tile.slices}"
-        )
+        return cls(part, line, lane, "" if is_full else f"{part} < {tile.slices}")
 
     def column(self, tile: Tile, j: str) -> str:
         return f"(({j} / {tile.run} * {tile.lanes} + {self.lane}) * {tile.run} + {j} % {tile.run})"
 
 
 class Sums:
-    def __init__(self, writer: KernelWriter, dtype: DType, tile: Tile, place: Place, locate: Locate) -> None:
+    def __init__(self, writer: KernelWriter, dtype: DType, tile: Tile, place: TilePlace, locate: Locate) -> None:
         self._writer = writer
         self._dtype = dtype
         self._tile = tile
@@ -98,10 +99,9 @@ class Sums:
             element = writer.let(INT, f"{turn} * {writer.items} + item", "element")
             line = writer.let(INT, f"QUOTIENT({element}, {tile.width})", "line")
             own_row = f"{band} * {self._band} + REMAINDER({line}, {self._band})"
-            row = f"QUOTIENT({line}, {self._band}) * {tile.rows} + {own_row}"
-            exists, index = self._locate(
-                writer.let(INT, row, "row"), writer.let(INT, f"REMAINDER({element}, {tile.width})", "column")
-            )
+            row = writer.let(INT, f"QUOTIENT({line}, {self._band}) * {tile.rows} + {own_row}", "row")
+            column = writer.let(INT, f"REMAINDER({element}, {tile.width})", "column")
+            exists, index = self._locate(row, column)
             with writer.when(both(writer.below(element, self._band_size, writer.items), exists)):
                 yield turn, element, index()
 

@@ -6,19 +6,12 @@ from collections.abc import Callable, Iterator
 
 from nnrun.backends.opencl import overlap
 from nnrun.backends.opencl.kernels import Matrices
+from nnrun.backends.opencl.rounding import ceiling, ceiling_power, floor_power
 from nnrun.backends.opencl.source.chains import Chain
 from nnrun.backends.opencl.source.folds import Terms
-from nnrun.backends.opencl.source.sums import SUMS_AT_ONCE, Place, Sums, Tile, workspace_length
-from nnrun.backends.opencl.source.writer import (
-    INT,
-    Digit,
-    Index,
-    KernelWriter,
-    both,
-    ceiling,
-    ceiling_power,
-    floor_power,
-)
+from nnrun.backends.opencl.source.sums import SUMS_AT_ONCE, Sums, Tile, TilePlace, workspace_length
+from nnrun.backends.opencl.source.text import INT, both
+from nnrun.backends.opencl.source.writer import Digit, Index, KernelWriter
 from nnrun.graph.symbols import alike
 from nnrun.schedule.view import View
 
@@ -45,12 +38,15 @@ def choose_tile(matrices: Matrices, items: int, units: int, has_registers: bool,
 
     def candidates() -> Iterator[tuple[Tile, int]]:
         for (rows, columns), height, width in itertools.product(_SHAPES[0 if has_registers else 2 :], _SIDES, _SIDES):
-            lines, lanes = height // rows, width // columns
+            lines = height // rows
+            lanes = width // columns
             if lines and lanes and items // _MOST_SLICES <= lines * lanes <= items:
                 slices = items // (lines * lanes)
                 room = floor_power(workspace_length(items) // (height + width + 2 * _PITCH_MARGIN))
-                room //= 2 if rows * columns > 2 * SUMS_AT_ONCE else 1  # Fetched values need registers too.
-                if (depth := max(min(room, ceiling_power(matrices.depth)), 4)) >= slices and depth <= room:
+                if rows * columns > 2 * SUMS_AT_ONCE:  # Fetched values need registers too.
+                    room //= 2
+                depth = max(min(room, ceiling_power(matrices.depth)), 4)
+                if slices <= depth <= room:
                     yield Tile(slices, lines, lanes, rows, columns, min(columns, 4)), depth
 
     def time(candidate: tuple[Tile, int]) -> float:
@@ -117,25 +113,19 @@ class TiledProduct:
             exists, index = located(row, column)
             return exists, lambda: index
 
-        def reader(
-            read: Callable[[Index, str], str], at: Callable[[str], tuple[str, Index]]
-        ) -> Callable[[str, str], str]:
-            def value(within: str, step: str) -> str:
-                exists, index = at(within)
-                return read(
-                    index.then(step, matrices.depth), both(exists, writer.below(step, matrices.depth, self._depth))
-                )
-
-            return value
+        def term(row: str | None, column: str | None, step: str) -> tuple[Index, str]:
+            """Its index, and whether it exists."""
+            exists, index = located(row, column)
+            return index.then(step, matrices.depth), both(exists, writer.below(step, matrices.depth, self._depth))
 
         left = _Panel(writer, terms, tile.height, self._depth, 0, self._runs_along_depth(terms.x))
         right = _Panel(writer, terms, tile.width, self._depth, left.length, self._runs_along_depth(terms.weights))
 
         def fetch(first_step: str) -> None:
-            left.fetch(first_step, reader(terms.input, lambda row: located(row, None)))
-            right.fetch(first_step, reader(terms.weight, lambda column: located(None, column)))
+            left.fetch(first_step, lambda row, step: terms.input(*term(row, None, step)))
+            right.fetch(first_step, lambda column, step: terms.weight(*term(None, column, step)))
 
-        place = Place.of(writer, tile)
+        place = TilePlace.of(writer, tile)
         sums = Sums(writer, terms.dtype, tile, place, locate)
         sums.start()
         fetch("0")
@@ -186,7 +176,8 @@ class _Panel:
         ):
             fast = writer.let(INT, f"REMAINDER(item, {minor}) + {turn} * {writer.items} % {minor}")
             slow = writer.let(INT, f"QUOTIENT(item, {minor}) + {turn} * {writer.items} / {minor}")
-            writer.line(write(f"{self._fetched}[{turn}]", *((slow, fast) if self._along_depth else (fast, slow))))
+            within, step = (slow, fast) if self._along_depth else (fast, slow)
+            writer.line(write(f"{self._fetched}[{turn}]", within, step))
 
     def fetch(self, first_step: str, read: Callable[[str, str], str]) -> None:
         self._each(lambda register, within, step: f"{register} = {read(within, f'({first_step} + {step})')};")
