@@ -1,9 +1,9 @@
 """Divides a graph between a backend and its fallbacks, and lowers each part."""
 
 import itertools
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from nnrun.backends.interface import Backend
 from nnrun.graph import Graph, Layer, Node, Operand, Operation, applies
@@ -12,11 +12,13 @@ from nnrun.ops.control import Control, Invoke, Segment, nested_operations
 from nnrun.ops.elementwise import Fused
 from nnrun.ops.fixed_control import free_operands
 from nnrun.ops.lists import SetItem
+from nnrun.passes.queries import operands_read
 from nnrun.records import frozen
 from nnrun.schedule.context import Context
 from nnrun.schedule.lowering.control import Partition
 from nnrun.schedule.steps import Schedule
 
+Side = TypeVar("Side")
 _NOT_WORTH_A_TRIP = "copying its data to the device and back would cost more than it does"
 
 
@@ -62,20 +64,22 @@ class _Partitioner:
             """False for what the backend takes. A profile needs a partition for each layer."""
             return node in reasons and (node.layer if self.context.profile else True)
 
-        runs = [(key, list(run)) for key, run in itertools.groupby(nodes, side_of)]
         needed = set(graph.outputs)
         operations: list[Node] = []
-        for side, run in reversed(runs):
-            for node in run if side else ():
-                self._note(node, reasons[node])
-            made = [self._handed_over(run, needed)] if side else list(map(self._taken, run))
-            needed.update(operand for node in made for operand in node.inputs)
+        for side, run in reversed(runs_of(nodes, side_of)):
+            if side:
+                for node in run:
+                    self._note(node, reasons[node])
+                made = [self._handed_over(run, needed)]
+            else:
+                made = list(map(self._taken, run))
+            needed |= operands_read(made)
             operations += reversed(made)
         return graph.with_operations(reversed(operations))
 
     def _not_worth_keeping(self, nodes: Sequence[Node], refused: Container[Node]) -> Iterator[Node]:
         """A run between two partitions must outweigh the trip. One at either end need only have a product."""
-        runs = [(is_refused, list(run)) for is_refused, run in itertools.groupby(nodes, refused.__contains__)]
+        runs = runs_of(nodes, refused.__contains__)
         for position, (is_refused, run) in enumerate(runs):
             least = self.backend.handover_cost if 0 < position < len(runs) - 1 else 1
             if not is_refused and sum(estimate(node.operator.multiply_adds(node)) for node in run) < least:
@@ -101,6 +105,11 @@ class _Partitioner:
                 self.fallbacks[layer] = Fallback(self.fallback.name, reason)
 
 
+def runs_of(nodes: Sequence[Node], side_of: Callable[[Node], Side]) -> list[tuple[Side, list[Node]]]:
+    """Neighbours that are on one side."""
+    return [(side, list(run)) for side, run in itertools.groupby(nodes, side_of)]
+
+
 def in_few_runs(nodes: Sequence[Node], refused: Container[Node]) -> tuple[Node, ...]:
     """Each operation joins the earliest run of its side that its inputs allow. Odd runs are refused."""
     run_of: dict[Node, int] = {}
@@ -111,10 +120,12 @@ def in_few_runs(nodes: Sequence[Node], refused: Container[Node]) -> tuple[Node, 
         # What changes memory in place keeps its order with everything.
         is_barrier = node.operator.has_effects or applies(node, SetItem)
         earliest = max([latest if is_barrier else barrier, *(made_in.get(operand, 0) for operand in node.inputs)])
-        run = run_of[node] = earliest + (earliest % 2 != (node in refused))
+        is_on_that_side = (earliest % 2 == 1) == (node in refused)
+        run = run_of[node] = earliest if is_on_that_side else earliest + 1
         made_in |= dict.fromkeys(node.outputs, run)
         latest = max(latest, run)
-        barrier = run if is_barrier else barrier
+        if is_barrier:
+            barrier = run
     return tuple(sorted(nodes, key=run_of.__getitem__))
 
 

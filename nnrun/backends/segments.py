@@ -1,22 +1,21 @@
 """Puts the layers that follow a shape from data into segments, each of which is planned when its shapes arrive."""
 
-import itertools
 from collections.abc import Container, Hashable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from nnrun.backends.partition import in_few_runs
+from nnrun.backends.partition import in_few_runs, runs_of
 from nnrun.backends.reference import Interpret
 from nnrun.graph import Graph, Layer, Node, NotConstantError, Operand, Operation, Refusal, Tensor, applies
 from nnrun.graph.structure import structure
-from nnrun.ops.control import Control, Segment, nested_operations
+from nnrun.ops.control import Control, Segment
 from nnrun.ops.convolution import Convolution
 from nnrun.ops.effects import Effect
 from nnrun.ops.fixed_control import free_operands
 from nnrun.ops.matrix import BatchMatmul, FullyConnected
 from nnrun.ops.recurrent import Recurrent
-from nnrun.ops.variables import VariableAccess
+from nnrun.passes.queries import has_dynamic_input, operands_read, reaches_variables, works_on_text
 from nnrun.schedule.steps import Call, HostCall, Schedule, walk
 
 _WORTH_A_PLAN = BatchMatmul, Control, Convolution, FullyConnected, Recurrent
@@ -28,34 +27,31 @@ EarlierSegments = dict[Layer, tuple[Hashable, Graph]]
 def in_segments(graph: Graph, earlier: EarlierSegments) -> Graph:
     """What has fixed shapes comes first. Then segments alternate with the layers that only NumPy can run."""
     dynamic = [node for node in graph.operations if node.is_dynamic]
-    uses_of_state = [node.is_dynamic for node in graph.operations if _reaches_variables(node)] if dynamic else []
-    if not dynamic or uses_of_state != sorted(uses_of_state):
+    if not dynamic or _would_reorder_state(graph):
         return graph
     interpreted = set(_needing_values(dynamic))
-    runs = [
-        (key, list(run)) for key, run in itertools.groupby(in_few_runs(dynamic, interpreted), interpreted.__contains__)
-    ]
+    runs = runs_of(in_few_runs(dynamic, interpreted), interpreted.__contains__)
     needed = set(graph.outputs)
     later: list[Node] = []
     for is_interpreted, run in reversed(runs):
         is_light = later and not any(isinstance(node.operator, _WORTH_A_PLAN) for node in run)
         made = run if is_interpreted or is_light else [_segment(run, needed, earlier)]
-        needed.update(operand for node in made for operand in node.inputs)
+        needed |= operands_read(made)
         later[:0] = made
     return graph.with_operations([*(node for node in graph.operations if not node.is_dynamic), *later])
 
 
-def _reaches_variables(node: Node) -> bool:
-    inside = nested_operations(node.operator.graphs) if applies(node, Control) else ()
-    return any(isinstance(x.operator, VariableAccess) for x in (node, *inside))
+def _would_reorder_state(graph: Graph) -> bool:
+    """Whether a use of a variable at fixed shapes follows a dynamic one."""
+    are_dynamic = [node.is_dynamic for node in graph.operations if reaches_variables(node)]
+    return are_dynamic != sorted(are_dynamic)
 
 
 def _needing_values(nodes: Sequence[Node]) -> Iterator[Node]:
     """Those that knowing their inputs' shapes would not fix. A wrong guess costs time, since a segment may hold any."""
     from_shapes: set[Operand] = set()
     for node in nodes:
-        has_text = any(x.is_text for x in (*node.inputs, *node.outputs))
-        if has_text or not any(x.dynamic for x in node.inputs):
+        if works_on_text(node) or not has_dynamic_input(node):
             yield node
         elif node.operator.reads_only_shapes or all(x.known is not None or x in from_shapes for x in node.inputs):
             from_shapes.update(node.outputs)
@@ -88,9 +84,8 @@ def _segment(run: Sequence[Node], needed: Container[Operand], earlier: EarlierSe
         return Graph(tuple(parameters), outputs, operations)
 
     graph = taking(list(map(_with_open_axis, inputs)))
-    form = structure(
-        taking([x.with_shape((1,) * x.rank) if x.is_tensor else x for x in graph.inputs]), _LARGEST_COMPARED
-    )
+    sizeless = [x.with_shape((1,) * x.rank) if x.is_tensor else x for x in graph.inputs]
+    form = structure(taking(sizeless), _LARGEST_COMPARED)
     last = earlier.get(run[0].layer)
     if last and last[0] == form:
         graph = last[1]
@@ -101,11 +96,9 @@ def _segment(run: Sequence[Node], needed: Container[Operand], earlier: EarlierSe
 
 def _with_open_axis(x: Operand) -> Operand:
     """So that one plan serves many sizes. Where the file names no open axis, it is most often the first."""
-    declared = (
-        replace(x.type, open_axes=x.open_axes or (0,) * bool(x.dynamic or x.rank))
-        if isinstance(x.type, Tensor)
-        else x.type
-    )
+    declared = x.type
+    if isinstance(declared, Tensor) and not x.open_axes and (x.dynamic or x.rank):
+        declared = replace(declared, open_axes=(0,))
     return Operand(declared, name=x.name)
 
 

@@ -60,7 +60,8 @@ def _fit(operator: IntegerArithmetic, *types: Type) -> IntegerArithmetic:
     left, right, out = map(Operand, types)
     ratios = left.scale / out.scale, right.scale / out.scale * (1 if operator.function is functions.add else -1)
     reach = most_steps(left) * abs(ratios[0]) + most_steps(right) * abs(ratios[1])
-    stored = np.arange(integer_range(left.dtype)[0], integer_range(left.dtype)[1] + 1).astype(left.dtype)
+    lowest, highest = integer_range(left.dtype)
+    stored = np.arange(lowest, highest + 1).astype(left.dtype)
     node = Operation(operator, (left, right), (out,), Layer(0, 0, ""))
     wanted = evaluate(operator.expression(node, Load(stored[:, None]), Load(stored))).astype(np.int64)
     low, high = stored_range(operator.activation, out)
@@ -70,7 +71,7 @@ def _fit(operator: IntegerArithmetic, *types: Type) -> IntegerArithmetic:
         if shift < 1:
             continue
         # The least and the most that each pair's total may come to, with its addend. The clamp sees to the ends.
-        start = wanted - out.zero_point << shift
+        start = (wanted - out.zero_point) << shift
         least = np.where(wanted == low, -(2**40), start)
         most = np.where(wanted == high, 2**40, start + (1 << shift) - 1)
         for nudges in _NUDGES if by_sign else _NUDGES[:5]:

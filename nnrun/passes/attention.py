@@ -62,10 +62,14 @@ def _scaling(node: Node | None) -> tuple[Operand, float] | None:
     if not applies(node, Elementwise) or node.operator.activation is not Activation.NONE or len(node.inputs) != 2:
         return None
     function = node.operator.function
-    for x, factor in [node.inputs, node.inputs[::-1]][: {functions.multiply: 2, functions.divide: 1}.get(function, 0)]:
+    if function not in (functions.multiply, functions.divide):
+        return None
+    is_product = function is functions.multiply
+    orders = [node.inputs, node.inputs[::-1]] if is_product else [node.inputs]
+    for x, factor in orders:
         is_number = factor.data is not None and factor.size == 1 and _SCALES[0] < factor.value.item() < _SCALES[1]
         if is_number and alike(x.shape, node.output.shape):
-            return x, factor.value.item() ** (1 if function is functions.multiply else -1)
+            return x, factor.value.item() ** (1 if is_product else -1)
     return None
 
 
@@ -92,7 +96,8 @@ def _common_axes(a: Shape, b: Shape) -> Shape | None:
         if (rest := exact_quotient(left.pop(), right[-1])) is None:
             return None
         common.insert(0, right.pop())
-        left += [] if alike(rest, 1) else [rest]
+        if not alike(rest, 1):
+            left.append(rest)
     return None if left or right else tuple(common)
 
 
@@ -127,7 +132,9 @@ class _Finder:
         if scaling := _scaling(node):
             found = self._scores(scaling[0], may_be_masked=False)
             return found and found._replace(scale=found.scale * scaling[1])
-        for scores, mask in self._maskings(node) if node and may_be_masked else ():
+        if not node or not may_be_masked:
+            return None
+        for scores, mask in self._maskings(node):
             if alike(scores.size, math.prod(mask.shape)) and (found := self._scores(scores, may_be_masked=False)):
                 return found._replace(mask=mask)
         return None
@@ -179,8 +186,10 @@ class _Finder:
         *masked_batch, rows, length = (1, *masked_shape)
         group = exact_quotient(first.rows, rows)
         heads = _common_axes(keys.shape[:-2], values.shape[:-2])
-        batch = None if heads is None or group is None else _common_axes((*heads, group), tuple(masked_batch))
-        if batch is None or heads is None or group is None:
+        if heads is None or group is None:
+            return None
+        batch = _common_axes((*heads, group), tuple(masked_batch))
+        if batch is None:
             return None
 
         def in_batch(x: Operand) -> Operand:
@@ -198,7 +207,9 @@ class _Finder:
     def _as_floats(self, mask: _Mask) -> Operand:
         if mask.fill is None:
             return mask.values
-        choices = [constant(0, np.float32), constant(mask.fill, np.float32)][:: 1 if mask.keeps_if else -1]
+        kept = constant(0, np.float32)
+        removed = constant(mask.fill, np.float32)
+        choices = (kept, removed) if mask.keeps_if else (removed, kept)
         return self._rewriter.derive(self._layer, Select(), mask.values, *choices, like=choices[0])
 
     def _unscaled(self, x: Operand) -> tuple[Operand, float]:

@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 
-from nnrun.graph import Graph, Node, Operand, Operation, applies
+from nnrun.graph import Graph, Node, Operand, Operation, Shape, applies
 from nnrun.ops.fixed_control import Scan, enclosing
 from nnrun.ops.lists import SetItem
 from nnrun.passes.dead_code import remove_dead_code
 from nnrun.passes.fusion import fuse, unfused
 from nnrun.passes.hoisting import Sequences, hoist
+from nnrun.passes.queries import operands_read
 from nnrun.passes.rewriter import Rewriter
 
 
@@ -24,15 +25,18 @@ def batched_loop(rewriter: Rewriter, node: Node, batches: Sequences, count: int)
     writes = {x.inputs[0]: x for x in operations if applies(x, SetItem) and x.operator.in_place}
     operations = [x for x in operations if x not in writes.values()]
     pairs = list(zip(carried, body.outputs, strict=True))
-    needed = [
-        x for parameter, result in pairs for x in (writes[parameter].inputs[1:] if parameter in writes else [result])
-    ]
-    read = {*needed, *(operand for x in operations for operand in x.inputs)}
+    needed: list[Operand] = []
+    for parameter, result in pairs:
+        needed += writes[parameter].inputs[1:] if parameter in writes else [result]
+    read = {*needed, *operands_read(operations)}
     if any(not read.isdisjoint([items, write.output]) for items, write in writes.items()):
         return ()
 
+    def batch_axis(x: Operand) -> int:
+        return 1 if x in writes else 0
+
     varying = [x for x in body.inputs if x in carried or sources[x] in batches]
-    parameters = {x: x.with_shape(_batched_shape(x, count, int(x in writes))) for x in varying}
+    parameters = {x: x.with_shape(_batched_shape(x, count, batch_axis(x))) for x in varying}
     inner = Rewriter(rewriter.weights, rewriter.rewrites)
     rest, made = hoist(inner, Graph((), tuple(needed), tuple(operations)), {**batches, **parameters}, count)
     if rest.operations or any(write.inputs[1] in made for write in writes.values()):
@@ -52,16 +56,16 @@ def batched_loop(rewriter: Rewriter, node: Node, batches: Sequences, count: int)
     def argument(x: Operand) -> Operand:
         if x not in parameters:
             return sources[x]
-        has_steps = x in writes or x not in carried
-        return rewriter.move_axis(node.layer, batch_of(sources[x], batches, rewriter), 0, int(has_steps))
+        axis = batch_axis(x) if x in carried else 1  # A sequence keeps its iterations on axis 0.
+        return rewriter.move_axis(node.layer, batch_of(sources[x], batches, rewriter), 0, axis)
 
     results = tuple(next_value(*pair) for pair in pairs)
     graph = Graph(tuple(parameters.get(x, x) for x in body.inputs), results, tuple(inner.operations))
     scan = Scan(fuse(remove_dead_code(graph)), node.operator.iterations)
     outputs = [parameters[x].fresh() for x in carried]
     rewriter.append(enclosing(scan, list(map(argument, body.inputs)), outputs, node.layer))
-    return [rewriter.move_axis(node.layer, out, int(x in writes), 0) for x, out in zip(carried, outputs, strict=True)]
+    return [rewriter.move_axis(node.layer, out, batch_axis(x), 0) for x, out in zip(carried, outputs, strict=True)]
 
 
-def _batched_shape(x: Operand, count: int, axis: int) -> tuple[int, ...]:
+def _batched_shape(x: Operand, count: int, axis: int) -> Shape:
     return *x.shape[:axis], count, *x.shape[axis:]

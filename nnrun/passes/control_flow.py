@@ -1,21 +1,22 @@
 """Specialises WHILE and IF. One whose shapes vary stays as it was read, and the reference runs the whole of it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from nnrun.graph import Graph, Operand, Operation, Resource
 from nnrun.ops import lists
 from nnrun.ops.control import Control, If, While, has_effects, iteration_limit, require_flag
 from nnrun.ops.fixed_control import Conditional, enclosing
-from nnrun.passes.counters import count_iterations, find_counters, stay_in_range
+from nnrun.passes.counters import Counter, count_iterations, find_counters, stay_in_range
 from nnrun.passes.dead_code import remove_dead_code
 from nnrun.passes.fusion import fuse
 from nnrun.passes.inliner import Inliner
 from nnrun.passes.loops import counted_loop, open_loop
+from nnrun.passes.queries import has_dynamic_input
 
 
 def specialise_if(inliner: Inliner, node: Operation[If]) -> Sequence[Operand]:
-    if not any(x.dynamic for x in node.inputs):
+    if not has_dynamic_input(node):
         refusals = dict(inliner.refusals)
         if (outputs := _fixed_if(inliner, node)) is not None:
             return outputs
@@ -25,7 +26,7 @@ def specialise_if(inliner: Inliner, node: Operation[If]) -> Sequence[Operand]:
 
 
 def specialise_while(inliner: Inliner, node: Operation[While]) -> Sequence[Operand]:
-    if not any(x.dynamic for x in node.inputs):
+    if not has_dynamic_input(node):
         refusals = dict(inliner.refusals)
         if (outputs := _fixed_while(inliner, node)) is not None:
             return outputs
@@ -50,7 +51,7 @@ def _never_starts(inliner: Inliner, node: Operation[While]) -> bool:
     return flag is not None and not flag.any() and not has_effects(condition)
 
 
-def _alike(a: Operand, b: Operand) -> bool:
+def _share_fixed_shape(a: Operand, b: Operand) -> bool:
     return a.is_tensor and not (a.dynamic or b.dynamic) and (a.dtype, a.shape) == (b.dtype, b.shape)
 
 
@@ -61,7 +62,7 @@ def _fixed_if(inliner: Inliner, node: Operation[If]) -> Sequence[Operand] | None
         return inliner.inline(node.operator.branch(flag), inputs)
     branches = [inliner.specialise(graph, inputs) for graph in node.operator.graphs]
     if_true, if_false = (fuse(remove_dead_code(replace(branch, inputs=()))) for branch in branches)
-    if not all(map(_alike, if_true.outputs, if_false.outputs)):
+    if not all(map(_share_fixed_shape, if_true.outputs, if_false.outputs)):
         return None
     outputs = [operand.fresh() for operand in if_true.outputs]
     return inliner.append(enclosing(Conditional(if_true, if_false), [flag], outputs, node.layer))
@@ -87,27 +88,29 @@ def _fixed_while(inliner: Inliner, node: Operation[While], may_restart: bool = T
     initial = carried(node.inputs)
     counters = find_counters(inliner, body, initial)
     iterations = count_iterations(inliner, flag, counters)
-    if changing := [slot for slot in slots if not _alike(inputs[slot], whole_body.outputs[slot])]:
+    if changing := [slot for slot in slots if not _share_fixed_shape(inputs[slot], whole_body.outputs[slot])]:
         # A blank list, or a value that is overwritten unread, can as well start in its final shape.
         overwritten = loop.unread_slots if iterations else set()
         if not may_restart or not all(lists.is_blank(node.inputs[slot]) or slot in overwritten for slot in changing):
             return None
-        pairs = enumerate(zip(node.inputs, whole_body.outputs, strict=True))
-        starts = [
-            inliner.zeros(node.layer, last.shape, last) if slot in changing else first for slot, (first, last) in pairs
-        ]
+        starts = list(node.inputs)
+        for slot in changing:
+            last = whole_body.outputs[slot]
+            starts[slot] = inliner.zeros(node.layer, last.shape, last)
         return _fixed_while(inliner, node.with_inputs(starts), may_restart=False)
 
     limit = iteration_limit(node.inputs)
     final: Sequence[Operand]
-    if (
-        iterations is None
-        or iterations > limit
-        or has_effects(loop.condition)
-        or not stay_in_range(counters, iterations)
-    ):
+    if iterations is None or not _can_be_counted(loop, counters, iterations, limit):
         final = open_loop(inliner, node.layer, condition, body, initial, limit)
     else:
         final = counted_loop(inliner, node.layer, body, initial, counters, iterations) if iterations else initial
     by_slot = dict(zip(slots, final, strict=True))
     return [by_slot.get(slot, operand) for slot, operand in enumerate(node.inputs)]
+
+
+def _can_be_counted(loop: While, counters: Mapping[Operand, Counter], iterations: int, limit: int) -> bool:
+    """A counted loop never runs its condition, never meets the limit, and has no counter that wraps."""
+    if iterations > limit or has_effects(loop.condition):
+        return False
+    return stay_in_range(counters, iterations)

@@ -75,12 +75,10 @@ def progression(rewriter: Rewriter, x: Operand) -> Counter | None:
     if node and node.operator.keeps_order and node.inputs[0].dtype == x.dtype:
         return progression(rewriter, node.inputs[0])
     if node and node.operator in _SIGNS:
-        signs = 1, _SIGNS[node.operator]
-        for slot, (varying, fixed) in enumerate([node.inputs, node.inputs[::-1]]):
+        terms = list(zip(node.inputs, (1, _SIGNS[node.operator]), strict=True))
+        for (varying, sign), (fixed, fixed_sign) in terms, terms[::-1]:
             if fixed.known is not None and fixed.size == 1 and (found := progression(rewriter, varying)):
-                return Counter(
-                    signs[slot] * found.start + signs[1 - slot] * fixed.known.item(), signs[slot] * found.step
-                )
+                return Counter(sign * found.start + fixed_sign * fixed.known.item(), sign * found.step)
     return None
 
 

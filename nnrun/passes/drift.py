@@ -28,8 +28,11 @@ _LEAST_TOLERANCE = 1e-6  # For floats that nearly cancel.
 
 def tolerance(values: Array, drift: Drift) -> float:
     """How far another computation of an output may be from these values."""
-    allowed = float(np.abs(values[np.isfinite(values)].astype(complex)).max(initial=0)) * _SHARES[drift]
-    return max(allowed, _LEAST_TOLERANCE) if values.dtype.kind in "fc" else max(math.ceil(allowed), min(drift, 1))
+    largest = np.abs(values[np.isfinite(values)].astype(complex)).max(initial=0)
+    allowed = float(largest) * _SHARES[drift]
+    if values.dtype.kind in "fc":
+        return max(allowed, _LEAST_TOLERANCE)
+    return max(math.ceil(allowed), 1) if drift else 0
 
 
 def drifts_of(graph: Graph, start: Drift = Drift.NONE, unseeded: Container[str] = ()) -> list[Drift]:

@@ -35,5 +35,5 @@ def left_encoded(graphs: Iterable[Graph]) -> set[Operand]:
             if decodes_weights(node):
                 decoded.add(node.output)
             is_dense = type(node.operator) is FullyConnected
-            needed.update(node.inputs[::2] if is_dense else node.inputs)
+            needed.update(node.inputs[::2] if is_dense else node.inputs)  # Of a dense layer, the input and the bias.
     return decoded - needed

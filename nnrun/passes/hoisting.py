@@ -26,6 +26,7 @@ from nnrun.ops.effects import Effect
 from nnrun.ops.indexing import Gather
 from nnrun.ops.matrix import BatchMatmul, FullyConnected
 from nnrun.ops.views import Rearrange, StridedSlice, Tile
+from nnrun.passes.queries import operands_read, works_on_text
 from nnrun.passes.rewriter import Rewriter
 
 # Beyond these, the memory costs more than the time is worth. A large row keeps a CPU busy by itself.
@@ -50,25 +51,26 @@ def hoist(
     sequences = dict(sequences)
     inside = set(body.inputs)
     kept = []
+
+    def batched(node: Node) -> Sequence[Operand]:
+        """The outputs' sequences, or none if the operation must stay in the loop."""
+        if not _fits(node, iterations, large_rows) or not (rewriter.hoists_work or _takes_no_memory(node, sequences)):
+            return ()
+        if isinstance(node.operator, Effect):
+            return batch_effect(rewriter, node, sequences, iterations) if batch_effect else ()
+        return _Batcher(rewriter, node, sequences, iterations).results()
+
     for node in body.operations:
-        is_effect = isinstance(node.operator, Effect)
-        has_text = any(x.is_text for x in (*node.inputs, *node.outputs))
-        is_movable = not node.is_dynamic and not has_text and inside.isdisjoint(node.inputs)
-        batch = batch_effect if is_effect else _batched
-        if is_movable and not is_effect and sequences.keys().isdisjoint(node.inputs):
+        is_movable = not node.is_dynamic and not works_on_text(node) and inside.isdisjoint(node.inputs)
+        is_invariant = not isinstance(node.operator, Effect) and sequences.keys().isdisjoint(node.inputs)
+        if is_movable and is_invariant:
             rewriter.append(node)
-        elif (
-            is_movable
-            and batch
-            and _fits(node, iterations, large_rows)
-            and (rewriter.hoists_work or _takes_no_memory(node, sequences))
-            and (results := batch(rewriter, node, sequences, iterations))
-        ):
+        elif is_movable and (results := batched(node)):
             sequences.update(zip(node.outputs, results, strict=True))
         else:
             kept.append(node)
             inside.update(node.outputs)
-    read = {*body.outputs, *(operand for node in kept for operand in node.inputs)}
+    read = {*body.outputs, *operands_read(kept)}
     sequences = {row: sequence for row, sequence in sequences.items() if row in read}
     return Graph((*body.inputs, *sequences), body.outputs, tuple(kept)), sequences
 
@@ -89,10 +91,6 @@ def _takes_no_memory(node: Node, sequences: Sequences) -> bool:
     return applies(node, Rearrange) or (all(is_known) and all(x.size <= _COUNTERS for x in node.outputs))
 
 
-def _batched(rewriter: Rewriter, node: Node, sequences: Sequences, iterations: int) -> Sequence[Operand]:
-    return _Batcher(rewriter, node, sequences, iterations).results()
-
-
 class _Batcher:
     """Applies one operation to whole sequences, as far as its operator's axes allow."""
 
@@ -103,7 +101,6 @@ class _Batcher:
         self._varying = {slot: sequences[x] for slot, x in enumerate(node.inputs) if x in sequences}
 
     def results(self) -> Sequence[Operand]:
-        """The outputs' sequences, or none if the operation must stay in the loop."""
         node = self._node
         try:
             results = self._batched()
@@ -130,14 +127,12 @@ class _Batcher:
         if bias or node.operator.activation is not Activation.NONE or weights.dtype.kind != "f":
             return ()
         matrix = x.size // weights.shape[1], weights.shape[1]
-        rows = (
-            self._reshape(self._varying[0], (self._iterations, *matrix))
-            if 0 in self._varying
-            else self._reshape(x, matrix)
-        )
-        return self._rewriter.add(
-            node.with_inputs([rows, self._varying[1]]).with_operator(BatchMatmul(adjoint_right=True))
-        )
+        if 0 in self._varying:
+            rows = self._reshape(self._varying[0], (self._iterations, *matrix))
+        else:
+            rows = self._reshape(x, matrix)
+        product = node.with_operator(BatchMatmul(adjoint_right=True))
+        return self._rewriter.add(product.with_inputs([rows, self._varying[1]]))
 
     def _can_merge(self, axis: ParallelAxis) -> bool:
         if axis.sized_by or not self._varying.keys() <= axis.inputs.keys():

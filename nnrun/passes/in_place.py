@@ -39,11 +39,10 @@ def update_in_place(graph: Graph) -> Graph:
     last_uses = _last_uses(graph)
     changed: dict[Node, Node] = {}
     for read, *later in accesses.values():
-        assign = later[0] if len(later) == 1 and later[0] in positions else None
-        if (
-            not (applies(read, ReadVariable) and read in positions and applies(assign, AssignVariable))
-            or read.is_dynamic
-        ):
+        assign = later[0] if len(later) == 1 else None
+        if not applies(read, ReadVariable) or not applies(assign, AssignVariable) or read.is_dynamic:
+            continue
+        if read not in positions or assign not in positions:  # It is inside a loop or a branch.
             continue
         update = updating.get(read.output)
         if update and assign.inputs[1] is update.output:
@@ -60,6 +59,6 @@ def _last_uses(graph: Graph) -> dict[Operand, int]:
     last = dict.fromkeys(graph.outputs, len(graph.operations))
     for position, node in reversed(list(enumerate(graph.operations))):
         copies = isinstance(node.operator, _COPYING) or (applies(node, Join) and len(node.inputs) > 1)
-        until = max([position, *(last.get(x, 0) for x in node.outputs if not copies)])
+        until = position if copies else max([position, *(last.get(x, 0) for x in node.outputs)])
         last |= {x: max(last.get(x, 0), until) for x in node.inputs}
     return last

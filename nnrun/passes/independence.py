@@ -26,7 +26,7 @@ def rows_are_independent(graph: Graph, batch: int) -> bool:
     if any(x.dynamic or x.shape[:1] != (batch,) for x in (*graph.inputs, *graph.outputs)):
         return False
     rows = np.arange(batch, dtype=np.uint64)
-    own = rows | ~rows << np.uint64(32)
+    own = rows | (~rows << np.uint64(32))
 
     def by_row(x: Operand) -> Array:
         return np.broadcast_to(own.reshape(-1, *[1] * (x.rank - 1)), x.shape)

@@ -14,6 +14,7 @@ from nnrun.passes.counters import Counter
 from nnrun.passes.dead_code import remove_dead_code
 from nnrun.passes.fusion import fuse, unfused
 from nnrun.passes.hoisting import hoist
+from nnrun.passes.queries import operands_read
 from nnrun.passes.rewriter import Rewriter
 
 
@@ -30,11 +31,11 @@ def counted_loop(
     for x, counter in counters.items():
         final[x] = integers_operand(np.full(x.shape, counter.after(iterations), object), x.dtype)
     carried = [slot for slot, x in enumerate(body.inputs) if x not in counters]
-    parameters, results, starts = (
-        tuple(side[slot] for slot in carried) for side in (body.inputs, body.outputs, initial)
-    )
+    parameters = tuple(body.inputs[slot] for slot in carried)
+    results = tuple(body.outputs[slot] for slot in carried)
+    starts = [initial[slot] for slot in carried]
     inner = remove_dead_code(Graph(parameters, results, body.operations))
-    read = {*results, *(operand for node in inner.operations for operand in node.inputs)}
+    read = {*results, *operands_read(inner.operations)}
     sequences = {x: _values_of(rewriter, layer, x, counter, iterations) for x, counter in counters.items() if x in read}
     inner, sequences = hoist(rewriter, inner, sequences, iterations)
     operator = Scan(fuse(_write_in_place(inner)), iterations)
@@ -48,12 +49,12 @@ def with_large_rows_hoisted(rewriter: Rewriter, graph: Graph) -> Graph:
         if not applies(node, Scan):
             rewriter.append(node)
             continue
-        body, iterations = node.operator.body, node.operator.iterations
+        body = node.operator.body
+        iterations = node.operator.iterations
         carried = len(node.outputs)
         rows = dict(zip(body.inputs[carried:], node.inputs[carried:], strict=False))
-        inner, rows = hoist(
-            rewriter, replace(unfused(body), inputs=body.inputs[:carried]), rows, iterations, large_rows=True
-        )
+        inner = replace(unfused(body), inputs=body.inputs[:carried])
+        inner, rows = hoist(rewriter, inner, rows, iterations, large_rows=True)
         inputs = [*node.inputs[:carried], *rows.values()]
         rewriter.append(enclosing(Scan(fuse(inner), iterations), inputs, node.outputs, node.layer))
     return graph.with_operations(rewriter.operations)
@@ -78,7 +79,7 @@ def _write_in_place(body: Graph) -> Graph:
     next_value = dict(zip(body.inputs, body.outputs, strict=False))
     last_reader = {operand: node for node in body.operations for operand in node.inputs}
     # A gather copies. Any other reader might be a view that is used after the write.
-    viewed = {x for node in body.operations if not isinstance(node.operator, Gather | SetItem) for x in node.inputs}
+    viewed = operands_read(node for node in body.operations if not isinstance(node.operator, Gather | SetItem))
     viewed.update(body.outputs)
 
     def marked(node: Node) -> Node:

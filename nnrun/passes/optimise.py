@@ -7,10 +7,11 @@ from nnrun.passes.dead_code import remove_dead_code
 from nnrun.passes.fusion import fuse
 from nnrun.passes.inliner import REWRITES
 from nnrun.passes.loops import with_large_rows_hoisted
-from nnrun.passes.repeats import with_steps_batched, without_repeats
+from nnrun.passes.repeats import without_repeats
 from nnrun.passes.rewriter import Rewriter
 from nnrun.passes.samples import for_samples
 from nnrun.passes.specialise import Specialised, Specialiser
+from nnrun.passes.unrolled import with_steps_batched
 
 Pass = Callable[[Rewriter, Graph], Graph]
 
@@ -22,13 +23,14 @@ def optimise(
 
     `passes` are the backend's own. They come before fusion.
     """
-    graph: Graph | None = model.graph
+    graph = model.graph
     if hoists_large_rows:
-        graph = with_large_rows_hoisted(Rewriter(model.weights, REWRITES), model.graph)
-    if graph and samples:
-        graph = for_samples(model, graph, samples, hoists_large_rows)
-    if not graph:
-        return None
+        graph = with_large_rows_hoisted(Rewriter(model.weights, REWRITES), graph)
+    if samples:
+        batched = for_samples(model, graph, samples, hoists_large_rows)
+        if batched is None:
+            return None
+        graph = batched
     return fuse(without_repeats(_after(model, graph, [with_steps_batched, *passes])))
 
 

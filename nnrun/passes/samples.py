@@ -7,17 +7,17 @@ import numpy as np
 
 from nnrun.graph import Graph, Layer, Node, Operand, Operation, Variable, applies, constant, integers_operand, tensor
 from nnrun.ops import lists
-from nnrun.ops.control import Control, nested_operations
 from nnrun.ops.fixed_control import Scan, enclosing
 from nnrun.ops.shapes import Range
 from nnrun.ops.state import fresh_value
-from nnrun.ops.variables import AssignVariable, ReadVariable, VariableAccess
+from nnrun.ops.variables import AssignVariable, ReadVariable
 from nnrun.ops.views import BroadcastTo
 from nnrun.passes.batched_loops import batched_loop
 from nnrun.passes.dead_code import remove_dead_code
 from nnrun.passes.fusion import fuse
 from nnrun.passes.hoisting import hoist
 from nnrun.passes.inliner import REWRITES
+from nnrun.passes.queries import reaches_variables
 from nnrun.passes.rewriter import Rewriter
 from nnrun.passes.specialise import Specialised
 
@@ -32,9 +32,8 @@ def for_samples(model: Specialised, source: Graph, count: int, large_rows: bool 
         return None
     rewriter = Rewriter(model.weights, REWRITES)
     inputs = {row: row.with_shape((count, *row.shape)) for row in graph.inputs}
-    body, sequences = hoist(
-        rewriter, replace(remove_dead_code(graph), inputs=()), inputs, count, batched_loop, large_rows
-    )
+    body = replace(remove_dead_code(graph), inputs=())
+    body, sequences = hoist(rewriter, body, inputs, count, batched_loop, large_rows)
     if pending := [output for output in dict.fromkeys(graph.outputs) if output not in sequences]:
         layer = source.operations[0].layer
         sequences |= _collect(rewriter, layer, replace(body, outputs=tuple(pending)), list(sequences.values()), count)
@@ -73,12 +72,8 @@ def _without_state(graph: Graph, variables: Mapping[str, Variable]) -> Graph | N
                 return None
             value = constant(fresh_value(variables[name].initial, out.shape, out.dtype), out.dtype)
             operations.append(Operation(BroadcastTo(), (value, integers_operand(out.shape)), node.outputs, node.layer))
-        elif applies(node, Control) and _reaches_variables(node.operator):
+        elif reaches_variables(node):
             return None
         else:
             operations.append(node)
     return graph.with_operations(operations)
-
-
-def _reaches_variables(operator: Control) -> bool:
-    return any(isinstance(node.operator, VariableAccess) for node in nested_operations(operator.graphs))

@@ -1,4 +1,7 @@
-"""Rewrites of the ways in which converters read and write the rows of a sequence."""
+"""Rewrites of the ways in which converters read and write the rows of a sequence.
+
+A rewrite that drops an operation first derives its shapes or results, which refuses operands that do not fit.
+"""
 
 import numpy as np
 
@@ -13,15 +16,12 @@ from nnrun.ops.joins import Concatenate
 from nnrun.ops.padding import Pad
 from nnrun.ops.views import Slice, StridedSlice
 from nnrun.passes.counters import Offset, offsets, progression
+from nnrun.passes.queries import has_dynamic_input
 from nnrun.passes.rewriter import Replacement, Rewriter, Rewrites
 
 REWRITES = Rewrites()
 _ZERO = Offset(None, 0)
 _TO_THE_END = Offset(None, -1)
-
-
-def _is_fixed(node: Node) -> bool:
-    return not any(operand.dynamic for operand in node.inputs)
 
 
 def _set_row(rewriter: Rewriter, layer: Layer, buffer: Operand, index: Operand, row: Operand) -> Replacement:
@@ -48,7 +48,7 @@ def _row_between(rewriter: Rewriter, head: Node, tail: Node) -> Offset | None:
 @REWRITES.handles(Concatenate)
 def _concatenate(rewriter: Rewriter, node: Operation[Concatenate]) -> Replacement:
     """Where a sequence has one row, the slices around that are empty. Without them, the loop can be batched."""
-    if not _is_fixed(node):
+    if has_dynamic_input(node):
         return _slice_and_concatenate(rewriter, node)
     parts = [x for x in node.inputs if not any(alike(extent, 0) for extent in x.shape)]
     if not 0 < len(parts) < len(node.inputs):
@@ -83,15 +83,14 @@ def _slice_and_concatenate(rewriter: Rewriter, node: Operation[Concatenate]) -> 
 @REWRITES.handles(UpdateSlice)
 def _update_one_row(rewriter: Rewriter, node: Operation[UpdateSlice]) -> Replacement:
     buffer, row, start = node.inputs
-    if not _is_fixed(node) or not buffer.rank or row.shape != (1, *buffer.shape[1:]):
+    if has_dynamic_input(node) or not buffer.rank or row.shape != (1, *buffer.shape[1:]):
         return None
     node.operator.shapes(node)
     layer = node.layer
     index, offset = next(iter(offsets(rewriter, start)), _ZERO)
     if not index or offset:  # A counter that is read directly can leave its loop.
-        index = rewriter.derive(
-            layer, Slice(), rewriter.reshape(layer, start, (start.size,)), constant([0]), constant([1])
-        )
+        starts = rewriter.reshape(layer, start, (start.size,))
+        index = rewriter.derive(layer, Slice(), starts, constant([0]), constant([1]))
     bounds = (integers_operand(bound, index.dtype) for bound in (0, buffer.shape[0] - 1))
     return _set_row(rewriter, layer, buffer, rewriter.derive(layer, Elementwise(functions.clip), index, *bounds), row)
 
@@ -100,7 +99,7 @@ def _update_one_row(rewriter: Rewriter, node: Operation[UpdateSlice]) -> Replace
 def _gather_evenly(rewriter: Rewriter, node: Operation[Gather]) -> Replacement:
     """Indices that are known to be evenly spaced pick a slice, which needs no copy."""
     table, indices = node.inputs
-    if not _is_fixed(node) or indices.rank > 1 or not indices.size or node.operator.batch_dims:
+    if has_dynamic_input(node) or indices.rank > 1 or not indices.size or node.operator.batch_dims:
         return None
     (shape,) = node.operator.shapes(node)
     _, axis = node.operator.resolved_axes(node)
@@ -113,7 +112,8 @@ def _gather_evenly(rewriter: Rewriter, node: Operation[Gather]) -> Replacement:
         return [table]
     end = last + (1 if stride > 0 else -1)
     earlier_axes = (1 << axis) - 1
-    operator = StridedSlice(open_begin=earlier_axes, open_end=earlier_axes | (end < 0) << axis)
+    own_axis = 1 << axis if end < 0 else 0  # A negative end would count from the back.
+    operator = StridedSlice(open_begin=earlier_axes, open_end=earlier_axes | own_axis)
     bounds = [0] * axis + [first], [0] * axis + [end], [1] * axis + [stride]
     picked = rewriter.derive(node.layer, operator, table, *map(integers_operand, bounds), like=node.output)
     return [rewriter.reshape(node.layer, picked, shape)]
@@ -121,7 +121,7 @@ def _gather_evenly(rewriter: Rewriter, node: Operation[Gather]) -> Replacement:
 
 @REWRITES.handles(lists.Conversion)
 def _same_tensor(rewriter: Rewriter, node: Node) -> Replacement:
-    if not _is_fixed(node) or lists.is_blank(node.inputs[0]):
+    if has_dynamic_input(node) or lists.is_blank(node.inputs[0]):
         return None
     node.operator.results(node)
     return node.inputs[:1]
@@ -130,7 +130,7 @@ def _same_tensor(rewriter: Rewriter, node: Node) -> Replacement:
 @REWRITES.handles(lists.Resize)
 def _resize(rewriter: Rewriter, node: Operation[lists.Resize]) -> Replacement:
     items = node.inputs[0]
-    if not _is_fixed(node) or lists.is_blank(items):
+    if has_dynamic_input(node) or lists.is_blank(items):
         return None
     (resized,) = node.operator.results(node)
     added = resized.shape[0] - items.shape[0]
@@ -138,15 +138,14 @@ def _resize(rewriter: Rewriter, node: Operation[lists.Resize]) -> Replacement:
         widths = [[0, added], *[[0, 0]] * (items.rank - 1)]
         return [rewriter.derive(node.layer, Pad(), items, integers_operand(widths, np.int64), ABSENT)]
     if added < 0:
-        return [
-            rewriter.derive(node.layer, Slice(), items, constant([0] * items.rank), integers_operand(resized.shape))
-        ]
+        origin = constant([0] * items.rank)
+        return [rewriter.derive(node.layer, Slice(), items, origin, integers_operand(resized.shape))]
     return [items]
 
 
 @REWRITES.handles(lists.GetItem)
 def _get_item(rewriter: Rewriter, node: Operation[lists.GetItem]) -> Replacement:
-    if not _is_fixed(node):
+    if has_dynamic_input(node):
         return None
     items, index, _ = node.inputs
     (item,) = node.operator.results(node)
@@ -157,7 +156,7 @@ def _get_item(rewriter: Rewriter, node: Operation[lists.GetItem]) -> Replacement
 
 @REWRITES.handles(lists.SetItem)
 def _first_item(rewriter: Rewriter, node: Operation[lists.SetItem]) -> Replacement:
-    if not _is_fixed(node) or not lists.is_blank(node.inputs[0]):
+    if has_dynamic_input(node) or not lists.is_blank(node.inputs[0]):
         return None
     (filled,) = node.operator.results(node)
     items = rewriter.zeros(node.layer, filled.shape, filled)

@@ -31,17 +31,18 @@ class _Prover:
 
     def follow(self, graph: Graph, inputs: Sequence[Operand], given: Kinds) -> list[Kind]:
         self._specialiser.specialise(graph, inputs)
-        nodes = [
-            x.with_inputs(self._resolved(x.inputs)).with_outputs(self._resolved(x.outputs)) for x in graph.operations
-        ]
+        nodes = list(map(self._resolved, graph.operations))  # Now, since following a subgraph specialises it again.
         kinds = dict(zip(graph.inputs, given, strict=True))
         for source, node in zip(graph.operations, nodes, strict=True):
             found = self._operation(node, [kinds.get(x, SHARED) for x in source.inputs])
             kinds.update(zip(source.outputs, found, strict=True))
         return [kinds.get(x, SHARED) for x in graph.outputs]
 
-    def _resolved(self, operands: Sequence[Operand]) -> list[Operand]:
-        return [self._specialiser.resolved.get(x, x) for x in operands]
+    def _resolved(self, node: Node) -> Node:
+        resolved = self._specialiser.resolved
+        inputs = [resolved.get(x, x) for x in node.inputs]
+        outputs = [resolved.get(x, x) for x in node.outputs]
+        return node.with_inputs(inputs).with_outputs(outputs)
 
     def _operation(self, node: Node, kinds: Kinds) -> Kinds:
         if applies(node, Initialise):

@@ -101,7 +101,10 @@ class _Space:
     def _take(self, length: int) -> int:
         for index, (start, end) in enumerate(self._gaps):
             if end - start >= length:
-                self._gaps[index : index + 1] = [(start + length, end)] if end - start > length else []
+                if end - start == length:
+                    del self._gaps[index]
+                else:
+                    self._gaps[index] = start + length, end
                 return start
         self._top += length
         self.size = max(self.size, self._top)

@@ -14,6 +14,7 @@ from nnrun.graph import Array, Dispatch, Graph, Layer, Location, Node, Operand, 
 from nnrun.ops.checks import broadcast, integers
 from nnrun.ops.conditions import Condition
 from nnrun.ops.effects import Effect
+from nnrun.passes.queries import works_on_text
 from nnrun.schedule.buffers import HostValue, Persistent
 from nnrun.schedule.context import Context, SameMemory
 from nnrun.schedule.steps import Check, Place, Schedule, Tick
@@ -44,6 +45,7 @@ class Builder(ScheduleWriter):
         return self.finish(inputs, outputs)
 
     def _delivered(self, view: View) -> View:
+        """An output is dense, and never a variable's own memory."""
         return self.clone(view) if isinstance(view.buffer, Persistent) else self.dense(view)
 
     def lower(self: Self, graph: Graph) -> None:
@@ -191,7 +193,7 @@ def needs_no_work(node: Node) -> bool:
 
 def obstacle(node: Node, rules: Dispatch[Any, None]) -> str | None:
     """Why these rules cannot lower an operation to steps on buffers."""
-    if any(x.is_text for x in (*node.inputs, *node.outputs)):
+    if works_on_text(node):
         return "it works on strings"
     if node.is_dynamic:
         return "its shapes depend on data, or change from one iteration to the next"

@@ -32,7 +32,8 @@ def lifetimes(schedule: Schedule) -> dict[int, Lifetime]:
         if start < first[number] and last[number] <= end and not is_symbolic(schedule.buffers[number].size)
     }
     for start, end, buffers, is_parallel in uses.regions:
-        for number in buffers - threads.keys() if is_parallel else buffers:
+        shared = buffers - threads.keys() if is_parallel else buffers
+        for number in shared:
             # What crosses a loop's edge must survive every iteration. Tasks run at once, so they share nothing.
             if is_parallel or first[number] < start or last[number] > end:
                 first[number] = min(first[number], start)
@@ -40,12 +41,28 @@ def lifetimes(schedule: Schedule) -> dict[int, Lifetime]:
     return {number: Lifetime(first[number], last[number], threads.get(number)) for number in first}
 
 
+class _Region(NamedTuple):
+    """A loop or a parallel step."""
+
+    start: int
+    end: int
+    buffers: set[int]
+    is_parallel: bool
+
+
+class _Task(NamedTuple):
+    start: int
+    end: int
+    thread: int
+    buffers: set[int]
+
+
 class _Uses:
     def __init__(self) -> None:
         self.first: dict[int, int] = {}
         self.last: dict[int, int] = {}
-        self.regions: list[tuple[int, int, set[int], bool]] = []  # Inner ones come first.
-        self.tasks: list[tuple[int, int, int, set[int]]] = []  # Those on threads, each with its thread's number.
+        self.regions: list[_Region] = []  # Inner ones come first.
+        self.tasks: list[_Task] = []  # Those on threads.
         self._now = 0
 
     def note(self, places: Iterable[Place]) -> set[int]:
@@ -66,9 +83,9 @@ class _Uses:
                 inside = self.walk(block)
                 own |= inside
                 if isinstance(step, Parallel) and step.on_threads:
-                    self.tasks.append((before, self._now, position, inside))
+                    self.tasks.append(_Task(before, self._now, position, inside))
             if isinstance(step, Repeat | While | Parallel):
                 self.note(views_of(step))  # A loop reads its flag after its condition's steps.
-                self.regions.append((start, self._now, own, isinstance(step, Parallel)))
+                self.regions.append(_Region(start, self._now, own, isinstance(step, Parallel)))
             used |= own
         return used

@@ -76,10 +76,10 @@ def tally(levels):
     """Nested loops that count their innermost iterations in a variable, which shows how far a run got."""
     if not levels:
         return assign("iterations", add(read("iterations", dtype="int64"), np.int64(1)))
-    iterations, kind = levels[0], type(levels[0])  # Planning does not count the iterations of a float counter.
-    return while_loop(lambda i: less(i, iterations), lambda i: [add(i, kind(1)), tally(levels[1:])], kind(0))[
-        0
-    ].producer
+    iterations, *inner = levels
+    kind = type(iterations)  # Planning does not count the iterations of a float counter.
+    outputs = while_loop(lambda i: less(i, iterations), lambda i: [add(i, kind(1)), tally(inner)], kind(0))
+    return outputs[0].producer
 
 
 @cases(counted=[10_000, 20_000], open=[10_000.0, 20_000.0], short_counted_loops=[90] * 4, short_open_loops=[90.0] * 4)

@@ -135,7 +135,7 @@ def swap_ends(i, items):
     partly_written=(lambda x: stack(scaled_rows(reserve(4), x, 1.0, 2)), lambda x: [np.concat([x[:2], 0 * x[2:]])]),
     one_reserve_for_two_loops=(one_reserve_for_two_loops, lambda x: [2 * x, 3 * x]),
     rows_read_back=(lambda x: stack(for_loop(3, running_sum, listed(x))[0]), lambda x: [x.cumsum(0)]),
-    two_writes_a_iteration=(lambda x: stack(for_loop(2, swap_ends, listed(x))[0]), lambda x: [x[::-1]]),
+    two_writes_an_iteration=(lambda x: stack(for_loop(2, swap_ends, listed(x))[0]), lambda x: [x[::-1]]),
     old_row_read_late=(
         lambda x: for_loop(4, read_after_write, listed(x), gather(x, 0))[1],
         lambda x: [x[0] + x.sum(0)],

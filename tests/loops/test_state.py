@@ -131,9 +131,8 @@ def test_each_session_owns_its_variables(backend):
     def held(runner):
         return (runner.run(np.ones(3, np.float32))["output_0"] / 2 - START).tolist()
 
-    assert [held(runner) for runner in (first, first, second, model, model, first)] == [
-        [n] * 3 for n in (0, 1, 0, 0, 0, 2)
-    ]
+    runners = first, first, second, model, model, first
+    assert list(map(held, runners)) == [[n] * 3 for n in (0, 1, 0, 0, 0, 2)]
     first.reset()
     assert [held(first), held(second)] == [[0] * 3, [1] * 3]
 
@@ -188,9 +187,8 @@ def test_signature_runners_match_litert(backend):
 
 
 def test_the_only_signature_needs_no_name():
-    runner = nnrun.Interpreter(
-        model_content=build(Graph({"y": add(given(3), 1.0)}, signature="s"))
-    ).get_signature_runner()
+    content = build(Graph({"y": add(given(3), 1.0)}, signature="s"))
+    runner = nnrun.Interpreter(model_content=content).get_signature_runner()
     np.testing.assert_array_equal(runner(input_0=START)["y"], START + 1)
 
 
@@ -209,7 +207,5 @@ def test_choosing_a_signature(cli, tmp_path):
     (tmp_path / "model.tflite").write_bytes(two_signatures())
     assert nnrun.load("model.tflite", signature="advance").run([1.0, 2.0])["y"].tolist() == [2, 3]
     assert json.loads(cli("infer", "model.tflite", "--signature", "advance", "--json").stdout)["signature"] == "advance"
-    assert [run["signature"] for run in json.loads(cli("infer", "model.tflite", "--json").stdout)] == [
-        "combine",
-        "advance",
-    ]
+    reports = json.loads(cli("infer", "model.tflite", "--json").stdout)
+    assert [report["signature"] for report in reports] == ["combine", "advance"]

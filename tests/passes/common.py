@@ -28,6 +28,12 @@ def outline(graph):
     return [_describe(node.operator) for node in graph.operations]
 
 
+def count(model, name):
+    """Of the optimised operations with that name, fused or not, outside control flow."""
+    lines = [line for line in outline(optimised(model)) if isinstance(line, str)]
+    return " ".join(lines).split().count(name)
+
+
 def _describe(operator):
     if isinstance(operator, Fused):
         return " ".join(_describe(member.operator) for member in operator.members)

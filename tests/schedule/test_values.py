@@ -19,9 +19,8 @@ on_both_backends = pytest.mark.parametrize("backend", ["native", "reference"])
 
 def test_the_models_here_have_every_kind_of_step():
     schedules = [lowered(model(), threads=2, profile=True) for model in MODELS.values()]
-    assert {type(step) for schedule in schedules for step in walk(schedule.steps)} == set(typing.get_args(Step)) - {
-        Rows
-    }  # Only OpenCL has those.
+    kinds = {type(step) for schedule in schedules for step in walk(schedule.steps)}
+    assert kinds == set(typing.get_args(Step)) - {Rows}  # Only OpenCL has those.
 
 
 @on_both_backends

@@ -20,7 +20,7 @@ def _fused(builder: Builder, node: Operation[Fused]) -> None:
 
 
 @RULES.handles(Pointwise)
-def _checked(builder: Builder, node: Operation[Pointwise]) -> None:
+def _pointwise(builder: Builder, node: Operation[Pointwise]) -> None:
     for slot, condition in node.operator.conditions(node).items():
         builder.check(node.layer, condition, builder.view(node.inputs[slot]))
     _compute(builder, node, [node])
@@ -47,9 +47,6 @@ def _staged(builder: Builder, node: Operation[Staged]) -> None:
 @RULES.handles(OneHot)
 def _one_hot(builder: Builder, node: Operation[OneHot]) -> None:
     indices, _, on, off = map(builder.view, node.inputs)
-    operands = (
-        indices[along(node.operator.axis % node.output.rank, None)],
-        builder.reshape(on, ()),
-        builder.reshape(off, ()),
-    )
+    indices = indices[along(node.operator.axis % node.output.rank, None)]
+    operands = indices, builder.reshape(on, ()), builder.reshape(off, ())
     builder.compute((builder.output(node.output), node.operator.expression(node, *map(Load, operands))))

@@ -24,7 +24,8 @@ def _read(builder: Builder, node: Operation[ReadVariable]) -> None:
 def _assign(builder: Builder, node: Operation[AssignVariable]) -> None:
     name = node.operator.variable(node)
     value = node.operator.content(node)
-    if not alike(variable := builder.variable(name, value), builder.view(value)):
+    variable = builder.variable(name, value)
+    if not alike(variable, builder.view(value)):  # It is, after an update in place.
         builder.copy(variable, builder.view(value))
     if not builder.context.variables[name].initial:
         builder.copy(builder.assigned_flag(name), np.int32(1))
