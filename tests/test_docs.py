@@ -47,9 +47,9 @@ def test_page(page, tmp_path):
     run_page(page, tmp_path)
 
 
-def test_the_architecture_quotes_real_code():
+def test_the_guide_for_developers_quotes_real_code():
     excerpts = re.findall(
-        r"`(\S+\.py)`:\n\n +```py\n(.*?) +```", (ROOT / "docs/architecture.md").read_text(), re.DOTALL
+        r"`(\S+\.py)`:\n\n +```py\n(.*?) +```", (ROOT / "docs/developing.md").read_text(), re.DOTALL
     )
     assert excerpts
     for path, code in excerpts:
