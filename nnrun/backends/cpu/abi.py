@@ -19,13 +19,13 @@ import numpy as np
 from nnrun.backends.cpu.kernels.language import Instance, Routine
 from nnrun.expr.formula import Formula
 from nnrun.graph import DType
-from nnrun.graph.symbols import alike, bounds
+from nnrun.graph.symbols import alike, bounds, minimum
 
 ANY_STRIDE = 2
 
 
 def inner_stride(stride: int) -> int:
-    """As kernels' types have it."""
+    """What a kernel's type knows of a view's innermost stride."""
     return stride if alike(stride, 0) or alike(stride, 1) or alike(stride, -1) else ANY_STRIDE
 
 
@@ -76,6 +76,11 @@ def choose(case: int, most: int, kernel_for: Callable[[int], Instance]) -> Insta
     last = min(high, most)
     options = tuple(map(kernel_for, range(first, last + 1)))
     return options[0] if len(set(options)) == 1 else Choice(case - first, options)
+
+
+def choose_by_size(size: int, least: int, for_less: Instance, for_enough: Instance) -> Instance | Choice:
+    """For a kernel that needs a size of at least `least`, and one that stands in for it. The size may be symbolic."""
+    return choose(minimum(size // least, 1), 1, (for_less, for_enough).__getitem__)
 
 
 class Kernel(NamedTuple):

@@ -10,14 +10,15 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from nnrun.backends.cpu import loop_nests, parallelism
-from nnrun.backends.cpu.abi import ANY_STRIDE, choose, inner_stride
+from nnrun.backends.cpu.abi import ANY_STRIDE, Choice, choose_by_size, inner_stride
 from nnrun.backends.cpu.kernels import indexing, matmul, quantized, reductions, transposing
+from nnrun.backends.cpu.kernels.language import Instance
 from nnrun.backends.cpu.target import Target
 from nnrun.backends.cpu.weights import LoadTime, Preparation
 from nnrun.expr import Expr, Load, functions
-from nnrun.expr.formula import Scalar, Statement
+from nnrun.expr.formula import Statement
 from nnrun.graph import Array, Dispatch, Operand
-from nnrun.graph.symbols import alike, minimum
+from nnrun.graph.symbols import alike
 from nnrun.schedule.builder import Builder
 from nnrun.schedule.context import Context
 from nnrun.schedule.steps import Map, Parallel, Step, views_of
@@ -25,7 +26,14 @@ from nnrun.schedule.view import Span, View
 
 Made = TypeVar("Made")
 WHOLE = slice(None)
-MAP_SHARE_ELEMENTS = 64  # Threads divide a long row at multiples of this, so that they seldom share a cache line.
+# Threads divide a long row at multiples of these, so that they seldom share a cache line.
+_MAP_SHARE_ELEMENTS = 64
+_TRANSPOSED_SHARE_ELEMENTS = 16
+
+
+def layout_sources(result: Operand, inputs: Iterable[Operand]) -> list[Operand]:
+    """The inputs of a formula that decide how its result lies: if these all lie in one order, so does it."""
+    return [x for x in inputs if x.data is None and alike(x.shape, result.shape)]
 
 
 class CpuBuilder(Builder):
@@ -33,19 +41,20 @@ class CpuBuilder(Builder):
         super().__init__(context, rules)
         self.target = target
         self.read_at_their_end: set[Operand] = set()  # Sequences whose steps may overwrite one another.
-        self._is_sharing = False
+        self._is_sharing = False  # Whether any step so far has been divided among threads.
         self._in_task = False
         self._made: dict[Hashable, tuple[list[Step], object]] = {}
 
     def shares(self, extent: int, cycles: int, unit: int = 1) -> Iterator[Span]:
         """Divides an axis among the threads, at multiples of `unit`. The steps that are added for each share form a
-        task. Yields the whole axis if sharing would not pay."""
+        task. Yields the whole axis if sharing would not pay, as it never does for 0 cycles."""
         threads = 1 if self._in_task else self.context.threads
         shares = parallelism.divide(extent, unit, cycles, threads, self._is_sharing)
         if not shares:
             yield Span(0, extent)
             return
-        self._is_sharing = self._in_task = True
+        self._is_sharing = True
+        self._in_task = True
         tasks = []
         for share in shares:
             with self.block() as task:
@@ -56,22 +65,23 @@ class CpuBuilder(Builder):
 
     def add_map(self, step: Map) -> None:
         """The kernel walks the last two axes at most, and the program any others."""
-        step = loop_nests.nested(loop_nests.with_rows_joined(loop_nests.in_target_order(step), self._written_out))
+        step = loop_nests.in_target_order(step)
+        step = loop_nests.with_rows_joined(step, self._written_out)
+        step = loop_nests.nested(step)
         statements = sum([isinstance(line, Statement) for line in step.formula.lines])
         target = loop_nests.target_of(step)
-        sources = [view for view in views_of(step) if loop_nests.is_transposed(view)]
-        if sources and not any(view in sources for view in _targets(step)) and target.has_dense_rows:
-            if not statements and len(step.targets) == 1:
-                self._transpose(sources[0], target)
+        transposed = [view for view in views_of(step) if loop_nests.is_transposed(view)]
+        if transposed and target.has_dense_rows and not any(step.arguments[n] in transposed for n in step.targets):
+            if not statements and len(step.targets) == 1:  # It only copies.
+                self._transpose(transposed[0], target)
                 return
-            step = step.with_views(lambda view: self._with_dense_rows(view) if view in sources else view)
+            step = step.with_views(lambda view: self._untransposed(view) if view in transposed else view)
         self._add_in_matrices(step, statements)
 
     def _add_in_matrices(self, step: Map, statements: int = 0) -> None:
         shape = step.shape
-        unit = MAP_SHARE_ELEMENTS if len(shape) == 1 else 1
-        operations = 2 + statements  # A load and a store too.
-        for share in self.shares(shape[0], math.prod(shape) * operations // parallelism.FORMULA_OPERATIONS, unit):
+        unit = _MAP_SHARE_ELEMENTS if len(shape) == 1 else 1
+        for share in self.shares(shape[0], parallelism.formula_cycles(math.prod(shape), statements), unit):
             part = step if alike(share.length, shape[0]) else step.with_views(operator.itemgetter(share))
             if len(shape) <= 2:
                 self.steps.append(part)
@@ -82,7 +92,7 @@ class CpuBuilder(Builder):
     def _written_out(self, view: View) -> View:
         return self.constant(np.ascontiguousarray(view.array)) if view.is_constant else self.clone(view)
 
-    def _with_dense_rows(self, view: View) -> View:
+    def _untransposed(self, view: View) -> View:
         """What it repeats is copied once."""
         return self.clone(view.unrepeated()).broadcast_to(view.shape)
 
@@ -93,7 +103,9 @@ class CpuBuilder(Builder):
         others = [other for other in range(last) if other != axis]
         x = source.transpose([*others, last, axis])[None].as_bits()
         out = target.transpose([*others, axis, last])[None].as_bits()
-        for share in self.shares(out.shape[-2], out.size // parallelism.TRANSPOSED_ELEMENTS, MAP_SHARE_ELEMENTS // 4):
+        for share in self.shares(
+            out.shape[-2], out.size // parallelism.TRANSPOSED_ELEMENTS, _TRANSPOSED_SHARE_ELEMENTS
+        ):
             with self.each(out.shape[:-3]) as index:
                 self.call(transposing.transpose(x.itemsize), x=x[index][:, :, share], out=out[index][:, share])
 
@@ -107,8 +119,8 @@ class CpuBuilder(Builder):
         return loaded
 
     def output_like(self, operand: Operand, sources: Iterable[Operand]) -> View:
-        """If all its full-sized sources lie in one order, so does it. Transposing there and back then costs nothing."""
-        views = [self.view(x) for x in sources if x.data is None and alike(x.shape, operand.shape)]
+        """It lies as its `layout_sources` do. Transposing there and back then costs nothing."""
+        views = list(map(self.view, layout_sources(operand, sources)))
         orders = [view.memory_order for view in views]
         if not orders or any(order != orders[0] for order in orders) or loop_nests.dense_axis(views[0]) is None:
             return self.output(operand)
@@ -156,16 +168,17 @@ class CpuBuilder(Builder):
 
     def look_up_rows(self, table: View, x: View, out: View) -> None:
         """A matrix of tables has one for each column."""
-        axis = int(table.ndim == 1 and x.is_dense and out.is_dense)
-        if axis:
-            x, out = (self.reshape(view, (1, view.size)) for view in (x, out))
-        lanes = 16 if self.target.is_aarch64 else 32 if self.target.has("avx2") else 0
-        shuffles = lanes and table.shape == (256,) and table.itemsize == 1 and x.has_dense_rows
-        kernels = quantized.look_up(table.shape[1] if table.ndim > 1 else 0), quantized.look_up_bytes(lanes)
+        cycles = x.size // parallelism.LOOKED_UP_ELEMENTS
         entries = self.reshape(table, (-1,)).as_bits()
-        for share in self.shares(x.shape[axis], x.size // parallelism.LOOKED_UP_ELEMENTS, MAP_SHARE_ELEMENTS**axis):
-            own = (WHOLE, share) if axis else (share,)
-            kernel = choose(minimum(x[own].shape[1] // lanes, 1) if shuffles else 0, 1, kernels.__getitem__)
+        is_one_row = table.ndim == 1 and x.is_dense and out.is_dense
+        if is_one_row:
+            x, out = (self.reshape(view, (1, view.size)) for view in (x, out))
+            shares = self.shares(x.shape[1], cycles, _MAP_SHARE_ELEMENTS)
+        else:
+            shares = self.shares(x.shape[0], cycles)
+        for share in shares:
+            own = (WHOLE, share) if is_one_row else (share,)
+            kernel = _look_up_kernel(self.target, table, x[own])
             self.call(kernel, table=entries, x=x[own].view(f"u{x.itemsize}"), out=out[own].as_bits())
 
     # The rest of `Stage`.
@@ -186,5 +199,10 @@ class CpuBuilder(Builder):
         self.call(matmul.pack(group, width, transposes), matrix=matrix, panels=steps)
 
 
-def _targets(step: Map) -> list[View | Scalar]:
-    return [step.arguments[position] for position in step.targets]
+def _look_up_kernel(target: Target, table: View, x: View) -> Instance | Choice:
+    one_by_one = quantized.look_up(table.shape[1] if table.ndim > 1 else 0)
+    has_shuffles = target.is_aarch64 or target.has("avx2")
+    if not (has_shuffles and table.shape == (256,) and table.itemsize == 1 and x.has_dense_rows):
+        return one_by_one
+    lanes = 16 if target.is_aarch64 else 32
+    return choose_by_size(x.shape[1], lanes, one_by_one, quantized.look_up_bytes(lanes))

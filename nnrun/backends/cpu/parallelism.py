@@ -21,12 +21,16 @@ REDUCED_ELEMENTS = 4
 SOFTMAX_ELEMENTS = 1
 
 
+def formula_cycles(elements: int, statements: int) -> int:
+    return elements * (statements + 2) // FORMULA_OPERATIONS  # A load and a store too.
+
+
 def divide(extent: int, unit: int, cycles: int, threads: int, is_sharing: bool) -> list[Span]:
     """A share of an axis for each thread, cut at multiples of `unit`. Empty if sharing would not pay."""
     if threads < 2 or cycles < (CYCLES_TO_KEEP_SHARING if is_sharing else CYCLES_TO_START_SHARING):
         return []
     units = extent // unit
-    count = max(count for count in range(threads + 1) if count <= units)
+    count = max(n for n in range(threads + 1) if n <= units)  # Unlike `min`, it is a number even if `units` is not.
     if count < 2:
         return []
     starts = [units * task // count * unit for task in range(count)]

@@ -1,10 +1,10 @@
 """The CPU backend, less all that spends memory for speed."""
 
 from nnrun.backends.cpu.backend import CpuBackend
-from nnrun.backends.cpu.chaining import with_chains
-from nnrun.backends.cpu.compact import bands
+from nnrun.backends.cpu.chaining import chained_where
+from nnrun.backends.cpu.compact import bands, lstm
 from nnrun.backends.cpu.compact.builder import CompactBuilder
-from nnrun.backends.cpu.compact.passes import without_spreading
+from nnrun.backends.cpu.compact.passes import saves_memory, without_spreading
 from nnrun.backends.cpu.lowering import RULES
 from nnrun.graph import Dispatch, Graph
 from nnrun.passes.affine_sums import with_affine_sums
@@ -14,7 +14,7 @@ from nnrun.passes.specialise import Specialised
 from nnrun.schedule.context import Context
 from nnrun.schedule.steps import Schedule
 
-_RULES = Dispatch[CompactBuilder, None](RULES.handlers, bands.RULES.handlers)
+_RULES = Dispatch[CompactBuilder, None](RULES.handlers, bands.RULES.handlers, lstm.RULES.handlers)
 
 
 class CompactBackend(CpuBackend):
@@ -24,5 +24,5 @@ class CompactBackend(CpuBackend):
         return None if samples else step_by_step(model, passes=[with_affine_sums, without_spreading])
 
     def lower(self, graph: Graph, context: Context) -> Schedule:
-        graph = with_chains(update_in_place(graph), self.target, threads=1)
+        graph = chained_where(saves_memory, update_in_place(graph), self.target)
         return CompactBuilder(context, _RULES, self.target).schedule(graph)

@@ -34,7 +34,7 @@ class CompactBuilder(CpuBuilder):
         last_reads |= dict.fromkeys(graph.outputs, len(graph.operations))
         self.read_at_their_end |= read_at_their_end(graph)
         first_own = len(self._buffers)
-        needed_until: dict[int, int] = {}
+        needed_until: dict[int, int] = {}  # By a buffer's number, the position of the last operation to read it.
         for position, node in enumerate(graph.operations):
             views = {x: self.views[x] for x in node.inputs if x in self.views}
             numbers = [view.buffer.number for view in views.values()]
@@ -50,9 +50,7 @@ class CompactBuilder(CpuBuilder):
 
     def spare(self, like: Operand, sources: Iterable[Operand]) -> View | None:
         for x in sources:
-            view = self._ending.get(x)
-            is_whole = view and isinstance(view.buffer, Scratch) and view.buffer.size == view.size * view.itemsize
-            if view and is_whole and view.is_dense and (view.shape, view.dtype) == (like.shape, like.dtype):
+            if (view := self._ending.get(x)) and _is_room_for(like, view):
                 return self._ending.pop(x)
         return None
 
@@ -85,3 +83,8 @@ class CompactBuilder(CpuBuilder):
             x=x,
             out=out,
         )
+
+
+def _is_room_for(operand: Operand, view: View) -> bool:
+    is_whole_buffer = isinstance(view.buffer, Scratch) and view.buffer.size == view.size * view.itemsize
+    return is_whole_buffer and view.is_dense and view.shape == operand.shape and view.dtype == operand.dtype

@@ -1,9 +1,12 @@
-"""Changes to a graph that save a compact target memory."""
+"""Where a graph lets a compact target save memory."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
 
+from nnrun.backends.cpu.lowering.chains import Chain
+from nnrun.backends.cpu.lowering.tiles import COMPACT_BLOCK_BYTES
 from nnrun.graph import Graph, Node, Operand, Operation, Tensor, applies
 from nnrun.ops.arranging import ArrayArranger
 from nnrun.ops.convolution import Convolution, Depthwise
@@ -33,6 +36,28 @@ def _as_convolution(node: Operation[Depthwise]) -> Node:
     quantization = weights.quantization and replace(weights.quantization, axis=0)
     inputs = x, Operand(Tensor(filters.dtype, filters.shape, quantization), filters), bias
     return node.with_inputs(inputs).with_operator(Convolution(node.operator.windows, node.operator.activation))
+
+
+def saves_memory(chain: Operation[Chain]) -> bool:
+    """A chain holds its inputs and outputs throughout, and a block of all else."""
+    held = _bytes_of([*chain.inputs, *chain.outputs]) + COMPACT_BLOCK_BYTES
+    return held < _peak_bytes(chain.operator.nodes, chain.outputs)
+
+
+def _bytes_of(operands: Iterable[Operand]) -> int:
+    return sum(x.size * x.dtype.itemsize for x in operands if x.data is None)
+
+
+def _peak_bytes(nodes: Sequence[Node], outputs: Iterable[Operand]) -> int:
+    """The most that is held at once, if the layers run one after another."""
+    alive = set(outputs)
+    peak = 0
+    for node in reversed(nodes):
+        alive.update(node.inputs)
+        if not applies(node, Rearrange):
+            peak = max(peak, _bytes_of(alive.union(node.outputs)))
+        alive.difference_update(node.outputs)
+    return peak
 
 
 def read_at_their_end(graph: Graph) -> set[Operand]:

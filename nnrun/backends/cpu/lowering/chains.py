@@ -26,6 +26,7 @@ from nnrun.schedule.lowering.pointwise import expressions_of
 from nnrun.schedule.view import Position, View
 
 RULES = Dispatch[CpuBuilder, None]()
+_STATEMENTS_IN_MEMBER = 2  # Of a fused layer. It is an estimate, since the formula is not traced yet.
 
 
 class Link(NamedTuple):
@@ -37,6 +38,10 @@ class Link(NamedTuple):
 class Chain(Operator):
     rows: int
     links: tuple[Link, ...]
+
+    @property
+    def nodes(self) -> list[Node]:
+        return [link.node for link in self.links]
 
 
 class Work(NamedTuple):
@@ -57,16 +62,19 @@ def run_chain(
     prepare: Callable[[CpuBuilder, Link, int], Work],
     blocks: Callable[[CpuBuilder, int, RowCost], Iterable[Position]],
 ) -> None:
+    """`prepare` readies each layer once, and `blocks` divides the rows."""
     rows = node.operator.rows
-    unshaped: dict[Operand, Operand] = {}
+    unshaped: dict[Operand, Operand] = {}  # A reshape does no work: its result has the rows of its source.
     links = []
     for link in node.operator.links:
         if applies(link.node, Rearrange):
-            unshaped[link.node.output] = unshaped.get(link.by_rows[0], link.by_rows[0])
+            (source,) = link.by_rows
+            unshaped[link.node.output] = unshaped.get(source, source)
         else:
             links.append(link)
     works = [prepare(builder, link, rows) for link in links]
     read = [x for link in links for x in link.by_rows if x in node.inputs]
+    # The chain's inputs and outputs are whole matrices. What passes between its layers is only ever a block.
     whole = {x: builder.rows(builder.view(x), x.size // rows) for x in read}
     for output in node.outputs:
         source = unshaped.get(output, output)
@@ -74,18 +82,23 @@ def run_chain(
             room = builder.spare(source, _replaced_by(source, links)) or builder.empty(source.shape, source.dtype)
             whole[source] = builder.reshape(room, (rows, source.size // rows))
         builder.views[output] = builder.reshape(whole[source], output.shape)
-    costs = [work.cost for work in works]
-    widest = max(sum(x.size // rows * x.dtype.itemsize for x in (*link.by_rows, *link.node.outputs)) for link in links)
-    cost = RowCost(
-        sum(x.cycles for x in costs), max(widest, *(x.bytes for x in costs)), sum(x.weight_bytes for x in costs)
-    )
-    for block in blocks(builder, rows, cost):
+    for block in blocks(builder, rows, _cost_of(links, [work.cost for work in works], rows)):
         views = {x: view[block] for x, view in whole.items()}
         height = next(iter(views.values())).shape[0]
         for link, work in zip(links, works, strict=True):
             views |= {x: views[unshaped[x]] for x in link.by_rows if x in unshaped}
             views |= {x: builder.empty((height, x.size // rows), x.dtype) for x in link.node.outputs if x not in views}
             work.run(block, views)
+
+
+def _cost_of(links: Sequence[Link], costs: Sequence[RowCost], rows: int) -> RowCost:
+    """The layers take turns, so the cache need hold only the widest one's row."""
+    row_bytes = [sum(x.size // rows * x.dtype.itemsize for x in (*link.by_rows, *link.node.outputs)) for link in links]
+    return RowCost(
+        cycles=sum(cost.cycles for cost in costs),
+        bytes=max(*row_bytes, *(cost.bytes for cost in costs)),
+        weight_bytes=sum(cost.weight_bytes for cost in costs),
+    )
 
 
 def _replaced_by(result: Operand, links: Sequence[Link]) -> list[Operand]:
@@ -131,8 +144,8 @@ def _look_up(builder: CpuBuilder, node: Node, table: Array) -> Work:
 
 def _dense(node: Node, linear: Linear, epilogue: Epilogue) -> Work:
     def run(_: Position, views: Mapping[Operand, View]) -> None:
-        x = views[node.inputs[0]]
-        linear.apply(x, views[node.output], epilogue, source=node.inputs[0])
+        x = node.inputs[0]
+        linear.apply(views[x], views[node.output], epilogue, source=x)
 
     return Work(linear.cost, run)
 
@@ -149,5 +162,5 @@ def _pointwise(builder: CpuBuilder, node: Operation[Fused], by_rows: tuple[Opera
         results = expressions_of(node.operator.members, shared | {x: Load(views[x]) for x in by_rows})
         builder.compute(*[(views[x], results[x]) for x in node.outputs])
 
-    operations = node.output.size // rows * (2 + 2 * len(node.operator.members))
-    return Work(RowCost(operations // parallelism.FORMULA_OPERATIONS, 0), run)
+    statements = _STATEMENTS_IN_MEMBER * len(node.operator.members)
+    return Work(RowCost(parallelism.formula_cycles(node.output.size // rows, statements), 0), run)

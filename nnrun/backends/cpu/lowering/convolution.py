@@ -26,6 +26,13 @@ from nnrun.schedule.view import Position, View
 RULES = Dispatch[CpuBuilder, None]()
 
 
+def is_pointwise(node: Operation[Convolution]) -> bool:
+    """Whether each pixel of the input is a whole window."""
+    windows = node.operator.windows
+    size = node.inputs[1].shape[1:3]
+    return size == (1, 1) and windows.strides == (1, 1) and windows.explicit == Windows().explicit
+
+
 def _channels(builder: CpuBuilder, operand: Operand, view: View, picked: slice | Array) -> Operand:
     """An operand for some output channels of weights or of a bias, with their own scales."""
     quantization = operand.quantization
@@ -60,7 +67,8 @@ class Correlator:
         dot = linear.dot
 
         def pad(images: Expr, fill: np.generic) -> View:
-            spare_lines = -(-overreach // (self._x.shape[3] * bounds(self._x.shape[2])[0] or 1))
+            least_width, _ = bounds(self._x.shape[2])
+            spare_lines = -(-overreach // max(least_width * self._x.shape[3], 1))
             return padded_image(self._builder, self._windows, self._size, images, self._x.shape, fill, (spare_lines, 0))
 
         if dot not in self._images:
@@ -113,9 +121,8 @@ def filters_of(
 ) -> tuple[Operand, Operand, Epilogue]:
     """For some channels of the output: the weights as a matrix, the bias, and what becomes of the sums."""
     x, weights, bias = node.inputs
-    filters = _channels(
-        builder, weights, builder.reshape(builder.view(weights), (weights.shape[0], -1))[picked], picked
-    )
+    matrix = builder.reshape(builder.view(weights), (weights.shape[0], -1))
+    filters = _channels(builder, weights, matrix[picked], picked)
     own_bias = bias and _channels(builder, bias, builder.reshape(builder.view(bias), (-1,))[picked], picked)
     return filters, own_bias, Epilogue.of(x, filters, node.output, node.operator.activation)
 

@@ -8,7 +8,7 @@ from nnrun.backends.cpu.lowering.arithmetics import real_linear
 from nnrun.backends.cpu.lowering.integer_linear import HybridLinear, IntegerLinear
 from nnrun.backends.cpu.lowering.linear import Epilogue, FloatLinear
 from nnrun.backends.cpu.lowering.recurrent import TimeStep, finish, real_products, start_state, time_steps
-from nnrun.expr import Expr, Load
+from nnrun.expr import Load
 from nnrun.graph import Dispatch, Operand, Operation
 from nnrun.ops.integer_lstm import BasicIntegerLstm, GateSums, IntegerLstm
 from nnrun.ops.lstm import GateKind, Lstm, LstmParts
@@ -20,7 +20,8 @@ RULES = Dispatch[CpuBuilder, None]()
 
 
 def _history(builder: CpuBuilder, node: Operation[Lstm], span: int = 0) -> View:
-    """The output at every step. A step has read the last one before it writes its own, so they can share a row."""
+    """Room for the output at every step. If only the last is wanted, all share one row, since each step has read the
+    one before when it writes its own."""
     parts = LstmParts.of(node)
     steps, batch, _ = node.operator.extents(parts.x)
     kept = 1 if node.output in builder.read_at_their_end else steps + 1
@@ -43,9 +44,8 @@ def _lstm(builder: CpuBuilder, node: Operation[Lstm]) -> None:
         return real_linear(builder, weights, biases, rows, lstm.asymmetric)
 
     from_input = linear([gate.weights for gate in parts.gates.values()], parts.early_biases, steps * batch)
-    from_hidden = (
-        None if parts.diagonal else linear([gate.recurrent_weights for gate in parts.gates.values()], [], batch)
-    )
+    recurrent_weights = [gate.recurrent_weights for gate in parts.gates.values()]
+    from_hidden = None if parts.diagonal else linear(recurrent_weights, [], batch)
     projection = linear([parts.projection], [parts.projection_bias], batch) if parts.projection else None
     history = _history(builder, node, 0 if projection else span)
     cell = start_state(builder, parts.cell, 1, batch, units, span)[0]
@@ -65,56 +65,62 @@ def _lstm(builder: CpuBuilder, node: Operation[Lstm]) -> None:
     finish(builder, node, history[..., :outputs], cell[:, :units])
 
 
-@RULES.handles(IntegerLstm)
-def _integer_lstm(builder: CpuBuilder, node: Operation[IntegerLstm]) -> None:
-    lstm = node.operator
-    parts = LstmParts.of(node)
-    steps, batch, _ = lstm.extents(parts.x)
+class IntegerLstmLayer:
+    def __init__(self, builder: CpuBuilder, node: Operation[IntegerLstm]) -> None:
+        self.builder = builder
+        self.node = node
+        self._parts = LstmParts.of(node)
+        self._length, self._batch, _ = node.operator.extents(self._parts.x)
 
-    def linear(weights: Sequence[Operand], biases: Sequence[Operand], rows: int, zero_point: int) -> IntegerLinear:
-        return IntegerLinear(builder, weights, biases, rows, parts.x.dtype, zero_point)
+    def _linear(self, weights: list[Operand], biases: list[Operand], rows: int, zero_point: int) -> IntegerLinear:
+        return IntegerLinear(self.builder, weights, biases, rows, self._parts.x.dtype, zero_point)
 
-    biases = dict(zip(parts.gates, parts.early_biases, strict=True))
-
-    def linears(kinds: Sequence[GateKind]) -> tuple[IntegerLinear, IntegerLinear]:
-        gates = [parts.gates[kind] for kind in kinds]
+    def linears(self, kinds: Sequence[GateKind]) -> tuple[IntegerLinear, IntegerLinear]:
+        """For some gates side by side: the product with the input, and that with the last output."""
+        parts = self._parts
+        bias_of = dict(zip(parts.gates, parts.early_biases, strict=True))
+        weights = [parts.gates[kind].weights for kind in kinds]
+        recurrent_weights = [parts.gates[kind].recurrent_weights for kind in kinds]
         return (
-            linear(
-                [gate.weights for gate in gates], [biases[kind] for kind in kinds], steps * batch, parts.x.zero_point
-            ),
-            linear([gate.recurrent_weights for gate in gates], [], batch, parts.hidden.zero_point),
+            self._linear(weights, [bias_of[kind] for kind in kinds], self._length * self._batch, parts.x.zero_point),
+            self._linear(recurrent_weights, [], self._batch, parts.hidden.zero_point),
         )
 
-    def all_at_once() -> Iterator[tuple[TimeStep, GateSums]]:
-        from_input, from_hidden = linears(list(parts.gates))
-        for step in time_steps(builder, node, lambda rows: builder.materialise(from_input.sums(rows)), history):
-            both = step.from_input, builder.materialise(from_hidden.sums(step.hidden))
-            first, second = (by_gate(x, parts.gates, parts.units) for x in both)
-            yield step, {kind: (first[kind], second[kind]) for kind in parts.gates}.__getitem__
+    def steps(self, history: View) -> Iterator[tuple[TimeStep, GateSums]]:
+        """The time loop, with the sums of all gates in one product."""
+        builder = self.builder
+        parts = self._parts
+        from_input, from_hidden = self.linears(list(parts.gates))
+        for step in time_steps(builder, self.node, lambda rows: builder.materialise(from_input.sums(rows)), history):
+            of_input = by_gate(step.from_input, parts.gates, parts.units)
+            of_hidden = by_gate(builder.materialise(from_hidden.sums(step.hidden)), parts.gates, parts.units)
+            sums = {kind: (of_input[kind], of_hidden[kind]) for kind in parts.gates}
+            yield step, sums.__getitem__
 
-    def one_gate(step: TimeStep, kind: GateKind) -> tuple[Expr, Expr]:
-        from_input, from_hidden = linears([kind])
-        return from_input.sums(step.from_input), from_hidden.sums(step.hidden)
+    def run(self) -> None:
+        builder = self.builder
+        lstm = self.node.operator
+        parts = self._parts
+        projection = None
+        if parts.projection:
+            zero_point = lstm.gated_zero_point(parts)
+            projection = self._linear([parts.projection], [parts.projection_bias], self._batch, zero_point)
+        history = _history(builder, self.node)
+        cell = start_state(builder, parts.cell, 1, self._batch, parts.units)[0]
 
-    def gate_by_gate() -> Iterator[tuple[TimeStep, GateSums]]:
-        """The sums then take a quarter of the memory."""
-        for step in time_steps(builder, node, lambda rows: rows, history):
-            yield step, functools.partial(one_gate, step)
+        for step, sums in self.steps(history):
+            gates = lstm.integer_gates(StepEvaluator(builder), parts, sums)
+            own_cell = cell[step.share]
+            gated = builder.empty(own_cell.shape, parts.x.dtype) if projection else step.next_hidden
+            update_cell(builder, lstm, parts, gates, own_cell, gated)
+            if projection:
+                builder.compute((step.next_hidden, lstm.projected(parts, projection.sums(gated))))
+        finish(builder, self.node, history, cell)
 
-    projection = None
-    if parts.projection:
-        projection = linear([parts.projection], [parts.projection_bias], batch, lstm.gated_zero_point(parts))
-    history = _history(builder, node)
-    cell = start_state(builder, parts.cell, 1, batch, parts.units)[0]
 
-    for step, sums in gate_by_gate() if builder.target.compact else all_at_once():
-        gates = lstm.integer_gates(StepEvaluator(builder), parts, sums)
-        own_cell = cell[step.share]
-        gated = builder.empty(own_cell.shape, parts.x.dtype) if projection else step.next_hidden
-        update_cell(builder, lstm, parts, gates, own_cell, gated)
-        if projection:
-            builder.compute((step.next_hidden, lstm.projected(parts, projection.sums(gated))))
-    finish(builder, node, history, cell)
+@RULES.handles(IntegerLstm)
+def _integer_lstm(builder: CpuBuilder, node: Operation[IntegerLstm]) -> None:
+    IntegerLstmLayer(builder, node).run()
 
 
 @RULES.handles(BasicIntegerLstm)
