@@ -103,9 +103,8 @@ class CpuBuilder(Builder):
         others = [other for other in range(last) if other != axis]
         x = source.transpose([*others, last, axis])[None].as_bits()
         out = target.transpose([*others, axis, last])[None].as_bits()
-        for share in self.shares(
-            out.shape[-2], out.size // parallelism.TRANSPOSED_ELEMENTS, _TRANSPOSED_SHARE_ELEMENTS
-        ):
+        cycles = out.size // parallelism.TRANSPOSED_ELEMENTS
+        for share in self.shares(out.shape[-2], cycles, _TRANSPOSED_SHARE_ELEMENTS):
             with self.each(out.shape[:-3]) as index:
                 self.call(transposing.transpose(x.itemsize), x=x[index][:, :, share], out=out[index][:, share])
 

@@ -46,7 +46,7 @@ def _loop_nest(shape: Shape, strides: tuple[Shape, ...]) -> tuple[Shape, list[Sh
     lengths = [_LIKELY_LENGTH if is_symbolic(extent) else extent for extent in extents]
     outer.sort(key=lengths.__getitem__)
     order = [*outer, inner]
-    if lengths[inner] < SHORTEST_INNER_LOOP < lengths[outer[-1]]:
+    if lengths[inner] < SHORTEST_INNER_LOOP and lengths[outer[-1]] > SHORTEST_INNER_LOOP:
         order[-2:] = inner, outer[-1]
     arrange = operator.itemgetter(*order)
     return arrange(extents), list(map(arrange, merged))
@@ -75,7 +75,7 @@ def with_rows_joined(step: Map, densify: Callable[[View], View]) -> Map:
     if not small or any(view.is_symbolic for view in small):
         return step
     extents, _ = coalesce(shape, [view.strides for view in small])
-    outer = min(next((axis for axis, n in enumerate(view.unrepeated().shape) if n > 1), len(shape)) for view in small)
+    outer = min(map(_repeated_axes, small))
     rows = math.prod(shape[:outer])
     width = math.prod(shape[outer:])
     counts = (n for n in _ROWS_JOINED if rows % n == 0 and rows >= n * _LEAST_USES and n * width <= _JOINED_ROW)
@@ -90,3 +90,8 @@ def with_rows_joined(step: Map, densify: Callable[[View], View]) -> Map:
         return view.restrided(long, (long[1], 1) if view.is_dense else (0, 0))
 
     return step.with_views(lengthened)
+
+
+def _repeated_axes(view: View) -> int:
+    """How many of its first axes it is the same along."""
+    return next((axis for axis, extent in enumerate(view.unrepeated().shape) if extent > 1), view.ndim)

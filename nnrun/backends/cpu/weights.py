@@ -163,15 +163,12 @@ def block_scales(tensors: Sequence[Array]) -> Array:
 
 def scaled_column_sums(tensors: Sequence[Array]) -> Array:
     matrix, scales = tensors
-    return (
-        (matrix.reshape(*scales.shape, -1).sum(-1, np.int32) * scales.astype(np.float32))
-        .sum(-1, float)
-        .astype(np.float32)
-    )
+    block_sums = matrix.reshape(*scales.shape, -1).sum(-1, np.int32)
+    return (block_sums * scales.astype(np.float32)).sum(-1, float).astype(np.float32)
 
 
 def weight_range(matrices: Sequence[Array]) -> Array:
-    """With zero. uint8 counts as the same bits of int8."""
+    """The least and the greatest of the weights and zero. uint8 counts as the same bits of int8."""
     each = [matrix.view(np.int8) if matrix.dtype == np.uint8 else matrix for matrix in matrices]
     return np.array([min(x.min(initial=0) for x in each), max(x.max(initial=0) for x in each)])
 

@@ -1,5 +1,6 @@
 """Lowering's state for a compact target. It makes no copy for the sake of vectors, and no large table."""
 
+import collections
 from collections.abc import Iterable
 from typing import Self
 
@@ -37,12 +38,9 @@ class CompactBuilder(CpuBuilder):
         needed_until: dict[int, int] = {}  # By a buffer's number, the position of the last operation to read it.
         for position, node in enumerate(graph.operations):
             views = {x: self.views[x] for x in node.inputs if x in self.views}
-            numbers = [view.buffer.number for view in views.values()]
-            self._ending = {
-                x: view
-                for (x, view), number in zip(views.items(), numbers, strict=True)
-                if number >= first_own and needed_until.get(number) == position and numbers.count(number) == 1
-            }
+            uses = collections.Counter(view.buffer.number for view in views.values())
+            ending = {n for n in uses if n >= first_own and uses[n] == 1 and needed_until.get(n) == position}
+            self._ending = {x: view for x, view in views.items() if view.buffer.number in ending}
             super().lower(graph.with_operations([node]))
             for x in filter(self.views.__contains__, node.outputs):
                 number = self.views[x].buffer.number

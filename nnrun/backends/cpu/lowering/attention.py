@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from nnrun.backends.cpu import parallelism
-from nnrun.backends.cpu.abi import choose
+from nnrun.backends.cpu.abi import choose_by_size
 from nnrun.backends.cpu.builder import CpuBuilder
 from nnrun.backends.cpu.kernels import attention, matmul
 from nnrun.backends.cpu.kernels.dots import PANEL
@@ -22,6 +22,9 @@ from nnrun.schedule.view import Position, Span, View
 RULES = Dispatch[CpuBuilder, None]()
 # So many read a head often enough to repay gathering it from between the others, where it would crowd a few cache sets.
 _LEAST_QUERIES_TO_COPY = 16 * PANEL
+# For threads to divide a head's queries in place of the heads: if there are several heads, and if there is one.
+_LEAST_QUERIES_TO_SHARE = 8 * PANEL
+_LEAST_QUERIES_TO_SHARE_ONE_HEAD = 2 * PANEL
 
 
 @RULES.handles(Attention)
@@ -30,7 +33,7 @@ def _attention(builder: CpuBuilder, node: Operation[Attention]) -> None:
     rank = keys.ndim
     is_grouped = rank > 2 and alike(keys.strides[-3], 0) and alike(values.strides[-3], 0)
     # Nearly every model goes on with the heads of a row side by side.
-    first_head = max(rank - 3 - is_grouped, 0)
+    first_head = max(rank - (4 if is_grouped else 3), 0)
     order = [*range(first_head), rank - 2, *range(first_head, rank - 2), rank - 1]
     out = builder.output_in_order(node.output, order)
 
@@ -48,14 +51,18 @@ def _attention(builder: CpuBuilder, node: Operation[Attention]) -> None:
     heads = out.shape[:-3]
     cycles = node.operator.multiply_adds(node) // parallelism.FLOAT_MULTIPLY_ADDS
     axis = max(range(len(heads)), key=lambda axis: estimate(heads[axis]))
-    # Few heads would divide unevenly, so many rows are divided in their place.
-    uneven = estimate(heads[axis]) % builder.context.threads
-    has_rows = uneven and estimate(math.prod(out.shape[-3:-1])) >= (8 if estimate(heads[axis]) > 1 else 2) * PANEL
+    shares_rows = _shares_rows(heads[axis], math.prod(out.shape[-3:-1]), builder.context.threads)
     views = [view.swapaxes(0, axis) for view in (queries, keys, values, out, *masking)]
-    for share in builder.shares(heads[axis], 0 if has_rows else cycles):
-        for rows in builder.shares(out.shape[-3], cycles if has_rows else 0, PANEL):
+    for share in builder.shares(heads[axis], 0 if shares_rows else cycles):
+        for rows in builder.shares(out.shape[-3], cycles if shares_rows else 0, PANEL):
             with builder.each(views[0][share].shape[:-3]) as head:
                 _one_head(builder, node.operator, rows, *(view[share][head] for view in views))
+
+
+def _shares_rows(heads: int, queries: int, threads: int) -> bool:
+    """Few heads would divide unevenly, so many rows are divided in their place."""
+    least = _LEAST_QUERIES_TO_SHARE if estimate(heads) > 1 else _LEAST_QUERIES_TO_SHARE_ONE_HEAD
+    return estimate(heads) % threads != 0 and estimate(queries) >= least
 
 
 def _spans(builder: CpuBuilder, mask: Operand, gap: float) -> View:
@@ -88,18 +95,15 @@ def _one_head(
     panels = Panels()(builder, [matrix])
     width = values.shape[1]
     transposed = builder.empty((width, panels.shape[0] * PANEL))
-    fits_tiles = minimum(minimum(keys.shape[0], width) // attention.LEAST_KEYS, 1)
+    values = values.swapaxes(0, 1)
+    fewest_rows = minimum(keys.shape[0], width)  # Of the two products.
     for part, first, columns in _by_lanes(builder.target, count, panels.shape[0]):
-
-        def kernel_for(case: int, columns: int = columns) -> Instance:
-            score, blend = (_product(builder.target, x, columns, bool(case)) for x in (keys, values.swapaxes(0, 1)))
-            return attention.attend(score, blend, columns)
-
+        by_rows, by_tiles = (_kernel(builder.target, keys, values, columns, fits) for fits in (False, True))
         builder.call(
-            choose(fits_tiles, 1, kernel_for),
+            choose_by_size(fewest_rows, attention.LEAST_KEYS, by_rows, by_tiles),
             queries=panels[part],
             keys=keys,
-            values=values.swapaxes(0, 1),
+            values=values,
             mask=mask[rows] if mask else None,
             spans=spans[rows] if spans else None,
             fill=None if operator.fill is None else np.float32(operator.fill),
@@ -125,11 +129,19 @@ def _by_lanes(target: Target, queries: int, panels: int) -> list[tuple[Position,
     return [(slice(panels - 1), 0, PANEL), (slice(panels - 1, None), (panels - 1) * PANEL, lanes)]
 
 
+def _kernel(target: Target, keys: View, values: View, columns: int, fits_tiles: bool) -> Instance:
+    score, blend = (_product(target, x, columns, fits_tiles) for x in (keys, values))
+    return attention.attend(score, blend, columns)
+
+
 def _product(target: Target, x: View, columns: int, fits_tiles: bool) -> Instance:
     dot = dots.for_floats(target)
     dot = dot._replace(reads_lanes=dot.reads_lanes and alike(x.strides[1], 1))
-    heights = tiles.TALL - dot.reads_lanes, tiles.SHORT
-    if columns <= max(target.lanes, PANEL // 2):
-        heights = tiles.NARROW_HEIGHT, tiles.NARROW_HEIGHT
-    tall, short = heights if fits_tiles else (1, 1)
+    if not fits_tiles:
+        tall = short = 1
+    elif columns <= max(target.lanes, PANEL // 2):
+        tall = short = tiles.NARROW_HEIGHT
+    else:
+        tall = tiles.TALL - 1 if dot.reads_lanes else tiles.TALL  # The rows then take registers too.
+        short = tiles.SHORT
     return matmul.many_rows(dot, tall, short, 1, columns, False)

@@ -22,7 +22,7 @@ RULES = Dispatch[CpuBuilder, None]()
 _MOST_TAPS_IN_INT32 = 2**14  # Of bytes.
 
 
-class _Rows(NamedTuple):
+class _AsMatrix(NamedTuple):
     """Dense, in another type, less a zero point, and with all axes but the last as one."""
 
     dtype: DType
@@ -92,7 +92,7 @@ class DepthwiseLayer:
         return Slider(self._builder, windows, size, padded, self._node.output.shape)
 
     def _weights(self, dtype: DTypeLike, zero_point: int = 0, reinterpret: bool = False) -> View:
-        return self._builder.prepared(_Rows(np.dtype(dtype), zero_point, reinterpret), self._node.inputs[1:2])
+        return self._builder.prepared(_AsMatrix(np.dtype(dtype), zero_point, reinterpret), self._node.inputs[1:2])
 
     def _zeros(self, dtype: DTypeLike) -> View:
         return self._builder.constant(np.zeros(self._node.output.shape[3], dtype))
@@ -100,7 +100,7 @@ class DepthwiseLayer:
     def _bias(self, dtype: DTypeLike) -> View:
         if not (bias := self._node.inputs[2]):
             return self._zeros(dtype)
-        return self._builder.reshape(self._builder.prepared(_Rows(np.dtype(dtype)), [bias]), (-1,))
+        return self._builder.reshape(self._builder.prepared(_AsMatrix(np.dtype(dtype)), [bias]), (-1,))
 
     def run(self, block: Position, out: View) -> None:
         """A hybrid layer gives its bare sums, for `scale`."""

@@ -67,7 +67,10 @@ def _update_slice(builder: CpuBuilder, node: Operation[UpdateSlice]) -> None:
             offset += clamp(cast(Load(start[axis]), np.int64), 0, most) * stride
     offsets = builder.materialise(offset)
     extents, (block_strides, out_strides) = coalesce(update.shape, [update.strides, out.strides])
-    width, step = (extents.pop(), block_strides.pop()) if out_strides and alike(out_strides[-1], 1) else (1, 1)
+    width = step = 1  # Of the kernel's rows, which must be dense in the output.
+    if out_strides and alike(out_strides[-1], 1):
+        width = extents.pop()
+        step = block_strides.pop()
     block = update.restrided((1, *extents, width), (0, *block_strides, step)).as_bits()
     reach = width + sum(map(operator.mul, room, out.strides))
     rows = out.restrided((1, *extents, reach), (0, *out_strides[: len(extents)], 1)).as_bits()

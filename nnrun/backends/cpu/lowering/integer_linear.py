@@ -8,6 +8,7 @@ import numpy as np
 from nnrun.backends.cpu import parallelism
 from nnrun.backends.cpu.builder import CpuBuilder
 from nnrun.backends.cpu.kernels import nibbles, quantized
+from nnrun.backends.cpu.kernels.dots import Dot
 from nnrun.backends.cpu.lowering import dots, tiles
 from nnrun.backends.cpu.lowering.linear import Epilogue, Linear, Padder, Staged, stacked_bias
 from nnrun.backends.cpu.lowering.tiles import RowCost, Rows
@@ -61,31 +62,36 @@ class _IntegerWeights(Linear):
         is_narrow = self._sums_fit_int32(input_bytes)
         self.sum_type = np.dtype(np.int32 if is_narrow else np.int64)
         self._in_nibbles = is_narrow and input_bytes == 1 and not runs and not zero_point and self._fits_nibbles()
-        if self._in_nibbles:
-            self.dot = dots.for_nibbles(builder.target)
-        elif not is_narrow:
-            self.dot = dots.for_any_integers(builder.target)
-        elif input_bytes > 1:
-            self.dot = dots.for_words(builder.target)
-        else:
-            is_one_row = alike(rows, 1) and estimate(self.depth * self.columns) <= _MOST_WEIGHTS_FOR_ONE_ROW
-            has_signs = self._is_constant and (reinterpret or weights[0].dtype == np.int8)
-            self.dot = dots.for_bytes(builder.target, is_one_row, is_one_row and has_signs and self._range()[0] > -128)
+        self.dot = self._best_dot(rows, input_bytes, reinterpret)
         self.width = round_up(self.columns, self.dot.panel)
         # Where the rows are 16 bits wide, the weights may be too.
         taken_off = zero_point if self.dot.input_type.itemsize > weights[0].dtype.itemsize else 0
         self.zero_point_left = zero_point - taken_off
         if self._in_nibbles:
-            self._panels = builder.precomputed(
-                (in_nibbles, self.dot.group), partial(in_nibbles, self.dot.group), weights
-            )
+            group = self.dot.group
+            self._panels = builder.precomputed((in_nibbles, group), partial(in_nibbles, group), weights)
         else:
             packing = Panels(self.dot.group, reinterpret, max(runs, 1), taken_off, self.dot.panel)
             self._panels = builder.prepared(packing, weights)
         cycles = self.width * self.depth // parallelism.INTEGER_MULTIPLY_ADDS
-        self.cost = RowCost(cycles, 2 * self.depth // max(runs, 1) + 4 * self.width, self._panels.size)
+        row_bytes = 2 * self.depth // max(runs, 1) + 4 * self.width  # A run of 16-bit inputs, and 32-bit sums.
+        self.cost = RowCost(cycles, row_bytes, self._panels.size)
+
+    def _best_dot(self, rows: int, input_bytes: int, reinterpret: bool) -> Dot:
+        target = self.builder.target
+        if self._in_nibbles:
+            return dots.for_nibbles(target)
+        if self.sum_type == np.int64:
+            return dots.for_any_integers(target)
+        if input_bytes > 1:
+            return dots.for_words(target)
+        is_one_row = alike(rows, 1) and estimate(self.depth * self.columns) <= _MOST_WEIGHTS_FOR_ONE_ROW
+        has_signs = self._is_constant and (reinterpret or self._weights[0].dtype == np.int8)
+        is_symmetric = is_one_row and has_signs and self._range()[0] > -128  # Only one row's choice needs the range.
+        return dots.for_bytes(target, is_one_row, is_symmetric)
 
     def _sums_fit_int32(self, input_bytes: int) -> bool:
+        """By the types alone if they show it, and else by the weights' values."""
         first = self._weights[0]
         if first.dtype.itemsize > 1:
             return False

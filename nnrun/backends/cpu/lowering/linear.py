@@ -10,6 +10,7 @@ from nnrun.backends.cpu.builder import CpuBuilder
 from nnrun.backends.cpu.kernels.dots import PANEL, Dot
 from nnrun.backends.cpu.lowering import dots, tiles
 from nnrun.backends.cpu.lowering.tiles import RowCost, Rows
+from nnrun.backends.cpu.target import Target
 from nnrun.backends.cpu.weights import Panels, stack_vectors
 from nnrun.expr import Expr, Load, clamp
 from nnrun.expr.activations import Activation, Bounds
@@ -149,6 +150,7 @@ class DecodingLinear(FloatLinear):
         self.builder.compute((out, epilogue(real + Load(self._bias[: out.shape[1]]) if self._bias else real)))
 
     def _multiply(self, x: Rows, out: View, bias: View | None, bounds: Bounds) -> None:
+        """For many rows on Arm, whole panels are decoded beforehand, a few at a time. The tile decodes any others."""
         builder = self.builder
         panels = self._panels
         at_once = max(_DECODED_BYTES // (4 * panels.shape[1]), 1)
@@ -162,9 +164,8 @@ class DecodingLinear(FloatLinear):
             tiles.multiply(builder, dots.for_floats(builder.target), x, decoded, own, start, bounds, self._rows)
         if whole < panels.shape[0]:
             start = bias[whole * PANEL :] if bias else None
-            tiles.multiply(
-                builder, self.dot, x, self._stored[whole:], out[:, whole * PANEL :], start, bounds, self._rows
-            )
+            rest = out[:, whole * PANEL :]
+            tiles.multiply(builder, self.dot, x, self._stored[whole:], rest, start, bounds, self._rows)
 
 
 def _in_panels(matrix: View, count: int, panels: Position) -> View:
@@ -181,7 +182,8 @@ class UnpackedLinear(Linear):
         self.dot = dots.for_floats(builder.target)
         self._weights = builder.with_dense_rows(builder.view(weights))
         self._bias = builder.reshape(builder.view(bias), (-1,)) if bias else None
-        self.cost = RowCost(2 * weights.size // parallelism.FLOAT_MULTIPLY_ADDS, 4 * weights.shape[1] // runs)
+        cycles = 2 * weights.size // parallelism.FLOAT_MULTIPLY_ADDS  # At half a tile's rate.
+        self.cost = RowCost(cycles, 4 * weights.shape[1] // runs)
 
     @staticmethod
     def suits(builder: CpuBuilder, weights: Operand, rows: int, runs: int) -> bool:
@@ -190,9 +192,7 @@ class UnpackedLinear(Linear):
         columns, depth = weights.shape
         if builder.target.compact:  # Packing would take flash for empty columns, or RAM.
             return columns <= tiles.SHORT or (weights.data is None and builder.view(weights).has_dense_rows)
-        lanes = min(builder.target.lanes, PANEL // 2)
-        steps = runs * sum(divmod(depth // runs, lanes))
-        if columns * (steps + _SUM_OF_LANES) < depth * (PANEL // 2 // lanes) and columns < PANEL // 2:
+        if columns < PANEL // 2 and _is_faster_along_depth(builder.target, columns, depth, runs):
             return True
         is_packed_on_each_run = weights.data is None and builder.view(weights).has_dense_rows
         return is_packed_on_each_run and not is_symbolic(rows) and rows <= _MOST_ROWS_UNPACKED
@@ -200,3 +200,11 @@ class UnpackedLinear(Linear):
     def apply_staged(self, x: Staged, out: View, epilogue: Epilogue, addend: View | None = None) -> None:
         tiles.multiply_along_depth(self.builder, x.rows, self._weights, out, self._bias, epilogue.bounds)
         epilogue.finish_in_place(self.builder, out)
+
+
+def _is_faster_along_depth(target: Target, columns: int, depth: int, runs: int) -> bool:
+    """Than on half a panel. It counts the multiply-add instructions for one row."""
+    lanes = tiles.lanes_along_depth(target)
+    vectors, scalars = divmod(depth // runs, lanes)
+    along_depth = columns * (runs * (vectors + scalars) + _SUM_OF_LANES)
+    return along_depth < depth * (PANEL // 2 // lanes)

@@ -49,31 +49,38 @@ def _batch_matmul(builder: CpuBuilder, node: Operation[BatchMatmul]) -> None:
     if not left.size:
         builder.copy(out, out.dtype.type(node.output.zero_point))
         return
-    x = builder.with_dense_rows(swap_last_axes(x) if node.operator.adjoint_left else x)
-    y = y if node.operator.adjoint_right else swap_last_axes(y)
-    if builder.context.dim_correction:
-        x, y, out = (builder.reshape(view, correct_dimensions(view.shape, 2)) for view in (x, y, out))
-    if y.ndim == 2:  # All batches share one matrix, so their rows form one product.
-        x, out = (builder.rows(view, view.shape[-1]) for view in (x, out))
+    x, y, out = _as_stacks(builder, node.operator, x, y, out)
     batches = out.shape[:-2]
-    x, y = (view.broadcast_to(batches + view.shape[-2:]) for view in (x, y))
     quantization = None if out.dtype == np.int32 else right.quantization  # A raw product ignores zero points.
     cycles = out.size * x.shape[-1] // parallelism.FLOAT_MULTIPLY_ADDS
     # Batches that share a matrix go innermost, so that it is packed once for them.
     shared = [axis for axis in range(len(batches)) if alike(y.strides[axis], 0)]
     own = [axis for axis in range(len(batches)) if axis not in shared]
     x, y, out = (view.transpose([*own, *shared, -2, -1])[None] for view in (x, y, out))
-    axis = max(range(len(own) + 1), key=lambda axis: estimate(out.shape[axis]))
+    outer_rank = 1 + len(own)  # With the new axis, there is an outer one even if all batches share a matrix.
+    axis = max(range(outer_rank), key=lambda axis: estimate(out.shape[axis]))
     x, y, out = (view.swapaxes(0, axis) for view in (x, y, out))
-    has_many_matrices = not all(alike(extent, 1) for extent in out.shape[: len(own) + 1])
+    has_many_matrices = not all(alike(extent, 1) for extent in out.shape[:outer_rank])
     for share in builder.shares(out.shape[0], cycles):
-        with builder.each(out[share].shape[: len(own) + 1]) as outer:
+        with builder.each(out[share].shape[:outer_rank]) as outer:
             matrix = y[share][outer][(0,) * len(shared)]
             # A share of just one matrix would be a constant, whose kernel sums in another order.
             weights = builder.operand_for(matrix, right, quantization, varies=has_many_matrices)
             multiply = _product(builder, node, weights, x.shape[-2])
-            with builder.each(out.shape[len(own) + 1 : -2]) as inner:
+            with builder.each(out.shape[outer_rank:-2]) as inner:
                 multiply(x[share][outer][inner], out[share][outer][inner])
+
+
+def _as_stacks(builder: CpuBuilder, operator: BatchMatmul, x: View, y: View, out: View) -> tuple[View, View, View]:
+    """[batches..., rows, depth], [batches..., columns, depth] and [batches..., rows, columns]"""
+    x = builder.with_dense_rows(swap_last_axes(x) if operator.adjoint_left else x)
+    y = y if operator.adjoint_right else swap_last_axes(y)
+    if builder.context.dim_correction:
+        x, y, out = (builder.reshape(view, correct_dimensions(view.shape, 2)) for view in (x, y, out))
+    if y.ndim == 2:  # All batches share one matrix, so their rows form one product.
+        x, out = (builder.rows(view, view.shape[-1]) for view in (x, out))
+    x, y = (view.broadcast_to(out.shape[:-2] + view.shape[-2:]) for view in (x, y))
+    return x, y, out
 
 
 def _product(builder: CpuBuilder, node: Node, weights: Operand, rows: int) -> Callable[[View, View], None]:

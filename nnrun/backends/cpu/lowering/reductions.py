@@ -148,7 +148,8 @@ def _integer_softmax(builder: CpuBuilder, node: Operation[IntegerSoftmax]) -> No
     if builder.target.compact and node.inputs[0].dtype.itemsize > 1:
         high_powers, powers = map(builder.constant, softmax.powers_by_byte(node))
     else:
-        high_powers, powers = None, builder.constant(softmax.powers(node))
+        high_powers = None
+        powers = builder.constant(softmax.powers(node))
     step = np.float64(softmax.exponent_step(node)) if softmax.logarithm else None
     for x, out in _shares_of_rows(builder, node):
         picked = builder.empty(x.shape[1:], powers.dtype)

@@ -6,26 +6,27 @@ from collections.abc import Iterator
 import numpy as np
 
 from nnrun.backends.cpu import parallelism
-from nnrun.backends.cpu.abi import choose
+from nnrun.backends.cpu.abi import choose_by_size
 from nnrun.backends.cpu.builder import CpuBuilder
-from nnrun.backends.cpu.kernels.language import Instance
 from nnrun.backends.cpu.kernels.windows import MOST_CHANNELS, MOST_PIXELS, slide
-from nnrun.backends.cpu.lowering.tiles import NO_CLAMP, SHORT, TALL, Clamp, RowCost, row_blocks
+from nnrun.backends.cpu.lowering.tiles import NO_CLAMP, Clamp, RowCost, least_overlapping, row_blocks
 from nnrun.backends.cpu.target import Target
 from nnrun.expr import Expr, Load, clamp, conversions, functions
 from nnrun.graph import Dispatch, Operation, Shape
-from nnrun.graph.symbols import minimum
 from nnrun.ops.pooling import Pool
 from nnrun.ops.quantization import stored_range
 from nnrun.ops.reductions import Reduction
 from nnrun.ops.windows import Pair, Windows
-from nnrun.schedule.arena import round_up
 from nnrun.schedule.lowering.movement import framed
 from nnrun.schedule.view import Position, View
 
 RULES = Dispatch[CpuBuilder, None]()
 _PIXEL_BYTES = 16  # For each channel: its sum, and the lines of the image that pass through the cache.
-_MOST_TAPS_IN_INT32 = 2**15
+_LEAST_PIXELS = 3  # In a tile. They share each register of weights.
+_MOST_PIXELS_IN_WIDE_TILE = 4
+_COMPACT_REGISTERS = 4  # Of sums.
+_MOST_TAPS_IN_INT32 = 2**15  # Of 16 bits.
+_SMALL_SUM = 2**22  # What `small_rounded_quotient` takes.
 _MOST_TAPS_IN_FLOAT32 = 1024  # A longer running sum loses digits that a network then magnifies.
 
 
@@ -57,9 +58,8 @@ class Slider:
         shape, strides = windows.layout(out[1:3], size, image.shape, image.strides)
         self._origins = builder.grid(shape[:3], strides[:3])
         self.taps = builder.grid(shape[3:5], strides[3:5])
-        self.cost = RowCost(
-            self.taps.shape[0] * self._channels // parallelism.WINDOW_TAPS, _PIXEL_BYTES * self._channels
-        )
+        cycles = self.taps.shape[0] * self._channels // parallelism.WINDOW_TAPS
+        self.cost = RowCost(cycles, _PIXEL_BYTES * self._channels)
 
     def blocks(self) -> Iterator[Position]:
         return row_blocks(self._builder, self._origins.shape[0], self.cost)
@@ -81,14 +81,10 @@ class Slider:
     ) -> None:
         """`out` has a row for each pixel of the block."""
         pixels, channels = _tile(self._builder.target, self._channels, start.itemsize)
-
-        def kernel_for(fills_a_tile: int) -> Instance:
-            return slide(takes_maximum, pixels if fills_a_tile else 1, channels)
-
-        kernel = choose(minimum(out.shape[0] // pixels, 1), 1, kernel_for)
+        by_pixel, by_tile = (slide(takes_maximum, height, channels) for height in (1, pixels))
         low, high = bounds
         self._builder.call(
-            kernel,
+            choose_by_size(out.shape[0], pixels, by_pixel, by_tile),
             x=self._x,
             origins=self._origins[block],
             taps=self.taps,
@@ -102,13 +98,18 @@ class Slider:
 
 def _tile(target: Target, channels: int, itemsize: int) -> Pair:
     """Its pixels and channels: the widest that computes the fewest channels twice."""
+    power_of_two = 2 ** (channels.bit_length() - 1)  # The largest that the channels fill.
     if target.compact:
-        return 1, min(SHORT * target.lanes, MOST_CHANNELS // 2, 2 ** (channels.bit_length() - 1))
+        return 1, min(_COMPACT_REGISTERS * target.lanes, MOST_CHANNELS // 2, power_of_two)
     lanes = min(target.lanes, MOST_CHANNELS // 2)
-    sums = (4 if target.is_aarch64 else 2) * TALL * 4 // max(itemsize, 4)  # In registers.
-    widths = [width for width in range(MOST_CHANNELS, 0, -lanes) if width <= min(channels, sums // 3 * lanes)]
-    width = min(widths or [2 ** (min(channels, lanes).bit_length() - 1)], key=lambda width: round_up(channels, width))
-    return min(sums // -(-width // lanes), MOST_PIXELS if width <= lanes else SHORT), width
+    registers = 24 if target.is_aarch64 else 12  # For the sums: three quarters of NEON's, and of AVX2's.
+    vectors = registers // 2 if itemsize == 8 else registers
+    widest = min(channels, vectors // _LEAST_PIXELS * lanes)
+    widths = [width for width in range(MOST_CHANNELS, 0, -lanes) if width <= widest]
+    width = least_overlapping(channels, widths) if widths else min(power_of_two, lanes)
+    if width <= lanes:
+        return min(vectors, MOST_PIXELS), width
+    return min(vectors // (width // lanes), _MOST_PIXELS_IN_WIDE_TILE), width
 
 
 @RULES.handles(Pool)
@@ -135,7 +136,8 @@ def _pool_at_once(builder: CpuBuilder, node: Operation[Pool]) -> None:
             slider.run(block, None, start, rows[block], bounds, takes_maximum=True)
         return
     is_real = x.dtype.kind == "f"
-    total = x.dtype if is_real else np.dtype(np.int32 if slider.taps.shape[0] < _MOST_TAPS_IN_INT32 else np.int64)
+    taps = slider.taps.shape[0]
+    total = x.dtype if is_real else np.dtype(np.int32 if taps < _MOST_TAPS_IN_INT32 else np.int64)
     if image.shape == x.shape:  # Without padding, every window is whole.
         counts = builder.constant(np.array(math.prod(pool.size), total)).broadcast_to((rows.shape[0], 1))
     else:
@@ -143,7 +145,7 @@ def _pool_at_once(builder: CpuBuilder, node: Operation[Pool]) -> None:
     low, high = (bound.astype(total) for bound in bounds)
     if is_real:
         divide = functions.divide
-    elif slider.taps.shape[0] << 8 * x.itemsize < 2**22:
+    elif taps * 256**x.itemsize < _SMALL_SUM:
         divide = conversions.small_rounded_quotient
     else:
         divide = conversions.rounded_quotient

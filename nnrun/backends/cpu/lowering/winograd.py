@@ -23,7 +23,7 @@ from nnrun.backends.cpu.lowering.windows import padded_image
 from nnrun.backends.cpu.target import Target
 from nnrun.backends.cpu.weights import LoadTime, Panels
 from nnrun.expr import Expr, Load, cast, functions
-from nnrun.graph import Array, Operation
+from nnrun.graph import Array, Operation, Shape
 from nnrun.graph.symbols import is_symbolic
 from nnrun.ops.arranging import along
 from nnrun.ops.convolution import Convolution
@@ -31,15 +31,17 @@ from nnrun.ops.products import Arithmetic
 from nnrun.schedule.arena import aligned_zeros, round_up
 from nnrun.schedule.view import Position, Span, View
 
-# In cycles: to transform one element along one axis, to fetch a byte of weights that no near cache holds, and to
-# begin and end a tile of sums, for each of its multiply-adds.
-_TRANSFORM_CYCLES = 0.22
-_FETCH_CYCLES = 0.15
-_TILE_OVERHEAD = 6
+# The model that compares the ways of computing a layer.
+_FLOAT_RATE = 2  # Multiply-adds in a cycle, for each lane of a register.
+_INTEGER_RATE = 3
+_TRANSFORM_CYCLES = 0.22  # For one element, along one axis.
+_FETCH_CYCLES = 0.15  # For a byte of weights that no near cache holds.
+_TILE_OVERHEAD = 6  # Beginning and ending a sum costs as much as this many multiply-adds.
 _LEAST_GAIN = 1.15
+
 _LEAST_TILES_IN_BAND = 24
 _MOST_INTEGER_WEIGHTS = 1 << 20  # A model is quantised to be small, and these grow 3.6 times.
-_WEIGHTS_THAT_OUTWEIGH = 4
+_WEIGHTS_THAT_OUTWEIGH = 4  # Times the bytes of an image's transformed tiles.
 _LONGEST_SUM = 64
 _MOST_PARTS = 8
 
@@ -101,6 +103,8 @@ def _combination(factors: Sequence[float], terms: Sequence[Expr]) -> Expr:
 Tile = tuple[Transform, Transform]  # For the height and the width.
 _BY_TWO = Transform((1.0,))
 _BY_FOUR = Transform((0.625, 1.5))  # Near a point and its reciprocal the error is least, and these powers are exact.
+_SIZES: list[Shape] = [(1, 3), (3, 1), (3, 3)]  # Of filters.
+_DIRECT = Transform(), Transform()
 
 
 def _partial_sums(tile: Tile, depth: int) -> int:
@@ -112,39 +116,46 @@ def best_tile(target: Target, node: Operation[Convolution]) -> Tile | None:
     """None if the layer is better computed directly. Only an image's sizes decide, since the rounding differs."""
     x, weights, _ = node.inputs
     windows = node.operator.windows
-    channels, *size, depth = weights.shape
-    is_plain = windows.strides == windows.dilation == (1, 1) and depth == x.shape[3] and weights.data is not None
-    if target.compact or not is_plain or not set(size) <= {1, 3} or 3 not in size or is_symbolic(*x.shape[1:]):
+    size = weights.shape[1:3]
+    is_plain = windows.strides == (1, 1) and windows.dilation == (1, 1) and weights.shape[3] == x.shape[3]
+    if target.compact or not is_plain or size not in _SIZES:
+        return None
+    if weights.data is None or is_symbolic(*x.shape[1:]):
         return None
     arithmetic = Arithmetic.of(x, weights)
     if arithmetic is Arithmetic.FLOAT:
         choices = [_BY_TWO, _BY_FOUR]
-        rate = 2 * target.lanes
     elif arithmetic is Arithmetic.INTEGER and _suits_words(target, node):
         choices = [_BY_TWO]
-        rate = 3 * target.lanes
     else:
         return None
-
-    def cycles(tile: Tile, taps: int = 1) -> float:
-        points = math.prod(axis.points for axis in tile)
-        count = math.prod(-(-extent // axis.outputs) for extent, axis in zip(node.output.shape[1:3], tile, strict=True))
-        width = round_up(channels, PANEL // 2)
-        products = count * width * (taps * depth + _TILE_OVERHEAD) / rate
-        weight_bytes = taps * depth * width * (4 if arithmetic is Arithmetic.FLOAT else 2)
-        fetching = weight_bytes * _FETCH_CYCLES if points * weight_bytes > tiles.BLOCK_BYTES else 0
-        transforms = count * (round_up(depth, PANEL) + round_up(channels, PANEL)) * _TRANSFORM_CYCLES * size.count(3)
-        return points * (max(products, fetching) + (transforms if points > 1 else 0))
-
     options = [(choice if size[0] == 3 else Transform(), choice if size[1] == 3 else Transform()) for choice in choices]
+    cycles = functools.partial(_cycles, target, node)
     best = min(options, key=cycles)
-    return best if cycles(best) * _LEAST_GAIN < cycles((Transform(), Transform()), math.prod(size)) else None
+    return best if cycles(best) * _LEAST_GAIN < cycles(_DIRECT) else None
+
+
+def _cycles(target: Target, node: Operation[Convolution], tile: Tile) -> float:
+    """For one image. At each point, the products take as long as their arithmetic or as fetching their weights."""
+    channels, *size, depth = node.inputs[1].shape
+    is_real = node.output.dtype.kind == "f"
+    points = math.prod(axis.points for axis in tile)
+    count = math.prod(-(-extent // axis.outputs) for extent, axis in zip(node.output.shape[1:3], tile, strict=True))
+    terms = math.prod(size) * depth if tile == _DIRECT else depth  # Of a sum.
+    width = round_up(channels, PANEL // 2)
+    rate = (_FLOAT_RATE if is_real else _INTEGER_RATE) * target.lanes
+    products = count * width * (terms + _TILE_OVERHEAD) / rate
+    weight_bytes = terms * width * (4 if is_real else 2)
+    fetching = weight_bytes * _FETCH_CYCLES if points * weight_bytes > tiles.BLOCK_BYTES else 0
+    elements = count * (round_up(depth, PANEL) + round_up(channels, PANEL))
+    transforms = 0 if tile == _DIRECT else elements * _TRANSFORM_CYCLES * size.count(3)
+    return points * (max(products, fetching) + transforms)
 
 
 def _suits_words(target: Target, node: Operation[Convolution]) -> bool:
     """The transformed values need 16 bits, which is no loss only where bytes are multiplied as such anyway."""
     x, weights, _ = node.inputs
-    has_room = 4 * math.prod(weights.shape[1:]) * 255**2 < 2**31
+    has_room = 4 * math.prod(weights.shape[1:]) * 255**2 < 2**31  # Sums are doubled along each axis.
     return (
         x.dtype.itemsize == 1
         and has_room
@@ -207,9 +218,8 @@ class _Layer:
                 earlier = (share.length - 1) // size * size
                 for block, _ in builder.blocks(earlier, size, share.start):
                     self._band(image, block, is_last=False)
-                self._band(
-                    image, Span(share.start + earlier, share.length - earlier), share.start + share.length == lines
-                )
+                rest = Span(share.start + earlier, share.length - earlier)
+                self._band(image, rest, is_last=share.start + share.length == lines)
 
     def _band(self, image: Position, band: Position, is_last: bool) -> None:
         builder = self._builder
@@ -229,7 +239,8 @@ class _Layer:
         count = _partial_sums((self._down, self._across), depth)
         parts = _unstacked(builder.empty((count, *out.shape))) if count > 1 else [out]
         for index, part in enumerate(parts):
-            start, end = depth * index // count, depth * (index + 1) // count
+            start = depth * index // count
+            end = depth * (index + 1) // count
             rows = tiles.Rows(x[:, start:end])
             tiles.multiply(builder, self._dot, rows, panels[:, start * PANEL : end * PANEL], part, rows_in_layer=2)
         if count > 1:
@@ -264,16 +275,15 @@ class _Layer:
         horizontal = horizontal[:, :, : out.shape[1]]
         targets = [_every(out, 0, first, down.outputs)[band] for first in range(min(down.outputs, out.shape[0]))]
         in_last_line = (out.shape[0] - 1) % down.outputs + 1 if is_last else down.outputs
-        whole = lines - (in_last_line < down.outputs)
+        whole = lines - 1 if in_last_line < down.outputs else lines
         for part, count in (slice(whole), down.outputs), (slice(whole, None), in_last_line):
             results = down.of_products(list(map(Load, _unstacked(horizontal[:, part]))))
-            builder.compute(
-                *((target[part], self._finished(x)) for target, x in zip(targets[:count], results, strict=False))
-            )
+            pairs = zip(targets[:count], results, strict=False)
+            builder.compute(*((target[part], self._finished(x)) for target, x in pairs))
 
     def _finished(self, sums: Expr) -> Expr:
         if not self._is_real:
-            sums >>= len(self._down.pairs + self._across.pairs)
+            sums >>= len(self._down.pairs + self._across.pairs)  # The filters were doubled along each of these axes.
         return self._epilogue(sums + Load(self._bias) if self._bias else sums)
 
 
