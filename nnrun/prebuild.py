@@ -61,6 +61,7 @@ from nnrun.runtime.settings import Settings
 
 Example = tuple[Operator, Sequence[Operand], Sequence[Operand]]  # With its inputs, and outputs of the right types.
 _USUAL_TYPES = "float32", "int8"
+_BIAS_TYPES = {"float32": np.float32, "int8": np.int32, "int16": np.int64}
 _SCALE = Quantization((2.0**-7,), (0,))
 _WITH_ZERO_POINT = Quantization(_SCALE.scales, (1,))
 _DEPTH = 8
@@ -80,7 +81,7 @@ def _weights(dtype: str, *shape: int, per_channel: int | None = None) -> Operand
 
 
 def _bias(x: Operand, count: int) -> Operand:
-    return constant(np.ones(count), {1: np.int32, 2: np.int64}.get(x.dtype.itemsize, np.float32))
+    return constant(np.ones(count), _BIAS_TYPES[x.dtype.name])
 
 
 def _dense(x: Operand, weights: Operand) -> Example:
@@ -183,7 +184,8 @@ def _writing_a_row() -> Graph:
 def common_kernels(target: Target) -> list[Kernel]:
     backend = CpuBackend(target, ReferenceBackend())
     kernels = list(map(Kernel, _STEERING))
-    for graph in *map(_graph, itertools.chain(_products(), _images(), _recurrent(), _others())), _writing_a_row():
+    examples = itertools.chain(_products(), _images(), _recurrent(), _others())
+    for graph in *map(_graph, examples), _writing_a_row():
         engine = Engine(Network(Format.TFLITE, b"", (graph,), (), ()), graph, Settings(), backend)
         kernels += encode(engine.plan(engine.analysis.stored_shapes).schedule).all_kernels
     return list(dict.fromkeys(kernels))

@@ -94,8 +94,9 @@ def kernel_call(step: Map | Call | Check) -> tuple[Code, Arguments]:
     if isinstance(step, Call):
         assert isinstance(step.kernel, Routine | Instance | Choice)
         return step.kernel, step.arguments
-    low, high = Word(step.condition.low), Word(step.condition.high)
-    return within(step.condition.inside), [("values", step.values), ("low", low), ("high", high)]
+    condition = step.condition
+    arguments = ("values", step.values), ("low", Word(condition.low)), ("high", Word(condition.high))
+    return within(condition.inside), arguments
 
 
 def parameter_for(name: str, value: Argument | Word) -> Parameter:
@@ -197,8 +198,9 @@ class _Encoder:
         mask = _pause_mask(step.body) if step.interruptible else _NEVER
         self.control(control.advance, 0, step.count, start - end, mask, len(moves), *moves)
         self.encoding.exits[end] = Exit(step, (), resume=start)
-        if skip is not None:  # Over a loop of no iterations, and into any other.
-            self._words[skip + 1] = self._here - skip - (self._here - start) * minimum(step.count, 1)
+        if skip is not None:  # It jumps over a loop of no iterations, and into any other.
+            enters = minimum(step.count, 1)
+            self._words[skip + 1] = (self._here - skip) - enters * (self._here - start)
 
     def _check(self, step: Check) -> None:
         start = self._call(*kernel_call(step))

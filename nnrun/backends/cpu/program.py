@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import numpy as np
 
 from nnrun.backends.cpu.abi import Kernel
-from nnrun.backends.cpu.encoding import ENTRY_WORD, encode
+from nnrun.backends.cpu.encoding import ENTRY_WORD, Encoding, encode
 from nnrun.backends.cpu.kernels.threads import serve
 from nnrun.backends.cpu.loading.loader import addresses_of
 from nnrun.backends.cpu.target import Target
@@ -48,41 +48,45 @@ class CpuProgram:
             for position, found in self.exits.items()
             if isinstance(found.step, HostCall)
         }
+        self._link_kernels(encoding, target)
+        self._link_buffers(encoding)
+        symbolic = {position: word for position, word in enumerate(encoding.words) if isinstance(word, Symbolic)}
+        self.symbolic = np.array(list(symbolic), np.intp)
+        self.symbolic_words = SizeTable(list(symbolic.values()))
+        self.words = np.array([0 if isinstance(word, Symbolic) else word for word in encoding.words], np.int64)
 
-        words = encoding.words
+    def _link_kernels(self, encoding: Encoding, target: Target) -> None:
+        """A kernel's word takes its address. That of a choice takes a position in `options`, until sizes are known."""
         addresses = addresses_of(encoding.all_kernels, target)
-        options = len(addresses) - len(encoding.kernels)
-        for position, address in zip(encoding.kernels, addresses[options:], strict=True):
-            words[position] = address
-        self.options = np.array(addresses[:options], np.int64)
-        self.choices = np.array(list(encoding.choices), np.intp)
         first_option = 0
         for position, kernels in encoding.choices.items():
-            words[position] += first_option
+            encoding.words[position] += first_option
             first_option += len(kernels)
+        self.choices = np.array(list(encoding.choices), np.intp)
+        self.options = np.array(addresses[:first_option], np.int64)
+        for position, address in zip(encoding.kernels, addresses[first_option:], strict=True):
+            encoding.words[position] = address
 
-        in_arena = []
-        ends = _movable_ends(schedule)
+    def _link_buffers(self, encoding: Encoding) -> None:
+        """The words of constants take their addresses. The others are listed, for a session's memory to complete."""
+        ends = _movable_ends(self.schedule)
         pointers: dict[int, list[int]] = {number: [] for number in ends.values()}
+        in_arena = []
         self.outside: dict[OutsideBuffer, list[int]] = {}  # The words that point into each.
         for position, buffer in encoding.addresses.items():
             if isinstance(buffer, Scratch):
-                words[position] += arena.offsets[buffer.number]
+                encoding.words[position] += self.arena.offsets[buffer.number]
                 in_arena.append(position)
-                pointers.get(buffer.number, []).append(position)
+                if buffer.number in pointers:
+                    pointers[buffer.number].append(position)
             elif isinstance(buffer, Constant):
-                words[position] += buffer.array.ctypes.data
+                encoding.words[position] += buffer.array.ctypes.data
             else:
                 self.outside.setdefault(buffer, []).append(position)
         self.in_arena = np.array(in_arena, np.intp)
         # For each input and then each output that may lie elsewhere, the words that point into it.
         self.pointers = {end: np.array(pointers[number], np.intp) for end, number in ends.items()}
         self.end_words = np.array([word for words in pointers.values() for word in words], np.intp)
-
-        symbolic = {position: word for position, word in enumerate(words) if isinstance(word, Symbolic)}
-        self.symbolic = np.array(list(symbolic), np.intp)
-        self.symbolic_words = SizeTable(list(symbolic.values()))
-        self.words = np.array([0 if isinstance(word, Symbolic) else word for word in words], np.int64)
 
     def load(self, workspace: Workspace, sizes: Sizes) -> Executable:
         if self.check_bounds:
@@ -91,13 +95,15 @@ class CpuProgram:
 
 
 def _movable_ends(schedule: Schedule) -> dict[int, int]:
-    """The buffers that are wholly one input or one output. No step writes to an input."""
+    """By position among the inputs and outputs, the buffers that are wholly one of them. No step writes to an input."""
     ends = *schedule.inputs, *schedule.outputs
     views = [end for end in ends if isinstance(end, View)]
+    if len(views) < len(ends):
+        return {}
     uses = collections.Counter(view.buffer.number for view in views)
     return {
         end: view.buffer.number
-        for end, view in enumerate(views if len(views) == len(ends) else ())
+        for end, view in enumerate(views)
         if isinstance(view.buffer, Scratch)
         and uses[view.buffer.number] == 1
         and alike(view.size * view.itemsize, view.buffer.size)
@@ -174,7 +180,8 @@ class CpuExecutable(Borrowing):
         host_values = HostValues(schedule.inputs, self.inputs)
         try:
             while position != self._end:
-                step, words, self._words[ENTRY_WORD] = self._program.exits[position]
+                step, words, resume = self._program.exits[position]
+                self._words[ENTRY_WORD] = resume
                 if isinstance(step, HostCall):
                     host_values.call(self._guests[position], step, self._locator(words))
                 elif isinstance(step, Check | While):

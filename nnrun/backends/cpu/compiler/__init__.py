@@ -1,1 +1,1 @@
-"""From a kernel to an address that can be called: compiled once, then loaded from the cache."""
+"""From a kernel to LLVM IR, and from that to object code for any target."""

@@ -65,13 +65,13 @@ def _even_and_odd(builder: ir.IRBuilder, four: ir.Value) -> tuple[ir.Value, ir.V
     if four.type.element == BYTE:
         word = builder.bitcast(four, INT)
         turned = builder.or_(builder.lshr(word, INT(8)), builder.shl(word, INT(24)))
-        return call_deferred(builder, "llvm.arm.sxtb16", INT, word), call_deferred(
-            builder, "llvm.arm.sxtb16", INT, turned
-        )
+        even, odd = (call_deferred(builder, "llvm.arm.sxtb16", INT, x) for x in (word, turned))
+        return even, odd
     words = builder.bitcast(four, ir.VectorType(INT, 2))
     first, second = (builder.extract_element(words, INT(position)) for position in range(2))
     even = builder.or_(builder.and_(first, INT(0xFFFF)), builder.shl(second, INT(16)))
-    return even, builder.or_(builder.lshr(first, INT(16)), builder.and_(second, INT(0xFFFF0000)))
+    odd = builder.or_(builder.lshr(first, INT(16)), builder.and_(second, INT(0xFFFF0000)))
+    return even, odd
 
 
 def _smlad(builder: ir.IRBuilder, total: ir.Value, inputs: ir.Value, weights: ir.Value) -> ir.Value:

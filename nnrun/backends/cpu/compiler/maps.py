@@ -19,7 +19,8 @@ from nnrun.expr.formula import Statement, inline
 
 _REGISTERS_IN_CHUNK = 4
 _SHORT_FORMULA = 2  # Statements. It costs little to compile such a formula again for each length of row.
-_SHORTEST_CHUNK = 4
+_SHORTEST_CHUNK = 4  # For a short formula.
+_LAST_CHUNK = 8  # For any other.
 
 
 def _chunk_lengths(code: MapKernel, parameters: Sequence[Parameter], target: Target) -> list[list[int]]:
@@ -28,15 +29,17 @@ def _chunk_lengths(code: MapKernel, parameters: Sequence[Parameter], target: Tar
     is_scattered = any(parameter.inner_stride == ANY_STRIDE for parameter in parameters)
     if is_scattered or any(line.dtype.kind == "c" for line in lines):
         return [[]]
-    in_register = target.lanes * 4 // min(max(line.dtype.itemsize for line in lines), 4)
+    widest = max(line.dtype.itemsize for line in lines)
+    in_register = target.lanes * 4 // min(widest, 4)  # Wider elements go by as many as floats do.
     usual = [_REGISTERS_IN_CHUNK * in_register, in_register]
     if _may_overlap(code) and sum(isinstance(line, Statement) for line in lines) <= _SHORT_FORMULA:
         halvings = range((in_register // _SHORTEST_CHUNK).bit_length())
         return [usual, *([in_register >> n] for n in halvings)]
-    return [[*usual, 8] if in_register > 8 else usual]
+    return [[*usual, _LAST_CHUNK] if in_register > _LAST_CHUNK else usual]
 
 
 def _may_overlap(code: MapKernel) -> bool:
+    """Computing an element twice does no harm, unless the formula reads a target."""
     return set(code.targets).isdisjoint(code.formula.positions)
 
 

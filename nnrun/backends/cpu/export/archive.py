@@ -11,9 +11,9 @@ def archive_of(content: bytes | bytearray, symbols: Sequence[str]) -> list[bytes
     names = b"".join(symbol.encode() + b"\0" for symbol in symbols)
 
     def index(offset: int) -> bytes:
-        return b"".join(
-            _member("/", struct.pack(f">{1 + len(symbols)}I", len(symbols), *[offset] * len(symbols)) + names)
-        )
+        """It has the object's offset for each symbol. Its own length does not depend on that."""
+        table = struct.pack(f">{1 + len(symbols)}I", len(symbols), *[offset] * len(symbols))
+        return b"".join(_member("/", table + names))
 
     return [_MAGIC, index(len(_MAGIC + index(0))), *_member("model.o/", content)]
 

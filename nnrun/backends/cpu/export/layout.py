@@ -88,9 +88,8 @@ class Layout:
         self.context_bytes += round_up(content.size, self.alignment)
         if content.size:
             is_uniform = content.min() == content.max()
-            self.initials.append(
-                Initial(address, content.size, int(content[0]) if is_uniform else self.constant(content))
-            )
+            source = int(content[0]) if is_uniform else self.constant(content)
+            self.initials.append(Initial(address, content.size, source))
         return address
 
 

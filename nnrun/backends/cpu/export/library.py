@@ -50,13 +50,17 @@ def build_library(schedule: Schedule, variables: Mapping[str, Variable], name: s
     with contextlib.closing(Worker()) as worker:  # One of its own, since this changes LLVM's global settings.
         translations = _translations(program.kernels.values(), target)
         made = worker.call("the library", make_object, program, translations, target)
-    content = bytearray(made.content)
+    footprint = Footprint(made.code_bytes, layout.weight_bytes, layout.context_bytes, made.stack_bytes)
+    return Library(_with_weights(made.content, layout), tuple(program.public), footprint, layout.alignment)
+
+
+def _with_weights(object_file: bytes, layout: Layout) -> bytearray:
+    content = bytearray(object_file)
     start = content.index(PLACEHOLDER)
     content[start : start + len(PLACEHOLDER)] = bytes(len(PLACEHOLDER))
     for offset, weights in layout.weights.items():
         content[start + offset : start + offset + weights.size] = weights.data
-    footprint = Footprint(made.code_bytes, layout.weight_bytes, layout.context_bytes, made.stack_bytes)
-    return Library(content, tuple(program.public), footprint, layout.alignment)
+    return content
 
 
 def _require_addressable(layout: Layout, target: Target) -> None:
@@ -75,6 +79,7 @@ def _translations(kernels: Iterable[Kernel], target: Target) -> dict[Kernel, Com
     routines = {f"ir_{cache.symbol_of(x, common)}": x for x in kernels if not isinstance(x.code, MapKernel)}
     found = {symbol: translation for symbol in routines if (translation := cache.fetch(symbol))}
     if missing := {symbol: kernel for symbol, kernel in routines.items() if symbol not in found}:
-        for symbol, found[symbol] in COMPILERS.compile(missing, common, translate):
-            cache.store(symbol, found[symbol])
+        for symbol, translation in COMPILERS.compile(missing, common, translate):
+            cache.store(symbol, translation)
+            found[symbol] = translation
     return {kernel: found[symbol] for symbol, kernel in routines.items()}

@@ -13,7 +13,7 @@ from nnrun.backends.cpu.abi import Compiled, Kernel
 from nnrun.backends.cpu.compiler import architecture, codegen
 from nnrun.backends.cpu.compiler.machine import target_machine
 from nnrun.backends.cpu.compiler.renderer import HOOKS
-from nnrun.backends.cpu.export.program import Program
+from nnrun.backends.cpu.export.program import LibraryIr
 from nnrun.backends.cpu.target import Target
 
 _ENTRY = "kernel"
@@ -38,15 +38,20 @@ def translate(kernel: Kernel, _symbol: str, target: Target) -> Compiled:
     return Compiled(zlib.compress("\0".join(codegen.translated(kernel, _ENTRY, target)).encode(), 1), [])
 
 
-def make_object(program: Program, translations: Mapping[Kernel, Compiled], target: Target) -> ObjectFile:
+def _modules_of(translation: Compiled) -> list[str]:
+    return zlib.decompress(translation.code).decode().split("\0")
+
+
+def make_object(program: LibraryIr, translations: Mapping[Kernel, Compiled], target: Target) -> ObjectFile:
     """Kernels without a translation are translated here."""
     for option in _FOR_CORTEX_M if target.is_cortex_m else ():
         llvm.set_option("", option)
     machine = target_machine(target, for_library=True)
     module = codegen.linked([program.text, architecture.definitions(target, HOOKS)], machine)
     for symbol, kernel in program.kernels.items():
-        translation = translations.get(kernel) or translate(kernel, symbol, target)
-        part = codegen.linked(zlib.decompress(translation.code).decode().split("\0"), machine)
+        translation = translations.get(kernel)
+        texts = _modules_of(translation) if translation else codegen.translated(kernel, _ENTRY, target)
+        part = codegen.linked(texts, machine)
         codegen.keep_only(part, [_ENTRY])
         part.get_function(_ENTRY).name = symbol
         module.link_in(part)
@@ -55,14 +60,16 @@ def make_object(program: Program, translations: Mapping[Kernel, Compiled], targe
         function.add_function_attribute("nounwind")  # Or linking would bring in an unwinder.
     codegen.optimise(module, machine)
     content, frames = _emitted(module, machine)
-
-    sections = llvm.ObjectFileRef.from_data(content).sections()
-    sizes = {section.name() or b"": section.size() for section in sections}
-    kept = (b".text", b".rodata", b".ARM.exidx")
-    code_bytes = sum(size for name, size in sizes.items() if name.startswith(kept) and not name.endswith(b"_weights"))
     deepest = max((frames.get(name, 0) for name in program.callees), default=0)
     stack_bytes = sum(frames.get(name, 0) for name in program.callers) + deepest
-    return ObjectFile(content, code_bytes, stack_bytes + (0 if target.is_cortex_m else _UNCOUNTED_STACK_BYTES))
+    stack_bytes += 0 if target.is_cortex_m else _UNCOUNTED_STACK_BYTES
+    return ObjectFile(content, _code_bytes(content), stack_bytes)
+
+
+def _code_bytes(object_file: bytes) -> int:
+    sizes = {section.name() or b"": section.size() for section in llvm.ObjectFileRef.from_data(object_file).sections()}
+    kept = b".text", b".rodata", b".ARM.exidx"
+    return sum(size for name, size in sizes.items() if name.startswith(kept) and not name.endswith(b"_weights"))
 
 
 def _emitted(module: llvm.ModuleRef, machine: llvm.TargetMachine) -> tuple[bytes, dict[str, int]]:
@@ -74,6 +81,5 @@ def _emitted(module: llvm.ModuleRef, machine: llvm.TargetMachine) -> tuple[bytes
         content = machine.emit_object(module)
         os.dup2(standard_error, 2)
         remarks.seek(0)
-        return content, {
-            name: int(size) for size, name in re.findall(r"(\d+) stack bytes in function '(.*)'", remarks.read())
-        }
+        frames = re.findall(r"(\d+) stack bytes in function '(.*)'", remarks.read())
+    return content, {name: int(size) for size, name in frames}

@@ -19,7 +19,7 @@ from nnrun.schedule.steps import Schedule
 PLACEHOLDER = b"Here belong the model's weights."
 
 
-class Program(NamedTuple):
+class LibraryIr(NamedTuple):
     text: str
     kernels: Mapping[str, Kernel]  # By the symbol that the text calls.
     public: Sequence[str]
@@ -27,7 +27,7 @@ class Program(NamedTuple):
     callees: Sequence[str]
 
 
-def write_program(schedule: Schedule, layout: Layout, name: str, target: Target) -> Program:
+def write_program(schedule: Schedule, layout: Layout, name: str, target: Target) -> LibraryIr:
     """It completes the layout."""
     writer = _Writer(layout, name, target)
     callees = Callees(writer.module, name, target)
@@ -37,7 +37,7 @@ def write_program(schedule: Schedule, layout: Layout, name: str, target: Target)
     text = str(writer.module).replace(str(writer.weights), _room_for_weights(name, layout))
     kernels = {symbol: kernel for kernel, symbol in callees.symbols.items()}
     names = [function.name for function in callees.functions.values()]
-    return Program(text, kernels, (run.name, reset.name), (run.name, steps.name), names)
+    return LibraryIr(text, kernels, (run.name, reset.name), (run.name, steps.name), names)
 
 
 def _room_for_weights(name: str, layout: Layout) -> str:
@@ -102,8 +102,9 @@ class _Writer:
     def _check_overlap(self, memory: Memory, starts: ir.Value, inputs: int) -> None:
         """Each area that is written, against all before it. Only inputs may share memory."""
         builder = memory.builder
-        read = [(memory.bases[position], size) for position, size in enumerate(self._sizes[:inputs]) if size]
-        written = [(memory.bases[position], size) for position, size in enumerate(self._sizes) if size][len(read) :]
+        arrays = [(memory.bases[position], size) for position, size in enumerate(self._sizes)]
+        read = [(pointer, size) for pointer, size in arrays[:inputs] if size]
+        written = [(pointer, size) for pointer, size in arrays[inputs:] if size]
         areas = [*read, *written, (memory.bases[Area.CONTEXT], self._layout.context_bytes)]
         first = max(len(read), 1)
         if first == len(areas):
@@ -114,10 +115,9 @@ class _Writer:
         sizes = builder.bitcast(memory.at(table), self._size.as_pointer())
 
         def begins_within(one: ir.Value, other: ir.Value) -> ir.Value:
-            start, others_start, others_size = (
-                builder.load(builder.gep(array, [index]))
-                for array, index in ((starts, one), (starts, other), (sizes, other))
-            )
+            start = builder.load(builder.gep(starts, [one]))
+            others_start = builder.load(builder.gep(starts, [other]))
+            others_size = builder.load(builder.gep(sizes, [other]))
             return builder.icmp_unsigned("<", builder.sub(start, others_start), others_size)
 
         with counting(builder, INT(len(areas) - first), lanes=1) as counted:

@@ -64,7 +64,7 @@ class Callees:
         return self.functions[key]
 
     def _define(self, function: ir.Function, kernel: Kernel) -> None:
-        """It has an argument for each of the step's words."""
+        """It has an argument for each of the step's words. That of a static word points to where it is kept."""
         function.attributes.add("noinline")
         if self._target.is_cortex_m and not _is_float_product(kernel):
             function.attributes.add("optsize")
@@ -77,8 +77,9 @@ class Callees:
             if argument.type == POINTER:
                 argument.add_attribute("noalias")
             if passing is Passing.STATIC:
-                statics.append((word, builder.bitcast(argument, STEP)))
-                argument = builder.load(statics[-1][1])
+                kept = builder.bitcast(argument, STEP)
+                statics.append((word, kept))
+                argument = builder.load(kept)
             builder.store(argument, builder.bitcast(word, argument.type.as_pointer()))
         symbol = self.symbols.setdefault(kernel, f"kernel.{len(self.symbols)}")
         distance = call_external(builder, symbol, WORD, builder.bitcast(words, STEP))
@@ -90,9 +91,7 @@ class Callees:
 def _is_float_product(kernel: Kernel) -> bool:
     """Only its loop repays unrolling on a Cortex-M. Any other would run out of integer registers."""
     is_product = isinstance(kernel.code, Instance) and kernel.code.template in (matmul.many_rows, matmul.along_depth)
-    return is_product and any(
-        parameter.name == "out" and parameter.dtype.kind == "f" for parameter in kernel.parameters
-    )
+    return is_product and any(x.name == "out" and x.dtype.kind == "f" for x in kernel.parameters)
 
 
 class StepWriter:
@@ -115,7 +114,8 @@ class StepWriter:
                     fail_if(builder, builder.icmp_signed("==", self._call(step), WORD(0)), Status.ERROR_BAD_VALUE)
                 case Repeat():
                     count = INT(step.count) if step.count < 2**31 else WORD(step.count)
-                    with counting(builder, count, lanes=1) as self._iterations[step.loop]:
+                    with counting(builder, count, lanes=1) as iteration:
+                        self._iterations[step.loop] = iteration
                         self.write(step.body)
                 case While():
                     self._while(step)

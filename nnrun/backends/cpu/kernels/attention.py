@@ -121,8 +121,7 @@ def attend(scoring: Instance, blending: Instance, columns: int) -> Routine[..., 
 
     `queries` are panels, `values` is [width, keys] and `out` is [width, queries], up to whole panels. `mask` is
     [rows, group, keys], where query q is row q // group. It is added; or with `fill`, the scores where it is not zero
-    become that. The panels begin at its `first_query`. `earlier` and `latest` are room for
-    [width, PANEL].
+    become that. The panels begin at its `first_query`. `earlier` and `latest` are room for [width, PANEL].
     """
     score = scoring.routine()
     blend = blending.routine()

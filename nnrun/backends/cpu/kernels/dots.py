@@ -38,7 +38,7 @@ class Dot(NamedTuple):
 
     @property
     def groups_at_once(self) -> int:
-        """That a tile loads of a row."""
+        """How many groups of a row a tile loads at once. A register has 16 bytes."""
         return 16 // (self.group * self.input_type.itemsize) if self.reads_lanes else 1
 
     def __str__(self) -> str:

@@ -5,13 +5,9 @@ from nnrun.backends.cpu.kernels.language import Routine, Strided, exact, templat
 _LINE_BYTES = 64
 
 
-def square_side(itemsize: int) -> int:
-    return 4 if itemsize >= 4 else 8
-
-
 def transposer(itemsize: int) -> Routine[..., None]:
     """out = x.T. Both have dense rows."""
-    side = square_side(itemsize)
+    side = 4 if itemsize >= 4 else 8  # Of a square.
     band = _LINE_BYTES // itemsize  # Each line of the cache is then written whole.
 
     @exact

@@ -65,7 +65,7 @@ def require_writable() -> None:
 
 
 def require_stored() -> None:
-    """That all which this process compiled is in the cache."""
+    """Raises unless all that this process compiled has reached the cache."""
     for path, error in _refused.items():
         if path.parent == directory():
             raise _unwritable(error)
