@@ -43,7 +43,8 @@ def workers():
 )
 def test_results_do_not_depend_on_the_number_of_threads(case):
     content = build(case())
-    inputs = (alone := nnrun.load(content)).random_inputs()
+    alone = nnrun.load(content)
+    inputs = alone.random_inputs()
     expected = alone.run(inputs)
     for threads in 2, 3, 5:
         model = nnrun.load(content, threads=threads)
@@ -59,13 +60,15 @@ def test_many_samples_are_spread_and_keep_their_order():
 
 
 def test_a_small_model_starts_no_threads():
-    before, model = workers(), nnrun.load(WAVEFORM, threads=4)
+    before = workers()
+    model = nnrun.load(WAVEFORM, threads=4)
     model.run(model.random_inputs())
     assert workers() <= before
 
 
 def test_workers_sleep_when_idle_and_end_with_their_model():
-    before, model = workers(), nnrun.load(LARGE, threads=3)
+    before = workers()
+    model = nnrun.load(LARGE, threads=3)
     model.run(model.random_inputs())
     started = workers() - before
     assert len(started) == 2
@@ -93,5 +96,8 @@ def test_a_forked_child_goes_on():
     inputs = model.random_inputs()
     expected = model.run(inputs)["output_0"]
     if not (child := os.fork()):
-        os._exit(0 if np.array_equal(model.run(inputs)["output_0"], expected) and workers() else 1)
+        try:
+            os._exit(0 if np.array_equal(model.run(inputs)["output_0"], expected) and workers() else 1)
+        finally:
+            os._exit(2)  # An exception would otherwise let the child run the remaining tests.
     assert os.waitpid(child, 0)[1] == 0

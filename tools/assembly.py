@@ -38,5 +38,5 @@ def inner_loops(path: str, target: Target) -> Iterator[tuple[str, list[str]]]:
 
 
 if __name__ == "__main__":
-    chosen = Target.named(sys.argv[2]) if len(sys.argv) > 2 else Target.host()
+    chosen = Target.named(sys.argv[2] if len(sys.argv) > 2 else "host")
     print(json.dumps(list(inner_loops(sys.argv[1], chosen)), indent=1))

@@ -20,6 +20,7 @@ from tools.builder.quantized import quantized_dense
 pytestmark = pytest.mark.skipif(not os.environ.get("NNRUN_TEST_BOARDS"), reason="It needs cross-compilers.")
 STRICT = "-Wall", "-Wextra", "-Wconversion", "-Wshadow", "-pedantic", "-Werror"
 USUAL = "host", "cortex-a76", "cortex-m4"
+MICROCONTROLLERS = [cpu for cpu in BOARDS if cpu.startswith("cortex-m")]
 SAMPLES = sorted(ROOT.glob("models/*.tflite"))
 
 
@@ -48,9 +49,7 @@ def test_the_example_of_each_sample(path, cpu, tmp_path):
     assert BOARDS[cpu].run(tmp_path) == "net: the outputs are right\n"
 
 
-@pytest.mark.parametrize(
-    "cpu", ["x86-64", "cortex-a53", "cortex-a76", "neoverse-v2", *(x for x in BOARDS if "-m" in x)]
-)
+@pytest.mark.parametrize("cpu", ["x86-64", "cortex-a53", "cortex-a76", "neoverse-v2", *MICROCONTROLLERS])
 def test_each_instruction_set_gives_the_interpreters_integers(cpu):
     assert_exported_agrees([*MODELS["floats"](), *MODELS["integers"](), *MODELS["ends"]()], cpu)
 
@@ -100,7 +99,7 @@ def test_what_a_library_shows_and_needs(cpu, tmp_path):
     assert (data, zeroed) == (0, 0)
     assert made.flash_bytes <= read_only <= made.flash_bytes + 64
     assert not re.search(r"\t.*(\b[xw]18\b|\.f64)", tool(cpu, "objdump", "-d", made.library))
-    if "-m" not in cpu:
+    if cpu not in MICROCONTROLLERS:
         tool(cpu, "gcc", "-shared", "-Wl,-z,text,-u,net_run", made.library, "-o", tmp_path / "libnet.so")
 
 

@@ -17,9 +17,8 @@ def test_planned_as_for_a_microcontroller(case):
     assert_exported_agrees(case(), "compact")
 
 
-@cases(control=MODELS["control"])
-def test_planned_as_in_python(case):
-    assert_exported_agrees(case(), "host")
+def test_planned_as_in_python():
+    assert_exported_agrees(MODELS["control"](), "host")
 
 
 @pytest.fixture(scope="module")

@@ -21,8 +21,10 @@ from tests.attention import (
 from tests.harness import assert_agrees, assert_same_results, cases, given, random_calls, run, run_litert
 from tools.builder import build, op
 
-QUERIES, KEYS = 29, 210  # Two panels, and two blocks with a rest that is too long to join the second.
-KEY, ROW = np.arange(KEYS), np.arange(QUERIES)[:, None]
+QUERIES = 29  # Two panels.
+KEYS = 210  # Two blocks, with a rest that is too long to join the second.
+KEY = np.arange(KEYS)
+ROW = np.arange(QUERIES)[:, None]
 masks = cases(
     causal=causal(QUERIES, KEYS),
     few_keys=KEY <= ROW,
@@ -83,7 +85,8 @@ def test_a_fill_counts_beside_scores_as_low(score):
 @cases(query=(0, (1, 17, 2)), key=(1, (1, 100, 2)), value=(2, (0, 100, 2)), mask=(3, (3, KEYS - 1)))
 def test_nan_reaches_what_depends_on_it(case):
     model, inputs = added(as_added(KEY < 150))
-    inputs[case[0]][case[1]] = np.nan
+    position, index = case
+    inputs[position][index] = np.nan
     assert_fused_agrees(model, calls=[inputs])
 
 
