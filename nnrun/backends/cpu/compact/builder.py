@@ -1,5 +1,6 @@
 """Lowering's state for a compact target. It makes no copy for the sake of vectors, and no large table."""
 
+import collections
 from collections.abc import Iterable
 from typing import Self
 
@@ -34,15 +35,12 @@ class CompactBuilder(CpuBuilder):
         last_reads |= dict.fromkeys(graph.outputs, len(graph.operations))
         self.read_at_their_end |= read_at_their_end(graph)
         first_own = len(self._buffers)
-        needed_until: dict[int, int] = {}
+        needed_until: dict[int, int] = {}  # By a buffer's number, the position of the last operation to read it.
         for position, node in enumerate(graph.operations):
             views = {x: self.views[x] for x in node.inputs if x in self.views}
-            numbers = [view.buffer.number for view in views.values()]
-            self._ending = {
-                x: view
-                for (x, view), number in zip(views.items(), numbers, strict=True)
-                if number >= first_own and needed_until.get(number) == position and numbers.count(number) == 1
-            }
+            uses = collections.Counter(view.buffer.number for view in views.values())
+            ending = {n for n in uses if n >= first_own and uses[n] == 1 and needed_until.get(n) == position}
+            self._ending = {x: view for x, view in views.items() if view.buffer.number in ending}
             super().lower(graph.with_operations([node]))
             for x in filter(self.views.__contains__, node.outputs):
                 number = self.views[x].buffer.number
@@ -50,9 +48,7 @@ class CompactBuilder(CpuBuilder):
 
     def spare(self, like: Operand, sources: Iterable[Operand]) -> View | None:
         for x in sources:
-            view = self._ending.get(x)
-            is_whole = view and isinstance(view.buffer, Scratch) and view.buffer.size == view.size * view.itemsize
-            if view and is_whole and view.is_dense and (view.shape, view.dtype) == (like.shape, like.dtype):
+            if (view := self._ending.get(x)) and _is_room_for(like, view):
                 return self._ending.pop(x)
         return None
 
@@ -85,3 +81,8 @@ class CompactBuilder(CpuBuilder):
             x=x,
             out=out,
         )
+
+
+def _is_room_for(operand: Operand, view: View) -> bool:
+    is_whole_buffer = isinstance(view.buffer, Scratch) and view.buffer.size == view.size * view.itemsize
+    return is_whole_buffer and view.is_dense and view.shape == operand.shape and view.dtype == operand.dtype
