@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from nnrun.graph import Graph, Operand, Operation, Resource
+from nnrun.graph import Graph, Operand, Operation, Refusal, Resource
 from nnrun.ops import lists
 from nnrun.ops.control import Control, If, While, has_effects, iteration_limit, require_flag
 from nnrun.ops.fixed_control import Conditional, enclosing
@@ -100,8 +100,10 @@ def _fixed_while(inliner: Inliner, node: Operation[While], may_restart: bool = T
         return _fixed_while(inliner, node.with_inputs(starts), may_restart=False)
 
     limit = iteration_limit(node.inputs)
+    if iterations is not None and iterations > limit and stay_in_range(counters, limit):
+        raise Refusal(f"the loop would run {iterations:,} times, and the limit is {limit:,} iterations")
     final: Sequence[Operand]
-    if iterations is None or not _can_be_counted(loop, counters, iterations, limit):
+    if iterations is None or not _can_be_counted(loop, counters, iterations):
         final = open_loop(inliner, node.layer, condition, body, initial, limit)
     else:
         final = counted_loop(inliner, node.layer, body, initial, counters, iterations) if iterations else initial
@@ -109,8 +111,6 @@ def _fixed_while(inliner: Inliner, node: Operation[While], may_restart: bool = T
     return [by_slot.get(slot, operand) for slot, operand in enumerate(node.inputs)]
 
 
-def _can_be_counted(loop: While, counters: Mapping[Operand, Counter], iterations: int, limit: int) -> bool:
-    """A counted loop never runs its condition, never meets the limit, and has no counter that wraps."""
-    if iterations > limit or has_effects(loop.condition):
-        return False
-    return stay_in_range(counters, iterations)
+def _can_be_counted(loop: While, counters: Mapping[Operand, Counter], iterations: int) -> bool:
+    """A counted loop never runs its condition, and has no counter that wraps."""
+    return not has_effects(loop.condition) and stay_in_range(counters, iterations)

@@ -39,10 +39,13 @@ def test_an_endless_loop_stops_at_the_stated_limit():
 
 
 @on_both_backends
-@pytest.mark.parametrize("iterations", [int, integer], ids=["counted", "from_data"])
-def test_the_limit_is_exact(low_limit, backend, iterations):
+@pytest.mark.parametrize(
+    ("iterations", "error"), [(int, nnrun.UnsupportedError), (integer, nnrun.RunError)], ids=["counted", "from_data"]
+)
+def test_the_limit_is_exact(low_limit, backend, iterations, error):
+    """A loop that can be counted is refused before it runs."""
     assert run_once(count(iterations(300)), backend) == [300]
-    with pytest.raises(nnrun.RunError, match=r"WHILE.* 300 iterations"):
+    with pytest.raises(error, match=r"WHILE.* 300 iterations"):
         run_once(count(iterations(301)), backend)
 
 

@@ -2,7 +2,6 @@
 
 import pytest
 
-from nnrun import limits
 from nnrun.ops.fixed_control import Loop
 from nnrun.ops.lists import SetItem
 from tests.harness import cases, given
@@ -73,7 +72,6 @@ def test_a_counted_loop_becomes_a_scan_without_its_counter(case):
     start_is_data=counting(lambda i: less(i, 5), start=given(dtype="int32")),
     counts_away_from_its_bound=counting(lambda i: less(i, 5), step=-1),
     counter_overflows=counting(lambda i: less(i, 2**31 - 1), step=2**30),
-    too_many_iterations=counting(lambda i: less(i, limits.MOST_ITERATIONS + 1)),
     either_bound=counting(lambda i: op("LOGICAL_OR", less(i, 7), less(i, 4))),
     condition_assigns=counting(lambda i: [less(i, 5), loops.assign("last", i)]),
     early_exit=loops.while_loop(
