@@ -48,9 +48,7 @@ def test_page(page, tmp_path):
 
 
 def test_the_guide_for_developers_quotes_real_code():
-    excerpts = re.findall(
-        r"`(\S+\.py)`:\n\n +```py\n(.*?) +```", (ROOT / "docs/developing.md").read_text(), re.DOTALL
-    )
+    excerpts = re.findall(r"`(\S+\.py)`:\n\n +```py\n(.*?) +```", (ROOT / "docs/developing.md").read_text(), re.DOTALL)
     assert excerpts
     for path, code in excerpts:
         assert textwrap.dedent(code) in (ROOT / path).read_text()

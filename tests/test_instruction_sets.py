@@ -18,8 +18,14 @@ pytestmark = pytest.mark.long
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="These are x86 features.")
-@pytest.mark.parametrize("disabled", ["avx512,avxvnni", "avx,fma,f16c,vaes,vpclmulqdq"], ids=["avx2", "sse"])
-def test_with_fewer_features(disabled):
+@pytest.mark.parametrize(
+    ("needed", "disabled"),
+    [("avxvnni", "avx512"), ("avx2", "avx512,avxvnni"), ("sse2", "avx,fma,f16c,vaes,vpclmulqdq")],
+    ids=["avx_vnni", "avx2", "sse"],
+)
+def test_with_fewer_features(needed, disabled):
+    if not Target.host().has(needed):
+        pytest.skip(f"This CPU lacks {needed}.")
     command = [sys.executable, "-m", "pytest", "-q", "tests/kernels/test_integer.py", "tests/kernels/test_float.py"]
     result = subprocess.run(
         command, cwd=ROOT, env=os.environ | {"NNRUN_DISABLE_FEATURES": disabled}, capture_output=True, text=True

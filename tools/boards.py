@@ -9,6 +9,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from nnrun.backends.cpu.target import Target
+
 # The vector table, and a reset handler that turns on the floating-point unit before the C library starts.
 _START = """
 void _start(void);
@@ -58,8 +60,10 @@ def _bare(cpu: str, machine: str, vectors: int, code: int, stack: int) -> Board:
     )
 
 
+# QEMU lacks AVX-512, so that code runs only where this machine has it.
+AVX512_CPUS = ["x86-64-v4", "icelake-server", "znver4"] if Target.host().has("avx512vbmi2") else []
 BOARDS = {
-    **dict.fromkeys(["host", "x86-64", "x86-64-v2", "x86-64-v3"], Board(["cc"])),
+    **dict.fromkeys(["host", "x86-64", "x86-64-v2", "x86-64-v3", *AVX512_CPUS], Board(["cc"])),
     **{cpu: _linux(cpu) for cpu in ("cortex-a53", "cortex-a72", "cortex-a76", "neoverse-n1")},
     "cortex-a55": _linux("cortex-a76"),  # QEMU lacks these, so a core with the same instructions stands in.
     **dict.fromkeys(["neoverse-n2", "neoverse-v1", "neoverse-v2"], _linux("max,sve=off")),

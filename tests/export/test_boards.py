@@ -12,7 +12,7 @@ from tests.export.common import MODELS, integer_lstm
 from tests.harness import assert_exported_agrees, cases, given, quantized
 from tests.samples import ROOT
 from tools.benchmark.microcontroller import count, multiply_adds
-from tools.boards import BOARDS
+from tools.boards import AVX512_CPUS, BOARDS
 from tools.builder import Graph, build, op
 from tools.builder.layers import dense
 from tools.builder.quantized import quantized_dense
@@ -49,7 +49,9 @@ def test_the_example_of_each_sample(path, cpu, tmp_path):
     assert BOARDS[cpu].run(tmp_path) == "net: the outputs are right\n"
 
 
-@pytest.mark.parametrize("cpu", ["x86-64", "cortex-a53", "cortex-a76", "neoverse-v2", *MICROCONTROLLERS])
+@pytest.mark.parametrize(
+    "cpu", ["x86-64", *AVX512_CPUS[:2], "cortex-a53", "cortex-a76", "neoverse-v2", *MICROCONTROLLERS]
+)
 def test_each_instruction_set_gives_the_interpreters_integers(cpu):
     assert_exported_agrees([*MODELS["floats"](), *MODELS["integers"](), *MODELS["ends"]()], cpu)
 

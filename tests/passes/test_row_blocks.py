@@ -8,9 +8,10 @@ from nnrun.backends.cpu.lowering.chains import Chain
 from nnrun.backends.cpu.target import Target
 from tests.harness import cases, given, quantization, quantized, run_time
 from tests.lowered import assert_matches_reference, assert_threads_change_nothing, native_graph
-from tools.builder import op
+from tools.builder import Graph, op
 from tools.builder.images import convolution
 from tools.builder.layers import dense, random_weights
+from tools.builder.loops import assign, call_once, read
 from tools.builder.quantized import quantized_dense
 
 ROWS = 803  # At 32 columns, too many for the cache.
@@ -100,3 +101,11 @@ def test_layers_side_by_side_do_not_make_a_run_endless():
     x = given(ROWS, 32)
     lengths = [len(chain.split()) for chain in chains([dense(x, 32, seed=seed) for seed in range(60)])]
     assert lengths == [chaining._LONGEST, 60 - chaining._LONGEST]
+
+
+def test_a_run_reads_a_variable_before_it_is_assigned():
+    start = call_once(memory=random_weights(ROWS, 32))
+    result = dense(dense(read("memory", ROWS, 32), 32), 32)
+    model = Graph(result, effects=[start, assign("memory", given(ROWS, 32))])
+    assert chains(model) == ["FullyConnected FullyConnected"]
+    assert_matches_reference(model)
