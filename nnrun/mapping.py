@@ -45,7 +45,7 @@ class SideFile:
         self._map: MappedFile | None = None
 
     def keep(self, array: "np.ndarray[Any, Any]") -> "np.ndarray[Any, Any]":
-        """Of bytes. One that it has no room for stays in memory."""
+        """A vector of bytes, moved into the file. One that it has no room for stays in memory."""
         import tempfile
 
         with contextlib.suppress(OSError):
@@ -70,5 +70,7 @@ def release(array: Any) -> None:
     while array is not None and not isinstance(array, mmap.mmap):
         shared = shared or getattr(array, "mode", None) in ("r", "r+", "w+")  # Other modes hold private changes.
         array = array.obj if isinstance(array, memoryview) else getattr(array, "base", None)
-    if (isinstance(array, MappedFile) or (array is not None and shared)) and hasattr(mmap, "MADV_DONTNEED"):
+    if array is None or not hasattr(mmap, "MADV_DONTNEED"):
+        return
+    if shared or isinstance(array, MappedFile):
         array.madvise(mmap.MADV_DONTNEED)

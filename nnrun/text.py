@@ -1,4 +1,4 @@
-"""Text to show: that from a model or a user's file, made safe, and times."""
+"""Text to show: names from files, made safe for a terminal, and durations."""
 
 import re
 

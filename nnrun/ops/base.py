@@ -34,13 +34,20 @@ class TensorOperator(Operator):
 
 
 class SizedByData(TensorOperator):
-    """One whose outputs' shapes are known only by working them out."""
+    """One whose outputs' shapes are known only by working them out. So `evaluate` does not read those shapes."""
 
     def shapes(self, node: Node) -> Sequence[Shape]:
         return [array.shape for array in self.evaluate(node)]
 
 
-class Pointwise(TensorOperator):
+class Broadcasting(TensorOperator):
+    """One whose output has the shape that its inputs broadcast to."""
+
+    def shapes(self, node: Node) -> Sequence[Shape]:
+        return [broadcast([operand.shape for operand in node.inputs])]
+
+
+class Pointwise(Broadcasting):
     """Each output element is an expression of the inputs' elements at its own position, on every backend."""
 
     def expression(self, node: Node, *inputs: Expr) -> Expr:
@@ -50,9 +57,6 @@ class Pointwise(TensorOperator):
     def conditions(self, node: Node) -> Mapping[int, Condition]:
         """By the slot of the input that must meet each."""
         return {}
-
-    def shapes(self, node: Node) -> Sequence[Shape]:
-        return [broadcast([operand.shape for operand in node.inputs])]
 
     def axes(self, node: Node) -> Axes:
         return each_element(node)

@@ -73,12 +73,14 @@ class BatchToSpace(BatchBlocks):
         batch, rest = divmod(images, math.prod(block))
         require(not rest, f"its batch of {images} does not fill blocks of {format_shape(block)}")
         order = _block_axes_first(len(block))
-        blocks = xp.reshape(x, (*block, batch, *counts, depth)).transpose(list(map(order.index, sorted(order))))
+        inverse = [order.index(axis) for axis in range(len(order))]
+        blocks = xp.reshape(x, (*block, batch, *counts, depth)).transpose(inverse)
         sides = [count * size for count, size in zip(counts, block, strict=True)]
         require_shape(node.inputs[2], (len(block), 2), "crops")
         kept = []
         for side, (before, after) in zip(sides, node.inputs[2].value.tolist(), strict=True):
-            require(0 <= before <= side - after <= side, f"it cannot crop {before} and {after} from {side}")
+            fits = before >= 0 and after >= 0 and before + after <= side
+            require(fits, f"it cannot crop {before} and {after} from {side}")
             kept.append(slice(before, side - after))
         return [xp.reshape(blocks, (batch, *sides, depth))[(slice(None), *kept)]]
 

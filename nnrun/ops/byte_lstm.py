@@ -1,6 +1,7 @@
 """The 8x8 to 8 integer LSTM: a gate's two products are rounded to 8 bits, and what follows their sum is in float32."""
 
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,6 +16,16 @@ from nnrun.ops.recurrent import Recurrent
 from nnrun.records import frozen
 
 _GATE_SCALE = 2.0**-15  # Also the cell's.
+
+
+class _Term(NamedTuple):
+    """One of a gate's two products, which is rounded to 8 bits of its own before it joins the sum."""
+
+    x: Operand
+    weights: Operand
+    to_own: Rescale
+    zero_point: int
+    to_total: Rescale
 
 
 @frozen(kw_only=True)
@@ -51,15 +62,15 @@ class ByteLstm(Recurrent):
     def shapes(self, node: Node) -> Sequence[Shape]:
         return Lstm(self.layout).shapes(node)
 
-    def _terms(self, parts: LstmParts, kind: GateKind) -> list[tuple[Operand, Operand, Rescale, int, Rescale]]:
-        """Of each product: its factors, the way to its 8 bits, their zero point, and the way on to the sum."""
+    def _terms(self, parts: LstmParts, kind: GateKind) -> list[_Term]:
         gate = parts.gates[kind]
-        total, *products = self.intermediates[3 * list(GateKind).index(kind) :][:3]
+        first = 3 * list(GateKind).index(kind)
+        total, from_input, from_hidden = self.intermediates[first : first + 3]
         terms = []
-        for x, weights, own in zip((parts.x, parts.hidden), gate[:2], products, strict=True):
+        for x, weights, own in (parts.x, gate.weights, from_input), (parts.hidden, gate.recurrent_weights, from_hidden):
             to_own = Rescale.of_product(weights.scale, x.scale, own.scales[0])
             to_total = Rescale.of_product(own.scales[0], 1, total.scales[0])
-            terms.append((x, weights, to_own, own.zero_points[0], to_total))
+            terms.append(_Term(x, weights, to_own, own.zero_points[0], to_total))
         return terms
 
     def _gate(self, parts: LstmParts, kind: GateKind) -> Expr:

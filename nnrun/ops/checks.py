@@ -1,6 +1,6 @@
 """The checks that operators make of their operands. Each refuses in words that go on from the layer's name."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 
 from nnrun import limits
 from nnrun.graph import Operand, Refusal, Shape, format_shape
@@ -31,6 +31,12 @@ def require_same_type(first: Operand, *others: Operand) -> None:
 def require_shape(operand: Operand, shape: Shape, role: str) -> None:
     if operand and operand.shape != shape:
         raise Refusal(f"the shape of its {role} is {format_shape(operand.shape)}, but must be {format_shape(shape)}")
+
+
+def require_bias(bias: Operand, count: int, noun: str) -> None:
+    """Files give a bias all sorts of shapes, so only the number of elements counts."""
+    if bias and bias.size != count:
+        raise Refusal(f"its bias has {bias.size} elements for {count} {noun}")
 
 
 def require_rank(operand: Operand, least: int, most: int, role: str = "input") -> None:
@@ -64,6 +70,12 @@ def checked_shape(extents: Sequence[int]) -> Shape:
     return tuple(extents)
 
 
+def reduced_shape(shape: Shape, axes: Container[int], keep_dims: bool) -> Shape:
+    if keep_dims:
+        return tuple(1 if axis in axes else extent for axis, extent in enumerate(shape))
+    return tuple(extent for axis, extent in enumerate(shape) if axis not in axes)
+
+
 def broadcast(shapes: Iterable[Shape]) -> Shape:
     distinct = list(dict.fromkeys(shapes))
     if len(distinct) == 1:
@@ -78,3 +90,8 @@ def broadcast(shapes: Iterable[Shape]) -> Shape:
                     raise Refusal(f"the shapes {' and '.join(map(format_shape, distinct))} do not broadcast")
                 result[axis] = extent
     return tuple(result)
+
+
+def broadcasts_to(shape: Shape, target: Shape) -> bool:
+    pairs = zip(reversed(shape), reversed(target), strict=False)
+    return len(shape) <= len(target) and all(alike(extent, 1) or extent in (wanted, 1) for extent, wanted in pairs)

@@ -6,10 +6,10 @@ from nnrun.expr import Function
 from nnrun.expr.activations import Activation
 from nnrun.graph import ABSENT, Array, Layer, Node, Operand, Operator, integers_operand
 from nnrun.ops import reference
-from nnrun.ops.base import TensorOperator, operation, with_results
+from nnrun.ops.base import TensorOperator, operation
 from nnrun.ops.elementwise import Elementwise
 from nnrun.ops.padding import Pad
-from nnrun.ops.views import Reshape, StridedSlice
+from nnrun.ops.views import Reshape, slicing
 from nnrun.ops.windows import Pair
 from nnrun.records import frozen
 
@@ -38,8 +38,8 @@ class Composer:
 
     def pick(self, x: Operand, axis: int, start: int, count: int, step: int = 1) -> Operand:
         """Evenly spaced indices on one axis."""
-        bounds = (integers_operand([1] * axis + [n], "int64") for n in (start, start + (count - 1) * step + 1, step))
-        return self.derive(StridedSlice(open_begin=2**axis - 1, open_end=2**axis - 1), x, *bounds)
+        operator, bounds = slicing(axis, start, start + (count - 1) * step + 1, step, "int64")
+        return self.derive(operator, x, *bounds)
 
 
 class Composite(TensorOperator):
@@ -50,5 +50,5 @@ class Composite(TensorOperator):
         raise NotImplementedError
 
     def evaluate(self, node: Node) -> Sequence[Array]:
-        parts = Composer(node.layer, lambda part: reference.evaluate(with_results(part)))
+        parts = Composer(node.layer, reference.compute)
         return [output.value for output in self.compose(node, parts)]

@@ -8,11 +8,11 @@ import numpy as np
 
 from nnrun.expr import Load, evaluate
 from nnrun.expr.activations import Activation
-from nnrun.graph import Array, Axes, Node, ParallelAxis, Refusal, Shape, ShapeEntry, format_shape, require
+from nnrun.graph import Array, Axes, Node, ParallelAxis, Refusal, Shape, ShapeEntry, format_shape
 from nnrun.graph.types import INDEX
 from nnrun.ops.axes import each_image
 from nnrun.ops.base import TensorOperator, describe
-from nnrun.ops.checks import integers, require_rank, require_type, require_within_limits
+from nnrun.ops.checks import integers, require_bias, require_rank, require_type, require_within_limits
 from nnrun.ops.products import (
     PRODUCT_ELEMENTS,
     Arithmetic,
@@ -27,6 +27,17 @@ from nnrun.ops.products import (
 )
 from nnrun.ops.windows import Windows
 from nnrun.records import frozen
+
+
+def convolution_variant(strides: Shape, dilation: Shape, activation: Activation) -> str:
+    """Over any number of axes."""
+    return describe(
+        {
+            "stride " + "x".join(map(str, strides)): any(step != 1 for step in strides),
+            "dilation " + "x".join(map(str, dilation)): any(step != 1 for step in dilation),
+            activation.value: activation is not Activation.NONE,
+        }
+    )
 
 
 @frozen()
@@ -52,7 +63,7 @@ class Convolution(TensorOperator):
         channels = weights.shape[self.channel_axis]
         if not (weights.size and x.shape[3] and self._fits(x.shape[3], weights.shape)):
             raise Refusal(f"its weights {format_shape(weights.shape)} do not fit its input {format_shape(x.shape)}")
-        require(not bias or bias.size == channels, f"its bias has {bias.size} elements for {channels} channels")
+        require_bias(bias, channels, "channels")
         require_scales(weights, channels)
         return channels
 
@@ -79,11 +90,12 @@ class Convolution(TensorOperator):
         if arithmetic is Arithmetic.FLOAT:
             sums = self.correlate(node, x.value, weights.value)
         elif arithmetic is Arithmetic.INTEGER:
-            sums = self.correlate(
-                node, centred(x.value, x.zero_point), centred(weights.value, weights.zero_point)
-            ).astype(np.int64)
+            image = centred(x.value, x.zero_point)
+            filters = centred(weights.value, weights.zero_point)
+            sums = self.correlate(node, image, filters).astype(np.int64)
         else:
-            steps, scales = quantize_rows(x.value.reshape(x.shape[0], x.size // max(x.shape[0], 1)), asymmetric=True)
+            rows = x.value.reshape(x.shape[0], math.prod(x.shape[1:]))  # Each image has one scale.
+            steps, scales = quantize_rows(rows, asymmetric=True)
             sums = self.correlate(node, steps.reshape(x.shape), hybrid_weights(weights.value)).astype(np.float32)
             sums = sums * (scales[:, None, None] * weight_scales(weights))
         return [evaluate(layer_output(Load(with_bias(sums, bias)), x, weights, node.output, self.activation))]
@@ -92,13 +104,7 @@ class Convolution(TensorOperator):
         return math.prod(node.output.shape[:3]) * node.inputs[1].size
 
     def variant(self, node: Node) -> str:
-        return describe(
-            {
-                "stride {}x{}".format(*self.windows.strides): self.windows.strides != (1, 1),
-                "dilation {}x{}".format(*self.windows.dilation): self.windows.dilation != (1, 1),
-                self.activation.value: self.activation is not Activation.NONE,
-            }
-        )
+        return convolution_variant(self.windows.strides, self.windows.dilation, self.activation)
 
 
 @frozen()
@@ -135,7 +141,7 @@ class TransposedConvolution(Convolution):
         shape = tuple(integers(node.inputs[3]))
         if len(shape) != 4 or (shape[0], shape[3]) != (x[0], channels) or min(shape[1:]) < 1:
             raise Refusal(f"its output shape {format_shape(shape)} does not fit its input and weights")
-        self.canvas(node.with_outputs([node.output.with_shape(shape)]))
+        self.canvas(node.with_outputs([node.output.with_shape(shape)]))  # Refuses one beyond the limits.
         return [shape]
 
     def axes(self, node: Node) -> Axes:
@@ -149,19 +155,23 @@ class TransposedConvolution(Convolution):
         x = node.inputs[0].shape
         size = node.inputs[1].shape[1:3]
         out = node.output.shape
-        starts = [before for before, _ in self.windows.padding(out, size)]
-        spans = [(size[i] - 1) * self.windows.dilation[i] + 1 for i in range(2)]
-        reach = [max((x[1 + i] - 1) * self.windows.strides[i] + spans[i], starts[i] + out[1 + i]) for i in range(2)]
-        require_within_limits((out[0], *reach, out[3]), "padded output")
-        return (out[0], *reach, out[3]), (slice(None), *(slice(starts[i], starts[i] + out[1 + i]) for i in range(2)))
+        sides = []
+        crop = [slice(None)]
+        for axis, (before, _) in enumerate(self.windows.padding(out, size)):
+            covered = (x[1 + axis] - 1) * self.windows.strides[axis] + self.windows.reach(axis, size[axis])
+            end = before + out[1 + axis]
+            sides.append(max(covered, end))
+            crop.append(slice(before, end))
+        shape = (out[0], *sides, out[3])
+        require_within_limits(shape, "padded output")
+        return shape, tuple(crop)
 
     def correlate(self, node: Node, x: Array, weights: Array) -> Array:
         shape, crop = self.canvas(node)
         canvas = np.zeros(shape, np.result_type(x, weights))
         size = weights.shape[1:3]
-        windows = np.lib.stride_tricks.as_strided(
-            canvas, *self.windows.layout(x.shape[1:3], size, shape, canvas.strides)
-        )
+        layout = self.windows.layout(x.shape[1:3], size, shape, canvas.strides)
+        windows = np.lib.stride_tricks.as_strided(canvas, *layout)
         for i, j in np.ndindex(size):
             windows[:, :, :, i, j] += x @ weights[:, i, j].T
         return canvas[crop]

@@ -8,7 +8,7 @@ import numpy as np
 
 from nnrun.graph import Array, Node, Shape, require
 from nnrun.graph.types import INDEX
-from nnrun.ops.base import TensorOperator, values
+from nnrun.ops.base import SizedByData, TensorOperator, values
 from nnrun.ops.checks import require_rank, require_shape, require_type, require_within_limits
 from nnrun.ops.conditions import Condition
 from nnrun.records import frozen
@@ -104,7 +104,9 @@ class BeamDecoder(Decoder):
             beam.advance(step)
         require(len(beam.prefixes) >= self.paths, f"a sequence has fewer than the {self.paths} paths that it wants")
         found = map(beam.labels, range(self.paths))
-        return list(zip(map(_without_repeats, found) if self.merges_repeats else found, beam.totals, strict=False))
+        if self.merges_repeats:
+            found = map(_without_repeats, found)
+        return list(zip(found, beam.totals, strict=False))
 
 
 class _Beam:
@@ -188,15 +190,11 @@ class _Beam:
         return number
 
 
-class SparseLabels(TensorOperator):
+class SparseLabels(SizedByData):
     """Padded labels of [batch, time] as a sparse tensor: its indices, its values and its shape."""
 
     output_count = 3
     elements = ("int64",)
-
-    def shapes(self, node: Node) -> Sequence[Shape]:
-        count = int(np.count_nonzero(node.inputs[0].value != _NO_LABEL))
-        return [(count, 2), (count,), (2,)]
 
     def evaluate(self, node: Node) -> Sequence[Array]:
         labels = node.inputs[0].value

@@ -7,13 +7,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from nnrun.graph import Array, Node, Operand, Refusal, Shape, format_shape, require
-from nnrun.graph.types import INDEX
-from nnrun.ops.base import TensorOperator, describe
+from nnrun.graph.types import FLOAT, INDEX
+from nnrun.ops.base import TensorOperator, values
 from nnrun.ops.checks import integer, require_rank, require_shape, require_type
 from nnrun.ops.suppression import Boxes, Rule, suppress
 from nnrun.records import frozen
 
-_REAL = ("float32",)
 _FEW_CLASSES = 16
 
 
@@ -56,7 +55,7 @@ class Detector(TensorOperator):
 
     def check_operands(self, node: Node, outputs: Sequence[str]) -> None:
         for role, operand in self._roles(node):
-            require_type(operand, INDEX if role.startswith("limit") else _REAL, role)
+            require_type(operand, INDEX if role.startswith("limit") else FLOAT, role)
         for operand, dtype in zip(node.outputs, outputs, strict=True):
             require_type(operand, (dtype,), "output")
 
@@ -85,7 +84,8 @@ class Suppress(Detector):
         require_shape(boxes, (scores.size, 4), "boxes")
         self.require_numbers(node)
         most = _count(limit, "limit")
-        return [(most if self.pads else min(most, scores.size),)] * 2 + [()]
+        length = most if self.pads else min(most, scores.size)
+        return [(length,), (length,), ()]
 
     def evaluate(self, node: Node) -> Sequence[Array]:
         boxes, scores, _, overlap, least, softness = node.inputs
@@ -127,7 +127,7 @@ class SuppressClasses(Detector):
         return [(batch, most, 4), (batch, most), (batch, most), (batch,)]
 
     def evaluate(self, node: Node) -> Sequence[Array]:
-        boxes, scores, class_limit, _, overlap, least = (operand.value for operand in node.inputs)
+        boxes, scores, class_limit, _, overlap, least = values(node)
         outputs = [np.zeros(output.shape, output.dtype) for output in node.outputs]
         rule = Rule(node.output.shape[1], class_limit.item(), least.item(), _overlap_threshold(overlap.item()))
         boxes = np.broadcast_to(boxes, (*scores.shape, 4))
@@ -159,7 +159,7 @@ class DetectFromAnchors(Detector):
     output_count = 4
 
     def check(self, node: Node) -> None:
-        self.check_operands(node, _REAL * 4)
+        self.check_operands(node, ["float32"] * 4)
         _overlap_threshold(self.rule.overlap_threshold)
         counts = self.classes, self.classes_per_box, self.rule.most_in_class
         require(min(counts) > 0 and self.rule.most >= 0, "its numbers of classes and detections are not all positive")
@@ -186,7 +186,7 @@ class DetectFromAnchors(Detector):
         return np.concatenate([centres - halves, centres + halves]).T
 
     def evaluate(self, node: Node) -> Sequence[Array]:
-        encodings, scores, anchors = (operand.value for operand in node.inputs)
+        encodings, scores, anchors = values(node)
         scores = scores[0, :, -self.classes :]
 
         def boxes(_: Array, indices: Array) -> Array:
@@ -205,9 +205,9 @@ class DetectFromAnchors(Detector):
             rows = boxes_before * self.classes_per_box + ranks
             found = len(chosen)
         outputs = [np.zeros(output.shape, np.float32) for output in node.outputs[:3]]
-        for output, values in zip(outputs, (boxes(classes, indices), classes, scores[indices, classes]), strict=True):
-            output[0, rows] = values
+        for output, column in zip(outputs, (boxes(classes, indices), classes, scores[indices, classes]), strict=True):
+            output[0, rows] = column
         return [*outputs, np.array([found])]
 
     def variant(self, node: Node) -> str:
-        return describe({"regular": self.by_class, "fast": not self.by_class})
+        return "regular" if self.by_class else "fast"

@@ -9,10 +9,10 @@ from nnrun.expr.conversions import saturating_cast
 from nnrun.expr.expression import result_type
 from nnrun.graph import Array, Node, Operand, Operation, Operator, require
 from nnrun.graph.types import ANY_ELEMENT, BOOL
+from nnrun.ops import reference
 from nnrun.ops.base import Pointwise
 from nnrun.ops.checks import require_same_type, require_type
 from nnrun.ops.conditions import Condition
-from nnrun.ops.reference import evaluate
 from nnrun.records import frozen
 
 _DIVISIONS = functions.divide, functions.floor_divide, functions.floor_modulo
@@ -98,5 +98,5 @@ class Fused(Operator):
     def evaluate(self, node: Node) -> Sequence[Array]:
         known = dict(zip(self.operands, node.inputs, strict=True))
         for member in self.members:
-            (known[member.output],) = evaluate(member.with_inputs(known[x] for x in member.inputs))
+            (known[member.output],) = reference.evaluate(member.with_inputs(known[x] for x in member.inputs))
         return [known[x].value for x in node.outputs]

@@ -20,7 +20,6 @@ class RoundToFourBits(Pointwise):
     dilation: float  # By so many steps the largest may be out of reach, and be clipped.
 
     input_names = "input largest"
-    elements = ("float32",)
 
     def expression(self, node: Node, *inputs: Expr) -> Expr:
         x, largest = inputs

@@ -80,7 +80,7 @@ class Gather(TensorOperator):
         return Axes(parallel, stacked=None if self.batch_dims else ParallelAxis({1: 0}, (gathered,)))
 
     def evaluate(self, node: Node) -> Sequence[Array]:
-        x, indices = (operand.value for operand in node.inputs)
+        x, indices = values(node)
         table_shape, indices_shape = self.folded_shapes(node)
         picks = indices.reshape(indices_shape)[:, None, :, None]
         return [np.take_along_axis(x.reshape(table_shape), picks, 2).reshape(node.output.shape)]
@@ -164,7 +164,7 @@ class UpdateSlice(TensorOperator):
 
     def shapes(self, node: Node) -> Sequence[Shape]:
         x, update, start = node.inputs
-        if not x.rank == update.rank == start.size or any(map(operator.gt, update.shape, x.shape)):
+        if update.rank != x.rank or start.size != x.rank or any(map(operator.gt, update.shape, x.shape)):
             raise Refusal(f"its update {update} and start {start} do not fit its input {x}")
         return [x.shape]
 
@@ -174,7 +174,7 @@ class UpdateSlice(TensorOperator):
         return Axes([ParallelAxis({0: axis, 1: axis}, (axis,)) for axis in spanned])
 
     def evaluate(self, node: Node) -> Sequence[Array]:
-        x, update, start = (operand.value for operand in node.inputs)
+        x, update, start = values(node)
         corner = start.ravel().clip(0, np.array(x.shape, int) - np.array(update.shape, int))
         updated = x.copy()
         updated[tuple(map(slice, corner, corner + update.shape))] = update

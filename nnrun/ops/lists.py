@@ -10,7 +10,7 @@ from typing import ClassVar
 import numpy as np
 
 from nnrun.graph import Array, Axes, Node, Operand, ParallelAxis, Refusal, Shape, TensorList, format_shape, require
-from nnrun.graph.types import ANY_ELEMENT, INDEX
+from nnrun.graph.types import ANY_ELEMENT, INDEX, Elements
 from nnrun.ops.axes import across
 from nnrun.ops.base import TensorOperator
 from nnrun.ops.checks import integer, integers, require_same_type, require_type
@@ -45,10 +45,13 @@ def _declared_item(operand: Operand) -> Shape:
 
 
 class ListOperator(TensorOperator):
-    gives_list: ClassVar[bool] = False
+    gives: ClassVar[Elements | None] = None  # The types of its output, unless that is a list.
 
     def check(self, node: Node) -> None:
-        require(is_blank(node.output) or not self.gives_list, "its output is not a tensor list")
+        if self.gives:
+            require_type(node.output, self.gives, "output")
+        else:
+            require(is_blank(node.output), "its output is not a tensor list")
         for name, operand in zip(self.input_names.split(), node.inputs, strict=True):
             if name == "list":
                 require(is_blank(operand), "its first input is not a tensor list")
@@ -58,7 +61,6 @@ class ListOperator(TensorOperator):
 
 class Reserve(ListOperator):
     input_names = "item_shape length"
-    gives_list = True
 
     def results(self, node: Node) -> tuple[Operand, ...]:
         return (Operand(TensorList(_given_length(node.inputs[1]))),)
@@ -76,7 +78,6 @@ class Conversion(ListOperator):
 
 class FromTensor(Conversion):
     input_names = "tensor item_shape"
-    gives_list = True
 
     def results(self, node: Node) -> tuple[Operand, ...]:
         require(node.inputs[0].rank, "its tensor is a scalar")
@@ -88,7 +89,6 @@ class FromTensor(Conversion):
 
 class SameList(Conversion):
     input_names = "list"
-    gives_list = True
 
     def results(self, node: Node) -> tuple[Operand, ...]:
         return (node.inputs[0].fresh(),)
@@ -99,11 +99,8 @@ class SameList(Conversion):
 
 class ItemShape(ListOperator):
     input_names = "list"
+    gives = INDEX
     reads_only_shapes = True
-
-    def check(self, node: Node) -> None:
-        super().check(node)
-        require_type(node.output, INDEX, "output")
 
     def shapes(self, node: Node) -> Sequence[Shape]:
         require(not is_blank(node.inputs[0]), "it asks for the item shape of a list that has no item yet")
@@ -115,6 +112,7 @@ class ItemShape(ListOperator):
 
 class Length(ListOperator):
     input_names = "list"
+    gives = INDEX
     reads_only_shapes = True
 
     def shapes(self, node: Node) -> Sequence[Shape]:
@@ -127,6 +125,7 @@ class Length(ListOperator):
 
 class Stack(Conversion):
     input_names = "list item_shape"
+    gives = ANY_ELEMENT
 
     def shapes(self, node: Node) -> Sequence[Shape]:
         items, item_shape = node.inputs
@@ -149,6 +148,7 @@ def _check_index(items: Operand, index: Operand) -> None:
 
 class GetItem(ListOperator):
     input_names = "list index item_shape"
+    gives = ANY_ELEMENT
 
     def shapes(self, node: Node) -> Sequence[Shape]:
         items, index, item_shape = node.inputs
@@ -171,7 +171,6 @@ class SetItem(ListOperator):
     in_place: bool = False  # Set by the loop pass, where nothing needs the old list.
 
     input_names = "list index item"
-    gives_list = True
 
     def results(self, node: Node) -> tuple[Operand, ...]:
         items, index, item = node.inputs
@@ -194,7 +193,6 @@ class Resize(ListOperator):
     """Drops the last items, or adds items of zeros."""
 
     input_names = "list length"
-    gives_list = True
 
     def length(self, node: Node) -> int:
         return _given_length(node.inputs[1])

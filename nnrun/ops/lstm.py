@@ -120,8 +120,10 @@ class Lstm(Recurrent):
     def check_types(self, node: Node, parts: LstmParts) -> None:
         matrices = [parts.projection] if parts.projection else []
         for gate in parts.gates.values():
+            matrices.append(gate.weights)
             # Diagonal weights are floats even in a hybrid layer.
-            matrices += [gate.weights] if parts.forget.recurrent_weights.dtype.kind == "f" else gate[:2]
+            if parts.forget.recurrent_weights.dtype.kind != "f":
+                matrices.append(gate.recurrent_weights)
         self.check_real(node, matrices)
 
     def shapes(self, node: Node) -> Sequence[Shape]:
@@ -204,9 +206,8 @@ class Lstm(Recurrent):
         return self.gates(ON_ARRAYS, parts, sums, Load(hidden))
 
     def project_arrays(self, parts: LstmParts, gated: Array) -> Array:
-        return real_product(gated, parts.projection, self.asymmetric, parts.projection_bias).clip(
-            *self.projection_bounds
-        )
+        projected = real_product(gated, parts.projection, self.asymmetric, parts.projection_bias)
+        return projected.clip(*self.projection_bounds)
 
     def variant(self, node: Node) -> str:
         parts = LstmParts.of(node)

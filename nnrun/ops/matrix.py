@@ -24,7 +24,7 @@ from nnrun.graph.types import FLOAT
 from nnrun.ops.arranging import X
 from nnrun.ops.axes import across_last, aligned, stacked_on_all
 from nnrun.ops.base import TensorOperator, describe
-from nnrun.ops.checks import broadcast, require_rank, require_same_type, require_type
+from nnrun.ops.checks import broadcast, require_bias, require_rank, require_same_type, require_type
 from nnrun.ops.products import (
     PRODUCT_ELEMENTS,
     check_product,
@@ -66,8 +66,7 @@ class FullyConnected(TensorOperator):
         if not depth or x.size % depth or (self.keep_dims and x.shape[-1:] != (depth,)):
             raise Refusal(f"its input {format_shape(x.shape)} does not consist of rows of {depth}, as its weights need")
         require_scales(weights, units)
-        if bias and bias.size != units:
-            raise Refusal(f"its bias has {bias.size} elements for {units} units")
+        require_bias(bias, units, "units")
         return [(*x.shape[:-1], units) if self.keep_dims else (x.size // depth, units)]
 
     def axes(self, node: Node) -> Axes:
@@ -115,9 +114,8 @@ class EncodedFullyConnected(FullyConnected):
         if block_scales:
             steps, scales = quantize_rows(x.value.reshape(-1, weights.shape[1]), asymmetric=True)
             x = x.holding(steps.astype(np.float32) * scales)
-        return super().evaluate(
-            node.with_inputs([x, constant(self.real_weights(weights, block_scales), x.dtype), bias])
-        )
+        decoded = constant(self.real_weights(weights, block_scales), x.dtype)
+        return super().evaluate(node.with_inputs([x, decoded, bias]))
 
 
 def _matrix_shape(x: Operand, adjoint: bool) -> tuple[int, int]:

@@ -56,13 +56,12 @@ class Pool(TensorOperator):
 
     def by_axis(self, node: Node) -> list[Operation["Pool"]]:
         """The same in two operations: along each row, and then down the columns."""
-        (down, across), (rows, columns) = self.windows.strides, self.windows.explicit
-        first = Pool(
-            self.reduction, (1, self.size[1]), replace(self.windows, strides=(1, across), explicit=((0, 0), columns))
-        )
-        second = replace(
-            self, size=(self.size[0], 1), windows=replace(self.windows, strides=(down, 1), explicit=(rows, (0, 0)))
-        )
+        down, across = self.windows.strides
+        vertical_padding, horizontal_padding = self.windows.explicit
+        along_rows = replace(self.windows, strides=(1, across), explicit=((0, 0), horizontal_padding))
+        along_columns = replace(self.windows, strides=(down, 1), explicit=(vertical_padding, (0, 0)))
+        first = Pool(self.reduction, (1, self.size[1]), along_rows)
+        second = replace(self, size=(self.size[0], 1), windows=along_columns)
         between = node.output.with_shape((*node.inputs[0].shape[:2], *node.output.shape[2:]))
         return [node.with_operator(first).with_outputs([between]), node.with_operator(second).with_inputs([between])]
 

@@ -112,10 +112,8 @@ def checked_quantization(quantization: Quantization, dtype: DType, shape: Shape)
     zero_points = quantization.zero_points
     low, high = (min(max(limit, -(2**31)), 2**31 - 1) for limit in integer_range(dtype))
     require(all(0 <= scale < math.inf for scale in scales), "has a scale that is negative or not finite")
-    require(
-        len(zero_points) == len(scales) and low <= min(zero_points) <= max(zero_points) <= high,
-        "has unusable zero points",
-    )
+    is_usable = len(zero_points) == len(scales) and min(zero_points) >= low and max(zero_points) <= high
+    require(is_usable, "has unusable zero points")
     if quantization.per_channel:
         axis = quantization.axis
         require(0 <= axis < len(shape) and shape[axis] == len(scales), "does not have a scale for each channel")
@@ -162,7 +160,7 @@ class Quantize(Pointwise):
         require(node.output.quantization, "its output has no scale")
         if node.inputs[0].dtype.kind != "f":
             require_quantized(node.inputs[0], node.output)
-            self._factor(node)
+            self._factor(node)  # Refuses unusable scales.
 
     def _factor(self, node: Node) -> Rescale:
         return Rescale.of(node.inputs[0].scale / node.output.scale)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from nnrun.expr import Load, cast, functions, select
+from nnrun.expr import Expr, Load, cast, functions, select
 from nnrun.graph import Node, Operand, Shape, format_shape, require
 from nnrun.graph.types import BOOL, FLOAT
 from nnrun.ops.checks import require_same_type, require_shape, require_type
@@ -101,6 +101,10 @@ class Stack(_Queue):
         xp.compute((is_due, due), (next_started, Load(np.True_)), (next_wait, calls - 1))
 
 
+def _sum(a: Expr, b: Expr) -> Expr:
+    return a + b if a.dtype.kind == "f" else saturated(cast(a, np.int32) + cast(b, np.int32))
+
+
 class OverlapAdd(_Queue):
     """Adds frames that lie a step apart. Its state is the sums that later frames will add to, in rows of a step."""
 
@@ -128,7 +132,6 @@ class OverlapAdd(_Queue):
         for part in reversed(range(overlaps)):  # Older frames first, since integers saturate at each addition.
             terms = x[..., part * step : (part + 1) * step]
             target = sums[..., part : part + frames, : terms.shape[-1]]
-            a, b = Load(target), Load(terms)
-            xp.compute((target, a + b if x.dtype.kind == "f" else saturated(cast(a, np.int32) + cast(b, np.int32))))
+            xp.compute((target, _sum(Load(target), Load(terms))))
         xp.compute((xp.reshape(outputs[0], (*rows, frames, step)), Load(sums[..., :frames, :])))
         xp.compute((outputs[1], Load(sums[..., frames:, :])))

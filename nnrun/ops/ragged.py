@@ -1,7 +1,6 @@
 """Operators on rows of different lengths, and counts of values."""
 
 import enum
-import itertools
 from collections.abc import Sequence
 
 import numpy as np
@@ -9,7 +8,15 @@ import numpy as np
 from nnrun.graph import Array, Node, Refusal, Shape, format_shape, require
 from nnrun.graph.types import INDEX, MOVABLE, NUMBER
 from nnrun.ops.base import TensorOperator, values
-from nnrun.ops.checks import checked_shape, integer, integers, require_rank, require_same_type, require_type
+from nnrun.ops.checks import (
+    broadcasts_to,
+    checked_shape,
+    integer,
+    integers,
+    require_rank,
+    require_same_type,
+    require_type,
+)
 from nnrun.records import frozen
 
 
@@ -20,17 +27,43 @@ def checked_splits(splits: Array, count: int) -> Array:
     return splits
 
 
-def _rows_of(splits: Array, count: int) -> Array:
-    """The row of each item."""
-    return np.repeat(np.arange(splits.size - 1), np.diff(checked_splits(splits, count)))
-
-
 class Partition(enum.Enum):
     """How an input divides items into rows."""
 
     FIRST_DIM_SIZE = enum.auto()  # It only gives the number of rows, for the input after it.
     ROW_SPLITS = enum.auto()
     VALUE_ROWIDS = enum.auto()
+
+
+class _SplitRows:
+    """Items in rows, by where each row starts."""
+
+    def __init__(self, splits: Array, rows: int, count: int | None) -> None:
+        self.count = int(splits.max(initial=0)) if count is None else count
+        self._splits = checked_splits(splits, self.count)
+        require(splits.size - 1 == rows, f"its row splits are for {splits.size - 1} rows, but there are {rows}")
+        self.longest = int(np.diff(splits).max(initial=0))
+
+    def locate(self, items: Array) -> tuple[Array, Array]:
+        """The row of each of these items, and its position there."""
+        rows = np.searchsorted(self._splits, items, "right") - 1
+        return rows, items - self._splits[rows]
+
+
+class _NumberedRows:
+    """Items in rows, by the row of each item."""
+
+    def __init__(self, numbers: Array, rows: int, count: int | None) -> None:
+        self.count = numbers.size
+        require(count in (None, self.count), "it does not have a row for each value")
+        self._numbers = numbers = numbers.ravel()
+        are_in_range = ((numbers >= 0) & (numbers < rows)).all()
+        require(are_in_range and (numbers[:-1] <= numbers[1:]).all(), "its rows are not in order and in range")
+        self._positions = np.arange(self.count) - np.searchsorted(numbers, numbers)
+        self.longest = int(self._positions.max(initial=-1)) + 1
+
+    def locate(self, items: Array) -> tuple[Array, Array]:
+        return self._numbers[items], self._positions[items]
 
 
 @frozen()
@@ -52,55 +85,42 @@ class RaggedToDense(TensorOperator):
         has_rows = bool(rest) or first is Partition.ROW_SPLITS
         require(len(parts) == len(self.partitions) and is_known and has_rows, "its partitions make no ragged tensor")
 
-    def _positions(self, node: Node) -> tuple[list[Array], list[int]]:
-        """Of each value on each ragged axis, and the extents that hold them all."""
+    def _levels(self, node: Node) -> tuple[int, list[_SplitRows | _NumberedRows]]:
+        """The extent of the first axis, and the ragged axes. The items of one are the rows of the next."""
         _, items, _, *parts = node.inputs
         require(items.rank, "its values are a scalar")
-        levels = [(kind, x.value) for kind, x in zip(self.partitions, parts, strict=True)]
         has_size = self.partitions[0] is Partition.FIRST_DIM_SIZE
         outermost = integer(parts[0], "number of rows") if has_size else parts[0].size - 1
-        levels = levels[has_size:]
-        counts = [x.size - (kind is Partition.ROW_SPLITS) for kind, x in levels[1:]]
-        counts = [
-            x.size if kind is Partition.VALUE_ROWIDS else n
-            for (kind, x), n in zip(levels, [*counts, items.shape[0]], strict=True)
-        ]
-        require(counts[-1] == items.shape[0], "it does not have a row for each value")
-        positions: list[Array] = []
-        extents = [outermost]
-        for (kind, part), above, count in zip(levels, [outermost, *counts], counts, strict=False):
-            rows = _rows_of(part, count) if kind is Partition.ROW_SPLITS else part.ravel()
-            require(
-                (np.diff([0, *rows, above - 1]) >= 0).all() or not rows.size, "its rows are not in order and in range"
-            )
-            within = np.arange(count) - np.searchsorted(rows, rows)
-            positions = [*([x[rows] for x in positions] or [rows]), within]
-            extents.append(int(within.max(initial=-1)) + 1)
-        return positions, extents
+        levels: list[_SplitRows | _NumberedRows] = []
+        for slot in range(1 if has_size else 0, len(parts)):
+            kind = _SplitRows if self.partitions[slot] is Partition.ROW_SPLITS else _NumberedRows
+            rows = levels[-1].count if levels else outermost
+            count = items.shape[0] if slot == len(parts) - 1 else None
+            levels.append(kind(parts[slot].value, rows, count))
+        return outermost, levels
 
     def shapes(self, node: Node) -> Sequence[Shape]:
         shape, items, default, *_ = node.inputs
-        natural = [*self._positions(node)[1], *items.shape[1:]]
+        outermost, levels = self._levels(node)
+        natural = [outermost, *(level.longest for level in levels), *items.shape[1:]]
         wanted = integers(shape) if shape.rank else [-1] * len(natural)
         require(len(wanted) == len(natural), f"its shape {format_shape(wanted)} is not of rank {len(natural)}")
         result = checked_shape([own if extent < 0 else extent for extent, own in zip(wanted, natural, strict=True)])
         inner = items.shape[1:]
-        if result[len(result) - len(inner) :] != inner or not _broadcasts(default.shape, inner):
+        if result[len(result) - len(inner) :] != inner or not broadcasts_to(default.shape, inner):
             raise Refusal(f"its shape or its default does not fit its values {format_shape(items.shape)}")
         return [result]
 
     def evaluate(self, node: Node) -> Sequence[Array]:
         _, items, default, *_ = values(node)
-        positions, _ = self._positions(node)
+        _, levels = self._levels(node)
+        positions = [np.arange(len(items))]
+        for level in reversed(levels):
+            positions = [*level.locate(positions[0]), *positions[1:]]
         dense = np.broadcast_to(default, node.output.shape).copy()
         is_inside = np.logical_and.reduce([x < extent for x, extent in zip(positions, dense.shape, strict=False)])
         dense[tuple(x[is_inside] for x in positions)] = items[is_inside]
         return [dense]
-
-
-def _broadcasts(shape: Shape, target: Shape) -> bool:
-    pairs = itertools.zip_longest(reversed(shape), reversed(target))
-    return all(extent is None or (wanted is not None and extent in (1, wanted)) for extent, wanted in pairs)
 
 
 @frozen()
@@ -128,7 +148,11 @@ class Bincount(TensorOperator):
         x, _, weights, splits = values(node)
         require((x >= 0).all(), "it counts a negative value")
         size = node.output.shape[-1]
-        rows = _rows_of(splits, x.size) if node.inputs[3] else np.arange(x.size) // max(x.shape[-1] if x.ndim else 1, 1)
+        if node.inputs[3]:
+            rows = np.repeat(np.arange(splits.size - 1), np.diff(checked_splits(splits, x.size)))
+        else:
+            row_length = x.shape[-1] if x.ndim else 1
+            rows = np.arange(x.size) // max(row_length, 1)
         is_counted = x.ravel() < size
         counts = np.zeros(node.output.size, node.output.dtype)
         amounts = weights.ravel()[is_counted] if weights.size and not self.binary else 1

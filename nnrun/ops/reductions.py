@@ -15,7 +15,7 @@ from nnrun.graph import Array, Axes, DType, Node, Shape
 from nnrun.graph.types import INDEX, NUMBER
 from nnrun.ops.axes import across
 from nnrun.ops.base import TensorOperator
-from nnrun.ops.checks import axis_of, integer, integers, require_same_type, require_type
+from nnrun.ops.checks import axis_of, integer, integers, reduced_shape, require_same_type, require_type
 from nnrun.ops.quantization import require_quantized, to_stored
 from nnrun.records import frozen
 
@@ -78,9 +78,7 @@ class Reduce(TensorOperator):
         return math.prod(node.inputs[0].shape[axis] for axis in self.reduced_axes(node))
 
     def shapes(self, node: Node) -> Sequence[Shape]:
-        reduced = self.reduced_axes(node)
-        extents = enumerate(node.inputs[0].shape)
-        return [tuple(1 if axis in reduced else n for axis, n in extents if self.keep_dims or axis not in reduced)]
+        return [reduced_shape(node.inputs[0].shape, self.reduced_axes(node), self.keep_dims)]
 
     def axes(self, node: Node) -> Axes:
         return across(node, self.reduced_axes(node), drops=not self.keep_dims)
@@ -114,7 +112,7 @@ class IntegerSum(Reduce):
         require_same_type(node.inputs[0], node.output)
         require_quantized(node.inputs[0], node.output)
         require_type(node.inputs[1], INDEX, "axes")
-        Rescale.of(node.inputs[0].scale / node.output.scale)
+        Rescale.of(node.inputs[0].scale / node.output.scale)  # Refuses unusable scales.
 
     def scaled(self, node: Node, total: Expr) -> Expr:
         """The output, from the sum of the stored values."""
@@ -160,7 +158,7 @@ class RunningSum(TensorOperator):
         return math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :])
 
     def shapes(self, node: Node) -> Sequence[Shape]:
-        self.axis(node)
+        self.axis(node)  # Refuses one that does not exist.
         return super().shapes(node)
 
     def axes(self, node: Node) -> Axes:

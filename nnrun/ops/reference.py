@@ -6,18 +6,33 @@ import numpy as np
 
 from nnrun.errors import RunError
 from nnrun.graph import Array, Graph, Location, Node, Operand, Refusal
-from nnrun.ops.base import with_results
+from nnrun.ops.base import SizedByData, with_results
+from nnrun.ops.checks import require_within_limits
 from nnrun.ops.effects import Effect
 from nnrun.ops.state import State
 
 
 def evaluate(node: Node) -> list[Operand]:
     """The constant outputs of an operation whose inputs are constants and whose shapes are derived."""
-    with np.errstate(all="ignore"):  # Infinity and NaN are results like any other.
-        results = node.operator.evaluate(node)
-        arrays = [np.asarray(array, like.dtype) for array, like in zip(results, node.outputs, strict=True)]
+    arrays = _arrays(node)
     assert [array.shape for array in arrays] == [like.shape for like in node.outputs], node.layer
     return [Operand(like.type, array, like.name) for like, array in zip(node.outputs, arrays, strict=True)]
+
+
+def compute(node: Node) -> list[Operand]:
+    """As `evaluate`, for an operation whose shapes are yet to be derived."""
+    if not isinstance(node.operator, SizedByData):
+        return evaluate(with_results(node))
+    arrays = _arrays(node)  # Asking for its shapes first would do all the work twice.
+    for array in arrays:
+        require_within_limits(array.shape, "output")
+    return list(map(Operand.holding, node.outputs, arrays))
+
+
+def _arrays(node: Node) -> list[Array]:
+    with np.errstate(all="ignore"):  # Infinity and NaN are results like any other.
+        results = node.operator.evaluate(node)
+        return [np.asarray(array, like.dtype) for array, like in zip(results, node.outputs, strict=True)]
 
 
 class LayerError(RunError):
@@ -63,6 +78,6 @@ class Reference:
         try:
             if isinstance(node.operator, Effect):
                 return node.operator.execute(node, self)
-            return evaluate(with_results(node))
+            return compute(node)
         except Refusal as refusal:
             raise failure(node.layer.location, refusal) from None

@@ -115,10 +115,20 @@ class SparseToDense(Scatter):
 
 
 @frozen()
-class ScatterInto(Scatter):
-    """Starts from a copy of a tensor, which has the given shape."""
+class ScatterOntoCopy(Scatter):
+    """Starts from a copy of its last input."""
 
     reduction: Reduction | None
+
+    def combination(self, node: Node) -> Reduction | None:
+        return self.reduction
+
+    def background(self, node: Node) -> Operand:
+        return node.inputs[-1]
+
+
+class ScatterInto(ScatterOntoCopy):
+    """The tensor has the given shape."""
 
     input_names = "values indices shape tensor"
 
@@ -127,12 +137,6 @@ class ScatterInto(Scatter):
         require_same_type(node.inputs[0], node.inputs[3])
         if self.reduction:
             require_type(node.inputs[0], self.reduction.combine.elements)
-
-    def combination(self, node: Node) -> Reduction | None:
-        return self.reduction
-
-    def background(self, node: Node) -> Operand:
-        return node.inputs[3]
 
 
 @frozen()

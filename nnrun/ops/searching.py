@@ -6,7 +6,7 @@ import numpy as np
 
 from nnrun.graph import Array, Node, Shape, require
 from nnrun.graph.types import ANY_ELEMENT, INDEX, NUMBER, SMALL_INTEGER
-from nnrun.ops.base import TensorOperator
+from nnrun.ops.base import SizedByData, TensorOperator
 from nnrun.ops.checks import require_rank, require_same_type, require_type
 from nnrun.records import frozen
 
@@ -27,7 +27,7 @@ class Where(TensorOperator):
         return [np.argwhere(node.inputs[0].value)]
 
 
-class Unique(TensorOperator):
+class Unique(SizedByData):
     """The distinct values in order of appearance, and each element's index among them."""
 
     output_count = 2
@@ -38,11 +38,8 @@ class Unique(TensorOperator):
         require_same_type(node.inputs[0], node.output)
         require_type(node.outputs[1], INDEX, "second output")
 
-    def shapes(self, node: Node) -> Sequence[Shape]:
-        require_rank(node.inputs[0], 1, 1)
-        return [np.unique(node.inputs[0].value).shape, node.inputs[0].shape]
-
     def evaluate(self, node: Node) -> Sequence[Array]:
+        require_rank(node.inputs[0], 1, 1)
         distinct, first_seen, indices = np.unique(node.inputs[0].value, return_index=True, return_inverse=True)
         order = first_seen.argsort()
         return [distinct[order], order.argsort()[indices]]

@@ -2,15 +2,15 @@
 
 import functools
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
 from nnrun import limits
 from nnrun.graph import Array, Node, Refusal, Shape, require
 from nnrun.graph.types import BOOL, INDEX, NUMBER, SMALL_INTEGER, STRING, Elements
-from nnrun.ops.base import TensorOperator, values
-from nnrun.ops.checks import axis_of, broadcast, integers, require_same_type, require_type
+from nnrun.ops.base import Broadcasting, TensorOperator, values
+from nnrun.ops.checks import axis_of, integers, reduced_shape, require_same_type, require_type
 from nnrun.records import frozen
 
 
@@ -55,12 +55,9 @@ def matches(pattern: bytes, text: bytes) -> Iterator[Any]:
 
 class EachString(TensorOperator):
     elements = STRING
+    gives: ClassVar[Elements] = STRING  # The types of its output.
 
-    @property
-    def gives(self) -> Elements:
-        return STRING
-
-    def of(self, text: Any) -> Any:
+    def of(self, element: Any, /) -> Any:
         raise NotImplementedError
 
     def check(self, node: Node) -> None:
@@ -94,9 +91,7 @@ class Strip(EachString):
 class Length(EachString):
     in_characters: bool
 
-    @property
-    def gives(self) -> Elements:
-        return INDEX
+    gives = INDEX
 
     def of(self, text: bytes) -> int:
         return sum(byte & 0xC0 != 0x80 for byte in text) if self.in_characters else len(text)
@@ -106,12 +101,10 @@ class Length(EachString):
 class Matches(EachString):
     pattern: bytes
 
+    gives = BOOL
+
     def __post_init__(self) -> None:
         compiled(self.pattern)
-
-    @property
-    def gives(self) -> Elements:
-        return BOOL
 
     def of(self, text: bytes) -> bool:
         return compiled(self.pattern).fullmatch(text) is not None
@@ -131,9 +124,16 @@ class Replace(EachString):
 
     @functools.cached_property
     def _parts(self) -> list[bytes | int]:
+        """The rewrite, as plain text and the numbers of groups."""
         parts: list[bytes | int] = []
         for number, piece in enumerate(compiled(rb"(\\[0-9\\])").split(self.rewrite)):
-            parts.append(piece if number % 2 == 0 else int(piece[1:]) if piece[1:].isdigit() else b"\\")
+            is_escape = number % 2 == 1
+            if not is_escape:
+                parts.append(piece)
+            elif piece[1:].isdigit():
+                parts.append(int(piece[1:]))
+            else:
+                parts.append(b"\\")
         return parts
 
     def of(self, text: bytes) -> bytes:
@@ -148,7 +148,8 @@ class Replace(EachString):
             if start == end and (start == last_end or is_inside_character):
                 continue
             yield text[done:start]
-            yield from (match.group(part) or b"" if isinstance(part, int) else part for part in self._parts)
+            for part in self._parts:
+                yield part if isinstance(part, bytes) else (match.group(part) or b"")
             done = last_end = end
             if not self.everywhere:
                 break
@@ -160,21 +161,17 @@ class HashBucket(EachString):
     fingerprint: Callable[[bytes], int]
     buckets: int
 
+    gives = ("int64",)
+
     def __post_init__(self) -> None:
         require(self.buckets > 0, "it has no buckets")
-
-    @property
-    def gives(self) -> Elements:
-        return ("int64",)
 
     def of(self, text: bytes) -> int:
         return self.fingerprint(text) % self.buckets
 
 
 class ToNumber(EachString):
-    @property
-    def gives(self) -> Elements:
-        return (*NUMBER, "float64")
+    gives = (*NUMBER, "float64")
 
     def evaluate(self, node: Node) -> Sequence[Array]:
         dtype = node.output.dtype
@@ -195,12 +192,12 @@ class ToString(EachString):
 
     elements = (*NUMBER, *SMALL_INTEGER, *BOOL, "float64")
 
-    def of(self, text: float) -> bytes:
-        return str(text).lower().encode() if isinstance(text, bool) else self.conversion % text
+    def of(self, number: float) -> bytes:
+        return str(number).lower().encode() if isinstance(number, bool) else self.conversion % number
 
 
 @frozen()
-class JoinEach(TensorOperator):
+class JoinEach(Broadcasting):
     """The inputs' strings at each position."""
 
     separator: bytes
@@ -211,9 +208,6 @@ class JoinEach(TensorOperator):
     def check(self, node: Node) -> None:
         super().check(node)
         require_same_type(*node.inputs)
-
-    def shapes(self, node: Node) -> Sequence[Shape]:
-        return [broadcast([x.shape for x in node.inputs])]
 
     def evaluate(self, node: Node) -> Sequence[Array]:
         rows = zip(*(x.flat for x in np.broadcast_arrays(*values(node))), strict=True)
@@ -245,9 +239,7 @@ class JoinAlong(TensorOperator):
         return axes
 
     def shapes(self, node: Node) -> Sequence[Shape]:
-        axes = self._axes(node)
-        extents = enumerate(node.inputs[0].shape)
-        return [tuple(1 if axis in axes else n for axis, n in extents if self.keep_dims or axis not in axes)]
+        return [reduced_shape(node.inputs[0].shape, self._axes(node), self.keep_dims)]
 
     def evaluate(self, node: Node) -> Sequence[Array]:
         axes = self._axes(node)[::-1]

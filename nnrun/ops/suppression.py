@@ -56,7 +56,9 @@ def suppress(boxes: Boxes, scores: Array, rule: Rule) -> Chosen:
         new_extents = _extents(boxes(new_classes, new_indices))
         if len(indices):
             free = ~_conflicts((classes, extents), (new_classes, new_extents), rule).any(0)
-            new_classes, new_indices, new_extents = new_classes[free], new_indices[free], new_extents[:, free]
+            new_classes = new_classes[free]
+            new_indices = new_indices[free]
+            new_extents = new_extents[:, free]
         conflicts = _conflicts((new_classes, new_extents), (new_classes, new_extents), rule)
         taken = np.array(_take(new_classes, conflicts, counts, rule), np.intp)
         classes = np.concatenate([classes, new_classes[taken]])
@@ -82,8 +84,10 @@ def _best_first(scores: Array, rule: Rule) -> Iterator[Array]:
 
 def _conflicts(rows: tuple[Array, Array], columns: tuple[Array, Array], rule: Rule) -> Array:
     """A matrix, for two lists of classes and extents."""
-    overlaps = _overlaps(rows[1][..., None], columns[1])
-    return rule.drops(overlaps) & (rows[0][:, None] == columns[0])
+    row_classes, row_extents = rows
+    column_classes, column_extents = columns
+    overlaps = _overlaps(row_extents[..., None], column_extents)
+    return rule.drops(overlaps) & (row_classes[:, None] == column_classes)
 
 
 def _take(classes: Array, conflicts: Array, counts: Counter[int], rule: Rule) -> list[int]:

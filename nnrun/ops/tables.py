@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -20,7 +20,7 @@ KEYS = INDEX + STRING
 class Table:
     name: str
     types: tuple[str, str] | None = None  # Of the keys and the values, once it is filled.
-    entries: dict[Any, Any] | None = None
+    entries: dict[Any, Any] = field(default_factory=dict)
 
     def fill(self, keys: Operand, contents: Operand) -> None:
         """As in LiteRT, only the first time counts, and a repeated key keeps its first value."""
@@ -28,7 +28,7 @@ class Table:
         require_type(keys, KEYS, "keys")
         require_type(contents, MOVABLE, "values")
         require(keys.shape == contents.shape, "its keys and values differ in shape")
-        if self.entries is None:
+        if self.types is None:
             self.types = keys.type.name, contents.type.name
             self.entries = dict(zip(*(x.value.ravel()[::-1].tolist() for x in (keys, contents)), strict=True))
 
@@ -53,7 +53,7 @@ def _table_of(handle: Operand) -> Table:
     table = handle.value.item() if isinstance(handle.type, Resource) else None
     if not isinstance(table, Table):
         raise Refusal("its first input is not a table")
-    if table.entries is None:
+    if table.types is None:
         raise Refusal(f"nothing in the file fills its table {table.name!r}")
     return table
 
@@ -74,7 +74,7 @@ class Find(TensorOperator):
 
     def evaluate(self, node: Node) -> Sequence[Array]:
         _, keys, default = values(node)
-        entries = _table_of(node.inputs[0]).entries or {}
+        entries = _table_of(node.inputs[0]).entries
         found = map(entries.get, keys.ravel().tolist(), itertools.repeat(default.item()))
         return [np.fromiter(found, default.dtype, keys.size).reshape(keys.shape)]
 
@@ -93,7 +93,7 @@ class TableSize(TensorOperator):
         return [self.shape]
 
     def evaluate(self, node: Node) -> Sequence[Array]:
-        return [np.full(self.shape, len(_table_of(node.inputs[0]).entries or {}))]
+        return [np.full(self.shape, len(_table_of(node.inputs[0]).entries))]
 
 
 class SortedLookUp(TensorOperator):

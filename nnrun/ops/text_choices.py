@@ -4,20 +4,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from nnrun.graph import Array, Node, Shape
+from nnrun.graph import Array, Node
 from nnrun.graph.types import BOOL, STRING
-from nnrun.ops.base import TensorOperator, values
-from nnrun.ops.checks import broadcast, require_same_type, require_type
+from nnrun.ops.base import Broadcasting, values
+from nnrun.ops.checks import require_same_type, require_type
 from nnrun.records import frozen
 
 
-class _Broadcasting(TensorOperator):
-    def shapes(self, node: Node) -> Sequence[Shape]:
-        return [broadcast([x.shape for x in node.inputs])]
-
-
 @frozen()
-class SameText(_Broadcasting):
+class SameText(Broadcasting):
     negated: bool
 
     input_names = "input second_input"
@@ -30,7 +25,7 @@ class SameText(_Broadcasting):
         return [np.equal(*values(node)) != self.negated]
 
 
-class SelectText(_Broadcasting):
+class SelectText(Broadcasting):
     input_names = "condition if_true if_false"
 
     def check(self, node: Node) -> None:

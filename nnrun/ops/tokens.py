@@ -41,7 +41,8 @@ class Split(SizedByData):
         if not self.by_any_byte:
             words = text.split(separator or None, self.most_splits if self.most_splits > 0 else -1)
             # After the last split, TensorFlow gives the rest even if it is empty.
-            return [*words, b""] if not separator and 0 < self.most_splits == len(words) else words
+            has_empty_rest = not separator and self.most_splits > 0 and len(words) == self.most_splits
+            return [*words, b""] if has_empty_rest else words
         if not separator or not text:
             return [bytes([byte]) for byte in text]
         words = text.translate(bytes.maketrans(separator, separator[:1] * len(separator))).split(separator[:1])

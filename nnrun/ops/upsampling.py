@@ -31,7 +31,6 @@ class WhereEqual(Pointwise):
 
 
 class Upsampling(Composite):
-    elements = ("float32",)
     needs_real_values = True
 
     def check(self, node: Node) -> None:

@@ -4,12 +4,27 @@ import itertools
 import math
 from collections.abc import Iterator, Sequence
 
-from nnrun.graph import Array, Axes, Node, ParallelAxis, Refusal, Shape, ShapeEntry, format_shape, require
+import numpy as np
+from numpy.typing import DTypeLike
+
+from nnrun.graph import (
+    Array,
+    Axes,
+    Node,
+    Operand,
+    ParallelAxis,
+    Refusal,
+    Shape,
+    ShapeEntry,
+    format_shape,
+    integers_operand,
+    require,
+)
 from nnrun.graph.symbols import alike
 from nnrun.graph.types import INDEX, INTEGER, MOVABLE
 from nnrun.ops.arranging import Arranger, ArrayArranger, Index, LabelArranger, Labelled, X, along
 from nnrun.ops.base import TensorOperator
-from nnrun.ops.checks import axis_of, checked_shape, integer, integers, require_type
+from nnrun.ops.checks import axis_of, broadcasts_to, checked_shape, integer, integers, require_type
 from nnrun.records import frozen
 
 
@@ -53,13 +68,14 @@ class Reshape(Rearrange):
         shape = integers(node.inputs[1])
         if any(extent < -1 for extent in shape):
             raise Refusal(f"its new shape {format_shape(shape)} has a negative size")
+        if shape.count(-1) > 1:
+            raise Refusal(f"its new shape {format_shape(shape)} leaves more than one size open")
         if 0 in shape and -1 in shape:  # As in LiteRT, the axes that are not empty decide.
             shape[shape.index(-1)] = math.prod(filter(None, x.shape)) // -math.prod(filter(None, shape))
         known = math.prod(extent for extent in shape if extent != -1)
         size = math.prod(x.shape)
-        if shape.count(-1) > 1:
-            raise Refusal(f"its new shape {format_shape(shape)} leaves more than one size open")
-        if size % known if -1 in shape else size != known:
+        fills = size % known == 0 if -1 in shape else size == known
+        if not fills:
             raise Refusal(f"the elements of {format_shape(x.shape)} do not fill the new shape {format_shape(shape)}")
         return [xp.reshape(x, [size // known if extent == -1 else extent for extent in shape])]
 
@@ -121,6 +137,16 @@ class StridedSlice(Rearrange):
         return [x[tuple(_lengths_as_ends(index, x.shape) if self.end_is_length else index)]]
 
 
+def slicing(
+    axis: int, start: int, stop: int | None, step: int = 1, dtype: DTypeLike = np.int32
+) -> tuple[StridedSlice, list[Operand]]:
+    """The operator that takes `start:stop:step` on one axis, and its inputs after the first."""
+    earlier_axes = (1 << axis) - 1
+    open_end = earlier_axes | (1 << axis) if stop is None else earlier_axes
+    bounds = start, 0 if stop is None else stop, step
+    return StridedSlice(earlier_axes, open_end), [integers_operand([1] * axis + [bound], dtype) for bound in bounds]
+
+
 def _lengths_as_ends(index: Sequence[Index], shape: Shape) -> Iterator[Index]:
     """Each slice's length counts from where it really starts."""
     axis = 0
@@ -128,7 +154,8 @@ def _lengths_as_ends(index: Sequence[Index], shape: Shape) -> Iterator[Index]:
         if part is ...:
             axis = len(shape) - sum(later is not None for later in index[position + 1 :])
         elif part is not None:
-            if isinstance(part, slice) and part.stop is not None:
+            # An index too many is left for the indexing to refuse.
+            if isinstance(part, slice) and part.stop is not None and 0 <= axis < len(shape):
                 end = part.indices(shape[axis])[0] + part.stop
                 part = slice(part.start, end if end >= 0 else -shape[axis] - 1, part.step)
             axis += 1
@@ -224,16 +251,12 @@ class Squeeze(Rearrange):
         return super().axes(node) if self.squeezed else Axes()
 
 
-def _spreads_to(extent: int, wanted: int) -> bool:
-    return alike(extent, 1) or extent in (wanted, 1)
-
-
 class BroadcastTo(Rearrange):
     input_names = "input shape"
 
     def arrange(self, node: Node, x: X, xp: Arranger[X]) -> Sequence[X]:
         shape = checked_shape(integers(node.inputs[1]))
-        if x.ndim > len(shape) or not all(map(_spreads_to, x.shape[::-1], shape[::-1])):
+        if not broadcasts_to(x.shape, shape):
             raise Refusal(f"its input {format_shape(x.shape)} does not broadcast to {format_shape(shape)}")
         return [xp.broadcast_to(x, shape)]
 

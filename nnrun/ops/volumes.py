@@ -14,10 +14,9 @@ from nnrun.graph import ABSENT, Axes, Node, Operand, Refusal, Shape, format_shap
 from nnrun.graph.types import INDEX
 from nnrun.ops.arranging import Arranger, X
 from nnrun.ops.axes import each_image
-from nnrun.ops.base import describe
-from nnrun.ops.checks import checked_shape, integers, require_rank, require_same_type, require_type
+from nnrun.ops.checks import checked_shape, integers, require_bias, require_rank, require_same_type, require_type
 from nnrun.ops.composite import Composer, Composite
-from nnrun.ops.convolution import Convolution, TransposedConvolution
+from nnrun.ops.convolution import Convolution, TransposedConvolution, convolution_variant
 from nnrun.ops.joins import Concatenate
 from nnrun.ops.pooling import Pool
 from nnrun.ops.reductions import Reduction
@@ -89,7 +88,6 @@ class VolumeProduct(Composite):
     activation: Activation = Activation.NONE
 
     input_names = "input weights filters bias?"
-    elements = ("float32",)
     needs_real_values = True
 
     def check(self, node: Node) -> None:
@@ -106,17 +104,11 @@ class VolumeProduct(Composite):
             raise Refusal(f"its weights {format_shape(weights.shape)} do not fit its input {format_shape(x.shape)}")
         require(weights.shape[0] <= limits.MOST_PARTS, f"its window is deeper than the limit of {limits.MOST_PARTS:,}")
         channels = weights.shape[output_axis]
-        require(not bias or bias.size == channels, f"its bias has {bias.size} elements for {channels} channels")
+        require_bias(bias, channels, "channels")
         return channels
 
     def variant(self, node: Node) -> str:
-        return describe(
-            {
-                "stride {}x{}x{}".format(*self.windows.strides): self.windows.strides != (1, 1, 1),
-                "dilation {}x{}x{}".format(*self.windows.dilation): self.windows.dilation != (1, 1, 1),
-                self.activation.value: self.activation is not Activation.NONE,
-            }
-        )
+        return convolution_variant(self.windows.strides, self.windows.dilation, self.activation)
 
 
 class VolumeConvolution(VolumeProduct):
@@ -198,7 +190,6 @@ class VolumePool(Composite):
     size: Triple
     windows: VolumeWindows
 
-    elements = ("float32",)
     needs_real_values = True
 
     def check(self, node: Node) -> None:

@@ -21,11 +21,15 @@ class Windows:
         require(min(*self.strides, *self.dilation) > 0, "its strides and dilations are not all positive")
         require(np.min(self.explicit) >= 0, "its padding is negative")
 
+    def reach(self, axis: int, size: int) -> int:
+        """How many pixels a window of so many taps spans."""
+        return (size - 1) * self.dilation[axis] + 1
+
     def _axis(self, axis: int, extent: int, size: int) -> tuple[Pair, int]:
         """The padding, and the number of windows."""
         before, after = self.explicit[axis]
         stride = self.strides[axis]
-        reach = (size - 1) * self.dilation[axis] + 1
+        reach = self.reach(axis, size)
         extent += before + after
         last_start = (extent - 1) // stride * stride
         more = max(last_start + reach - extent, 0) if self.same_padding else 0
@@ -52,6 +56,5 @@ class Windows:
 
     def over(self, image: Array, size: Shape, fill: np.generic | int = 0) -> Array:
         padded = np.pad(image, ((0, 0), *self.padding(image.shape, size), (0, 0)), constant_values=fill)
-        return np.lib.stride_tricks.as_strided(
-            padded, *self.layout(self.counts(image.shape, size), size, padded.shape, padded.strides)
-        )
+        layout = self.layout(self.counts(image.shape, size), size, padded.shape, padded.strides)
+        return np.lib.stride_tricks.as_strided(padded, *layout)
