@@ -9,19 +9,14 @@ import pytest
 from nnrun import formats
 from nnrun.graph import Operator
 from nnrun.ops.control import Control
+from tests.ops.every_operator import every_operator
 from tools.builder import build
 from tools.operator_examples import Sample, example
 
 
-def subclasses(kind):
-    for subclass in kind.__subclasses__():
-        yield subclass
-        yield from subclasses(subclass)
-
-
 def test_every_attribute_is_a_frozen_field():
     """An annotation in a class that lacks the decorator would be left out of comparisons."""
-    for kind in subclasses(Operator):
+    for kind in every_operator():
         assert kind.__dataclass_params__.frozen, kind
         assert kind.__eq__ is Operator.__eq__, kind
         attributes = {name for name, hint in inspect.get_annotations(kind).items() if "ClassVar" not in str(hint)}

@@ -12,7 +12,8 @@ from nnrun.graph.shape import sliced
 from nnrun.graph.symbols import Assumptions, Sizes, SizeTable, bounds, exact_quotient, maximum, minimum, symbol
 from tests.harness import cases
 
-A, B = symbol("a"), symbol("b")
+A = symbol("a")
+B = symbol("b")
 RANGES = {"a": (1, 12), "b": (2, 9)}
 POINTS = list(itertools.product(range(1, 13), range(2, 10)))
 OPERATIONS = [

@@ -18,7 +18,8 @@ class LstmEquations:
     def __init__(self, weights, activation="TANH", cell_clip=0, proj_clip=0, time_major=False):
         self.weights = {slot: values.astype(np.float64) for slot, values in weights.items()}
         self.activate = ACTIVATIONS[activation]
-        self.cell_limit, self.output_limit = cell_clip or np.inf, proj_clip or np.inf
+        self.cell_limit = cell_clip or np.inf
+        self.output_limit = proj_clip or np.inf
         self.time_axis = 0 if time_major else 1
         self.cell = np.zeros(len(weights["cell_bias"]))
         self.output = np.zeros(len(weights.get("projection", self.cell)))

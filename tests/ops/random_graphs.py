@@ -18,7 +18,8 @@ def random_graph(seed):
     """The outputs: the end of a chain, and every tensor that a fork left behind."""
     rng = random.Random(seed)
     tensors = [given(*(rng.randint(2, 7) for _ in range(rng.randint(2, 4))))]
-    x, outputs = tensors[0], []
+    x = tensors[0]
+    outputs = []
     for _ in range(STEP_COUNT):
         if len(tensors) > 1 and rng.random() < 0.15:
             outputs.append(x)
@@ -90,7 +91,9 @@ def fully_connected(x, tensors, rng):
 
 
 def batch_matmul(x, tensors, rng):
-    adj_x, adj_y, columns = rng.random() < 0.5, rng.random() < 0.5, rng.randint(1, 9)
+    adj_x = rng.random() < 0.5
+    adj_y = rng.random() < 0.5
+    columns = rng.randint(1, 9)
     rows, depth = reversed(x.shape[-2:]) if adj_x else x.shape[-2:]
     bound = depth**-0.5
     y = given(*x.shape[:-2], *((columns, depth) if adj_y else (depth, columns)), low=-bound, high=bound)

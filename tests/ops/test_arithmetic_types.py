@@ -18,7 +18,8 @@ def test_casts_to_integers_saturate(source, target):
 
 
 def test_floor_division_does_not_round_the_quotient_up():
-    left, right = np.float32([1, 6, -1, 0.3] * 5), np.float32([0.1, 0.2, 0.1, 0.1] * 5)
+    left = np.float32([1, 6, -1, 0.3] * 5)
+    right = np.float32([0.1, 0.2, 0.1, 0.1] * 5)
     assert_agrees(op("FLOOR_DIV", given(20), given(20)), calls=[[left, right]])
 
 

@@ -14,7 +14,7 @@ from nnrun.formats import tflite
 from nnrun.formats.tflite import families
 from nnrun.graph import Flattened, Layer, Operator, applies
 from nnrun.graph.operand import tensor
-from nnrun.ops import few_bits, flex_views, lists, nnapi, ranks, reference
+from nnrun.ops import flex_views, lists, nnapi, ranks, reference
 from nnrun.ops.base import operation, with_results
 from nnrun.ops.composite import Composite
 from nnrun.ops.quantization import DequantizeOutput
@@ -22,6 +22,7 @@ from nnrun.ops.windows import Windows
 from nnrun.passes.affine_sums import AffineSum
 from nnrun.runtime.analysis import Analysis
 from tests.harness import assert_same_results, given, quantization, quantized
+from tests.ops.every_operator import every_operator
 from tests.ops.random_graphs import random_graph
 from tools.builder import Quantization, Tensor, build, constant, custom_op, multi_op, op, signal, variable
 from tools.builder.graph import Blocks
@@ -161,7 +162,8 @@ def specialised(model):
 
 
 def only_in_nnapi(x):
-    image, weights = tensor("float32", (3, 4, 4, 4)), tensor("float32", (2, 2, 2, 4))
+    image = tensor("float32", (3, 4, 4, 4))
+    weights = tensor("float32", (2, 2, 2, 4))
     return [
         (ranks.AtLeastOneAxis(), x),
         (ranks.SwapWithLast(0), x),
@@ -197,15 +199,11 @@ def operations():
     return [node for node in nodes if not node.is_dynamic]
 
 
-def descendants(kind):
-    return {kind}.union(*map(descendants, kind.__subclasses__()))
-
-
 def by_name(kinds):
     return pytest.mark.parametrize("kind", sorted(kinds, key=str), ids=lambda kind: kind.__name__)
 
 
-STATING = {kind for kind in descendants(Operator) if kind.axes is not Operator.axes} | {few_bits.RoundToFourBits}
+STATING = {kind for kind in every_operator() if kind.axes is not Operator.axes}
 
 
 def drawn(x, rng):

@@ -37,7 +37,8 @@ def test_broadcasting(operator, left, right):
 
 @pytest.mark.parametrize("operator", BINARY)
 def test_constant_and_repeated_operands(operator):
-    x, row = positive(3, 11), np.abs(random_weights(11))
+    x = positive(3, 11)
+    row = np.abs(random_weights(11))
     assert_agrees([op(operator, x, row), op(operator, row, x), op(operator, x, 1.5), op(operator, x, x)])
 
 

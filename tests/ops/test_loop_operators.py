@@ -66,7 +66,8 @@ def test_division_of_int64():
 @pytest.mark.parametrize("dtype", ["int32", "int64"])
 def test_the_lowest_integer_divided_by_minus_one_wraps(dtype):
     """The CPU's own division traps on it."""
-    operators, lowest = ["DIV", "FLOOR_DIV", "FLOOR_MOD"], np.iinfo(dtype).min
+    operators = ["DIV", "FLOOR_DIV", "FLOOR_MOD"]
+    lowest = np.iinfo(dtype).min
     assert_agrees_on_all_pairs(operators, [lowest], [-1, 1], dtype, oracle=lambda a, b: [a, a, 0 * a])
 
 

@@ -11,7 +11,11 @@ from tests.ops.lstm_equations import ACTIVATIONS, LstmEquations
 from tools.builder import constant, op, variable
 from tools.builder.layers import basic_lstm, float16_constant, lstm_weights, sequence_lstm, step_lstm
 
-BATCH, TIME, DEPTH, UNITS, WIDTH = 3, 4, 5, 19, 7
+BATCH = 3
+TIME = 4
+DEPTH = 5
+UNITS = 19
+WIDTH = 7
 LAYOUTS = ("step", "batch_major", "time_major")
 CLIPS = {"cell_clip": 0.3, "proj_clip": 0.05}
 EVERYTHING = {"peepholes": True, "layer_norm": True, "projection": WIDTH, "projection_bias": True}
@@ -83,7 +87,8 @@ def test_no_activation_gates_the_cell_where_litert_does_not():
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_the_equations_are_litert_s_for_other_activations(layout):
     weights = lstm_weights(DEPTH, UNITS, **EVERYTHING)
-    model, oracle = lstm(layout, weights, **CLIPS), equations(layout, weights, **CLIPS)
+    model = lstm(layout, weights, **CLIPS)
+    oracle = equations(layout, weights, **CLIPS)
     calls = random_calls(model)
     assert_same_results([oracle(*inputs) for inputs in calls], run_litert(model, calls), "equations")
 
@@ -92,7 +97,8 @@ def test_the_equations_are_litert_s_for_other_activations(layout):
 @pytest.mark.parametrize("clip", CLIPS)
 def test_clips(layout, clip):
     weights = lstm_weights(DEPTH, UNITS, peepholes=True, projection=WIDTH)
-    clipped, free = lstm(layout, weights, **{clip: CLIPS[clip]}), lstm(layout, weights)
+    clipped = lstm(layout, weights, **{clip: CLIPS[clip]})
+    free = lstm(layout, weights)
     calls = random_calls(clipped)
     assert not np.allclose(run_litert(clipped, calls), run_litert(free, calls), atol=0.01), "It must bite."
     assert_agrees(clipped)

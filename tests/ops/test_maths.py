@@ -20,7 +20,8 @@ def spectrum(*shape, lengths):
 
 
 def test_functions_of_one_float():
-    x, names = given(99), ["SIN", "COS", "CEIL", "FLOOR", "ROUND", "SIGN", "ELU", "HARD_SWISH"]
+    x = given(99)
+    names = ["SIN", "COS", "CEIL", "FLOOR", "ROUND", "SIGN", "ELU", "HARD_SWISH"]
     numbers = np.float32([*np.arange(-4, 4, 0.5), *np.linspace(-9, 9, 79), -1e-9, 1e4, -1e6, 2**24 + 2])
     assert_agrees([op(name, x) for name in names], calls=[[numbers]])
 

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import nnrun
+from nnrun.ops.searching import Unique
 from tests.harness import BACKENDS, assert_agrees, assert_refused, cases, given, quantization, quantized
 from tools.builder import Tensor, build, multi_op, op
 
@@ -68,13 +69,27 @@ def test_shapes_from_data(case):
     assert_agrees(case, fallback=True)
 
 
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_an_operator_that_is_sized_by_its_data_runs_once_in_a_call(backend, monkeypatch):
+    model = nnrun.load(build(with_indices("UNIQUE", indices(4, below=9), idx_out_type="int32")), backend=backend)
+    runs = []
+    evaluate = Unique.evaluate
+    model.run(np.int32([1, 1, 1, 1]))
+    monkeypatch.setattr(Unique, "evaluate", lambda *arguments: runs.append(arguments) or evaluate(*arguments))
+    distinct, positions = model.run(np.int32([7, 2, 7, 5])).values()
+    assert distinct.tolist() == [7, 2, 5]
+    assert positions.tolist() == [0, 1, 0, 2]
+    assert len(runs) == 1
+
+
 def test_segments_from_data():
     calls = [[np.float32([1, 2, 4]), np.int32(numbers)] for numbers in ([0, 0, 1], [0, 1, 2])]
     assert_agrees(op("SEGMENT_SUM", given(3), indices(3, below=3)), calls=calls, fallback=True)
 
 
 def test_ranking_with_nan():
-    x, rows = given(2, 4), np.float32([[1, np.nan, 3, -np.inf], [np.nan, 2, np.nan, 5]])
+    x = given(2, 4)
+    rows = np.float32([[1, np.nan, 3, -np.inf], [np.nan, 2, np.nan, 5]])
     assert_agrees([arg("ARG_MAX", x, 1), arg("ARG_MIN", x, 1), *with_indices("TOPK_V2", x, 4)], calls=[[rows]])
 
 

@@ -133,13 +133,10 @@ def test_newer_types_are_refused_by_name(dtype):
     assert dtype in nnrun.validate(build(op("FULLY_CONNECTED", placeholder(1, 4), weights, None))).layers[0].reason
 
 
-def huge_lstm():
-    operands, options = integer_lstm_operands(x := quantized(1, 4, scale=1e30), 1, lstm_weights(4, 4))
-    return step_lstm(x, operands, **options)
-
-
 def test_an_lstm_with_scales_beyond_fixed_point_is_refused():
-    assert_refused(huge_lstm(), "fixed point cannot hold")
+    x = quantized(1, 4, scale=1e30)
+    operands, options = integer_lstm_operands(x, 1, lstm_weights(4, 4))
+    assert_refused(step_lstm(x, operands, **options), "fixed point cannot hold")
 
 
 @cases(

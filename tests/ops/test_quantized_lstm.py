@@ -67,11 +67,10 @@ def test_integer_peepholes_reach_every_unit_behind_a_projection():
 
 @pytest.mark.parametrize("gain", [1, 30])
 def test_the_basic_uint8_lstm_is_bit_exact(gain):
-    byte, state = quantization("uint8", 1 / 128, 128), Quantization(2.0**-11)
-    x, weights = (
-        quantized(3, 7, dtype="uint8", scale=1 / 128, zero_point=128),
-        quantized_weights(gain * random_weights(44, 18), "uint8"),
-    )
+    byte = quantization("uint8", 1 / 128, 128)
+    state = Quantization(2.0**-11)
+    x = quantized(3, 7, dtype="uint8", scale=1 / 128, zero_point=128)
+    weights = quantized_weights(gain * random_weights(44, 18), "uint8")
     operands = (
         x,
         variable(3, 11, dtype="uint8", quantization=byte),
@@ -140,9 +139,8 @@ def test_the_8x8_to_8_lstm_has_the_recurrence_that_litert_leaves_out():
     wrong = np.array(run_litert(content, calls))
     negated = weights | {"recurrent_to_output": -weights["recurrent_to_output"]}
     np.testing.assert_array_equal(run_litert(byte_lstm(x, negated), calls), wrong)
-    assert {target.verdict for target in nnrun.validate(content, ["litert", "nnapi:31"]).targets.values()} == {
-        "unknown"
-    }
+    targets = nnrun.validate(content, ["litert", "nnapi:31"]).targets
+    assert {target.verdict for target in targets.values()} == {"unknown"}
 
     equations = LstmEquations(weights)
 

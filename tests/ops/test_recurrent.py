@@ -7,7 +7,10 @@ from tests.harness import assert_agrees, assert_refused, cases, given, random_ca
 from tools.builder import constant, multi_op, op, variable
 from tools.builder.layers import GATES, LSTM_SLOTS, lstm_weights, random_weights
 
-BATCH, STEPS, DEPTH, UNITS = 2, 3, 4, 5
+BATCH = 2
+STEPS = 3
+DEPTH = 4
+UNITS = 5
 either_layout = pytest.mark.parametrize("time_major", [False, True], ids=["batch_major", "time_major"])
 merged_or_not = pytest.mark.parametrize("merge", [False, True], ids=["apart", "merged"])
 
@@ -60,7 +63,8 @@ def test_bidirectional_rnn(case, merge):
     has_auxiliary, depth = case
 
     def make(time_major):
-        x, auxiliary = sequence(time_major), sequence(time_major) if has_auxiliary else None
+        x = sequence(time_major)
+        auxiliary = sequence(time_major) if has_auxiliary else None
         return bidirectional_rnn(x, auxiliary, depth, merge, time_major)
 
     assert_both_layouts_agree(make)
@@ -82,7 +86,8 @@ def test_bidirectional_rnn_with_a_narrow_auxiliary_input():
 
 def bidirectional_lstm(time_major, merge, auxiliary=None, auxiliary_weights=False, cell_clip=0.0, **variant):
     halves = [lstm_weights(DEPTH, UNITS, seed=seed, **variant) for seed in (0, 1)]
-    x, width = sequence(time_major), variant.get("projection", UNITS)
+    x = sequence(time_major)
+    width = variant.get("projection", UNITS)
     operands = [x, *(half.get(slot) for half in halves for slot in LSTM_SLOTS[1:18])]
     operands += [variable(BATCH, size) for size in (width, UNITS) * 2]
     operands.append(auxiliary and sequence(time_major, auxiliary))

@@ -5,8 +5,9 @@ import pytest
 
 import nnrun
 from tests.harness import BACKENDS, assert_refused, cases, given, quantization, quantized
-from tools.builder import Quantization, build, custom_op, flex_options, multi_op, op, variable
+from tools.builder import Quantization, Tensor, build, custom_op, flex_options, multi_op, op, variable
 from tools.builder.layers import basic_lstm, lstm_weights, random_weights, sequence_lstm, step_lstm
+from tools.builder.loops import tensor_list
 
 WEIGHTS = lstm_weights(4, 5)
 
@@ -110,6 +111,8 @@ def test_matrix_products(case):
     pack_shapes=(op("PACK", given(2), given(3), values_count=2), r"inputs is \[3\], but must be \[2\]"),
     reshape_size=(op("RESHAPE", given(2, 3), [4, 2]), r"\[2,3\] do not fill the new shape \[4,2\]"),
     reshape_two_inferred_axes=(op("RESHAPE", given(2, 3), [-1, -1]), "more than one size open"),
+    reshape_two_inferred_axes_of_nothing=(op("RESHAPE", given(0, 6), [0, -1, -1]), "more than one size open"),
+    too_many_lengths=(op("STRIDED_SLICE", given(4), [0, 0], [1, 1], [1, 1], offset=True), "too many indices"),
     reverse_axis=(op("REVERSE_V2", given(2, 3), [2]), "axis 2 does not exist"),
     uneven_split=(multi_op("SPLIT", 1, given(2, 5), num_splits=2, outputs=2), "does not split into 2 equal parts"),
     zero_stride=(op("STRIDED_SLICE", given(4), [0], [4], [0]), "strides is 0"),
@@ -119,6 +122,15 @@ def test_matrix_products(case):
 )
 def test_other_operators(case):
     assert_refused(*case)
+
+
+@cases(length=("Length",), stack=("Stack", [2]), item=("GetItem", 0, [2]))
+def test_a_list_gives_no_strings(case):
+    name, *operands = case
+    model = custom_op(
+        f"FlexTensorList{name}", tensor_list("Reserve", [2], 3), *operands, outputs=[Tensor(dtype="string")]
+    )
+    assert_refused(model, "its output is string")
 
 
 def test_a_tensor_with_an_unusable_scale():
@@ -142,5 +154,5 @@ def test_unknown_operators(case):
 @pytest.mark.parametrize("index", [-1, 5, 2**31 - 1])
 def test_gather_index_out_of_range_at_run_time(backend, index):
     model = nnrun.load(build(op("GATHER", random_weights(5, 3), given(2, dtype="int32"))), backend=backend)
-    with pytest.raises(nnrun.NnrunError):
+    with pytest.raises(nnrun.RunError, match=rf"index {index} at position \[1\] is out of range"):
         model.run(np.int32([0, index]))

@@ -134,7 +134,8 @@ def test_an_open_batch_and_an_open_width():
     x = quantized(1, 1, 1, 3)
     model = conv(x, **INT8)
     calls = []
-    for x.shape in (2, 9, 4, 3), (1, 9, 1, 3), (3, 9, 7, 3):
+    for shape in (2, 9, 4, 3), (1, 9, 1, 3), (3, 9, 7, 3):
+        x.shape = shape
         calls += random_calls(model)[:1]
     x.shape = None, 9, None, 3
     assert_matches_reference(model, calls)
