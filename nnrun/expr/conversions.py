@@ -33,17 +33,21 @@ def round_away(x: Expr, low: Expr, high: Expr) -> Expr:
     return cast(x + half, np.int32)
 
 
+def _half_further(a: Expr, b: Expr) -> Expr:
+    """The dividend, half of the divisor further from zero."""
+    return select(a > 0, a + (b >> 1), a - (b >> 1))
+
+
 @function(INTEGER)
 def rounded_quotient(a: Expr, b: Expr) -> Expr:
     """With ties away from zero. `b` is positive."""
-    return select(a > 0, a + (b >> 1), a - (b >> 1)) / b
+    return _half_further(a, b) / b
 
 
 @function(INTEGER)
 def small_rounded_quotient(a: Expr, b: Expr) -> Expr:
     """The same under 2**22, where a quotient of floats is near enough. Unlike one of integers, it vectorises."""
-    moved = select(a > 0, a + (b >> 1), a - (b >> 1))
-    return cast(cast(moved, np.float32) / cast(b, np.float32), a.dtype)
+    return cast(cast(_half_further(a, b), np.float32) / cast(b, np.float32), a.dtype)
 
 
 @function(FLOAT)
@@ -61,7 +65,7 @@ def dequantize(stored: Expr, scale: Expr, zero_point: Expr) -> Expr:
 def requantize(sums: Expr, factor: Expr, zero_point: Expr, low: Expr, high: Expr) -> Expr:
     """Scales in floating point and rounds to even, alike on every CPU. The bounds count steps from the zero point.
 
-    That has the result's type, of 16 bits at most.
+    The zero point has the result's type, of 16 bits at most.
     """
     steps = clamp(cast(sums, factor.dtype) * factor, low, high)
     rounder = 1.5 * 2 ** np.finfo(factor.dtype).nmant  # It counts in ones, so a sum has an integer in its low bits.
@@ -107,11 +111,12 @@ class RowScaling(NamedTuple):
         if asymmetric:
             scale = asymmetric_scale(low, high)
             inverse = 1 / scale
+            zero_point = asymmetric_zero_point(low, high)
         else:
             span = symmetric_span(low, high)
             scale = span / 127
             inverse = 127 / span
-        zero_point = asymmetric_zero_point(low, high) if asymmetric else Literal(0, low.dtype)
+            zero_point = Literal(0, low.dtype)
         # An infinity has no step to round to, so its row's products are NaN.
         return cls(scale + (scale - scale), inverse, zero_point)
 

@@ -168,12 +168,17 @@ def atan(x: Expr) -> Expr:
 
 @function(FLOAT)
 def sinh(x: Expr) -> Expr:
-    return (expm1(x) - expm1(-x)) / 2
+    """As 2 sinh(x/2) cosh(x/2), since exp(x) overflows before the result does."""
+    rising = expm1(x / 2)
+    falling = expm1(-x / 2)
+    return (rising - falling) * (1 + (rising + falling) / 2)
 
 
 @function(FLOAT)
 def cosh(x: Expr) -> Expr:
-    return (exp(x) + exp(-x)) / 2
+    """exp(x) overflows before the result does."""
+    root = exp(abs(x) / 2)
+    return root / 2 * root + 0.5 / (root * root)
 
 
 @function(FLOAT)

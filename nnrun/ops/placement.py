@@ -16,8 +16,7 @@ from nnrun.ops.arranging import Arranger, X, along
 from nnrun.ops.base import TensorOperator
 from nnrun.ops.checks import require_same_type, require_shape, require_type, require_within_limits
 from nnrun.ops.combining import COMBINABLE
-from nnrun.ops.reductions import Reduction
-from nnrun.ops.scatter import Scatter
+from nnrun.ops.scatter import ScatterOntoCopy
 from nnrun.ops.views import Rearrange
 from nnrun.records import frozen
 
@@ -123,11 +122,8 @@ def offset_if_inside(earlier: Expr, extent: Expr, start: Expr, step: Expr) -> Ex
     return select((earlier >= 0) & (position >= 0) & (position < extent), earlier * extent + position, -1)
 
 
-@frozen()
-class ScatterInto(Scatter):
+class ScatterInto(ScatterOntoCopy):
     """Sends single elements into a copy of a vector."""
-
-    reduction: Reduction | None
 
     input_names = "values offsets input"
     elements = COMBINABLE
@@ -139,12 +135,6 @@ class ScatterInto(Scatter):
 
     def indexed_axes(self, node: Node) -> int:
         return 1
-
-    def combination(self, node: Node) -> Reduction | None:
-        return self.reduction
-
-    def background(self, node: Node) -> Operand:
-        return node.inputs[2]
 
     def shapes(self, node: Node) -> Sequence[Shape]:
         return [node.inputs[2].shape]

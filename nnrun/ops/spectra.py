@@ -58,7 +58,8 @@ class PadTo(Staged):
         return [(*node.inputs[0].shape[:-1], self.length)]
 
     def stages(self, inputs: Sequence[S], outputs: Sequence[S], xp: Stager[S]) -> None:
-        (x,), (out,) = inputs, outputs
+        (x,) = inputs
+        (out,) = outputs
         xp.compute((out[..., : x.shape[-1]], Load(x)))
         xp.compute((out[..., x.shape[-1] :], Load(x.dtype.type(0))))
 
@@ -116,7 +117,8 @@ class Energy(Staged):
         return [(bins,)]
 
     def stages(self, inputs: Sequence[S], outputs: Sequence[S], xp: Stager[S]) -> None:
-        (x,), (out,) = inputs, outputs
+        (x,) = inputs
+        (out,) = outputs
         real, imaginary = (cast(Load(x[..., 2 * self.start + part : 2 * self.end : 2]), np.int32) for part in (0, 1))
         xp.compute((out, Load(np.uint32(0))))
         xp.compute((out[..., self.start : self.end], real * real + imaginary * imaginary))

@@ -5,7 +5,7 @@ import pytest
 from ai_edge_litert import interpreter as litert
 
 from tests.harness import assert_agrees, assert_refused, cases, given, quantization, quantized, run
-from tools.builder import Quantization, build, constant, op
+from tools.builder import Quantization, build, constant, custom_op, op
 
 WIDER = quantization(scale=0.023, zero_point=31)
 SLOPES = constant([-128, -3, 0, 50, 127], "int8", quantization=Quantization(0.004, -3))
@@ -24,6 +24,16 @@ def test_functions_of_one_float():
     names = ["SIN", "COS", "CEIL", "FLOOR", "ROUND", "SIGN", "ELU", "HARD_SWISH"]
     numbers = np.float32([*np.arange(-4, 4, 0.5), *np.linspace(-9, 9, 79), -1e-9, 1e4, -1e6, 2**24 + 2])
     assert_agrees([op(name, x) for name in names], calls=[[numbers]])
+
+
+@cases(sinh=("FlexSinh", np.sinh), cosh=("FlexCosh", np.cosh))
+def test_hyperbolic_functions_overflow_only_when_their_results_do(case):
+    name, exact = case
+    sizes = np.float32([0, 0.1, 0.3, 5, 40, 88, 89.4, 89.5, 200, np.inf, np.nan])
+    x = np.concatenate([sizes, -sizes])
+    with np.errstate(over="ignore"):
+        expected = exact(x.astype(float)).astype(np.float32)
+    assert_agrees(custom_op(name, given(len(x))), calls=[[x]], oracle=lambda _: [expected])
 
 
 def test_hard_swish_does_not_overflow():
