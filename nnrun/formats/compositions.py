@@ -6,18 +6,19 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from nnrun.expr import Function, functions
+from nnrun.expr import functions
 from nnrun.formats.emitter import REAL, Emitter
 from nnrun.graph import Operand, Quantization, constant, require, tensor
 from nnrun.graph.types import INDEX
 from nnrun.ops.blocks import SpaceToBatch
 from nnrun.ops.checks import require_type
-from nnrun.ops.elementwise import Cast, Elementwise
+from nnrun.ops.elementwise import Cast, Elementwise, Select
 from nnrun.ops.normalisation import IntegerSoftmax
 from nnrun.ops.padding import Pad
 from nnrun.ops.quantization import round_away
 from nnrun.ops.reductions import Reduce, Reduction
 from nnrun.ops.scatter import Segments
+from nnrun.ops.views import AlignRows
 
 _LEAST_NORM = 1e-6
 _WIDE = tensor(np.int64)
@@ -34,20 +35,18 @@ def leaky_relu(emitter: Emitter, x: Operand, slope: float) -> None:
 def add_all(emitter: Emitter, terms: Sequence[Operand]) -> None:
     require(len(terms) > 1, "it has fewer than two inputs")
     *others, last = map(emitter.real, terms)
-    total = functools.reduce(functools.partial(emitter.derive, Elementwise(functions.add)), others)
+    total = functools.reduce(functools.partial(emitter.apply, functions.add), others)
     emitter.emit(Elementwise(functions.add), [total, last])
 
 
 def l2_normalization(emitter: Emitter, x: Operand, axis: int = -1) -> None:
     if x.is_quantized:  # The scale cancels, and integers add up alike in any order.
-        x = _apply(
-            emitter, functions.subtract, emitter.derive(Cast(), x, like=_WIDE), constant(x.zero_point, _WIDE.dtype)
-        )
+        x = emitter.apply(functions.subtract, emitter.derive(Cast(), x, like=_WIDE), x.zero_point)
     x = emitter.real(x)
-    energy = emitter.derive(Reduce(Reduction.SUM, keep_dims=True), _apply(emitter, functions.square, x), constant(axis))
+    energy = emitter.derive(Reduce(Reduction.SUM, keep_dims=True), emitter.apply(functions.square, x), constant(axis))
     if x.dtype == _WIDE.dtype:
         x, energy = (emitter.derive(Cast(), integers, like=REAL) for integers in (x, energy))
-    norm = _apply(emitter, functions.maximum, _apply(emitter, functions.sqrt, energy), _LEAST_NORM)
+    norm = emitter.apply(functions.maximum, emitter.apply(functions.sqrt, energy), _LEAST_NORM)
     emitter.emit(Elementwise(functions.divide), [x, norm])
 
 
@@ -56,9 +55,9 @@ def log_softmax(emitter: Emitter, x: Operand, axis: int = -1) -> None:
         emitter.emit(IntegerSoftmax(1, logarithm=True), [x])
         return
     x = emitter.real(x)
-    x = _apply(emitter, functions.subtract, x, emitter.derive(Reduce(Reduction.MAX, keep_dims=True), x, constant(axis)))
-    total = emitter.derive(Reduce(Reduction.SUM, keep_dims=True), _apply(emitter, functions.exp, x), constant(axis))
-    emitter.emit(Elementwise(functions.subtract), [x, _apply(emitter, functions.log, total)])
+    x = emitter.apply(functions.subtract, x, emitter.derive(Reduce(Reduction.MAX, keep_dims=True), x, constant(axis)))
+    total = emitter.derive(Reduce(Reduction.SUM, keep_dims=True), emitter.apply(functions.exp, x), constant(axis))
+    emitter.emit(Elementwise(functions.subtract), [x, emitter.apply(functions.log, total)])
 
 
 def fake_quantization(emitter: Emitter, x: Operand, low: float, high: float, bits: int, narrow: bool) -> None:
@@ -71,12 +70,11 @@ def fake_quantization(emitter: Emitter, x: Operand, low: float, high: float, bit
         first = -below_zero * step
         last = (steps - below_zero) * step
         density = 1 / step
-    x = _apply(emitter, functions.minimum, _apply(emitter, functions.maximum, emitter.real(x), first), last)
-    x = _apply(emitter, functions.multiply, _apply(emitter, functions.subtract, x, first), density)
-    x = _apply(
-        emitter, functions.multiply, _apply(emitter, functions.floor, _apply(emitter, functions.add, x, 0.5)), step
-    )
-    emitter.emit(Elementwise(functions.add), [x, constant(first, np.float32)])
+    x = emitter.apply(functions.minimum, emitter.apply(functions.maximum, emitter.real(x), first), last)
+    position = emitter.apply(functions.multiply, emitter.apply(functions.subtract, x, first), density)
+    level = emitter.apply(functions.floor, emitter.apply(functions.add, position, 0.5))
+    above_first = emitter.apply(functions.multiply, level, step)
+    emitter.emit(Elementwise(functions.add), [above_first, constant(first, np.float32)])
 
 
 def space_to_batch(emitter: Emitter, x: Operand, block: Operand, paddings: Operand) -> None:
@@ -90,10 +88,10 @@ def segment_sum(emitter: Emitter, x: Operand, segments: Operand) -> None:
     require_type(segments, INDEX, "segment numbers")
     one = constant(1, segments.dtype)
     zero = constant(0, segments.dtype)
-    count = _apply(emitter, functions.maximum, _apply(emitter, functions.add, highest, one), zero)
+    count = emitter.apply(functions.maximum, emitter.apply(functions.add, highest, one), zero)
     emitter.emit(Segments(Reduction.SUM), [x, segments, count])
 
 
-def _apply(emitter: Emitter, function: Function, *arguments: Operand | float) -> Operand:
-    operands = (x if isinstance(x, Operand) else constant(x, np.float32) for x in arguments)
-    return emitter.derive(Elementwise(function), *operands)
+def select_rows(emitter: Emitter, condition: Operand, if_true: Operand, if_false: Operand) -> None:
+    """The older SELECT, whose condition may be a vector that picks whole rows."""
+    emitter.emit(Select(), [emitter.derive(AlignRows(), condition, if_true), if_true, if_false])

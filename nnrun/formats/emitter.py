@@ -1,12 +1,13 @@
 """Collects the operations that one layer becomes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from nnrun.expr import Function, complex_numbers, functions
 from nnrun.expr.activations import Activation
-from nnrun.graph import ABSENT, Layer, Node, Operand, Operator, Refusal, require, tensor
+from nnrun.graph import ABSENT, Layer, Node, Operand, Operator, Refusal, constant, require, tensor
 from nnrun.graph.types import INTEGER
 from nnrun.ops.base import TensorOperator, operation
 from nnrun.ops.convolution import Convolution
@@ -18,6 +19,8 @@ from nnrun.ops.normalisation import IntegerSoftmax, Softmax
 from nnrun.ops.quantization import Dequantize, Quantize
 from nnrun.ops.recurrent import Recurrent
 from nnrun.ops.reductions import IntegerSum, Reduce, Reduction, StoredExtreme
+from nnrun.ops.shapes import ShapeOf
+from nnrun.ops.views import StridedSlice
 
 REAL = tensor(np.float32)
 _LARGEST_FACTOR = 2**29  # Between scales, in fixed point.
@@ -66,20 +69,29 @@ class Emitter:
             inputs = list(map(self.real, inputs))
         if operator.gives_real_values and not on_bits:
             results = [REAL.with_shape(()) if _stands_for_float32(output) else output for output in outputs]
-        self.operations.append(operation(operator, inputs, results, self.layer))
+        self.emit_as_is(operator, inputs, results)
+        self.narrow(results, outputs)
+
+    def emit_as_is(self, operator: Operator, inputs: Sequence[Operand], outputs: Sequence[Operand]) -> None:
+        """Add an operation on the stored values, whatever their scales."""
+        self.operations.append(operation(operator, inputs, outputs, self.layer))
+
+    def narrow(self, results: Sequence[Operand], outputs: Sequence[Operand]) -> None:
+        """Rounds each float32 result that stands in for its output."""
         for result, output in zip(results, outputs, strict=True):
             if result is not output:
                 self.emit(Quantize() if output.is_quantized else Cast(), [result], [output])
 
     def real(self, x: Operand) -> Operand:
+        """A quantised or float16 operand as float32, and any other as it is."""
         if not _stands_for_float32(x):
             return x
         return self.derive(Dequantize() if x.is_quantized else Cast(), x, like=REAL)
 
     def _in_scale_of(self, x: Operand, like: Operand) -> Operand:
-        return (
-            x if x.quantization == like.quantization or x.dtype != like.dtype else self.derive(Quantize(), x, like=like)
-        )
+        if x.quantization == like.quantization or x.dtype != like.dtype:
+            return x
+        return self.derive(Quantize(), x, like=like)
 
     def derive(self, operator: Operator, *inputs: Operand, like: Operand = ABSENT) -> Operand:
         """Add an operation with one new output, by default of its first input's type."""
@@ -87,8 +99,33 @@ class Emitter:
         self.emit(operator, inputs, [output])
         return output
 
-    def apply(self, function: Function, *arguments: Operand, like: Operand = ABSENT) -> Operand:
-        return self.derive(Elementwise(function), *arguments, like=like)
+    def apply(self, function: Function, *arguments: Operand | float, like: Operand = ABSENT) -> Operand:
+        """An int becomes an int64 constant, as suits arithmetic on sizes, and any other number a float32."""
+        return self.derive(Elementwise(function), *map(_as_operand, arguments), like=like)
+
+    def shape_of(self, x: Operand, dtype: DTypeLike = np.int32) -> Operand:
+        """As an operand, since a file need not declare it."""
+        return self.derive(ShapeOf(), x, like=tensor(dtype))
+
+    def sliced(self, x: Operand, *index: int | slice) -> Operand:
+        """What `x[index]` is in NumPy."""
+        parts = [part if isinstance(part, slice) else slice(part, 0) for part in index]
+        operator = StridedSlice(
+            open_begin=_mask(part.start is None for part in parts),
+            open_end=_mask(part.stop is None for part in parts),
+            shrink=_mask(not isinstance(part, slice) for part in index),
+        )
+        bounds = np.array([(part.start or 0, part.stop or 0, part.step or 1) for part in parts]).T
+        dtype = np.int32 if np.abs(bounds).max() < 2**31 else np.int64  # A converted file needs int32.
+        return self.derive(operator, x, *(constant(row.tolist(), dtype) for row in bounds))
+
+
+def _as_operand(x: Operand | float) -> Operand:
+    return x if isinstance(x, Operand) else constant(x, np.int64 if isinstance(x, int) else np.float32)
+
+
+def _mask(flags: Iterable[bool]) -> int:
+    return sum(flag << position for position, flag in enumerate(flags))
 
 
 def _stands_for_float32(x: Operand) -> bool:

@@ -18,19 +18,11 @@ class Pooling(enum.Enum):
     ROOT_MEAN_SQUARE = enum.auto()
 
 
-def pool(
-    emitter: Emitter,
-    pooling: Pooling,
-    size: Pair,
-    windows: Windows,
-    activation: Activation,
-    x: Operand,
-    output: Operand,
-) -> None:
+def pool(emitter: Emitter, pooling: Pooling, size: Pair, windows: Windows, activation: Activation, x: Operand) -> None:
     if pooling is Pooling.ROOT_MEAN_SQUARE:
-        squares = emitter.derive(Elementwise(functions.square), emitter.real(x))
+        squares = emitter.apply(functions.square, emitter.real(x))
         means = emitter.derive(Pool(Reduction.MEAN, size, windows), squares)
-        emitter.emit(Elementwise(functions.sqrt, activation), [means], [output])
+        emitter.emit(Elementwise(functions.sqrt, activation), [means])
     else:
         reduction = Reduction.MAX if pooling is Pooling.MAX else Reduction.MEAN
-        emitter.emit(Pool(reduction, size, windows, activation), [x], [output])
+        emitter.emit(Pool(reduction, size, windows, activation), [x])

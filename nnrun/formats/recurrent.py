@@ -1,6 +1,6 @@
 """The recurrent layers that TFLite and NNAPI define alike, in terms of nnrun's operators."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from nnrun.expr import functions
 from nnrun.expr.activations import Activation
 from nnrun.formats.emitter import Emitter
-from nnrun.graph import ABSENT, Operand, Quantization, constant, require, tensor
+from nnrun.graph import ABSENT, Operand, Quantization, Shape, constant, require, tensor
 from nnrun.graph.types import FLOAT
 from nnrun.ops.checks import require_rank, require_same_type, require_type
 from nnrun.ops.elementwise import Cast, Elementwise
@@ -20,7 +20,7 @@ from nnrun.ops.recurrent import SequenceLayout
 from nnrun.ops.reductions import Reduce, Reduction
 from nnrun.ops.rnn import Rnn
 from nnrun.ops.shapes import ZerosLike
-from nnrun.ops.views import Reshape, Reverse, StridedSlice
+from nnrun.ops.views import Reshape, Reverse
 
 NO_NORMS = (ABSENT,) * 4
 
@@ -87,9 +87,8 @@ def bidirectional(
         if any(direction.auxiliary_weights):
             source = joined(x, auxiliary)
             # Matrices of different scales cannot be joined, so a hybrid layer computes in float32.
-            weights, more = (
-                [_real_weights(emitter, w) for w in part] for part in (weights, direction.auxiliary_weights)
-            )
+            weights = [_real_weights(emitter, part) for part in weights]
+            more = [_real_weights(emitter, part) for part in direction.auxiliary_weights]
             weights[: len(more)] = map(joined, weights, more)
         if backward:
             source = emitter.derive(Reverse(), source, time_axis)
@@ -131,46 +130,50 @@ def svdf(
         require_quantized(x, feature_weights, time_weights, memory, output)
     require_same_type(time_weights if is_integer else x, memory)
     filters, length = time_weights.shape
-    require(
-        rank > 0 and filters % rank == 0 and filters * length, f"its {filters} filters do not form units of rank {rank}"
-    )
-    derive: Callable[..., Operand] = emitter.derive
-
-    def times(held: Operand, start: int, stop: int) -> Operand:
-        return derive(StridedSlice(open_end=0b011), held, *map(constant, ([0, 0, start], [0, 0, stop], [1, 1, 1])))
-
+    forms_units = rank > 0 and filters % rank == 0 and time_weights.size
+    require(forms_units, f"its {filters} filters do not form units of rank {rank}")
     if is_integer:
-        products = derive(BatchMatmul(adjoint_right=True), _steps(emitter, x), _steps(emitter, feature_weights))
+        products = emitter.derive(BatchMatmul(adjoint_right=True), _steps(emitter, x), _steps(emitter, feature_weights))
         response = memory.with_shape(())
         _rescale(emitter, products, x, feature_weights, response)
     else:
-        response = derive(FullyConnected(asymmetric=asymmetric), x, feature_weights)
-    response = derive(Reshape(), response, constant([-1, filters, 1]))
-    past = derive(Reshape(), memory, constant([-1, filters, length]))
-    kept = window = derive(
-        Concatenate(-1), times(past, 0, length - 1) if forgets_last else times(past, 1, length), response
-    )
-    if forgets_last:
-        kept = derive(Concatenate(-1), times(window, 1, length), derive(ZerosLike(), response))
-    emitter.emit(Reshape(), [kept, constant([-1, filters * length])], [next_memory])
+        response = emitter.derive(FullyConnected(asymmetric=asymmetric), x, feature_weights)
+    window = _remember(emitter, memory, response, next_memory, time_weights.shape, forgets_last)
     factors = [_steps(emitter, factor) if is_integer else factor for factor in (window, time_weights)]
-    terms = derive(
-        Reshape(),
-        derive(Elementwise(functions.multiply), *factors),
-        constant([-1, filters // rank, rank * length]),
-    )
-    sums = derive(Reduce(Reduction.SUM, keep_dims=False), terms, constant([-1]))
+    terms = emitter.apply(functions.multiply, *factors)
+    by_unit = emitter.derive(Reshape(), terms, constant([-1, filters // rank, rank * length]))
+    sums = emitter.derive(Reduce(Reduction.SUM, keep_dims=False), by_unit, constant([-1]))
     bias = bias or constant(0, sums.dtype)
     if is_integer:  # LiteRT and TFLite Micro leave the activation to the output's range.
-        _rescale(emitter, derive(Elementwise(functions.add), sums, bias), memory, time_weights, output)
+        _rescale(emitter, emitter.apply(functions.add, sums, bias), memory, time_weights, output)
     else:
         emitter.emit(Elementwise(functions.add, activation), [sums, bias], [output])
+
+
+def _remember(
+    emitter: Emitter, memory: Operand, response: Operand, next_memory: Operand, size: Shape, forgets_last: bool
+) -> Operand:
+    """Gives an SVDF's next memory, and returns its latest responses as [batch, filters, time]."""
+    filters, length = size
+
+    def times(held: Operand, start: int, stop: int) -> Operand:
+        return emitter.sliced(held, slice(None), slice(None), slice(start, stop))
+
+    response = emitter.derive(Reshape(), response, constant([-1, filters, 1]))
+    past = emitter.derive(Reshape(), memory, constant([-1, filters, length]))
+    if forgets_last:
+        window = emitter.derive(Concatenate(-1), times(past, 0, length - 1), response)
+        kept = emitter.derive(Concatenate(-1), times(window, 1, length), emitter.derive(ZerosLike(), response))
+    else:
+        kept = window = emitter.derive(Concatenate(-1), times(past, 1, length), response)
+    emitter.emit(Reshape(), [kept, constant([-1, filters * length])], [next_memory])
+    return window
 
 
 def _steps(emitter: Emitter, x: Operand) -> Operand:
     """The stored values less their zero point, as int32."""
     stored = emitter.derive(Cast(), x, like=tensor(np.int32))
-    return emitter.derive(Elementwise(functions.subtract), stored, constant(x.zero_point)) if x.zero_point else stored
+    return emitter.apply(functions.subtract, stored, constant(x.zero_point)) if x.zero_point else stored
 
 
 def _rescale(emitter: Emitter, sums: Operand, x: Operand, weights: Operand, output: Operand) -> None:

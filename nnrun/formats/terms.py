@@ -8,15 +8,13 @@ from nnrun.graph import ABSENT, Operand, constant, tensor
 from nnrun.ops.elementwise import Cast
 from nnrun.ops.indexing import Gather
 from nnrun.ops.quantization import Quantize
-from nnrun.ops.shapes import ShapeOf
-from nnrun.ops.views import Reshape, StridedSlice
+from nnrun.ops.views import Reshape
 
 WIDE = tensor(np.int64)
 
 
 def applied(emitter: Emitter, function: Function, *arguments: Operand | int, like: Operand = ABSENT) -> Operand:
-    operands = (x if isinstance(x, Operand) else constant(x, np.int64) for x in arguments)
-    return emitter.apply(function, *operands, like=like)
+    return emitter.apply(function, *arguments, like=like)
 
 
 def widened(emitter: Emitter, x: Operand) -> Operand:
@@ -24,11 +22,11 @@ def widened(emitter: Emitter, x: Operand) -> Operand:
 
 
 def shape_of(emitter: Emitter, x: Operand) -> Operand:
-    return emitter.derive(ShapeOf(), x, like=WIDE)
+    return emitter.shape_of(x, np.int64)
 
 
 def extent_of(emitter: Emitter, x: Operand, axis: int) -> Operand:
-    return emitter.derive(Gather(), shape_of(emitter, x), constant(axis))
+    return emitter.derive(Gather(), emitter.shape_of(x, np.int64), constant(axis))
 
 
 def flattened(emitter: Emitter, x: Operand) -> Operand:
@@ -39,10 +37,7 @@ def trimmed(emitter: Emitter, x: Operand, axis: int, before: int, after: int, st
     """Without that many elements at the two ends of an axis."""
     if (before, after, stride) == (0, 0, 1):
         return x
-    earlier = (1 << axis) - 1
-    operator = StridedSlice(open_begin=earlier, open_end=earlier | (not after) << axis)
-    bounds = (constant([1] * axis + [bound], np.int64) for bound in (before, -after, stride))
-    return emitter.derive(operator, x, *bounds)
+    return emitter.sliced(x, *[slice(None)] * axis, slice(before, -after or None, stride))
 
 
 def deliver(emitter: Emitter, x: Operand) -> None:

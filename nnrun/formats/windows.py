@@ -8,7 +8,7 @@ import numpy as np
 from nnrun import limits
 from nnrun.expr import functions
 from nnrun.formats.emitter import Emitter
-from nnrun.formats.terms import applied, shape_of, trimmed, widened
+from nnrun.formats.terms import trimmed, widened
 from nnrun.graph import Operand, constant, require
 from nnrun.ops.combining import Combine
 from nnrun.ops.joins import Pack
@@ -32,14 +32,14 @@ def dilated(emitter: Emitter, x: Operand, factors: Operand, fill: Operand) -> Op
     if factors.data is not None and (factors.data == 1).all():
         return x
     factors = widened(emitter, factors)
-    gaps = applied(emitter, functions.subtract, factors, 1)
-    zeros = applied(emitter, functions.multiply, factors, 0)
-    shape = shape_of(emitter, x)
-    paired = emitter.derive(Pack(-1), shape, applied(emitter, functions.add, zeros, 1))
+    gaps = emitter.apply(functions.subtract, factors, 1)
+    zeros = emitter.apply(functions.multiply, factors, 0)
+    shape = emitter.shape_of(x, np.int64)
+    paired = emitter.derive(Pack(-1), shape, emitter.apply(functions.add, zeros, 1))
     x = emitter.derive(Reshape(), x, paired)
     x = emitter.derive(Pad(), x, emitter.derive(Pack(-1), zeros, zeros, zeros, gaps), fill)
-    shape = applied(emitter, functions.multiply, shape, factors)
-    sizes = applied(emitter, functions.maximum, applied(emitter, functions.subtract, shape, gaps), 0)
+    shape = emitter.apply(functions.multiply, shape, factors)
+    sizes = emitter.apply(functions.maximum, emitter.apply(functions.subtract, shape, gaps), 0)
     return emitter.derive(Slice(), emitter.derive(Reshape(), x, shape), zeros, sizes)
 
 

@@ -8,10 +8,8 @@ import numpy as np
 
 from nnrun.expr.activations import Activation
 from nnrun.formats.emitter import REAL, Emitter
-from nnrun.graph import Graph, Layer, Operand, Refusal, constant, require, tensor
+from nnrun.graph import Graph, Layer, Operand, Refusal, require
 from nnrun.ops.elementwise import Cast
-from nnrun.ops.shapes import ShapeOf
-from nnrun.ops.views import StridedSlice
 
 FUSE_CODES = {0: Activation.NONE, 1: Activation.RELU, 2: Activation.RELU_N1_TO_1, 3: Activation.RELU6}
 RECURRENT_CODES = {
@@ -21,6 +19,10 @@ RECURRENT_CODES = {
     4: Activation.TANH,
     6: Activation.LOGISTIC,
 }
+
+
+def _named(operand: Operand) -> str:
+    return operand.name or "omitted operand"
 
 
 def _widened(x: Operand) -> Operand:
@@ -54,15 +56,13 @@ class NnapiEmitter(Emitter):
         self.wanted = wanted
 
     def finish(self) -> None:
-        for result, output in zip(self.wanted, self.layer.outputs, strict=True):
-            if result is not output:
-                self.emit(Cast(), [result], [output])
+        self.narrow(self.wanted, self.layer.outputs)
 
     def scalar(self, operand: Operand, kinds: str = "iu") -> Any:
         """NNAPI passes attributes as operands."""
         if operand.data is None or operand.size != 1 or operand.dtype.kind not in kinds:
             wanted = {"f": "float", "b": "bool"}.get(kinds, "integer")
-            raise Refusal(f"its {operand.name or 'omitted operand'} must be a constant {wanted} scalar")
+            raise Refusal(f"its {_named(operand)} must be a constant {wanted} scalar")
         return operand.data.item()
 
     def scalars(self, operands: Sequence[Operand], kinds: str = "iu") -> list[Any]:
@@ -70,18 +70,12 @@ class NnapiEmitter(Emitter):
 
     def number(self, operand: Operand) -> Operand:
         """A scalar that takes part in arithmetic, and so need not be constant."""
-        require(not operand.rank, f"its {operand.name or 'omitted operand'} must be a scalar")
+        require(not operand.rank, f"its {_named(operand)} must be a scalar")
         return self.real(operand)
 
     def model(self, operand: Operand) -> Graph:
-        require(operand in self._models, f"its {operand.name or 'omitted operand'} must be of type MODEL")
+        require(operand in self._models, f"its {_named(operand)} must be of type MODEL")
         return self._models[operand]
-
-    def extents(self, x: Operand, axes: slice) -> Operand:
-        """Part of a shape, as an operand, since a file need not declare it."""
-        shape = self.derive(ShapeOf(), x, like=tensor(np.int32))
-        bounds = (constant([bound]) for bound in (axes.start, axes.stop or 0, 1))
-        return self.derive(StridedSlice(open_end=int(axes.stop is None)), shape, *bounds)
 
     def activation(self, operand: Operand, codes: Mapping[int, Activation] = FUSE_CODES) -> Activation:
         code = self.scalar(operand)

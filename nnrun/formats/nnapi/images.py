@@ -1,6 +1,5 @@
 """NNAPI's operations on images: either kind of padding, and either layout."""
 
-import functools
 import math
 from collections.abc import Callable, Sequence
 
@@ -74,10 +73,10 @@ def pool(pooling: Pooling) -> Translation:
         (x, *geometry, width, height, code), optional = _split(source, 7, 10)
         require(len(optional) < 2, "it has inputs after its layout")
         size = source.scalar(height), source.scalar(width)
-        emit = functools.partial(
-            images.pool, source, pooling, size, _windows(source, geometry), source.activation(code)
-        )
-        _in_layout(source, optional[0] if optional else ABSENT, x, lambda image: emit(image, *source.wanted))
+        windows = _windows(source, geometry)
+        activation = source.activation(code)
+        layout = optional[0] if optional else ABSENT
+        _in_layout(source, layout, x, lambda image: images.pool(source, pooling, size, windows, activation, image))
 
     return translate
 
@@ -134,7 +133,7 @@ def _new_size(source: NnapiEmitter, image: Operand, height: Operand, width: Oper
         return constant(source.scalars([height, width]), np.int64)
     factors = source.scalars([height, width], "f")
     require(all(0 < factor < math.inf for factor in factors), "its scales are not both positive numbers")
-    sides = source.derive(Cast(), source.extents(image, slice(1, 3)), like=REAL)
+    sides = source.derive(Cast(), source.sliced(source.shape_of(image), slice(1, 3)), like=REAL)
     scaled = source.apply(functions.multiply, sides, constant(factors, np.float32))
     return source.derive(Cast(), scaled, like=tensor(np.int32))
 

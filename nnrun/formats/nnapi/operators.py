@@ -161,7 +161,8 @@ def _top_k(source: NnapiEmitter) -> None:
     values, indices = source.outputs(2)
     from_end = indices.with_shape(())
     source.emit(ranking.TopK(), [source.derive(views.Reverse(), x, constant([-1])), k], [values, from_end])
-    last = source.apply(functions.subtract, source.extents(x, slice(-1, None)), constant(1))
+    length = source.sliced(source.shape_of(x), slice(-1, None))
+    last = source.apply(functions.subtract, length, constant(1))
     source.emit(Elementwise(functions.subtract), [last, from_end], [indices])
 
 

@@ -9,7 +9,6 @@ from nnrun.formats import recurrent
 from nnrun.formats.nnapi.emitter import RECURRENT_CODES, NnapiEmitter
 from nnrun.formats.recurrent import Direction, lstm_parts, sequence_layout
 from nnrun.graph import Operand, Quantization, constant, require
-from nnrun.ops.base import operation
 from nnrun.ops.integer_lstm import BasicIntegerLstm, IntegerLstm
 from nnrun.ops.joins import Concatenate
 from nnrun.ops.lstm import Lstm
@@ -91,26 +90,22 @@ def bidirectional_rnn(source: NnapiEmitter) -> None:
 def svdf(source: NnapiEmitter) -> None:
     *inputs, rank, code = source.inputs(7)
     memory, output = source.outputs(2)
-    recurrent.svdf(
-        source, inputs, source.scalar(rank), source.activation(code, RECURRENT_CODES), output, memory, forgets_last=True
-    )
+    filters_per_unit = source.scalar(rank)
+    activation = source.activation(code, RECURRENT_CODES)
+    recurrent.svdf(source, inputs, filters_per_unit, activation, output, memory, forgets_last=True)
 
 
 def quantized_lstm(source: NnapiEmitter) -> None:
     slots = source.inputs(32)
     hidden, cell, output = source.outputs(3)
     *signal_scales, gated_scale = source.scalars([*slots[26:30], slots[31]], "f")
-    gated = Quantization((gated_scale,), (source.scalar(slots[30]),))
-    require(
-        0 < gated_scale < np.inf and -128 <= gated.zero_points[0] <= 127,
-        "its hidden state's scale or zero point is unusable",
-    )
-    operator = IntegerLstm.like(
-        Lstm(SequenceLayout.STEP, Activation.TANH, *source.scalars(slots[24:26], "f")), signal_scales, gated
-    )
-    source.emit(
-        operator, lstm_parts(slots[0], slots[1:18], slots[18:20], slots[20:24]).flatten(), [output, hidden, cell]
-    )
+    gated_zero_point = source.scalar(slots[30])
+    is_usable = 0 < gated_scale < np.inf and -128 <= gated_zero_point <= 127
+    require(is_usable, "its hidden state's scale or zero point is unusable")
+    real_form = Lstm(SequenceLayout.STEP, Activation.TANH, *source.scalars(slots[24:26], "f"))
+    operator = IntegerLstm.like(real_form, signal_scales, Quantization((gated_scale,), (gated_zero_point,)))
+    parts = lstm_parts(slots[0], slots[1:18], slots[18:20], slots[20:24])
+    source.emit(operator, parts.flatten(), [output, hidden, cell])
 
 
 def quantized_16bit_lstm(source: NnapiEmitter) -> None:
@@ -120,13 +115,12 @@ def quantized_16bit_lstm(source: NnapiEmitter) -> None:
 
     def joined(axis: int, *operands: Operand) -> Operand:
         result = operands[0].with_shape(())
-        source.operations.append(operation(Concatenate(axis), operands, [result], source.layer))
+        source.emit_as_is(Concatenate(axis), operands, [result])
         return result
 
     order = 0, 2, 1, 3  # From input, forget, candidate and output gates to the basic kernel's order.
     # Android lays the recurrent weights first, yet multiplies by the input first. Its conformance tests require that.
     weights = joined(0, *(joined(1, parts[4 + gate], parts[gate]) for gate in order))
     bias = joined(0, *(parts[8 + gate] for gate in order))
-    source.emit(
-        BasicIntegerLstm(), [joined(1, x, hidden), weights, bias, cell], [output, last_cell, last_cell.with_shape(())]
-    )
+    signals = last_cell.with_shape(())
+    source.emit(BasicIntegerLstm(), [joined(1, x, hidden), weights, bias, cell], [output, last_cell, signals])

@@ -8,13 +8,11 @@ from nnrun.expr import functions
 from nnrun.formats.emitter import REAL, Emitter
 from nnrun.formats.tflite.encodings import HELD_AS, PACKINGS, Blocks, blocks_of, element_of
 from nnrun.graph import Layer, Operand, constant, require, tensor
-from nnrun.ops.base import operation
 from nnrun.ops.elementwise import Cast, Elementwise
 from nnrun.ops.encodings import DequantizeBy, nearest_bfloat16
 from nnrun.ops.indexing import Gather
 from nnrun.ops.matrix import EncodedFullyConnected, FullyConnected
 from nnrun.ops.quantization import Dequantize
-from nnrun.ops.shapes import ShapeOf
 from nnrun.ops.views import Bitcast, Reshape
 
 # The input that may be in blocks.
@@ -41,7 +39,7 @@ def narrow_outputs(emitter: Emitter) -> None:
             emitter.operations[index] = node.with_inputs(inputs).with_outputs(outputs)
         bounds = [constant(bound, output.dtype) for bound in PACKINGS[element].range] if element in PACKINGS else []
         narrowing = Elementwise(functions.clip if bounds else nearest_bfloat16)
-        emitter.operations.append(operation(narrowing, [wide, *bounds], [output], emitter.layer))
+        emitter.emit_as_is(narrowing, [wide, *bounds], [output])
 
 
 def bitcast(emitter: Emitter) -> None:
@@ -52,13 +50,13 @@ def bitcast(emitter: Emitter) -> None:
         require(element not in PACKINGS, f"its {element} elements are not whole bytes")
     if element_of(x) == "bfloat16":
         whole = emitter.derive(Bitcast(), x, like=tensor("int32"))
-        upper = emitter.derive(Elementwise(functions.right_shift), whole, constant(16))
+        upper = emitter.apply(functions.right_shift, whole, constant(16))
         x = emitter.derive(Cast(), upper, like=tensor("int16"))
     elif element_of(x) == "bool":
         x = emitter.derive(Cast(), x, like=tensor("uint8"))
     if element_of(output) == "bfloat16":
         upper = emitter.derive(Cast(), emitter.derive(Bitcast(), x, like=tensor("int16")), like=tensor("int32"))
-        emitter.emit(Bitcast(), [emitter.derive(Elementwise(functions.multiply), upper, constant(1 << 16))])
+        emitter.emit(Bitcast(), [emitter.apply(functions.multiply, upper, constant(1 << 16))])
     elif element_of(output) == "bool":
         emitter.emit(Cast(), [emitter.derive(Bitcast(), x, like=tensor("uint8"))])
     else:
@@ -86,9 +84,8 @@ def _is_usual(weights: Operand, blocks: Blocks) -> bool:
     if element_of(weights) not in ("int2", "int4") or weights.data is None or weights.rank != 2 or not weights.size:
         return False
     height, depth = blocks.shape
-    is_along_rows = (
-        height == 1 and depth % EncodedFullyConnected.BLOCK == 0 and blocks.scales.shape[0] == weights.shape[0]
-    )
+    has_scales_for_each_row = height == 1 and blocks.scales.shape[0] == weights.shape[0]
+    is_along_rows = has_scales_for_each_row and depth % EncodedFullyConnected.BLOCK == 0
     return is_along_rows and blocks.scales.dtype.itemsize <= 4 and not blocks.zero_points.value.any()
 
 
@@ -111,7 +108,7 @@ def look_up(emitter: Emitter, indices: Operand, table: Operand, blocks: Blocks) 
     height, *block = blocks.shape
     bands = indices
     if height > 1:
-        bands = emitter.derive(Elementwise(functions.floor_divide), indices, constant(height, indices.dtype))
+        bands = emitter.apply(functions.floor_divide, indices, constant(height, indices.dtype))
 
     def for_rows(given: Operand) -> Operand:
         picked = emitter.derive(Gather(), given, bands) if given.shape[0] > 1 else given
@@ -119,5 +116,5 @@ def look_up(emitter: Emitter, indices: Operand, table: Operand, blocks: Blocks) 
 
     parted = _reshaped(emitter, rows, -1, *_parted(table.shape[1:], block))
     real = emitter.derive(DequantizeBy(), parted, for_rows(blocks.scales), for_rows(blocks.zero_points), like=REAL)
-    shape = emitter.derive(ShapeOf(), rows, like=tensor("int32"))
+    shape = emitter.shape_of(rows)
     emitter.emit(Elementwise(functions.identity), [emitter.derive(Reshape(), real, shape)])

@@ -13,42 +13,29 @@ from nnrun.ops.windows import Windows
 
 def _windows(options: Any, dilated: bool = False) -> Windows:
     dilation = (options.DilationHFactor(), options.DilationWFactor()) if dilated else (1, 1)
-    return Windows(
-        (options.StrideH(), options.StrideW()), dilation, same_padding=options.Padding() == bindings.Padding.SAME
-    )
+    same_padding = options.Padding() == bindings.Padding.SAME
+    return Windows((options.StrideH(), options.StrideW()), dilation, same_padding=same_padding)
 
 
-def _convolution(source: TfliteEmitter) -> Operator:
+def convolution(source: TfliteEmitter) -> Operator:
     return Convolution(_windows(source.options("Conv2D"), dilated=True), source.activation("Conv2D"))
 
 
-def _depthwise(source: TfliteEmitter) -> Operator:
+def depthwise(source: TfliteEmitter) -> Operator:
     options = source.options("DepthwiseConv2D")
     return Depthwise(_windows(options, dilated=True), source.activation("DepthwiseConv2D"), options.DepthMultiplier())
 
 
-def _transposed_convolution(source: TfliteEmitter) -> None:
+def transposed_convolution(source: TfliteEmitter) -> None:
     shape, weights, x, bias = source.inputs(3, 4)
     operator = TransposedConvolution(_windows(source.options("TransposeConv")), source.activation("TransposeConv"))
     source.emit(operator, [x, weights, bias, shape])
 
 
-def _pool(pooling: Pooling) -> Translation:
+def pool(pooling: Pooling) -> Translation:
     def translate(source: TfliteEmitter) -> None:
         options = source.options("Pool2D")
         size = options.FilterHeight(), options.FilterWidth()
-        images.pool(
-            source, pooling, size, _windows(options), source.activation("Pool2D"), *source.inputs(1), *source.outputs(1)
-        )
+        images.pool(source, pooling, size, _windows(options), source.activation("Pool2D"), *source.inputs(1))
 
     return translate
-
-
-IMAGE_OPERATORS: dict[str, Translation] = {
-    "AVERAGE_POOL_2D": _pool(Pooling.MEAN),
-    "CONV_2D": _convolution,
-    "DEPTHWISE_CONV_2D": _depthwise,
-    "L2_POOL_2D": _pool(Pooling.ROOT_MEAN_SQUARE),
-    "MAX_POOL_2D": _pool(Pooling.MAX),
-    "TRANSPOSE_CONV": _transposed_convolution,
-}

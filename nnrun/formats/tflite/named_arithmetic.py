@@ -10,13 +10,11 @@ from nnrun.formats.emitter import REAL
 from nnrun.formats.tflite.attributes import Attributes
 from nnrun.formats.tflite.emitter import TfliteEmitter
 from nnrun.formats.tflite.encodings import blocks_of, element_of
-from nnrun.graph import Operand, Operator, constant, require, tensor
+from nnrun.graph import Operand, Operator, constant, require
 from nnrun.ops.checks import require_type
-from nnrun.ops.elementwise import Elementwise
 from nnrun.ops.encodings import DequantizeBy
 from nnrun.ops.few_bits import RoundToFourBits
 from nnrun.ops.reductions import Reduce, Reduction
-from nnrun.ops.shapes import ShapeOf
 from nnrun.ops.views import Reshape
 
 _BLOCK = 32
@@ -54,7 +52,7 @@ def _weights(source: TfliteEmitter, stored: Operand, zero_point: float) -> Opera
 
 def _rounded(source: TfliteEmitter, x: Operand, dilation: float) -> Operand:
     blocks = source.derive(Reshape(), x, constant([-1, _BLOCK]))
-    sizes = source.derive(Elementwise(functions.absolute), blocks)
+    sizes = source.apply(functions.absolute, blocks)
     largest = source.derive(Reduce(Reduction.MAX, True), sizes, constant([1]))
     rounded = source.derive(RoundToFourBits(dilation), blocks, largest)
-    return source.derive(Reshape(), rounded, source.derive(ShapeOf(), x, like=tensor("int32")))
+    return source.derive(Reshape(), rounded, source.shape_of(x))

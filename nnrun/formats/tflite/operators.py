@@ -9,6 +9,7 @@ from nnrun.expr import Function, functions
 from nnrun.expr.activations import Activation
 from nnrun.formats import compositions
 from nnrun.formats.emitter import REAL
+from nnrun.formats.images import Pooling
 from nnrun.formats.tflite import bindings, control, decoding, families, images, recurrent
 from nnrun.formats.tflite.emitter import TfliteEmitter, Translation, reordered
 from nnrun.formats.tflite.encodings import blocks_of
@@ -116,7 +117,7 @@ def _embedding_lookup(source: TfliteEmitter) -> None:
         rows = source.derive(elementwise.Cast(), rows, like=tensor(np.int8))
     rows = source.derive(elementwise.Cast(), rows, like=REAL)
     if any(encoding.zero_points):
-        rows = source.derive(Elementwise(functions.subtract), rows, for_rows(encoding.zero_points))
+        rows = source.apply(functions.subtract, rows, for_rows(encoding.zero_points))
     source.emit(Elementwise(functions.multiply), [rows, for_rows(encoding.scales)])
 
 
@@ -190,11 +191,6 @@ def _reverse_sequence(source: TfliteEmitter) -> Operator:
     return indexing.ReversePrefixes(options.BatchDim(), options.SeqDim())
 
 
-def _select(source: TfliteEmitter) -> None:
-    condition, *choices = source.inputs(3)
-    source.emit(elementwise.Select(), [source.derive(views.AlignRows(), condition, choices[0]), *choices])
-
-
 def _strided_slice(source: TfliteEmitter) -> Operator:
     options = source.options("StridedSlice")
     return views.StridedSlice(
@@ -207,7 +203,7 @@ def _strided_slice(source: TfliteEmitter) -> Operator:
     )
 
 
-OPERATORS: dict[str, Translation] = images.IMAGE_OPERATORS | {
+OPERATORS: dict[str, Translation] = {
     "ABS": Elementwise(functions.absolute),
     "ADD": _sum(functions.add, "Add"),
     "ADD_N": lambda source: compositions.add_all(source, source.layer.inputs),
@@ -215,6 +211,7 @@ OPERATORS: dict[str, Translation] = images.IMAGE_OPERATORS | {
     "ARG_MIN": ranking.ArgExtreme(largest=False),
     "ASSIGN_VARIABLE": variables.AssignVariable(),
     "ATAN2": Elementwise(functions.atan2),
+    "AVERAGE_POOL_2D": images.pool(Pooling.MEAN),
     "BATCH_MATMUL": _batch_matmul,
     "BATCH_TO_SPACE_ND": blocks.BatchToSpace(),
     "BIDIRECTIONAL_SEQUENCE_LSTM": recurrent.bidirectional_lstm,
@@ -229,9 +226,11 @@ OPERATORS: dict[str, Translation] = images.IMAGE_OPERATORS | {
     "CEIL": Elementwise(functions.ceil),
     "COMPLEX_ABS": Elementwise(functions.magnitude),
     "CONCATENATION": _concatenation,
+    "CONV_2D": images.convolution,
     "COS": Elementwise(functions.cos),
     "CUMSUM": _cumsum,
     "DENSIFY": elementwise.Cast(),  # Sparse tensors are expanded as they are read.
+    "DEPTHWISE_CONV_2D": images.depthwise,
     "DEPTH_TO_SPACE": lambda source: blocks.DepthToSpace(source.options("DepthToSpace").BlockSize()),
     "DEQUANTIZE": _dequantize,
     "DIV": _arithmetic(functions.divide, "Div"),
@@ -256,6 +255,7 @@ OPERATORS: dict[str, Translation] = images.IMAGE_OPERATORS | {
     "IF": control.conditional,
     "IMAG": Elementwise(functions.imaginary),
     "L2_NORMALIZATION": _l2_normalization,
+    "L2_POOL_2D": images.pool(Pooling.ROOT_MEAN_SQUARE),
     "LEAKY_RELU": _leaky_relu,
     "LESS": Elementwise(functions.less),
     "LESS_EQUAL": Elementwise(functions.less_equal),
@@ -270,6 +270,7 @@ OPERATORS: dict[str, Translation] = images.IMAGE_OPERATORS | {
     "MATRIX_DIAG": reordered(diagonals.SetDiagonal(), 0),
     "MATRIX_SET_DIAG": reordered(diagonals.SetDiagonal(), 1, 0),
     "MAXIMUM": Elementwise(functions.maximum),
+    "MAX_POOL_2D": images.pool(Pooling.MAX),
     "MEAN": _reduce(Reduction.MEAN),
     "MINIMUM": Elementwise(functions.minimum),
     "MIRROR_PAD": _mirror_pad,
@@ -308,7 +309,7 @@ OPERATORS: dict[str, Translation] = images.IMAGE_OPERATORS | {
     "RSQRT": Elementwise(functions.rsqrt),
     "SCATTER_ND": reordered(scatter.Scatter(), 1, 0, 2),
     "SEGMENT_SUM": lambda source: compositions.segment_sum(source, *source.inputs(2)),
-    "SELECT": _select,
+    "SELECT": lambda source: compositions.select_rows(source, *source.inputs(3)),
     "SELECT_V2": elementwise.Select(),
     "SHAPE": shapes.ShapeOf(),
     "SIGN": Elementwise(functions.sign),
@@ -333,6 +334,7 @@ OPERATORS: dict[str, Translation] = images.IMAGE_OPERATORS | {
     "TILE": views.Tile(),
     "TOPK_V2": ranking.TopK(),
     "TRANSPOSE": views.Transpose(),
+    "TRANSPOSE_CONV": images.transposed_convolution,
     "UNIDIRECTIONAL_SEQUENCE_LSTM": recurrent.sequence_lstm,
     "UNIDIRECTIONAL_SEQUENCE_RNN": recurrent.sequence_rnn,
     "UNIQUE": searching.Unique(),

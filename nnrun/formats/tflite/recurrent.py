@@ -8,8 +8,7 @@ from nnrun.formats import recurrent
 from nnrun.formats.recurrent import Direction, lstm_parts, sequence_layout
 from nnrun.formats.tflite import bindings
 from nnrun.formats.tflite.emitter import TfliteEmitter
-from nnrun.graph import ABSENT, Operand, Refusal, constant, require
-from nnrun.ops.base import operation
+from nnrun.graph import ABSENT, Operand, Refusal, require
 from nnrun.ops.checks import require_rank
 from nnrun.ops.integer_lstm import BasicIntegerLstm, IntegerLstm
 from nnrun.ops.joins import Concatenate
@@ -17,7 +16,6 @@ from nnrun.ops.lstm import Gate, Lstm, LstmParts
 from nnrun.ops.matrix import FullyConnected
 from nnrun.ops.recurrent import Recurrent, SequenceLayout
 from nnrun.ops.rnn import Rnn
-from nnrun.ops.views import StridedSlice
 
 
 def _lstm_operator(source: TfliteEmitter, kind: str, layout: SequenceLayout) -> Lstm:
@@ -90,7 +88,7 @@ def _basic_integer_lstm(source: TfliteEmitter) -> None:
     output, last_cell, joined, signals = source.outputs(4)
     (previous, previous_cell), _ = source.state([hidden, cell], x, 0)
     # Unlike CONCATENATION, this joins the stored values whatever their scales.
-    source.operations.append(operation(Concatenate(1), [x, previous], [joined], source.layer))
+    source.emit_as_is(Concatenate(1), [x, previous], [joined])
     source.emit(BasicIntegerLstm(), [joined, weights, bias, previous_cell], [output, last_cell, signals])
     source.update_state([hidden, cell], [output, last_cell])
 
@@ -102,19 +100,14 @@ def _basic_lstm(source: TfliteEmitter) -> None:
     rows, columns = weights.shape
     units = rows // 4
     require(rows % 4 == 0 and columns > units and bias.shape == (rows,), "its weights or bias do not hold four gates")
-
-    def block(tensor: Operand, begin: Sequence[int], end: Sequence[int]) -> Operand:
-        return source.derive(StridedSlice(), tensor, constant(begin), constant(end), constant([1] * len(end)))
-
+    depth = columns - units
     gates = {}
     for position, kind in enumerate(BasicIntegerLstm.GATE_ORDER):
-        top = position * units
-        bottom = (position + 1) * units
-        depth = columns - units
+        block = slice(position * units, (position + 1) * units)
         gates[kind] = Gate(
-            block(weights, [top, 0], [bottom, depth]),
-            block(weights, [top, depth], [bottom, columns]),
-            bias=block(bias, [top], [bottom]),
+            source.sliced(weights, block, slice(0, depth)),
+            source.sliced(weights, block, slice(depth, columns)),
+            bias=source.sliced(bias, block),
         )
     output, last_cell, joined, signals = source.outputs(4)
     (previous, previous_cell), (last_hidden, _) = source.state([hidden, cell], x, 0)
@@ -177,15 +170,9 @@ def bidirectional_rnn(source: TfliteEmitter) -> None:
 def svdf(source: TfliteEmitter) -> None:
     *inputs, memory = source.inputs(5)
     state, last = source.state([memory], inputs[0], 0)
-    rank = source.options("SVDF").Rank()
+    options = source.options("SVDF")
     activation = source.activation("SVDF")
-    recurrent.svdf(
-        source,
-        [*inputs, *state],
-        rank,
-        activation,
-        source.outputs(1)[0],
-        last[0],
-        source.options("SVDF").AsymmetricQuantizeInputs(),
-    )
+    (output,) = source.outputs(1)
+    asymmetric = options.AsymmetricQuantizeInputs()
+    recurrent.svdf(source, [*inputs, *state], options.Rank(), activation, output, last[0], asymmetric)
     source.update_state([memory], last)

@@ -15,8 +15,7 @@ from nnrun.ops.fourier import Fourier
 from nnrun.ops.framing import Frames
 from nnrun.ops.matrix import FullyConnected
 from nnrun.ops.mixed import Mixed
-from nnrun.ops.shapes import ShapeOf
-from nnrun.ops.views import StridedSlice, Transpose
+from nnrun.ops.views import Transpose
 
 LONGEST_WINDOW = 1 << 20
 MOST_CHANNELS = 1024
@@ -44,12 +43,11 @@ def _mfcc(source: TfliteEmitter) -> None:
     channels = attributes.within("filterbank_channel_count", 1, MOST_CHANNELS, default=40)
     coefficients = attributes.within("dct_coefficient_count", 1, channels, default=13)
     limits = attributes.real("lower_frequency_limit", 20), attributes.real("upper_frequency_limit", 4000)
-    shape = source.derive(ShapeOf(), x, like=tensor(np.int32))
-    bins = source.derive(StridedSlice(shrink=1), shape, constant([-1]), constant([0]), constant([1]))
+    bins = source.sliced(source.shape_of(x), -1)
     weights = source.derive(audio.MelWeights(channels, *limits), bins, rate, like=REAL)
-    x = source.derive(FullyConnected(keep_dims=True), source.derive(Elementwise(functions.sqrt), x), weights)
-    x = source.derive(Elementwise(functions.maximum), x, constant(_LEAST_ENERGY, np.float32))
-    x = source.derive(Elementwise(functions.log), x)
+    x = source.derive(FullyConnected(keep_dims=True), source.apply(functions.sqrt, x), weights)
+    x = source.apply(functions.maximum, x, _LEAST_ENERGY)
+    x = source.apply(functions.log, x)
     source.emit(FullyConnected(keep_dims=True), [x, constant(audio.cosine_basis(coefficients, channels), np.float32)])
 
 

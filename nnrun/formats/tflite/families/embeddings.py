@@ -1,7 +1,9 @@
 """Embeddings of sparse features."""
 
+import numpy as np
+
 from nnrun.expr import functions
-from nnrun.formats.terms import applied, shape_of, trimmed, widened
+from nnrun.formats.terms import trimmed, widened
 from nnrun.formats.tflite import bindings
 from nnrun.formats.tflite.emitter import TfliteEmitter, Translation
 from nnrun.graph import Operator, constant, require
@@ -27,15 +29,15 @@ def _sparse_lookup(source: TfliteEmitter) -> None:
     groups = source.derive(Pad(), trimmed(source, positions, 1, 0, 1), constant([[0, 0], [1, 0]]))
     outer = trimmed(source, widened(source, dense_shape), 0, 0, 1)
     outer = source.derive(Concatenate(0), constant([1], outer.dtype), outer)
-    weights = source.derive(Reshape(), weights, shape_of(source, ids))
+    weights = source.derive(Reshape(), weights, source.shape_of(ids, np.int64))
     if combiner != kinds.SUM:
-        terms = weights if combiner == kinds.MEAN else applied(source, functions.square, weights)
+        terms = weights if combiner == kinds.MEAN else source.apply(functions.square, weights)
         totals = source.derive(GatherNd(), source.derive(Scatter(), terms, groups, outer), groups)
-        norms = totals if combiner == kinds.MEAN else applied(source, functions.sqrt, totals)
-        weights = applied(source, functions.divide, weights, norms)
+        norms = totals if combiner == kinds.MEAN else source.apply(functions.sqrt, totals)
+        weights = source.apply(functions.divide, weights, norms)
     rows = source.real(source.derive(Gather(), table, ids))
-    rows = applied(source, functions.multiply, rows, source.derive(AlignRows(), weights, rows))
-    shape = source.derive(Concatenate(0), outer, trimmed(source, shape_of(source, table), 0, 1, 0))
+    rows = source.apply(functions.multiply, rows, source.derive(AlignRows(), weights, rows))
+    shape = source.derive(Concatenate(0), outer, trimmed(source, source.shape_of(table, np.int64), 0, 1, 0))
     source.emit(Squeeze((0,)), [source.derive(Scatter(), rows, groups, shape)])
 
 

@@ -7,7 +7,7 @@ from nnrun.formats.tflite.attributes import Attributes
 from nnrun.formats.tflite.emitter import TfliteEmitter, Translation
 from nnrun.graph import Operand, TensorList, constant, tensor
 from nnrun.ops import lists, views
-from nnrun.ops.elementwise import Cast, Elementwise
+from nnrun.ops.elementwise import Cast
 from nnrun.ops.flex_views import REST, EqualParts, Group
 from nnrun.ops.indexing import Gather
 from nnrun.ops.joins import Concatenate
@@ -16,19 +16,13 @@ from nnrun.ops.scatter import ScatterInto
 from nnrun.ops.shapes import ShapeOf
 
 _LIST = Operand(TensorList())
-_SIZES = tensor(np.int32)
 _ANY_SHAPE = constant(-1)
-
-
-def _sliced(source: TfliteEmitter, x: Operand, begin: int, end: int | None = None) -> Operand:
-    operator = views.StridedSlice(open_end=int(end is None))
-    return source.derive(operator, x, constant([begin]), constant([end or 0]), constant([1]))
 
 
 def _rows_like(source: TfliteEmitter, items: Operand, rows: Operand) -> Operand:
     """The list as a tensor. One that is blank takes its item shape from the rows."""
-    shape = source.derive(ShapeOf(), rows, like=_SIZES)
-    return source.derive(lists.Stack(), items, _sliced(source, shape, 1), like=rows)
+    item_shape = source.sliced(source.shape_of(rows), slice(1, None))
+    return source.derive(lists.Stack(), items, item_shape, like=rows)
 
 
 def _emit_list(source: TfliteEmitter, rows: Operand) -> None:
@@ -48,7 +42,7 @@ def _concatenate(source: TfliteEmitter) -> None:
     rows = source.derive(lists.Stack(), items, item_shape or _ANY_SHAPE, like=joined)
     source.emit(Group(f"ij{REST}", ("ij", REST)), [rows], [joined])
     shape = source.derive(ShapeOf(), rows, like=lengths)
-    source.emit(views.BroadcastTo(), [_sliced(source, shape, 1, 2), _sliced(source, shape, 0, 1)], [lengths])
+    source.emit(views.BroadcastTo(), [source.sliced(shape, slice(1, 2)), source.sliced(shape, slice(0, 1))], [lengths])
 
 
 def _gather(source: TfliteEmitter) -> None:
@@ -64,7 +58,7 @@ def _grown_to_hold(source: TfliteEmitter, items: Operand, indices: Operand) -> O
 def _emit_scattered(source: TfliteEmitter, items: Operand, rows: Operand, indices: Operand) -> None:
     old = _rows_like(source, items, rows)
     positions = source.derive(views.ExpandDims(), indices, constant(-1))
-    shape = source.derive(ShapeOf(), old, like=_SIZES)
+    shape = source.shape_of(old)
     new = source.derive(ScatterInto(None), source.real(rows), positions, shape, source.real(old))
     _emit_list(source, source.derive(Cast(), new, like=rows))
 
@@ -73,7 +67,7 @@ def _scatter(source: TfliteEmitter) -> None:
     """Without a length, or with one of -1, the indices decide."""
     rows, indices, item_shape, length = source.inputs(3, 4)
     length = length or constant(-1)
-    least = source.derive(Elementwise(functions.maximum), length, constant(0))
+    least = source.apply(functions.maximum, length, constant(0))
     items = source.derive(lists.Reserve(), item_shape, least, like=_LIST)
     if length.data is None or (length.data < 0).any():
         items = _grown_to_hold(source, items, indices)
@@ -99,11 +93,11 @@ def _push(source: TfliteEmitter) -> None:
 def _pop(source: TfliteEmitter) -> None:
     items, item_shape = source.inputs(2)
     rest, item = source.outputs(2)
-    length = source.derive(lists.Length(), items, like=_SIZES)
-    last = source.derive(Elementwise(functions.subtract), length, constant(1))
+    length = source.derive(lists.Length(), items, like=tensor(np.int32))
+    last = source.apply(functions.subtract, length, constant(1))
     source.emit(lists.GetItem(), [items, last, item_shape], [item])
     rows = source.derive(lists.Stack(), items, item_shape, like=item)
-    source.emit(lists.FromTensor(), [_sliced(source, rows, 0, -1), item_shape], [rest])
+    source.emit(lists.FromTensor(), [source.sliced(rows, slice(0, -1)), item_shape], [rest])
 
 
 OPERATORS: dict[str, Translation] = {

@@ -7,7 +7,9 @@ from nnrun.graph import Operator, require
 from nnrun.ops.upsampling import Deconvolution, PoolWithTaps, Unpool
 from nnrun.ops.windows import Windows
 
-_SAME, _VALID = 1, 2  # Not the schema's numbers.
+# Not the schema's numbers.
+_SAME = 1
+_VALID = 2
 
 
 def _options(source: TfliteEmitter, more: int = 0) -> tuple[Windows, list[int]]:

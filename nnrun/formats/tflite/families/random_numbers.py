@@ -8,7 +8,7 @@ import numpy as np
 
 from nnrun.expr import functions
 from nnrun.formats.emitter import REAL
-from nnrun.formats.terms import WIDE, applied, deliver, extent_of, flattened, shape_of, widened
+from nnrun.formats.terms import WIDE, deliver, extent_of, flattened, widened
 from nnrun.formats.tflite import bindings
 from nnrun.formats.tflite.attributes import Attributes
 from nnrun.formats.tflite.emitter import TfliteEmitter, Translation
@@ -42,13 +42,13 @@ class _Size(NamedTuple):
     @classmethod
     def of(cls, source: TfliteEmitter, shape: Operand, generator: Generator = Generator.PHILOX) -> "_Size":
         # A view of that shape takes no memory, and checks it against the limits.
-        shape = shape_of(source, source.derive(BroadcastTo(), constant(0), shape))
+        shape = source.shape_of(source.derive(BroadcastTo(), constant(0), shape), np.int64)
         elements = source.derive(Reduce(Reduction.PRODUCT, keep_dims=False), shape, constant(0))
         return cls(shape, elements, _groups(source, elements, generator.value))
 
 
 def _groups(source: TfliteEmitter, count: Operand, size: int) -> Operand:
-    return applied(source, functions.floor_divide, applied(source, functions.add, count, size - 1), size)
+    return source.apply(functions.floor_divide, source.apply(functions.add, count, size - 1), size)
 
 
 def _unpacked(source: TfliteEmitter, vector: Operand, count: int) -> list[Operand]:
@@ -60,7 +60,7 @@ def _unpacked(source: TfliteEmitter, vector: Operand, count: int) -> list[Operan
 def _words(source: TfliteEmitter, state: _State, size: _Size, generator: Generator = Generator.PHILOX) -> list[Operand]:
     """A vector for each lane of the blocks."""
     numbers = source.derive(Range(), constant(0, np.int64), size.blocks, constant(1, np.int64))
-    inputs = state.key, applied(source, functions.add, numbers, state.position), state.stream
+    inputs = state.key, source.apply(functions.add, numbers, state.position), state.stream
     return [source.derive(generators.Word(generator, lane), *inputs, like=_WORDS) for lane in range(generator.value)]
 
 
@@ -90,24 +90,24 @@ def _take(source: TfliteEmitter, blocks: Operand) -> _State:
     initial = constant([key, 0, stream], np.int64)
     handle = source.scope.declare(Variable(name, initial, is_generator=True, is_unseeded=not (key or stream)))
     state = _State(*_unpacked(source, source.derive(ReadVariable(), handle, like=WIDE), initial.size))
-    later = state._replace(position=applied(source, functions.add, state.position, blocks))
+    later = state._replace(position=source.apply(functions.add, state.position, blocks))
     source.emit(AssignVariable(), [handle, source.derive(Pack(0), *later)], [])
     return state
 
 
 def _uniform(source: TfliteEmitter, words: Sequence[Operand]) -> Sequence[Operand]:
-    return [applied(source, generators.uniform, word, like=REAL) for word in words]
+    return [source.apply(generators.uniform, word, like=REAL) for word in words]
 
 
 def _normal(source: TfliteEmitter, words: Sequence[Operand]) -> Sequence[Operand]:
     coordinates = generators.first_normal, generators.second_normal
-    return [applied(source, each, *pair, like=REAL) for pair in (words[:2], words[2:]) for each in coordinates]
+    return [source.apply(each, *pair, like=REAL) for pair in (words[:2], words[2:]) for each in coordinates]
 
 
 def _draw(distribution: _Distribution, source: TfliteEmitter) -> None:
     require_type(source.outputs(1)[0], FLOAT, "output")
     size = _Size.of(source, source.inputs(1)[0])
-    blocks = applied(source, functions.multiply, size.elements, _RESERVED) if _is_flex(source) else size.blocks
+    blocks = source.apply(functions.multiply, size.elements, _RESERVED) if _is_flex(source) else size.blocks
     lanes = distribution(source, _words(source, _take(source, blocks), size))
     deliver(source, _in_order(source, lanes, size))
 
@@ -118,8 +118,8 @@ def _multinomial(source: TfliteEmitter) -> None:
     rows = extent_of(source, logits, 0)
     count = source.derive(Reshape(), widened(source, count), constant([]))
     size = _Size.of(source, source.derive(Pack(0), rows, count, constant(2, np.int64)))
-    fours = applied(source, functions.multiply, rows, _groups(source, count, 4))
-    state = _take(source, applied(source, functions.multiply, fours, 4 * 2 * _RESERVED))
+    fours = source.apply(functions.multiply, rows, _groups(source, count, 4))
+    state = _take(source, source.apply(functions.multiply, fours, 4 * 2 * _RESERVED))
     words = _in_order(source, _words(source, state, size), size)
     source.emit(generators.PickClasses(), [source.real(logits), words])
 
@@ -130,9 +130,8 @@ def _bits(source: TfliteEmitter) -> None:
     after, bits = source.outputs(2)
     kinds = bindings.RngAlgorithm
     algorithm = source.options("StablehloRngBitGenerator").Algorithm()
-    require(
-        algorithm in (kinds.DEFAULT, kinds.PHILOX, kinds.THREEFRY), f"its algorithm, number {algorithm}, is unknown"
-    )
+    is_known = algorithm in (kinds.DEFAULT, kinds.PHILOX, kinds.THREEFRY)
+    require(is_known, f"its algorithm, number {algorithm}, is unknown")
     generator = Generator.THREEFRY if algorithm == kinds.THREEFRY else Generator.PHILOX
     require_type(before, ("uint64",), "state")
     require_same_type(before, after)
@@ -140,8 +139,9 @@ def _bits(source: TfliteEmitter) -> None:
     if generator is Generator.THREEFRY or after.shape != (3,):
         require_shape(after, (2,), "state")
     key, position, *rest = _unpacked(source, source.derive(Bitcast(), before, like=WIDE), after.size)
-    size = _Size.of(source, constant(bits.shape + (2,) * (bits.dtype.itemsize == 8), np.int64), generator)
-    later = source.derive(Pack(0), key, applied(source, functions.add, position, size.blocks), *rest)
+    in_words = (*bits.shape, 2) if bits.dtype.itemsize == 8 else bits.shape
+    size = _Size.of(source, constant(in_words, np.int64), generator)
+    later = source.derive(Pack(0), key, source.apply(functions.add, position, size.blocks), *rest)
     source.emit(Bitcast(), [later], [after])
     lanes = _words(source, _State(key, position, rest[0] if rest else key), size, generator)
     source.emit(Bitcast(), [_in_order(source, lanes, size)], [bits])

@@ -13,7 +13,7 @@ from nnrun.graph import Operand, Operator, Shape, Variable, constant, require, t
 from nnrun.graph.types import FLOAT
 from nnrun.ops import filter_banks, queues, spectra
 from nnrun.ops.checks import require_rank, require_shape, require_type
-from nnrun.ops.elementwise import Cast, Elementwise
+from nnrun.ops.elementwise import Cast
 from nnrun.ops.filter_banks import LEVELS
 from nnrun.ops.fourier import Fourier
 from nnrun.ops.framing import Frames
@@ -114,11 +114,11 @@ def _filter_bank(source: TfliteEmitter) -> None:
     x, *tables = source.inputs(6)
     require_rank(x, 1, 1)
     require_type(source.outputs(1)[0], ("uint64",), "output")
-    bins, weights = _INT32.fresh(), _INT32.fresh()
+    bins = _INT32.fresh()
+    weights = _INT32.fresh()
     source.emit(filter_banks.Bands(Attributes.of(source).within("num_channels", 1)), tables, [bins, weights])
-    terms = source.derive(
-        Mixed(filter_banks.weighted), source.derive(Gather(), x, bins), weights, like=tensor(np.int64)
-    )
+    energies = source.derive(Gather(), x, bins)
+    terms = source.derive(Mixed(filter_banks.weighted), energies, weights, like=tensor(np.int64))
     source.emit(Cast(), [source.derive(Reduce(Reduction.SUM, keep_dims=False), terms, constant(1))])
 
 
@@ -152,7 +152,7 @@ def _spectral_subtraction(source: TfliteEmitter) -> None:
 
 def _neighbours(source: TfliteEmitter, table: Operand, entry: Operand, count: int) -> list[Operand]:
     """A table's values at an entry and at those that follow."""
-    entries = [entry, *(source.derive(Elementwise(functions.add), entry, constant(n)) for n in range(1, count))]
+    entries = [entry, *(source.apply(functions.add, entry, constant(n)) for n in range(1, count))]
     return [source.derive(Gather(), table, each) for each in entries]
 
 

@@ -42,7 +42,8 @@ def _as_string(source: TfliteEmitter) -> Operator:
     fill = attributes.text("fill", "")
     require(fill in ("", " ", "+", "-", "0", "#") and max(width, precision) <= _WIDEST_NUMBER, "its format is unknown")
     letter = "g" if attributes.flag("shortest") else "e" if attributes.flag("scientific") else "f"
-    ending = f".{precision}" * (precision >= 0) + letter if source.inputs(1)[0].dtype.kind == "f" else "d"
+    digits = f".{precision}" if precision >= 0 else ""
+    ending = digits + letter if source.inputs(1)[0].dtype.kind == "f" else "d"
     return strings.ToString(f"%{fill}{width if width > 0 else ''}{ending}".encode())
 
 
@@ -51,9 +52,8 @@ def _unicode(operator: Operator, encoding: str) -> Translation:
         attributes = Attributes.of(source)
         replacement = attributes.integer("replacement_char", _REPLACEMENT_CHARACTER)
         replaces = attributes.text("errors", "replace") == "replace" and replacement == _REPLACEMENT_CHARACTER
-        is_plain = attributes.text(encoding).upper() in ("UTF-8", "UTF8") and not attributes.flag(
-            "replace_control_characters"
-        )
+        is_utf8 = attributes.text(encoding).upper() in ("UTF-8", "UTF8")
+        is_plain = is_utf8 and not attributes.flag("replace_control_characters")
         require(is_plain and replaces, "nnrun has it only for UTF-8, with TensorFlow's default handling of errors")
         return operator
 
@@ -79,6 +79,14 @@ def _skip_grams(source: TfliteEmitter) -> Operator:
 def _reduce_join(source: TfliteEmitter) -> Operator:
     attributes = Attributes.of(source)
     return strings.JoinAlong(attributes.raw("separator", b""), attributes.flag("keep_dims"))
+
+
+def _split_by_any_byte(source: TfliteEmitter) -> Operator:
+    return tokens.Split(by_any_byte=True, skips_empty=Attributes.of(source).flag("skip_empty", True))
+
+
+def _hash_bucket(source: TfliteEmitter) -> Operator:
+    return strings.HashBucket(fingerprint, Attributes.of(source).integer("num_buckets"))
 
 
 def _ragged_to_dense(source: TfliteEmitter) -> Operator:
@@ -112,14 +120,10 @@ OPERATORS: dict[str, Translation] = {
     "FlexStringLength": lambda source: strings.Length(Attributes.of(source).text("unit", "BYTE") == "UTF8_CHAR"),
     "FlexStringLower": _change_case(upper=False),
     "FlexStringNGrams": _n_grams,
-    "FlexStringSplit": lambda source: tokens.Split(
-        by_any_byte=True, skips_empty=Attributes.of(source).flag("skip_empty", True)
-    ),
+    "FlexStringSplit": _split_by_any_byte,
     "FlexStringSplitV2": lambda source: tokens.Split(Attributes.of(source).integer("maxsplit", -1)),
     "FlexStringStrip": strings.Strip(),
-    "FlexStringToHashBucketFast": lambda source: strings.HashBucket(
-        fingerprint, Attributes.of(source).integer("num_buckets")
-    ),
+    "FlexStringToHashBucketFast": _hash_bucket,
     "FlexStringToNumber": strings.ToNumber(),
     "FlexStringUpper": _change_case(upper=True),
     "FlexUnicodeDecode": _unicode(tokens.Decode(), "input_encoding"),

@@ -1,7 +1,5 @@
 """TensorFlow's operators that make, move and pick elements."""
 
-import numpy as np
-
 from nnrun.expr import functions
 from nnrun.formats import compositions
 from nnrun.formats.tflite.attributes import Attributes
@@ -11,12 +9,10 @@ from nnrun.graph import Operand, Operator, constant, require, tensor
 from nnrun.graph.types import ANY_ELEMENT
 from nnrun.ops import diagonals, flex_functions, indexing, joins, lists, padding, searching, shapes, variables, views
 from nnrun.ops.checks import require_type
-from nnrun.ops.elementwise import Elementwise, Select
+from nnrun.ops.elementwise import Select
 from nnrun.ops.flex_views import Roll, Same
 from nnrun.ops.reductions import Reduce, Reduction
 from nnrun.ops.scatter import Scatter, ScatterInto, Segments, SparseToDense
-
-_SIZES = tensor(np.int32)
 
 
 def _pairs(source: TfliteEmitter) -> list[tuple[Operand, Operand]]:
@@ -40,7 +36,7 @@ def _size(source: TfliteEmitter) -> None:
 
 def _ones_like(source: TfliteEmitter) -> None:
     (x,) = source.inputs(1)
-    shape = source.derive(shapes.ShapeOf(), x, like=_SIZES)
+    shape = source.shape_of(x)
     source.emit(views.BroadcastTo(), [constant(1, x.dtype), shape])
 
 
@@ -69,11 +65,6 @@ def _reverse_sequence(attributes: Attributes) -> Operator:
     return indexing.ReversePrefixes(attributes.integer("batch_dim", 0), attributes.integer("seq_dim"))
 
 
-def _select(source: TfliteEmitter) -> None:
-    condition, *choices = source.inputs(3)
-    source.emit(Select(), [source.derive(views.AlignRows(), condition, choices[0]), *choices])
-
-
 def _strided_slice(attributes: Attributes) -> Operator:
     masks = (attributes.integer(f"{name}_mask", 0) for name in ("begin", "end", "shrink_axis", "new_axis", "ellipsis"))
     begin, end, shrink, new_axis, ellipsis = masks
@@ -87,12 +78,11 @@ def _band_part(source: TfliteEmitter) -> None:
     shape = source.derive(shapes.ShapeOf(), x, like=below)
 
     def positions(axis: int) -> Operand:
-        bounds = constant([axis]), constant([0]), constant([1])
-        extent = source.derive(views.StridedSlice(shrink=1), shape, *bounds)
+        extent = source.sliced(shape, axis)
         return source.derive(shapes.Range(), constant(0, shape.dtype), extent, constant(1, shape.dtype))
 
     rows = source.derive(views.ExpandDims(), positions(-2), constant(1))
-    kept = source.derive(Elementwise(flex_functions.in_band), rows, positions(-1), below, above, like=tensor(bool))
+    kept = source.apply(flex_functions.in_band, rows, positions(-1), below, above, like=tensor(bool))
     source.emit(Select(), [kept, x, constant(0, x.dtype)])
 
 
@@ -119,7 +109,7 @@ def _scatter_into(reduction: Reduction | None, negates: bool = False) -> Transla
         x, indices, updates = source.inputs(3)
         if negates:
             updates = source.apply(functions.negate, updates)
-        source.emit(ScatterInto(reduction), [updates, indices, source.derive(shapes.ShapeOf(), x, like=_SIZES), x])
+        source.emit(ScatterInto(reduction), [updates, indices, source.shape_of(x), x])
 
     return in_float32(translate)
 
@@ -147,25 +137,25 @@ ROWS: Rows = {
     "MatrixSetDiag": reordered(diagonals.SetDiagonal(), 1, 0),
     "MatrixSetDiagV2 MatrixSetDiagV3": _set_diagonal,
     "MirrorPad": configured(_mirror_pad),
-    "OneHot": in_float32(configured(lambda attributes: indexing.OneHot(attributes.integer("axis", -1)))),
+    "OneHot": configured(lambda attributes: indexing.OneHot(attributes.integer("axis", -1))),
     "OnesLike": _ones_like,
     "Pack": configured(lambda attributes: joins.Pack(attributes.integer("axis", 0))),
     "Pad PadV2": padding.Pad(),
-    "Range": in_float32(shapes.Range()),
+    "Range": shapes.Range(),
     "Rank": shapes.Rank(),
     "ReadVariableOp": variables.ReadVariable(),
     "Reshape": views.Reshape(),
     "ReverseSequence": configured(_reverse_sequence),
     "ReverseV2": views.Reverse(),
     "Roll": Roll(),
-    "ScatterNd": in_float32(reordered(Scatter(), 1, 0, 2)),
-    "SegmentSum": in_float32(lambda source: compositions.segment_sum(source, *source.inputs(2))),
-    "Select": _select,
+    "ScatterNd": reordered(Scatter(), 1, 0, 2),
+    "SegmentSum": lambda source: compositions.segment_sum(source, *source.inputs(2)),
+    "Select": lambda source: compositions.select_rows(source, *source.inputs(3)),
     "SelectV2": Select(),
     "Shape ShapeN": _shapes,
     "Size": _size,
     "Slice": views.Slice(),
-    "SparseToDense": in_float32(reordered(SparseToDense(), 2, 0, 1, 3)),
+    "SparseToDense": reordered(SparseToDense(), 2, 0, 1, 3),
     "Split": reordered(views.Split(), 1, 0),
     "SplitV": views.SplitSizes(),
     "Squeeze": configured(lambda attributes: views.Squeeze(attributes.listed("squeeze_dims", int, ()))),
@@ -177,13 +167,13 @@ ROWS: Rows = {
     "TensorScatterUpdate": _scatter_into(None),
     "Tile": views.Tile(),
     "Transpose": views.Transpose(),
-    "Unique": in_float32(searching.Unique()),
+    "Unique": searching.Unique(),
     "Unpack": configured(lambda attributes: views.Unpack(attributes.integer("axis", 0))),
-    "UnsortedSegmentMax": in_float32(Segments(Reduction.MAX)),
-    "UnsortedSegmentMin": in_float32(Segments(Reduction.MIN)),
-    "UnsortedSegmentProd": in_float32(Segments(Reduction.PRODUCT)),
-    "UnsortedSegmentSum": in_float32(Segments(Reduction.SUM)),
+    "UnsortedSegmentMax": Segments(Reduction.MAX),
+    "UnsortedSegmentMin": Segments(Reduction.MIN),
+    "UnsortedSegmentProd": Segments(Reduction.PRODUCT),
+    "UnsortedSegmentSum": Segments(Reduction.SUM),
     "VarHandleOp": configured(_handle),
-    "Where": in_float32(searching.Where()),
+    "Where": searching.Where(),
     "ZerosLike": shapes.ZerosLike(),
 }

@@ -136,14 +136,13 @@ def _batch_norm(layer: _Layer) -> None:
         not layer.attributes.flag("is_training", default=True),
         "it is in training mode; call the layer with training=False and convert again",
     )
-    epsilon = constant(layer.attributes.real("epsilon", 1e-4), np.float32)
+    epsilon = layer.attributes.real("epsilon", 1e-4)
     inverse = source.apply(functions.rsqrt, source.apply(functions.add, variance, epsilon))
     centred = source.apply(functions.subtract, layer.image(x), mean)
     scaled = source.apply(functions.multiply, centred, source.apply(functions.multiply, inverse, scale))
     layer.emit(Elementwise(functions.add), scaled, offset)
-    for value, output in zip(
-        [mean, variance, mean, variance, constant(0, np.float32)], source.wanted[1:], strict=False
-    ):
+    others = mean, variance, mean, variance, constant(0, np.float32)
+    for value, output in zip(others, source.wanted[1:], strict=False):
         source.emit(Same(), [value], [output])
 
 
@@ -182,8 +181,8 @@ ROWS: Rows = {
     "LRN": configured(_local_response),
     "MaxPool": _pool(Reduction.MAX),
     "MaxPoolV2": _laid_out(_max_pool_of_inputs),
-    "ResizeBilinear": in_float32(_bilinear),
-    "ResizeNearestNeighbor": in_float32(configured(lambda attributes: _resize(resizing.ResizeNearest, attributes))),
+    "ResizeBilinear": _bilinear,
+    "ResizeNearestNeighbor": configured(lambda attributes: _resize(resizing.ResizeNearest, attributes)),
     "SpaceToBatchND": lambda source: compositions.space_to_batch(source, *source.inputs(3)),
     "SpaceToDepth": _depth_blocks(blocks.SpaceToDepth),
 }

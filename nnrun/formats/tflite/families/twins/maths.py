@@ -4,7 +4,7 @@ from nnrun.expr import Function, functions
 from nnrun.formats import compositions
 from nnrun.formats.tflite.attributes import Attributes
 from nnrun.formats.tflite.emitter import TfliteEmitter, Translation
-from nnrun.formats.tflite.families.twins.parts import Rows, configured, fixed, in_float32
+from nnrun.formats.tflite.families.twins.parts import Rows, configured, fixed
 from nnrun.graph import Operator, constant, require
 from nnrun.graph.types import ARITHMETIC, FLOAT
 from nnrun.ops import flex_functions, ranking, searching
@@ -135,8 +135,8 @@ ROWS: Rows = {names: Elementwise(function) for names, function in _FUNCTIONS.ite
     "AddN": lambda source: Same() if len(source.given) == 1 else compositions.add_all(source, source.given),
     "All": _reduce(Reduction.ALL),
     "Any": _reduce(Reduction.ANY),
-    "ArgMax": in_float32(ranking.ArgExtreme(largest=True)),
-    "ArgMin": in_float32(ranking.ArgExtreme(largest=False)),
+    "ArgMax": ranking.ArgExtreme(largest=True),
+    "ArgMin": ranking.ArgExtreme(largest=False),
     "Bucketize": configured(lambda attributes: searching.Bucketize(attributes.listed("boundaries", float))),
     "Cast": configured(_cast),
     "Cumsum": configured(lambda attributes: RunningSum(attributes.flag("exclusive"), attributes.flag("reverse"))),
@@ -153,6 +153,6 @@ ROWS: Rows = {names: Elementwise(function) for names, function in _FUNCTIONS.ite
     "Relu6": _bounded(functions.clip, 0, 6),
     "Softmax": Softmax(1.0),
     "Sum": _reduce(Reduction.SUM),
-    "TopKV2": in_float32(ranking.TopK()),
+    "TopKV2": ranking.TopK(),
     "TruncateDiv": _quotient(flex_functions.truncated_quotient, functions.divide),
 }

@@ -11,22 +11,19 @@ from nnrun.formats.tflite.emitter import TfliteEmitter, Translation
 from nnrun.graph import Operand, Operator, require
 from nnrun.graph.types import INDEX, Elements
 from nnrun.ops.checks import require_type
-from nnrun.ops.elementwise import Cast
 
 Rows = dict[str, Translation]  # Each key lists TensorFlow's names for one translation.
 
 
 def in_float32(translation: Translation) -> Translation:
-    """Widens float16 inputs, and rounds float16 outputs once, at the end."""
+    """For a layer of several operations, which would otherwise each round their results to float16."""
 
     def translate(source: TfliteEmitter) -> None:
         outputs = source.wanted
         source.given = list(map(source.real, source.given))
         results = source.wanted = [REAL.fresh() if output.dtype == np.float16 else output for output in outputs]
         source.follow(translation)
-        for result, output in zip(results, outputs, strict=True):
-            if result is not output:
-                source.emit(Cast(), [result], [output])
+        source.narrow(results, outputs)
 
     return translate
 

@@ -5,18 +5,17 @@ import re
 from nnrun.formats.tflite.attributes import Attributes
 from nnrun.formats.tflite.emitter import TfliteEmitter, Translation
 from nnrun.formats.tflite.families.twins.parts import Rows, configured, in_float32
-from nnrun.graph import Operand, constant, require, tensor
+from nnrun.graph import Operand, constant, require
 from nnrun.ops.flex_views import REST, Group, Ungroup
 from nnrun.ops.matrix import BatchMatmul
 from nnrun.ops.reductions import Reduce, Reduction
-from nnrun.ops.shapes import ShapeOf
 
 _TERM = r"[a-zA-Z]*(?:\.\.\.[a-zA-Z]*)?"
 
 
 def _product(left: str, right: str) -> Translation:
     """With the names of the attributes that transpose each side."""
-    return in_float32(configured(lambda attributes: BatchMatmul(attributes.flag(left), attributes.flag(right))))
+    return configured(lambda attributes: BatchMatmul(attributes.flag(left), attributes.flag(right)))
 
 
 def _terms(equation: str) -> list[str]:
@@ -32,7 +31,9 @@ def _summed(source: TfliteEmitter, x: Operand, letters: str, needed: str) -> tup
     """Without the axes that nothing else names. Those after an ellipsis count from the end."""
     kept = "".join(letter for letter in letters if letter in needed + REST)
     axes = [axis - len(letters) * (REST in letters[:axis]) for axis, letter in enumerate(letters) if letter not in kept]
-    return source.derive(Reduce(Reduction.SUM, keep_dims=False), x, constant(axes)) if axes else x, kept
+    if axes:
+        x = source.derive(Reduce(Reduction.SUM, keep_dims=False), x, constant(axes))
+    return x, kept
 
 
 def _einsum(source: TfliteEmitter) -> None:
@@ -55,8 +56,8 @@ def _einsum(source: TfliteEmitter) -> None:
         source.derive(Group(left, (REST, *batch, rows, depth)), a),
         source.derive(Group(right, (REST, *batch, depth, columns)), b),
     )
-    shapes = [source.derive(ShapeOf(), x, like=tensor("int32")) for x in (a, b)]
-    source.emit(Ungroup((left, right), (*batch, rows, columns), output), [product, *shapes])
+    ungroup = Ungroup((left, right), (*batch, rows, columns), output)
+    source.emit(ungroup, [product, source.shape_of(a), source.shape_of(b)])
 
 
 ROWS: Rows = {
