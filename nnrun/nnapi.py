@@ -18,7 +18,6 @@ from nnrun.runtime.clipping import Clipping
 from nnrun.runtime.model import Model, load
 from nnrun.runtime.settings import Settings
 from nnrun.support.survey import Survey
-from nnrun.support.validation import validate
 
 
 def _explains_arguments(method: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
@@ -129,8 +128,8 @@ class ModelBuilder:
         An IF or a WHILE is supported only with every operation of its models.
         """
         network = formats.read(self.to_bytes())
-        reports = zip(network.layers, validate(self.to_bytes()).layers, strict=True)
-        refused = {layer for layer, report in reports if not report.supported}
+        survey = Survey(network, Settings())
+        refused = {layer for layer in network.layers if not survey.report(layer).supported}
         for node in network.graphs[0].operations:
             if applies(node, Control) and any(x.layer in refused for x in nested_operations(node.operator.graphs)):
                 refused.add(node.layer)

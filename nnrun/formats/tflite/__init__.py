@@ -1,10 +1,10 @@
 """The TFLite flatbuffer."""
 
 from nnrun.formats.tflite.external import Neighbours
+from nnrun.formats.tflite.fields import reporting_damage
 from nnrun.formats.tflite.network import NetworkReader
 from nnrun.formats.tflite.operators import OPERATORS
 from nnrun.formats.tflite.roles import roles_of
-from nnrun.formats.tflite.tensors import reporting_damage
 from nnrun.graph import Network
 from nnrun.graph.network import Content, CustomOps
 

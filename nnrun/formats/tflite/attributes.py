@@ -1,16 +1,16 @@
 """The options of Flex and custom operators.
 
-A custom operator's are a FlexBuffer map. A Flex operator's hold a TensorFlow NodeDef, which is a protocol buffer.
+A custom operator's are a FlexBuffer map. A Flex operator's hold a TensorFlow NodeDef, which `node_def` reads.
 """
 
 import contextlib
-import io
 import struct
 from collections.abc import Iterator, Mapping
 from typing import Any, TypeVar
 
 from flatbuffers import flexbuffers
 
+from nnrun.formats.tflite import node_def
 from nnrun.formats.tflite.emitter import TfliteEmitter
 from nnrun.graph import Refusal
 from nnrun.records import frozen
@@ -18,14 +18,6 @@ from nnrun.records import frozen
 Value = TypeVar("Value")
 MOST_VALUES = 1 << 20  # In one layer's options, where containers can share their parts.
 DEEPEST = 16
-# Field numbers in NodeDef, in an entry of its attribute map, and in AttrValue and its list.
-_NODE_ATTRIBUTE = 5
-_ENTRY_KEY = 1
-_ENTRY_VALUE = 2
-_LIST, _BYTES, _INTEGER, _REAL, _FLAG, _TYPE, _SHAPE = range(1, 8)
-_SHAPE_AXIS = 2
-_AXIS_SIZE = 1
-_VARINT, _EIGHT_BYTES, _DELIMITED, _FOUR_BYTES = 0, 1, 2, 5  # Wire types.
 _DAMAGE = ArithmeticError, AssertionError, LookupError, TypeError, ValueError, struct.error
 
 
@@ -38,14 +30,14 @@ class Attributes:
     @classmethod
     def of(cls, source: TfliteEmitter) -> "Attributes":
         options = source.custom_options()
-        return cls.of_map(options) if options and not source.layer.name.startswith("Flex") else cls.of_node(options)
+        return cls.of_map(options) if options and not source.is_flex else cls.of_node(options)
 
     @classmethod
     def of_node(cls, options: bytes) -> "Attributes":
         if not options:
             return cls({})
         with contextlib.suppress(*_DAMAGE):
-            return cls(_node_attributes(flexbuffers.GetRoot(options).AsVector[1].AsStringBytes))
+            return cls(node_def.attributes(flexbuffers.GetRoot(options).AsVector[1].AsStringBytes))
         raise Refusal("its attributes are damaged")
 
     @classmethod
@@ -108,59 +100,3 @@ def _plain(reference: Any, budget: Iterator[int], depth: int) -> Any:
 
 def _items(vector: Any) -> Iterator[Any]:
     return (vector[index] for index in range(len(vector)))
-
-
-def _node_attributes(node: bytes) -> dict[str, Any]:
-    entries = [dict(_fields(value)) for number, value in _fields(node) if number == _NODE_ATTRIBUTE]
-    return {entry[_ENTRY_KEY].decode(): _attribute(entry.get(_ENTRY_VALUE, b"")) for entry in entries}
-
-
-def _attribute(message: bytes) -> Any:
-    """A type is its number. None for a kind that no operator here has."""
-    for number, value in _fields(message):
-        if number == _LIST:
-            return [item for field in _fields(value) for item in _decoded(*field)]
-        return next(_decoded(number, value), None)
-    return None
-
-
-def _decoded(number: int, value: Any) -> Iterator[Any]:
-    """Numbers in a list may be packed into one field."""
-    if number == _BYTES:
-        yield bytes(memoryview(value))
-    elif number == _REAL:
-        yield from (real for (real,) in struct.iter_unpack("<f", value))
-    elif number == _SHAPE:
-        yield [_signed(dict(_fields(x)).get(_AXIS_SIZE, 0)) for field, x in _fields(value) if field == _SHAPE_AXIS]
-    elif number in (_INTEGER, _FLAG, _TYPE) and isinstance(value, int):
-        yield _signed(value)
-    elif number in (_INTEGER, _FLAG, _TYPE):
-        stream = io.BytesIO(value)
-        while stream.tell() < len(value):
-            yield _signed(_varint(stream))
-
-
-def _signed(number: int) -> int:
-    return (number + 2**63) % 2**64 - 2**63
-
-
-def _varint(stream: io.BytesIO) -> int:
-    value = 0
-    for shift in range(0, 70, 7):
-        (byte,) = stream.read(1)
-        value |= (byte & 0x7F) << shift
-        if byte < 0x80:
-            break
-    return value
-
-
-def _fields(message: bytes) -> Iterator[tuple[int, Any]]:
-    """The number and the value of each field: an integer, or bytes."""
-    stream = io.BytesIO(message)
-    while stream.tell() < len(message):
-        number, wire_type = divmod(_varint(stream), 8)
-        if wire_type == _VARINT:
-            yield number, _varint(stream)
-        else:
-            length = _varint(stream) if wire_type == _DELIMITED else {_EIGHT_BYTES: 8, _FOUR_BYTES: 4}[wire_type]
-            yield number, stream.read(length)

@@ -13,7 +13,8 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from flatbuffers import table
+from flatbuffers.number_types import Uint8Flags
+from flatbuffers.table import Table as LibraryTable
 
 from nnrun.graph import Array
 
@@ -25,8 +26,11 @@ _OFFSET = struct.Struct("<I").unpack_from
 _SIGNED = struct.Struct("<i").unpack_from
 
 
-class Table(table.Table):
-    """The library's checks the type of every number on its way, which is most of the time that it takes."""
+class Table(LibraryTable):
+    """A quicker table than the library's, which spends most of its time checking the type of every number.
+
+    The methods in lower case read a field without the bindings, by its slot in the schema. An absent one is 0 or empty.
+    """
 
     __slots__ = ("Bytes", "Pos", "_fields", "_size")
 
@@ -42,8 +46,8 @@ class Table(table.Table):
     def slots(self) -> int:
         return self._size // 2 - 2
 
-    def Offset(self, slot: int) -> int:
-        return _SHORT(self.Bytes, self._fields + slot)[0] if slot < self._size else 0
+    def Offset(self, entry: int) -> int:
+        return _SHORT(self.Bytes, self._fields + entry)[0] if entry < self._size else 0
 
     def Indirect(self, position: int) -> int:
         return position + _OFFSET(self.Bytes, position)[0]
@@ -65,30 +69,30 @@ class Table(table.Table):
         start = self.Indirect(position)
         return bytes(self.Bytes[start + 4 : start + 4 + _OFFSET(self.Bytes, start)[0]])
 
+    def offset(self, slot: int) -> int:
+        return self.Offset(4 + 2 * slot)
 
-# These read the fields that came after the bindings did, by their numbers in the schema.
+    def number(self, slot: int, flags: Any = Uint8Flags) -> Any:
+        return self.Get(flags, self.Pos + offset) if (offset := self.offset(slot)) else 0
+
+    def numbers(self, slot: int, flags: Any) -> list[Any]:
+        return self.GetVectorAsNumpy(flags, offset).tolist() if (offset := self.offset(slot)) else []
+
+    def text(self, slot: int) -> str:
+        return self.String(self.Pos + offset).decode(errors="replace") if (offset := self.offset(slot)) else ""
+
+    def table(self, slot: int) -> "Table":
+        return Table(self.Bytes, self.Indirect(self.Pos + offset)) if (offset := self.offset(slot)) else EMPTY
+
+    def length(self, slot: int) -> int:
+        return self.VectorLen(offset) if (offset := self.offset(slot)) else 0
+
+    def tables(self, slot: int) -> list["Table"]:
+        offset = self.offset(slot)
+        return [Table(self.Bytes, self.Indirect(self.Vector(offset) + 4 * entry)) for entry in range(self.length(slot))]
 
 
-def position(owner: Table, field: int) -> int:
-    return owner.Offset(4 + 2 * field)
-
-
-def number(owner: Table, field: int, flags: Any) -> int:
-    return owner.Get(flags, owner.Pos + offset) if (offset := position(owner, field)) else 0
-
-
-def numbers(owner: Table, field: int, flags: Any) -> list[int]:
-    return owner.GetVectorAsNumpy(flags, offset).tolist() if (offset := position(owner, field)) else []
-
-
-def string(owner: Table, field: int) -> str:
-    return owner.String(owner.Pos + offset).decode(errors="replace") if (offset := position(owner, field)) else ""
-
-
-def tables(owner: Table, field: int) -> list[Table]:
-    offset = position(owner, field)
-    entries = range(owner.VectorLen(offset) if offset else 0)
-    return [Table(owner.Bytes, owner.Indirect(owner.Vector(offset) + 4 * entry)) for entry in entries]
+EMPTY = Table(bytes([4, 0, 4, 0, 4, 0, 0, 0]), 4)  # A vtable of no fields, then a table that points at it.
 
 
 @functools.cache

@@ -6,7 +6,8 @@ from typing import Any, Protocol
 from nnrun.expr.activations import Activation
 from nnrun.formats.emitter import Emitter
 from nnrun.formats.tflite import bindings, newer
-from nnrun.formats.tflite.tensors import listed
+from nnrun.formats.tflite.fields import listed
+from nnrun.formats.tflite.values import Values
 from nnrun.graph import Graph, Layer, Operand, Operator, Refusal, Variable
 
 ACTIVATIONS = {
@@ -18,21 +19,17 @@ ACTIVATIONS = {
     5: Activation.SIGN_BIT,
     6: Activation.LOGISTIC,
 }
-_EMPTY_TABLE = bytes([4, 0, 4, 0, 4, 0, 0, 0])  # A vtable of no fields, then a table that points at it.
 
 
 class Scope(Protocol):
     """The subgraph that a layer stands in."""
 
-    @property
-    def shared(self) -> dict[Hashable, Any]:
-        """Where translations keep what the layers of one file share."""
+    shared: dict[Hashable, Any]  # Where translations keep what the layers of one file share.
+    values: Values
 
     def tensor(self, number: int) -> Operand: ...
     def subgraph(self, index: int, levels: int = 1) -> Graph: ...
     def declare(self, variable: Variable) -> Operand: ...
-    def read_state(self, source: "TfliteEmitter", tensor: Operand, sequence: Operand, batch_axis: int) -> Operand: ...
-    def write_state(self, source: "TfliteEmitter", tensor: Operand, value: Operand) -> None: ...
 
 
 class TfliteEmitter(Emitter):
@@ -41,21 +38,25 @@ class TfliteEmitter(Emitter):
         self.table = table
         self.scope = scope
 
+    @property
+    def is_flex(self) -> bool:
+        return self.layer.name.startswith("Flex")
+
     def intermediates(self) -> list[Operand]:
         return [self.scope.tensor(number) for number in listed(self.table.IntermediatesAsNumpy())]
 
     def options(self, kind: str) -> Any:
         """The options table, or the schema's defaults where the file has none."""
         name = f"{kind}Options"
-        reader, number = newer.OPTIONS.get(name) or (getattr(bindings, name), None)
-        options = reader()
+        reader, newer_number = newer.OPTIONS.get(name) or (getattr(bindings, name), None)
+        stored = None
         if self.table.BuiltinOptionsType() == getattr(bindings.BuiltinOptions, name, None):
             stored = self.table.BuiltinOptions()
-        elif self.table.BuiltinOptions2Type() == getattr(bindings.BuiltinOptions2, name, number):
+        elif self.table.BuiltinOptions2Type() == getattr(bindings.BuiltinOptions2, name, newer_number):
             stored = self.table.BuiltinOptions2()
-        else:
-            stored = None
-        options.Init(*((stored.Bytes, stored.Pos) if stored else (_EMPTY_TABLE, 4)))
+        stored = stored or bindings.EMPTY
+        options = reader()
+        options.Init(stored.Bytes, stored.Pos)
         return options
 
     def follow(self, translation: "Translation") -> None:
@@ -78,12 +79,12 @@ class TfliteEmitter(Emitter):
         self, tensors: Sequence[Operand], sequence: Operand, batch_axis: int
     ) -> tuple[list[Operand], list[Operand]]:
         """The present values of state tensors, and operands for their next ones."""
-        present = [self.scope.read_state(self, tensor, sequence, batch_axis) for tensor in tensors]
+        present = [self.scope.values.read_state(self, tensor, sequence, batch_axis) for tensor in tensors]
         return present, [value.with_shape(()) for value in present]
 
     def update_state(self, tensors: Sequence[Operand], values: Sequence[Operand]) -> None:
         for tensor, value in zip(tensors, values, strict=True):
-            self.scope.write_state(self, tensor, value)
+            self.scope.values.write_state(self, tensor, value)
 
 
 # An operator that takes the layer's operands as they stand, a function that makes one from the

@@ -8,15 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from flatbuffers.number_types import Uint32Flags, Uint64Flags
 
-from nnrun.formats.tflite import bindings
+from nnrun.formats.tflite import newer
 from nnrun.graph import Array, Refusal, require
 from nnrun.graph.network import Content
 from nnrun.mapping import contents_of
 
 _PLAIN_PACKINGS = ("", "unpacked")
-_TENSOR_FIELD = 10
-_GROUPS_FIELD = 8
-_BUFFERS_FIELD = 9
 
 # The model's folder; or, by the names that the model gives them, files that were read before.
 Neighbours = str | Mapping[str, Content] | None
@@ -24,7 +21,7 @@ Neighbours = str | Mapping[str, Content] | None
 
 def external_number(tensor: Any) -> int:
     """0 for a tensor that is not external."""
-    return bindings.number(tensor._tab, _TENSOR_FIELD, Uint32Flags)
+    return tensor._tab.number(newer.TENSOR_EXTERNAL_BUFFER, Uint32Flags)
 
 
 class _Entry(NamedTuple):
@@ -41,8 +38,8 @@ class ExternalBuffers:
         self._folder = neighbours if isinstance(neighbours, str) else None
         self.files: dict[str, Content] = {} if isinstance(neighbours, str) else dict(neighbours or {})
         self._by_identity: dict[tuple[int, int], Content] = {}  # One file may have any number of names.
-        self._groups = bindings.tables(model._tab, _GROUPS_FIELD)
-        self._tables = {bindings.number(x, 0, Uint32Flags): x for x in bindings.tables(model._tab, _BUFFERS_FIELD)}
+        self._groups = model._tab.tables(newer.MODEL_EXTERNAL_GROUPS)
+        self._tables = {x.number(0, Uint32Flags): x for x in model._tab.tables(newer.MODEL_EXTERNAL_BUFFERS)}
 
     def bytes_of(self, number: int) -> Array:
         entry = self._entry(number)
@@ -59,10 +56,14 @@ class ExternalBuffers:
     def _entry(self, number: int) -> _Entry:
         require(number in self._tables, f"is in external buffer {number}, which the model does not list")
         table = self._tables[number]
-        group = bindings.number(table, 1, Uint32Flags)
+        group = table.number(1, Uint32Flags)
         require(group < len(self._groups), f"is in external buffer {number}, for which the model names no file")
-        offset, length = (bindings.number(table, field, Uint64Flags) for field in (2, 3))
-        return _Entry(bindings.string(self._groups[group], 0), offset, length, bindings.string(table, 4))
+        return _Entry(
+            file=self._groups[group].text(0),
+            offset=table.number(2, Uint64Flags),
+            length=table.number(3, Uint64Flags),
+            packing=table.text(4),
+        )
 
     def _read(self, entry: _Entry) -> Content:
         if self._folder is None:
@@ -73,12 +74,15 @@ class ExternalBuffers:
         _require_within(entry, found.st_size)
         identity = found.st_dev, found.st_ino
         if identity not in self._by_identity:
-            with open(
-                path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NOFOLLOW | os.O_NONBLOCK)
-            ) as file:
+            with open(path, "rb", opener=_open_cautiously) as file:
                 require(os.path.samestat(found, os.fstat(file.fileno())), "that was replaced as it was opened")
                 self._by_identity[identity] = contents_of(file)
         return self._by_identity[identity]
+
+
+def _open_cautiously(path: str, flags: int) -> int:
+    """It may have become a link or a pipe since it was checked."""
+    return os.open(path, flags | os.O_NOFOLLOW | os.O_NONBLOCK)
 
 
 def _path_inside(folder: str, name: str) -> str:

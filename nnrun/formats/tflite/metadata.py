@@ -7,24 +7,37 @@ so its tables are read here by slot number. The files that it names are in a zip
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import field
-from typing import Any
 
-from flatbuffers import number_types
-from flatbuffers.table import Table
+from flatbuffers.number_types import Float32Flags, Uint32Flags
 
 from nnrun.formats.tflite import bindings
-from nnrun.formats.tflite.network import buffer_bytes
-from nnrun.formats.tflite.tensors import reporting_damage, text
+from nnrun.formats.tflite.bindings import Table
+from nnrun.formats.tflite.fields import buffer_bytes, reporting_damage, tables
 from nnrun.graph import Format, Network, Operand
 from nnrun.records import frozen
 
+_ABOUT_SLOTS = {"name": 0, "description": 1, "version": 2, "author": 4, "licence": 5}
 _ROLES = {1: "description", 2: "labels", 3: "value labels", 4: "score calibration", 5: "vocabulary", 6: "index"}
 _COLOURS = {1: "RGB", 2: "grey"}
 _TRANSFORMATIONS = ("identity", "log", "inverse logistic")
-BERT, REGULAR_EXPRESSION = "BERT", "regular expression"
+BERT = "BERT"
+REGULAR_EXPRESSION = "regular expression"
 _TOKENISERS = {4: BERT, 5: "SentencePiece", 6: REGULAR_EXPRESSION}
-_IMAGE, _AUDIO = 2, 4  # Kinds of content.
-_NORMALISATION, _CALIBRATION, _THRESHOLD = 1, 2, 3  # Kinds of process unit.
+# Kinds of content.
+_IMAGE = 2
+_AUDIO = 4
+# Kinds of process unit.
+_NORMALISATION = 1
+_CALIBRATION = 2
+_THRESHOLD = 3
+# The slots that hold tables: in the model's, in a subgraph's, and in a tensor's.
+_SUBGRAPHS = 3
+_INPUTS = 2
+_OUTPUTS = 3
+_INPUT_UNITS = 5
+_CONTENT = 3
+_UNITS = 4
+_FILES = 6
 _MOST_ENTRIES = 4096  # In one list of tables.
 
 
@@ -80,61 +93,13 @@ class Metadata:
         return self.tensors.get(tensor) or TensorMetadata()
 
 
-class _Fields:
-    """A table's fields by their number in the schema. A table that is absent has every default."""
-
-    def __init__(self, content: bytes, position: int | None) -> None:
-        self._content = content
-        self._table = None if position is None else Table(content, position)
-
-    def _offset(self, slot: int) -> int:
-        return self._table.Offset(4 + 2 * slot) if self._table else 0
-
-    def number(self, slot: int, kind: Any = number_types.Uint8Flags) -> Any:
-        return self._table.GetSlot(4 + 2 * slot, 0, kind) if self._table else 0
-
-    def real(self, slot: int) -> float:
-        return _finite([self.number(slot, number_types.Float32Flags)])[0]
-
-    def text(self, slot: int) -> str:
-        offset = self._offset(slot)
-        return text(self._table.String(self._table.Pos + offset)) if self._table and offset else ""
-
-    def reals(self, slot: int) -> tuple[float, ...]:
-        offset = self._offset(slot)
-        return (
-            _finite(self._table.GetVectorAsNumpy(number_types.Float32Flags, offset)) if self._table and offset else ()
-        )
-
-    def table(self, slot: int) -> "_Fields":
-        offset = self._offset(slot)
-        return _Fields(
-            self._content, self._table.Indirect(self._table.Pos + offset) if self._table and offset else None
-        )
-
-    def tables(self, slot: int) -> list["_Fields"]:
-        if not self._table or not (offset := self._offset(slot)):
-            return []
-        start = self._table.Vector(offset)
-        count = self._table.VectorLen(offset)
-        if count > _MOST_ENTRIES:
-            raise ValueError("too many entries")
-        return [_Fields(self._content, self._table.Indirect(start + 4 * index)) for index in range(count)]
-
-
-def _finite(values: Sequence[float]) -> tuple[float, ...]:
-    if not all(map(math.isfinite, values)):
-        raise ValueError("not a number")
-    return tuple(map(float, values))
-
-
 def read_metadata(network: Network) -> Metadata:
     """A ModelError if it is damaged. Only what needs it reads it, so such a model still runs on arrays."""
     if network.format is not Format.TFLITE:
         return Metadata()
     with reporting_damage("The model's metadata"):
         model = bindings.Model.GetRootAs(network.content)
-        for entry in map(model.Metadata, range(model.MetadataLength())):
+        for entry in tables(model, "Metadata"):
             if entry.Name() == b"TFLITE_METADATA":
                 return _model(buffer_bytes(model.Buffers(entry.Buffer()), network.content).tobytes(), network)
     return Metadata()
@@ -143,56 +108,84 @@ def read_metadata(network: Network) -> Metadata:
 def _model(content: bytes, network: Network) -> Metadata:
     if content[4:8] != b"M001":
         raise ValueError("not metadata")
-    root = _Fields(content, int.from_bytes(content[:4], "little"))
+    root = Table(content, int.from_bytes(content[:4], "little"))
+    subgraph = next(iter(_entries(root, _SUBGRAPHS)), bindings.EMPTY)
+    inputs = _entries(subgraph, _INPUTS)
+    units = _entries(subgraph, _INPUT_UNITS)
+    about = {key: root.text(slot) for key, slot in _ABOUT_SLOTS.items()} | {"tokeniser": _tokeniser_kind(units)}
+    tokeniser = _tokeniser(units + _entries(inputs[0], _UNITS) if inputs else units)
     graph = network.graphs[0]
-    about = {
-        key: root.text(slot)
-        for key, slot in {"name": 0, "description": 1, "version": 2, "author": 4, "licence": 5}.items()
-    }
     tensors: dict[Operand, TensorMetadata] = {}
-    tokeniser = None
-    for subgraph in root.tables(3)[:1]:
-        about["tokeniser"] = _tokeniser_kind(subgraph.tables(5))
-        tokeniser = _tokeniser([*subgraph.tables(5), *(unit for x in subgraph.tables(2)[:1] for unit in x.tables(4))])
-        # Entries go by position, so with another number of them none can be trusted.
-        for operands, entries in (graph.outputs, subgraph.tables(3)), (graph.inputs, subgraph.tables(2)):
-            if entries:
-                tensors.update(zip(operands, map(_tensor, entries), strict=True))
+    # Entries go by position, so with another number of them none can be trusted.
+    for operands, entries in (graph.outputs, _entries(subgraph, _OUTPUTS)), (graph.inputs, inputs):
+        if entries:
+            tensors.update(zip(operands, map(_tensor, entries), strict=True))
     return Metadata({key: value for key, value in about.items() if value}, tensors, tokeniser)
 
 
-def _tokeniser(units: Sequence[_Fields]) -> Tokeniser | None:
+def _tokeniser(units: Sequence[Table]) -> Tokeniser | None:
     for unit in units:
         if kind := _TOKENISERS.get(unit.number(0)):
             options = unit.table(1)
-            files = options.tables(0 if kind == BERT else 1)
+            files = _entries(options, 0 if kind == BERT else 1)
             delimiters = options.text(0) if kind == REGULAR_EXPRESSION else ""
             return Tokeniser(kind, files[0].text(0) if files else "", delimiters)
     return None
 
 
-def _tokeniser_kind(units: Sequence[_Fields]) -> str:
+def _tokeniser_kind(units: Sequence[Table]) -> str:
     tokeniser = _tokeniser(units)
     return tokeniser.kind if tokeniser else ""
 
 
-def _tensor(entry: _Fields) -> TensorMetadata:
-    content = entry.table(3)
-    units = entry.tables(4)
-    kind = content.number(0)
-    properties = content.table(1)
+def _tensor(entry: Table) -> TensorMetadata:
+    content = entry.table(_CONTENT)
+    properties = {content.number(0): content.table(1)}
+    image = properties.get(_IMAGE, bindings.EMPTY)
+    audio = properties.get(_AUDIO, bindings.EMPTY)
+    units = _entries(entry, _UNITS)
     options = {unit.number(0): unit.table(1) for unit in reversed(units)}
-    normalisation, calibration, threshold = map(options.get, (_NORMALISATION, _CALIBRATION, _THRESHOLD))
+    normalisation = options.get(_NORMALISATION, bindings.EMPTY)
+    calibration = options.get(_CALIBRATION)
+    threshold = options.get(_THRESHOLD)
     return TensorMetadata(
         name=entry.text(0),
         description=entry.text(1),
-        colour=_COLOURS.get(properties.number(0), "") if kind == _IMAGE else "",
-        mean=normalisation.reals(0) if normalisation else (),
-        deviation=normalisation.reals(1) if normalisation else (),
-        sample_rate=properties.number(0, number_types.Uint32Flags) if kind == _AUDIO else 0,
-        channels=properties.number(1, number_types.Uint32Flags) if kind == _AUDIO else 0,
+        colour=_COLOURS.get(image.number(0), ""),
+        mean=_reals(normalisation, 0),
+        deviation=_reals(normalisation, 1),
+        sample_rate=audio.number(0, Uint32Flags),
+        channels=audio.number(1, Uint32Flags),
         tokeniser=_tokeniser_kind(units),
-        calibration=Calibration(_TRANSFORMATIONS[calibration.number(0)], calibration.real(1)) if calibration else None,
-        threshold=threshold.real(0) if threshold else None,
-        files=tuple(PackedFile(x.text(0), _ROLES.get(x.number(2), "unknown"), x.text(3)) for x in entry.tables(6)),
+        calibration=_calibration(calibration) if calibration else None,
+        threshold=_real(threshold, 0) if threshold else None,
+        files=tuple(map(_packed_file, _entries(entry, _FILES))),
     )
+
+
+def _calibration(options: Table) -> Calibration:
+    return Calibration(_TRANSFORMATIONS[options.number(0)], default_score=_real(options, 1))
+
+
+def _packed_file(entry: Table) -> PackedFile:
+    return PackedFile(name=entry.text(0), role=_ROLES.get(entry.number(2), "unknown"), locale=entry.text(3))
+
+
+def _entries(owner: Table, slot: int) -> list[Table]:
+    if owner.length(slot) > _MOST_ENTRIES:
+        raise ValueError("too many entries")
+    return owner.tables(slot)
+
+
+def _real(owner: Table, slot: int) -> float:
+    return _finite(owner.number(slot, Float32Flags))
+
+
+def _reals(owner: Table, slot: int) -> tuple[float, ...]:
+    return tuple(map(_finite, owner.numbers(slot, Float32Flags)))
+
+
+def _finite(value: float) -> float:
+    if not math.isfinite(value):
+        raise ValueError("not a number")
+    return float(value)

@@ -1,22 +1,15 @@
 """The table of the common TFLite operators. The others are in `families`."""
 
-from collections.abc import Sequence
-
 import numpy as np
-from flatbuffers.number_types import Uint8Flags
 
 from nnrun.expr import Function, functions
 from nnrun.expr.activations import Activation
 from nnrun.formats import compositions
-from nnrun.formats.emitter import REAL
 from nnrun.formats.images import Pooling
-from nnrun.formats.tflite import bindings, control, decoding, families, images, recurrent
+from nnrun.formats.tflite import bindings, control, decoding, images, recurrent, weights
 from nnrun.formats.tflite.emitter import TfliteEmitter, Translation, reordered
-from nnrun.formats.tflite.encodings import blocks_of
-from nnrun.formats.tflite.tensors import listed
-from nnrun.formats.tflite.versions import VERSIONS
-from nnrun.graph import Operand, Operator, Refusal, constant, require, tensor
-from nnrun.graph.network import CustomOps
+from nnrun.formats.tflite.fields import listed
+from nnrun.graph import Operator, constant, require, tensor
 from nnrun.ops import (
     blocks,
     diagonals,
@@ -27,7 +20,6 @@ from nnrun.ops import (
     matrix,
     normalisation,
     padding,
-    quantization,
     ranking,
     reductions,
     resizing,
@@ -41,7 +33,9 @@ from nnrun.ops.elementwise import Elementwise
 from nnrun.ops.integer_elementwise import ShiftedSum
 from nnrun.ops.reductions import Reduction
 
-_QUANT_SPEC_FIELD = 5
+
+def _require_no_activation(source: TfliteEmitter, kind: str) -> None:
+    require(source.activation(kind) is Activation.NONE, "it has a fused activation, which LiteRT refuses too")
 
 
 def _arithmetic(function: Function, kind: str) -> Translation:
@@ -72,9 +66,7 @@ def _batch_matmul(source: TfliteEmitter) -> Operator:
 
 
 def _concatenation(source: TfliteEmitter) -> Operator:
-    require(
-        source.activation("Concatenation") is Activation.NONE, "it has a fused activation, which LiteRT refuses too"
-    )
+    _require_no_activation(source, "Concatenation")
     return joins.Concatenate(source.options("Concatenation").Axis())
 
 
@@ -83,69 +75,10 @@ def _cumsum(source: TfliteEmitter) -> Operator:
     return reductions.RunningSum(options.Exclusive(), options.Reverse())
 
 
-def _dequantize(source: TfliteEmitter) -> None:
-    (x,) = source.inputs(1)
-    if blocks := blocks_of(x):
-        x = decoding.dequantized(source, x, blocks)
-    source.emit(elementwise.Cast() if x.dtype.kind == "f" else quantization.Dequantize(), [x])
-
-
-def _quantize(source: TfliteEmitter) -> Operator:
-    is_cast = source.inputs(1)[0].dtype.kind == source.outputs(1)[0].dtype.kind == "f"
-    return elementwise.Cast() if is_cast else quantization.Quantize()
-
-
-def _embedding_lookup(source: TfliteEmitter) -> None:
-    indices, table = source.inputs(2)
-    (output,) = source.outputs(1)
-    if blocks := blocks_of(table):
-        decoding.look_up(source, indices, table, blocks)
-        return
-    if output.dtype.kind != "f" or not table.quantization:
-        source.emit(indexing.Gather(), [table, indices])
-        return
-    # Only the rows that are looked up become floats.
-    encoding = table.quantization
-    require(not encoding.axis or not encoding.per_channel, "its table does not have a scale for each row")
-
-    def for_rows(numbers: Sequence[float]) -> Operand:
-        column = constant(np.reshape(numbers, (-1, *[1] * (table.rank - 1))), "float32")
-        return source.derive(indexing.Gather(), column, indices) if encoding.per_channel else column
-
-    rows = source.derive(indexing.Gather(), table, indices, like=tensor(table.dtype))
-    if table.dtype == np.uint8 and not any(encoding.zero_points):  # Old converters mean the same bits as int8.
-        rows = source.derive(elementwise.Cast(), rows, like=tensor(np.int8))
-    rows = source.derive(elementwise.Cast(), rows, like=REAL)
-    if any(encoding.zero_points):
-        rows = source.apply(functions.subtract, rows, for_rows(encoding.zero_points))
-    source.emit(Elementwise(functions.multiply), [rows, for_rows(encoding.scales)])
-
-
 def _fake_quant(source: TfliteEmitter) -> None:
     (x,) = source.inputs(1)
     options = source.options("FakeQuant")
     compositions.fake_quantization(source, x, options.Min(), options.Max(), options.NumBits(), options.NarrowRange())
-
-
-def _fully_connected(source: TfliteEmitter) -> Operator | None:
-    options = source.options("FullyConnected")
-    # Like XNNPACK, a hybrid layer quantises its input asymmetrically whatever the file says. That is never coarser.
-    operator = matrix.FullyConnected(source.activation("FullyConnected"), options.KeepNumDims())
-    if options.WeightsFormat():
-        from nnrun.formats.tflite import shuffled  # Only TensorFlow 1's converter wrote these.
-
-        shuffled.fully_connected(source, operator, options.WeightsFormat())
-        return None
-    if spec := bindings.numbers(options._tab, _QUANT_SPEC_FIELD, Uint8Flags):
-        from nnrun.formats.tflite import named_arithmetic  # Few models have one.
-
-        named_arithmetic.product(source, operator, bytes(spec))
-        return None
-    if len(source.given) > 1 and (blocks := blocks_of(source.given[1])):
-        x, weights, bias = source.inputs(2, 3)
-        decoding.product(source, operator, x, weights, blocks, bias)
-        return None
-    return operator
 
 
 def _gather(source: TfliteEmitter) -> Operator:
@@ -154,7 +87,7 @@ def _gather(source: TfliteEmitter) -> Operator:
 
 
 def _l2_normalization(source: TfliteEmitter) -> None:
-    require(source.activation("L2Norm") is Activation.NONE, "it has a fused activation, which LiteRT refuses too")
+    _require_no_activation(source, "L2Norm")
     compositions.l2_normalization(source, source.inputs(1)[0])
 
 
@@ -232,11 +165,11 @@ OPERATORS: dict[str, Translation] = {
     "DENSIFY": elementwise.Cast(),  # Sparse tensors are expanded as they are read.
     "DEPTHWISE_CONV_2D": images.depthwise,
     "DEPTH_TO_SPACE": lambda source: blocks.DepthToSpace(source.options("DepthToSpace").BlockSize()),
-    "DEQUANTIZE": _dequantize,
+    "DEQUANTIZE": weights.dequantize,
     "DIV": _arithmetic(functions.divide, "Div"),
     "DYNAMIC_UPDATE_SLICE": indexing.UpdateSlice(),
     "ELU": Elementwise(functions.elu),
-    "EMBEDDING_LOOKUP": _embedding_lookup,
+    "EMBEDDING_LOOKUP": weights.embedding_lookup,
     "EQUAL": Elementwise(functions.equal),
     "EXP": Elementwise(functions.exp),
     "EXPAND_DIMS": views.ExpandDims(),
@@ -245,7 +178,7 @@ OPERATORS: dict[str, Translation] = {
     "FLOOR": Elementwise(functions.floor),
     "FLOOR_DIV": Elementwise(functions.floor_divide),
     "FLOOR_MOD": Elementwise(functions.floor_modulo),
-    "FULLY_CONNECTED": _fully_connected,
+    "FULLY_CONNECTED": weights.fully_connected,
     "GATHER": _gather,
     "GATHER_ND": indexing.GatherNd(),
     "GELU": lambda source: Elementwise(functions.gelu_tanh if source.options("Gelu").Approximate() else functions.gelu),
@@ -283,7 +216,7 @@ OPERATORS: dict[str, Translation] = {
     "PADV2": _pad,
     "POW": Elementwise(functions.power),
     "PRELU": Elementwise(functions.prelu),
-    "QUANTIZE": _quantize,
+    "QUANTIZE": weights.quantize,
     "RANGE": shapes.Range(),
     "RANK": shapes.Rank(),
     "READ_VARIABLE": variables.ReadVariable(),
@@ -348,19 +281,3 @@ OPERATORS: dict[str, Translation] = {
     "WHILE": control.while_loop,
     "ZEROS_LIKE": shapes.ZerosLike(),
 }
-
-
-def translate(source: TfliteEmitter, custom: bool, custom_ops: CustomOps) -> None:
-    if custom and source.layer.name in custom_ops:
-        from nnrun.formats.tflite import custom as users_own  # Few programs have any.
-
-        return users_own.translate(source, custom_ops[source.layer.name])
-    translation = OPERATORS.get(source.layer.name) or families.find(source.layer.name)
-    if translation is None or custom == (source.layer.name in VERSIONS):
-        raise Refusal(control.why_unknown(source.layer.name, custom))
-    if not custom and source.layer.version > (newest := max(VERSIONS.get(source.layer.name, ()), default=1)):
-        raise Refusal(
-            f"it is version {source.layer.version} of the operator, and the newest that nnrun knows is {newest}; "
-            "upgrade nnrun, or convert with an older converter"
-        )
-    source.follow(translation)

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from nnrun.formats.tflite import bindings
+from nnrun.formats.tflite.fields import listed, tables
 from nnrun.graph import Array, Shape, require
 
 _VECTORS = {1: bindings.Int32Vector, 2: bindings.Uint16Vector, 3: bindings.Uint8Vector}
@@ -18,7 +19,7 @@ _VECTORS = {1: bindings.Int32Vector, 2: bindings.Uint16Vector, 3: bindings.Uint8
 def stored_positions(sparsity: Any, shape: Shape) -> Array:
     """Offsets into the flattened tensor. A refusal goes on from "its tensor"."""
     require(math.prod(shape), "is sparse, and empty")
-    levels = [sparsity.DimMetadata(index) for index in range(sparsity.DimMetadataLength())]
+    levels = tables(sparsity, "DimMetadata")
     positions = np.zeros(1, np.int64)
     for level, (extent, stride) in zip(levels, _layout(sparsity, levels, shape), strict=True):
         if level.Format() == bindings.DimensionType.DENSE:
@@ -35,27 +36,23 @@ def described(sparsity: Any) -> dict[str, Any]:
     if not sparsity:
         return {}
     levels: list[dict[str, Any]] = []
-    for level in map(sparsity.DimMetadata, range(sparsity.DimMetadataLength())):
+    for level in tables(sparsity, "DimMetadata"):
         if level.Format() == bindings.DimensionType.DENSE:
             levels.append({"format": 0, "dense_size": level.DenseSize()})
         else:
             segments = _vector(level.ArraySegmentsType(), level.ArraySegments()).astype(np.int32)
             indices = _vector(level.ArrayIndicesType(), level.ArrayIndices()).astype(np.int32)
             levels.append({"format": 1, "array_segments": segments, "array_indices": indices})
-    order, blocked = (
-        _numbers(x).astype(np.int32) for x in (sparsity.TraversalOrderAsNumpy(), sparsity.BlockMapAsNumpy())
-    )
-    return {
-        "traversal_order": order,
-        **({} if sparsity.BlockMapIsNone() else {"block_map": blocked}),
-        "dim_metadata": levels,
-    }
+    found = {"traversal_order": np.array(listed(sparsity.TraversalOrderAsNumpy()), np.int32)}
+    if not sparsity.BlockMapIsNone():
+        found["block_map"] = np.array(sparsity.BlockMapAsNumpy(), np.int32)
+    return {**found, "dim_metadata": levels}
 
 
 def _layout(sparsity: Any, levels: list[Any], shape: Shape) -> list[tuple[int, int]]:
     """The extent and the stride of each level."""
-    order = _numbers(sparsity.TraversalOrderAsNumpy()).tolist()
-    blocked = _numbers(sparsity.BlockMapAsNumpy()).tolist()
+    order = listed(sparsity.TraversalOrderAsNumpy())
+    blocked = listed(sparsity.BlockMapAsNumpy())
     require(
         sorted(order) == list(range(len(shape) + len(blocked))) and len(levels) == len(order),
         "is sparse, and does not describe each axis once",
@@ -89,8 +86,4 @@ def _vector(kind: int, table: Any) -> Array:
     require(kind in _VECTORS and table, "is sparse, but lacks its indices")
     vector = _VECTORS[kind]()
     vector.Init(table.Bytes, table.Pos)
-    return _numbers(vector.ValuesAsNumpy())
-
-
-def _numbers(vector: Any) -> Array:
-    return np.array([] if isinstance(vector, int) else vector, np.int64)
+    return np.array([] if vector.ValuesIsNone() else vector.ValuesAsNumpy(), np.int64)

@@ -7,8 +7,7 @@ from typing import Any
 from nnrun.formats.tflite import bindings, sparsity
 from nnrun.formats.tflite.encodings import Encoded
 from nnrun.formats.tflite.external import external_number
-from nnrun.formats.tflite.network import buffer_bytes
-from nnrun.formats.tflite.tensors import listed, reporting_damage
+from nnrun.formats.tflite.fields import buffer_bytes, listed, reporting_damage
 from nnrun.graph import Array, Format, Network, Operand, Quantization
 from nnrun.graph.network import Content
 from nnrun.records import frozen

@@ -1,10 +1,7 @@
 """TFLite tensors as operands."""
 
-import contextlib
 import itertools
 import math
-import struct
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -12,9 +9,11 @@ from flatbuffers.number_types import Int32Flags
 
 from nnrun import limits
 from nnrun.errors import ModelError
-from nnrun.formats.tflite import bindings
+from nnrun.formats.tflite import bindings, newer
 from nnrun.formats.tflite.encodings import HELD_AS, Encoded, Widener, element_of, in_blocks
 from nnrun.formats.tflite.external import ExternalBuffers, external_number
+from nnrun.formats.tflite.fields import damaged, text
+from nnrun.formats.tflite.fields import listed as listed
 from nnrun.formats.tflite.sparsity import stored_positions
 from nnrun.graph import (
     Array,
@@ -36,39 +35,10 @@ from nnrun.graph import (
 from nnrun.graph.types import ANY_ELEMENT
 from nnrun.ops.quantization import checked_quantization
 
-TYPE_NAMES = {code: name.lower() for name, code in vars(bindings.TensorType).items() if name.isupper()}
-# These came after the bindings did.
-TYPE_NAMES |= {19: "int2", 20: "uint4", 21: "float8_e4m3fn", 22: "float8_e5m2"}
+TYPE_NAMES = {code: name.lower() for name, code in vars(bindings.TensorType).items() if name.isupper()} | newer.TYPES
 _QUANTIZATION_KINDS = {1: "custom", 3: "multi-axis"}
-_BLOCKWISE = 2
 _DTYPES = {name: np.dtype(name) for name in ANY_ELEMENT} | {name: np.dtype(held) for name, held in HELD_AS.items()}
 _HANDLES: dict[str, Type] = {"resource": Resource(), "variant": TensorList()}
-
-
-def damaged(what: str) -> ModelError:
-    return ModelError(f"is damaged: {what}")
-
-
-@contextlib.contextmanager
-def reporting_damage(subject: str = "") -> Iterator[None]:
-    """Without a subject, the message is left for the caller to put the file's name to."""
-    try:
-        yield
-    except ModelError:
-        raise
-    except (struct.error, IndexError, TypeError, ValueError, OverflowError, Refusal) as error:
-        # These are how the flatbuffer library reports an offset that leads out of the file.
-        problem = "is cut off or damaged; download or export it again"
-        raise ModelError(f"{subject} {problem}." if subject else problem) from error
-
-
-def text(value: bytes | None) -> str:
-    return (value or b"").decode(errors="replace")
-
-
-def listed(vector: Any) -> list[Any]:
-    """A vector of numbers. The bindings give 0 for one that is absent."""
-    return [] if isinstance(vector, int) else vector.tolist()
 
 
 def read_tensors(tensors: list[Any], buffers: list[Array], external: ExternalBuffers, widen: Widener) -> list[Operand]:
@@ -78,7 +48,7 @@ def read_tensors(tensors: list[Any], buffers: list[Array], external: ExternalBuf
 
 
 def _with_blocks(x: Operand, table: Any, tensors: list[Operand]) -> Operand:
-    if not (x.is_tensor and table and table.DetailsType() == _BLOCKWISE):
+    if not (x.is_tensor and table and table.DetailsType() == newer.BLOCKWISE):
         return x
 
     def numbered(number: int) -> Operand:
@@ -89,8 +59,8 @@ def _with_blocks(x: Operand, table: Any, tensors: list[Operand]) -> Operand:
         stored = table.Details()
         require(stored, "lacks its blockwise scales")
         details = bindings.Table(stored.Bytes, stored.Pos)
-        scales, zero_points, size = (bindings.number(details, field, Int32Flags) for field in range(3))
-        block = bindings.numbers(details, 3, Int32Flags) or [*[1] * (x.rank - 1), size]
+        scales, zero_points, size = (details.number(slot, Int32Flags) for slot in range(3))
+        block = details.numbers(3, Int32Flags) or [*[1] * (x.rank - 1), size]
         zeros = constant(np.zeros([1] * x.rank)) if zero_points < 0 else numbered(zero_points)
         return in_blocks(x, tuple(block), numbered(scales), zeros)
     except Refusal as problem:
@@ -159,7 +129,7 @@ def _expand(stored: Array, dtype: DType, shape: Shape, name: str, positions: Arr
 
 
 def _quantization(table: Any, dtype: DType, shape: Shape) -> Quantization | None:
-    if not table or dtype.kind not in "iu" or table.DetailsType() == _BLOCKWISE:
+    if not table or dtype.kind not in "iu" or table.DetailsType() == newer.BLOCKWISE:
         return None
     kind = _QUANTIZATION_KINDS.get(table.DetailsType(), "unknown")
     require(not table.DetailsType(), f"has {kind} scales, which nnrun does not support")

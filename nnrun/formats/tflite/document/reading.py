@@ -19,8 +19,9 @@ from nnrun.formats.tflite.document.parts import (
 from nnrun.formats.tflite.document.schema import OPTION_UNIONS
 from nnrun.formats.tflite.document.tables import Record, read_table
 from nnrun.formats.tflite.external import ExternalBuffers
-from nnrun.formats.tflite.network import OPERATOR_NAMES, buffer_bytes
-from nnrun.formats.tflite.tensors import TYPE_NAMES, reporting_damage, text
+from nnrun.formats.tflite.fields import buffer_bytes, reporting_damage, text
+from nnrun.formats.tflite.network import OPERATOR_NAMES
+from nnrun.formats.tflite.tensors import TYPE_NAMES
 from nnrun.graph import Network
 
 _ARCHIVE_END = b"PK\5\6"

@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nnrun.formats.tflite import bindings
-from nnrun.formats.tflite.newer import OPTIONS as NEWER_OPTIONS
+from nnrun.formats.tflite import bindings, newer
 from nnrun.graph import DType
 
 
@@ -45,13 +44,13 @@ def numbers_of(enumeration: str) -> dict[str, int]:
     return {name: number for name, number in vars(getattr(bindings, enumeration)).items() if name[0] != "_"}
 
 
-def _union(enumeration: str, **newer: int) -> Union:
-    return Union({number: name for name, number in (numbers_of(enumeration) | newer).items() if number})
+def _union(enumeration: str, **added: int) -> Union:
+    return Union({number: name for name, number in (numbers_of(enumeration) | added).items() if number})
 
 
 OPTION_UNIONS = {
     "builtin_options": _union("BuiltinOptions"),
-    "builtin_options2": _union("BuiltinOptions2", **{name: number for name, (_, number) in NEWER_OPTIONS.items()}),
+    "builtin_options2": _union("BuiltinOptions2", **{name: number for name, (_, number) in newer.OPTIONS.items()}),
 }
 _LINKS: dict[str, Mapping[str, Link | Union]] = {
     "DimensionMetadata": dict.fromkeys(["array_segments", "array_indices"], _union("SparseIndexVector")),
@@ -63,7 +62,7 @@ _LINKS: dict[str, Mapping[str, Link | Union]] = {
         "signature_defs": Link("SignatureDef", True),
     },
     "Operator": OPTION_UNIONS,
-    "QuantizationParameters": {"details": _union("QuantizationDetails", BlockwiseQuantization=2)},
+    "QuantizationParameters": {"details": _union("QuantizationDetails", BlockwiseQuantization=newer.BLOCKWISE)},
     "SignatureDef": dict.fromkeys(["inputs", "outputs"], Link("TensorMap", True)),
     "SparsityParameters": {"dim_metadata": Link("DimensionMetadata", True)},
     "SubGraph": {"tensors": Link("Tensor", True), "operators": Link("Operator", True)},
@@ -76,12 +75,12 @@ _LINKS: dict[str, Mapping[str, Link | Union]] = {
 _INT32 = np.dtype(np.int32)
 # These came after the bindings did.
 _NEWER_FIELDS = {
-    "FullyConnectedOptions": {"quant_spec": Field(5, Vector(np.dtype(np.uint8)))},
+    "FullyConnectedOptions": {"quant_spec": Field(newer.FULLY_CONNECTED_QUANT_SPEC, Vector(np.dtype(np.uint8)))},
     "Model": {
-        "external_buffer_groups": Field(8, Link("ExternalBuffer", True)),
-        "external_buffers": Field(9, Link("ExternalBuffer", True)),
+        "external_buffer_groups": Field(newer.MODEL_EXTERNAL_GROUPS, Link("ExternalBuffer", True)),
+        "external_buffers": Field(newer.MODEL_EXTERNAL_BUFFERS, Link("ExternalBuffer", True)),
     },
-    "Tensor": {"external_buffer": Field(10, Scalar(np.dtype(np.uint32), 0))},
+    "Tensor": {"external_buffer": Field(newer.TENSOR_EXTERNAL_BUFFER, Scalar(np.dtype(np.uint32), 0))},
 }
 _NEWER_TABLES = {
     "BlockwiseQuantization": {

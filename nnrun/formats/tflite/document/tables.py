@@ -1,6 +1,6 @@
 """Tables as dicts, read and written by the schema. A field that is absent or has its default is left out."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import flatbuffers
@@ -31,31 +31,29 @@ def read_table(table: bindings.Table, name: str, skipped: Collection[str] = ()) 
     """Vectors are views of the file."""
     fields = fields_of(name)
     known = max((field.slot for field in fields.values()), default=-1) + 1
-    if any(bindings.position(table, slot) for slot in range(known, table.slots)):
+    if any(table.offset(slot) for slot in range(known, table.slots)):
         raise ModelError(f"has a newer kind of {name} than nnrun can write; upgrade nnrun")
-    present = {
-        key: field for key, field in fields.items() if key not in skipped and bindings.position(table, field.slot)
-    }
+    present = {key: field for key, field in fields.items() if key not in skipped and table.offset(field.slot)}
     values = {key: _read_field(table, field) for key, field in present.items()}
     return {key: value for key, value in values.items() if value is not None}
 
 
 def _read_field(table: bindings.Table, field: Field) -> Any:
-    offset = bindings.position(table, field.slot)
+    offset = table.offset(field.slot)
     kind = field.kind
     if isinstance(kind, Scalar):
-        number = table.Get(_flags(kind.dtype), table.Pos + offset)
+        number = table.number(field.slot, _flags(kind.dtype))
         return None if number == kind.default else number
     if isinstance(kind, Vector):
         return table.GetVectorAsNumpy(_flags(kind.dtype), offset)
     if isinstance(kind, Text):
         return table.String(table.Pos + offset).decode(errors="surrogateescape")
     if isinstance(kind, Link) and kind.is_list:
-        return [read_table(inner, kind.table) for inner in bindings.tables(table, field.slot)]
-    inner = bindings.Table(table.Bytes, table.Indirect(table.Pos + offset))
+        return [read_table(inner, kind.table) for inner in table.tables(field.slot)]
+    inner = table.table(field.slot)
     if isinstance(kind, Link):
         return read_table(inner, kind.table)
-    number = bindings.number(table, field.slot - 1, number_types.Uint8Flags)
+    number = table.number(field.slot - 1)
     if number and number not in kind.members:
         raise ModelError("has a newer kind of options or scales than nnrun can write; upgrade nnrun")
     return Member(kind.members[number], read_table(inner, kind.members[number])) if number else None
@@ -92,7 +90,11 @@ def _write_apart(builder: flatbuffers.Builder, kind: Vector | Text | Link | Unio
         return write_table(builder, *value)
     if not kind.is_list:
         return write_table(builder, kind.table, value)
-    tables = [write_table(builder, kind.table, record) for record in value]
+    return write_list(builder, [write_table(builder, kind.table, record) for record in value])
+
+
+def write_list(builder: flatbuffers.Builder, tables: Sequence[int]) -> int:
+    """Of tables that have been written."""
     builder.StartVector(4, len(tables), 4)
     for table in reversed(tables):
         builder.PrependUOffsetTRelative(table)

@@ -71,12 +71,8 @@ def _in_order(source: TfliteEmitter, lanes: Sequence[Operand], size: _Size) -> O
     return source.derive(Reshape(), numbers, size.shape)
 
 
-def _is_flex(source: TfliteEmitter) -> bool:
-    return source.layer.name.startswith("Flex")
-
-
 def _seeds(source: TfliteEmitter) -> list[int]:
-    if _is_flex(source):
+    if source.is_flex:
         attributes = Attributes.of(source)
         return [attributes.integer("seed", 0), attributes.integer("seed2", 0)]
     options = source.options("Random")
@@ -107,7 +103,7 @@ def _normal(source: TfliteEmitter, words: Sequence[Operand]) -> Sequence[Operand
 def _draw(distribution: _Distribution, source: TfliteEmitter) -> None:
     require_type(source.outputs(1)[0], FLOAT, "output")
     size = _Size.of(source, source.inputs(1)[0])
-    blocks = source.apply(functions.multiply, size.elements, _RESERVED) if _is_flex(source) else size.blocks
+    blocks = source.apply(functions.multiply, size.elements, _RESERVED) if source.is_flex else size.blocks
     lanes = distribution(source, _words(source, _take(source, blocks), size))
     deliver(source, _in_order(source, lanes, size))
 
