@@ -9,7 +9,7 @@ from ai_edge_litert import schema_py_generated as schema
 
 import nnrun
 from tests.harness import assert_agrees, cases, given, quantized, random_calls, run_litert
-from tools.builder import Tensor, build, op
+from tools.builder import Tensor, build, op, signal
 from tools.builder.images import convolution
 from tools.builder.layers import dense
 from tools.builder.writer import pack
@@ -29,10 +29,13 @@ def assert_runs_like(model, content):
 
 
 def with_buffers_behind(model):
-    file, tail = unpacked(model), b""
+    file = unpacked(model)
+    tail = b""
     for buffer in file.buffers[1:]:
-        buffer.offset, buffer.size = WEIGHTS_AT + len(tail), len(buffer.data)
-        tail, buffer.data = tail + buffer.data.tobytes(), None
+        buffer.offset = WEIGHTS_AT + len(tail)
+        buffer.size = len(buffer.data)
+        tail += buffer.data.tobytes()
+        buffer.data = None
     return pack(file).ljust(WEIGHTS_AT, b"\0") + tail
 
 
@@ -47,7 +50,8 @@ def test_only_one_opcode_field(unset):
 def test_no_options_tables():
     file = unpacked(MODEL)
     for operator in file.subgraphs[0].operators:
-        operator.builtinOptions, operator.builtinOptionsType = None, 0
+        operator.builtinOptions = None
+        operator.builtinOptionsType = 0
     assert_runs_like(MODEL, pack(file))
 
 
@@ -78,6 +82,20 @@ def test_appended_zip():
 
 def test_buffers_stored_by_offset():
     assert_runs_like(MODEL, with_buffers_behind(MODEL))
+
+
+def test_custom_options_stored_by_offset():
+    model = signal.spectrogram(given(20, 1), 8, 4)
+    file = unpacked(model)
+    (operator,) = file.subgraphs[0].operators
+    options = bytes(operator.customOptions)
+    operator.customOptions = None
+    operator.largeCustomOptionsOffset = WEIGHTS_AT
+    operator.largeCustomOptionsSize = len(options)
+    content = pack(file).ljust(WEIGHTS_AT, b"\0") + options
+    assert_runs_like(model, content)
+    with pytest.raises(nnrun.ModelError, match="cut off"):
+        nnrun.load(content[:-1])
 
 
 def test_buffer_that_ends_beyond_the_file():

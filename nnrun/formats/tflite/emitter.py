@@ -6,9 +6,10 @@ from typing import Any, Protocol
 from nnrun.expr.activations import Activation
 from nnrun.formats.emitter import Emitter
 from nnrun.formats.tflite import bindings, newer
-from nnrun.formats.tflite.fields import listed
+from nnrun.formats.tflite.fields import bytes_behind, listed
 from nnrun.formats.tflite.values import Values
 from nnrun.graph import Graph, Layer, Operand, Operator, Refusal, Variable
+from nnrun.graph.network import Content
 
 ACTIVATIONS = {
     0: Activation.NONE,
@@ -24,6 +25,7 @@ ACTIVATIONS = {
 class Scope(Protocol):
     """The subgraph that a layer stands in."""
 
+    content: Content
     shared: dict[Hashable, Any]  # Where translations keep what the layers of one file share.
     values: Values
 
@@ -66,8 +68,11 @@ class TfliteEmitter(Emitter):
             self.emit(operator, self.given)
 
     def custom_options(self) -> bytes:
-        stored = self.table.CustomOptionsAsNumpy()
-        return b"" if isinstance(stored, int) else stored.tobytes()
+        table = self.table
+        if table.CustomOptionsLength():
+            return table.CustomOptionsAsNumpy().tobytes()
+        behind = bytes_behind(self.scope.content, table.LargeCustomOptionsOffset(), table.LargeCustomOptionsSize())
+        return behind.tobytes()
 
     def activation(self, kind: str) -> Activation:
         code = self.options(kind).FusedActivationFunction()

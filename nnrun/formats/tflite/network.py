@@ -106,6 +106,7 @@ class NetworkReader:
 class SubgraphReader:
     def __init__(self, network: NetworkReader, index: int, table: Any) -> None:
         self.network = network
+        self.content = network.content
         self.shared = network.shared
         self.index = index
         self.table = table

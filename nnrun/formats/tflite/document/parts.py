@@ -47,7 +47,7 @@ class Tensor:
     sparsity: Record | None = field(default=None, repr=False)  # If `data` leaves out zeros.
     blocks: Blocks | None = field(default=None, repr=False)  # In place of `quantization`.
     stored_shape: tuple[int, ...] | None = None  # With the first size of each open axis, which is by default 1.
-    calibration: Record = field(default_factory=dict, repr=False)  # The least and the largest value.
+    calibration: Record = field(default_factory=dict, repr=False)  # The other fields of its quantisation.
     others: Record = field(default_factory=dict, repr=False)  # The table's remaining fields.
 
 

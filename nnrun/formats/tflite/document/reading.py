@@ -17,9 +17,9 @@ from nnrun.formats.tflite.document.parts import (
     Tensor,
 )
 from nnrun.formats.tflite.document.schema import OPTION_UNIONS
-from nnrun.formats.tflite.document.tables import Record, read_table
+from nnrun.formats.tflite.document.tables import Record, read_table, too_new
 from nnrun.formats.tflite.external import ExternalBuffers
-from nnrun.formats.tflite.fields import buffer_bytes, reporting_damage, text
+from nnrun.formats.tflite.fields import buffer_bytes, bytes_behind, reporting_damage, text
 from nnrun.formats.tflite.network import OPERATOR_NAMES
 from nnrun.formats.tflite.tensors import TYPE_NAMES
 from nnrun.graph import Network
@@ -37,6 +37,13 @@ def read_document(network: Network) -> Document:
 def _as_read(name: str) -> str:
     """As the network has it, if it is not UTF-8."""
     return text(name.encode(errors="surrogateescape"))
+
+
+def _name_of(number: int, names: Mapping[int, str], what: str) -> str:
+    """A model may run without knowing it, but cannot be written."""
+    if number not in names:
+        raise too_new(what)
+    return names[number]
 
 
 def _listed(record: Record, key: str) -> list[Any]:
@@ -94,7 +101,7 @@ class _Reader:
             if open_axes:
                 tensor.shape = tuple(None if axis in open_axes else n for axis, n in enumerate(stored))
                 tensor.stored_shape = stored
-        tensor.dtype = TYPE_NAMES[record.pop("type", 0)]
+        tensor.dtype = _name_of(record.pop("type", 0), TYPE_NAMES, "tensor")
         tensor.name = record.pop("name", None)
         tensor.data = self._buffers[record.pop("buffer", 0)] or None
         if external := record.pop("external_buffer", 0):
@@ -102,7 +109,7 @@ class _Reader:
         tensor.is_variable = record.pop("is_variable", False)
         tensor.sparsity = record.pop("sparsity", None)
         scales = record.pop("quantization", {})
-        if "details" in scales:
+        if "details" in scales and scales["details"].table == "BlockwiseQuantization":
             tensor.blocks = _blocks(scales.pop("details").fields, tensors)
         if len(scales.get("scale", ())):
             numbers = tuple(_listed(scales, "scale")), tuple(_listed(scales, "zero_point")) or 0
@@ -120,15 +127,16 @@ class _Reader:
         table, options = members[0] if members else ("", {})
         custom = bytes(record.pop("custom_options", b""))
         start, size = (record.pop(f"large_custom_options_{part}", 0) for part in ("offset", "size"))
+        number = max(code.get("deprecated_builtin_code", 0), code.get("builtin_code", 0))
         return Operation(
-            OPERATOR_NAMES[max(code.get("deprecated_builtin_code", 0), code.get("builtin_code", 0))],
+            _name_of(number, OPERATOR_NAMES, "operator"),
             inputs,
             outputs,
             list(filter(None, intermediates)),
             self._with_graphs(options),
             table,
             code.get("custom_code") or None,
-            custom or self._network.content[start : start + size],
+            custom or bytes_behind(self._network.content, start, size).tobytes(),
             code.get("version", 1),
             record,
         )

@@ -23,6 +23,10 @@ class Member(NamedTuple):
     fields: Record
 
 
+def too_new(what: str) -> ModelError:
+    return ModelError(f"The model has a newer kind of {what} than nnrun can write; upgrade nnrun.")
+
+
 def _flags(dtype: DType) -> Any:
     return getattr(number_types, f"{dtype.name.title()}Flags")
 
@@ -32,7 +36,7 @@ def read_table(table: bindings.Table, name: str, skipped: Collection[str] = ()) 
     fields = fields_of(name)
     known = max((field.slot for field in fields.values()), default=-1) + 1
     if any(table.offset(slot) for slot in range(known, table.slots)):
-        raise ModelError(f"has a newer kind of {name} than nnrun can write; upgrade nnrun")
+        raise too_new(name)
     present = {key: field for key, field in fields.items() if key not in skipped and table.offset(field.slot)}
     values = {key: _read_field(table, field) for key, field in present.items()}
     return {key: value for key, value in values.items() if value is not None}
@@ -55,7 +59,7 @@ def _read_field(table: bindings.Table, field: Field) -> Any:
         return read_table(inner, kind.table)
     number = table.number(field.slot - 1)
     if number and number not in kind.members:
-        raise ModelError("has a newer kind of options or scales than nnrun can write; upgrade nnrun")
+        raise too_new("options or scales")
     return Member(kind.members[number], read_table(inner, kind.members[number])) if number else None
 
 

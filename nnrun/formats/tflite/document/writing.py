@@ -19,6 +19,7 @@ from nnrun.formats.tflite.network import OPERATOR_NAMES, SCHEMA_VERSION
 
 MOST_INSIDE = 1 << 30  # With more bytes of constants than this, they follow the flatbuffer, which holds only 2 GB.
 _MOST_PACKED = 1 << 31
+_DAMAGED_ARCHIVE = "The model's packed files are damaged; download or export it again."
 _OPERATOR_NUMBERS = {name: number for number, name in OPERATOR_NAMES.items()}
 _Numbers = Mapping[Tensor | None, int]
 
@@ -52,19 +53,21 @@ def _with_buffers_behind(model: Record, buffers: Sequence[Bytes]) -> list[Bytes]
 
     def head(start: int) -> list[Bytes]:
         offsets = itertools.accumulate((sum(map(len, padded(data))) for data in buffers), initial=start)
-        return padded(
-            _flatbuffer(model, [{"offset": n, "size": len(x)} for n, x in zip(offsets, buffers, strict=False)])
-        )
+        places = [{"offset": offset, "size": len(data)} for offset, data in zip(offsets, buffers, strict=False)]
+        return padded(_flatbuffer(model, places))
 
-    return [*head(sum(map(len, head(1)))), *(piece for data in buffers for piece in padded(data))]
+    head_length = sum(map(len, head(1)))
+    return [*head(head_length), *(piece for data in buffers for piece in padded(data))]
 
 
 def _copy_archive(source: Bytes, file: io.BytesIO) -> None:
     """An archive's offsets count from the start of the file, so it cannot be moved as it is."""
     try:
         old = zipfile.ZipFile(io.BytesIO(source))
-    except zipfile.BadZipFile:
+    except zipfile.BadZipFile:  # What looked like an archive's end was a part of the weights.
         return
+    except Exception as error:
+        raise ModelError(_DAMAGED_ARCHIVE) from error
     if sum(entry.file_size for entry in old.infolist()) > _MOST_PACKED:
         raise ModelError(f"The model's packed files hold more than {_MOST_PACKED:,} bytes, which is the limit.")
     try:
@@ -75,7 +78,7 @@ def _copy_archive(source: Bytes, file: io.BytesIO) -> None:
                 with old.open(entry) as given, new.open(twin, "w") as copy:
                     shutil.copyfileobj(given, copy)
     except Exception as error:  # Each method of compression has errors of its own.
-        raise ModelError("The model's packed files are damaged; download or export it again.") from error
+        raise ModelError(_DAMAGED_ARCHIVE) from error
 
 
 class _Writer:
