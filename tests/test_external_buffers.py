@@ -8,8 +8,7 @@ import pytest
 from ai_edge_litert import schema_py_generated as schema
 
 import nnrun
-from nnrun import formats, mapping
-from nnrun.support.mending import mend
+from nnrun import mapping
 from tools.builder import build, op, placeholder
 from tools.builder.writer import pack
 
@@ -123,4 +122,4 @@ def test_too_few_bytes_for_the_tensor(folder):
 
 
 def test_a_converted_model_has_them_inside(folder):
-    assert_runs(nnrun.load(mend(formats.read(model_in(folder)), "litert", {}, False, None).content))
+    assert_runs(nnrun.load(nnrun.convert(model_in(folder), target="litert")))

@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 
 from tests.harness import assert_agrees, assert_refused, assert_run_error, cases, given, positive, run_litert
-from tools.builder import Tensor, custom_op, op, signal
-from tools.builder.flex import flex_options
+from tools.builder import Tensor, flex_op, op, signal
 
 
 def spectrum(*shape):
@@ -13,7 +12,7 @@ def spectrum(*shape):
 
 
 def flex(name, *operands, dtype="complex64"):
-    return custom_op(f"Flex{name}", *operands, outputs=[Tensor(dtype=dtype)], options=flex_options(name))
+    return flex_op(name, *operands, outputs=[Tensor(dtype=dtype)])
 
 
 def complex_noise(*shape):

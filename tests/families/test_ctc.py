@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 
 from tests.harness import assert_agrees, assert_refused, assert_run_error, given
-from tools.builder import Tensor, custom_op, flex_options
+from tools.builder import Tensor, flex_op
 
 
 def decoder(name, x, lengths, paths=1, **attributes):
     outputs = [*[Tensor(dtype="int64")] * 3 * paths, Tensor()]
-    return custom_op(f"Flex{name}", x, lengths, outputs=outputs, options=flex_options(name, **attributes))
+    return flex_op(name, x, lengths, outputs=outputs, **attributes)
 
 
 def beam(x, lengths, width, paths=1):

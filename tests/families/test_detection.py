@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from tests.harness import assert_agrees, assert_refused, assert_run_error, cases, given, quantized, run_litert
-from tools.builder import Quantization, Tensor, constant, custom_op, flex_options, op
+from tools.builder import Quantization, Tensor, constant, flex_op, op
 from tools.builder.vision import post_process, suppression
 
 
@@ -118,8 +118,7 @@ def detector(boxes=(1, 9, 4), scores=(1, 9, 4), count=9, **options):
 
 def combined(boxes, scores):
     outputs = [Tensor()] * 3 + [Tensor(dtype="int32")]
-    name = "CombinedNonMaxSuppression"
-    return custom_op(f"Flex{name}", boxes, scores, 2, 5, 0.5, 0.1, outputs=outputs, options=flex_options(name))
+    return flex_op("CombinedNonMaxSuppression", boxes, scores, 2, 5, 0.5, 0.1, outputs=outputs)
 
 
 @cases(

@@ -6,11 +6,9 @@ import pytest
 import nnrun
 from nnrun.jobs.stream import Stream
 from nnrun.jobs.stream_inputs import keeps_resource_variables
-from tests import harness
-from tests.families.test_stablehlo import assert_agrees
-from tests.harness import BACKENDS, assert_refused, cases, given
-from tools.builder import Graph, Tensor, build, constant, custom_op, loops, op, operation
-from tools.builder.flex import flex_options
+from tests.families.common import assert_as_litert
+from tests.harness import BACKENDS, CALLS, KERNELS, assert_agrees, assert_refused, cases, given, run
+from tools.builder import Graph, Tensor, build, constant, flex_op, loops, op
 from tools.builder.stablehlo import random_bits
 
 ZEROS = np.zeros((1, 8), np.float32)
@@ -22,9 +20,8 @@ def draw(shape, name="RANDOM_UNIFORM", dtype="float32", **seeds):
 
 def noisy(backend, **seeds):
     x = given(None, 8)
-    return nnrun.load(
-        build({"y": op("ADD", x, draw(op("SHAPE", x, dtype="int32", out_type="INT32"), **seeds))}), backend
-    )
+    noise = draw(op("SHAPE", x, dtype="int32", out_type="INT32"), **seeds)
+    return nnrun.load(build({"y": op("ADD", x, noise)}), backend)
 
 
 @pytest.mark.parametrize("name", ["RANDOM_UNIFORM", "RANDOM_STANDARD_NORMAL"])
@@ -36,15 +33,15 @@ def noisy(backend, **seeds):
 )
 def test_seeded_draws(name, case):
     shape, seed, seed2 = case
-    assert_agrees(op("ADD", given(*shape), draw(shape, name, seed=seed, seed2=seed2)))
+    assert_as_litert(op("ADD", given(*shape), draw(shape, name, seed=seed, seed2=seed2)))
 
 
 def test_layers_with_one_seed_have_a_generator_each():
-    assert_agrees([op("ADD", given(*shape), draw(shape, seed=4)) for shape in ([], [7], [7])])
+    assert_as_litert([op("ADD", given(*shape), draw(shape, seed=4)) for shape in ([], [7], [7])])
 
 
 def test_a_shape_may_come_at_run_time():
-    assert_agrees(draw(given(2, low=1, high=6, dtype="int32"), seed=4), fallback=True)
+    assert_as_litert(draw(given(2, low=1, high=6, dtype="int32"), seed=4), fallback=True)
 
 
 def test_a_loop_draws_in_every_iteration():
@@ -53,20 +50,14 @@ def test_a_loop_draws_in_every_iteration():
 
     # LiteRT seeds a loop's body again on every call, so only its first call serves.
     model = loops.for_loop(5, step, given(8))[-1]
-    assert_agrees(model, calls=[[ZEROS[0]]])
-    draws = iter(harness.run(nnrun.Interpreter(model_content=build(draw([8], seed=4))), [[]] * 5 * harness.CALLS))
-    harness.assert_agrees(model, oracle=lambda x: [sum((next(draws)[0] for _ in range(5)), x)])
+    assert_as_litert(model, calls=[[ZEROS[0]]])
+    draws = iter(run(nnrun.Interpreter(model_content=build(draw([8], seed=4))), [[]] * 5 * CALLS))
+    assert_agrees(model, oracle=lambda x: [sum((next(draws)[0] for _ in range(5)), x)])
 
 
 def test_a_variable_may_start_as_a_draw():
-    def handle():
-        return op("VAR_HANDLE", dtype="resource", shared_name="noise")
-
-    first = Graph(effects=[operation("ASSIGN_VARIABLE", handle(), draw([8], seed=4))])
-    once = operation("CALL_ONCE", init_subgraph_index=first)
-    assert_agrees(
-        Graph(op("ADD", given(8), op("READ_VARIABLE", handle(), dtype="float32", shape=(8,))), effects=[once])
-    )
+    once = loops.call_once(noise=draw([8], seed=4))
+    assert_as_litert(Graph(op("ADD", given(8), loops.read("noise", 8)), effects=[once]))
 
 
 @pytest.mark.parametrize(("dtype", "count"), [("int32", 1), ("int64", 203)])
@@ -76,7 +67,7 @@ def test_multinomial(dtype, count):
     logits[1, ::2] = -np.inf
     logits[2, :3] = np.nan, np.inf, 500
     logits[3] = -np.inf
-    assert_agrees(model, calls=[[logits]] * 3, fallback=True)
+    assert_as_litert(model, calls=[[logits]] * 3, fallback=True)
 
 
 @pytest.mark.parametrize(("algorithm", "length"), [("THREEFRY", 2), ("PHILOX", 2), ("DEFAULT", 3)])
@@ -84,14 +75,12 @@ def test_multinomial(dtype, count):
 def test_bits(algorithm, length, like):
     states = [2**63 + 12345, 2**32 - 2, 2**50 + 1], [7, 2**64 - 1, 9]
     calls = [[np.array(state[:length], np.uint64)] for state in states]
-    assert_agrees(random_bits(Tensor((length,), "uint64"), like, algorithm), calls=calls)
+    assert_as_litert(random_bits(Tensor((length,), "uint64"), like, algorithm), calls=calls)
 
 
 def test_a_flex_generator_moves_on_as_tensorflows_does():
-    options = flex_options("RandomUniform", dtype="float32", seed=3, seed2=4)
-    session = nnrun.load(
-        build({"y": custom_op("FlexRandomUniform", [3], outputs=[Tensor()], options=options)[0]})
-    ).session()
+    (y,) = flex_op("RandomUniform", [3], outputs=[Tensor()], dtype="float32", seed=3, seed2=4)
+    session = nnrun.load(build({"y": y})).session()
     session.run({})
     assert session.run({})["y"].tolist() == [0.9067507982254028, 0.29265379905700684, 0.22041070461273193]
 
@@ -117,13 +106,13 @@ def test_without_a_seed_no_draw_comes_twice(backend):
     model = noisy(backend)
     runs = [model.run(ZEROS), model.run(ZEROS), model.session().run(ZEROS), model.session().run(ZEROS)]
     runs += [model.run(np.stack([ZEROS] * 20)), model.run(np.concatenate([ZEROS] * 200))]
-    rows = np.concatenate([run["y"] for run in runs])
+    rows = np.concatenate([outputs["y"] for outputs in runs])
     assert len(np.unique(rows, axis=0)) == len(rows) == 224
     assert 0.4 < rows.mean() < 0.6
 
 
 def test_a_saved_stream_keeps_the_seed_that_it_drew(tmp_path):
-    streams = [Stream(noisy(harness.KERNELS)) for _ in range(2)]
+    streams = [Stream(noisy(KERNELS)) for _ in range(2)]
     streams[0].run(ZEROS)
     streams[0].save(tmp_path / "state.npz")
     streams[1].load(tmp_path / "state.npz")
@@ -145,9 +134,9 @@ def test_refusals(case):
 
 def test_the_interpreters_reset_leaves_them_running():
     interpreter = nnrun.Interpreter(model_content=build(op("ADD", given(1, 8), draw([1, 8], seed=1))))
-    ((first,),) = harness.run(interpreter, [[ZEROS]])
+    ((first,),) = run(interpreter, [[ZEROS]])
     interpreter.reset_all_variables()
-    assert not np.array_equal(harness.run(interpreter, [[ZEROS]])[0][0], first)
+    assert not np.array_equal(run(interpreter, [[ZEROS]])[0][0], first)
 
 
 def test_a_comparison_draws_alike_on_both_sides():

@@ -2,11 +2,10 @@
 
 import numpy as np
 import pytest
-from ai_edge_litert import interpreter as litert
 
-from tests import harness
-from tests.harness import assert_refused, cases, given, quantized
-from tools.builder import Graph, Tensor, build, constant, op
+from tests.families.common import assert_as_litert
+from tests.harness import assert_agrees, assert_refused, cases, given, quantized
+from tools.builder import Graph, Tensor, constant, op
 from tools.builder.stablehlo import body, builtin_reduce_window, case, gather, pad, reduce_window, scatter
 
 TYPES = (
@@ -26,13 +25,6 @@ TYPES = (
 ARITHMETIC = [f"STABLEHLO_{name}" for name in ("ADD", "MULTIPLY", "MAXIMUM", "MINIMUM")]
 
 
-def assert_agrees(model, **options):
-    """LiteRT's reference resolver lacks some of these operators."""
-    resolver = litert.OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
-    interpreter = litert.Interpreter(model_content=build(model), experimental_op_resolver_type=resolver)
-    harness.assert_agrees(model, oracle=lambda *inputs: harness.run(interpreter, [inputs])[0], **options)
-
-
 def of_type(dtype, *shape):
     low, high = {"b": (0, 2), "f": (-2, 2), "i": (-120, 120), "u": (0, 250)}[np.dtype(dtype).kind]
     return given(*shape, low=low, high=high, dtype=dtype)
@@ -45,16 +37,16 @@ def indices(*shape, dtype="int32"):
 @pytest.mark.parametrize("dtype", TYPES)
 def test_elementwise(dtype):
     pair = of_type(dtype, 3, 11), of_type(dtype, 3, 11)
-    assert_agrees([op(name, *pair) for name in ARITHMETIC + ["STABLEHLO_AND"] * ("float" not in dtype)])
+    assert_as_litert([op(name, *pair) for name in ARITHMETIC + ["STABLEHLO_AND"] * ("float" not in dtype)])
 
 
 @pytest.mark.parametrize("dtype", ["int8", "int16", "int32"])
 def test_shift_left(dtype):
     width = np.iinfo(dtype).bits
     model = op("STABLEHLO_SHIFT_LEFT", of_type(dtype, 40), given(40, low=0, high=width, dtype=dtype))
-    assert_agrees(model)
+    assert_as_litert(model)
     calls = [[np.ones(40, dtype), np.resize([-1, width, width + 1, -128], 40).astype(dtype)]]
-    harness.assert_agrees(model, calls=calls, oracle=lambda x, _: [0 * x])
+    assert_agrees(model, calls=calls, oracle=lambda x, _: [0 * x])
 
 
 @cases(
@@ -70,11 +62,11 @@ def test_shift_left(dtype):
     dilate_one_element=op("DILATE", of_type("int64", 1, 3), [4, 2], constant(9, "int64")),
 )
 def test_padding(case):
-    assert_agrees(case)
+    assert_as_litert(case)
 
 
 def test_dilations_may_come_at_run_time():
-    assert_agrees(op("DILATE", given(2, 3), given(2, low=1, high=4, dtype="int32"), 5.0), fallback=True)
+    assert_as_litert(op("DILATE", given(2, 3), given(2, low=1, high=4, dtype="int32"), 5.0), fallback=True)
 
 
 @cases(
@@ -88,37 +80,37 @@ def test_dilations_may_come_at_run_time():
     wraps=reduce_window(of_type("int8", 9), constant(1, "int8"), "STABLEHLO_ADD", [3]),
 )
 def test_reduce_window(case):
-    assert_agrees(case)
+    assert_as_litert(case)
 
 
 @pytest.mark.parametrize("taps", [8, 9, 16, 19, 39])
 def test_long_windows(taps):
     x = of_type("int32", 125)
-    assert_agrees([builtin_reduce_window(x, 3, "ADD", [taps], [stride], [gap]) for stride, gap in [(1, 1), (4, 3)]])
+    assert_as_litert([builtin_reduce_window(x, 3, "ADD", [taps], [stride], [gap]) for stride, gap in [(1, 1), (4, 3)]])
 
 
 def test_each_window_function():
     x = given(5, 4, low=-1, high=3, dtype="int32")
     names = "ADD", "MUL", "MINIMUM", "MAXIMUM", "ALL"
     outputs = [builtin_reduce_window(x, 2, name, [2, 1], [1, 2], [1, 1]) for name in names]
-    assert_agrees([*outputs, builtin_reduce_window(x, 0, "ANY", [2, 1], [1, 2], [1, 1])])
+    assert_as_litert([*outputs, builtin_reduce_window(x, 0, "ANY", [2, 1], [1, 2], [1, 1])])
 
 
 def test_a_window_that_is_too_long_gives_nothing():
     outputs = [reduce_window(given(2, 5), 0.0, "ADD", [1, taps]) for taps in (6, 19)]
-    harness.assert_agrees(outputs, oracle=lambda *inputs: [x[:, :0] for x in inputs])
+    assert_agrees(outputs, oracle=lambda *inputs: [x[:, :0] for x in inputs])
 
 
 def test_quantised_windows_work_on_real_values():
     x = quantized(8, scale=0.5, zero_point=3)
     model = reduce_window(x, constant(3, "int8", quantization=x.quantization), "ADD", [2], quantization=x.quantization)
     calls = [[np.int8([3, 4, 5, 100, 100, -7, -128, -128])]]
-    harness.assert_agrees(model, calls=calls, oracle=lambda _: [np.int8([4, 6, 102, 127, 90, -128, -128])])
+    assert_agrees(model, calls=calls, oracle=lambda _: [np.int8([4, 6, 102, 127, 90, -128, -128])])
 
 
 def test_an_open_axis_takes_any_length():
     model = reduce_window(given(None, 2), 0.0, "ADD", [3, 1], base_dilations=[2, 1], window_strides=[2, 1])
-    assert_agrees(model, calls=[[np.arange(2 * n, dtype=np.float32).reshape(n, 2)] for n in (2, 7, 12)])
+    assert_as_litert(model, calls=[[np.arange(2 * n, dtype=np.float32).reshape(n, 2)] for n in (2, 7, 12)])
 
 
 @cases(
@@ -130,12 +122,12 @@ def test_an_open_axis_takes_any_length():
     constant_indices=gather(given(5, 3), constant([[9], [1]]), [1, 2], [], [0], 1, [2, 2]),
 )
 def test_gather(case):
-    assert_agrees(case)
+    assert_as_litert(case)
 
 
 @pytest.mark.parametrize("operator", [None, *ARITHMETIC])
 def test_scatter_combines(operator):
-    assert_agrees(scatter([given(5, 3), indices(9, 1), given(9, 3)], operator, [1], [0], [0], 1))
+    assert_as_litert(scatter([given(5, 3), indices(9, 1), given(9, 3)], operator, [1], [0], [0], 1))
 
 
 @cases(
@@ -148,20 +140,20 @@ def test_scatter_combines(operator):
     wide=scatter([of_type("uint64", 5), indices(9, 1), of_type("uint64", 9)], ARITHMETIC[2], [], [0], [0], 1),
 )
 def test_scatter(case):
-    assert_agrees(case)
+    assert_as_litert(case)
 
 
 def test_starts_of_one_number_need_no_axis():
     """LiteRT crashes on these."""
     model = gather(given(3, 5), indices(9), [0], [1], [1], 1, [3, 1])
-    harness.assert_agrees(model, oracle=lambda x, starts: [x.take(starts, 1, mode="clip")])
+    assert_agrees(model, oracle=lambda x, starts: [x.take(starts, 1, mode="clip")])
 
 
 @pytest.mark.parametrize("count", [1, 2, 5])
 def test_case(count):
     model = case(Tensor((), "int32"), given(3), ["NEG", "ABS", "SQUARE", "FLOOR", "CEIL"][:count])
     calls = [[np.array(index, np.int32), np.float32([-1.5, 0.25, 2.5])] for index in range(-1, 7)]
-    assert_agrees(model, calls=calls)
+    assert_as_litert(model, calls=calls)
 
 
 def two_steps():

@@ -8,7 +8,7 @@ import pytest
 import nnrun
 from tests.harness import BACKENDS, assert_agrees, assert_refused, assert_run_error, given, positive, run
 from tools import flex_cases
-from tools.builder import Graph, Tensor, build, constant, custom_op, flex_options, op
+from tools.builder import Tensor, build, constant, flex_op
 from tools.family_examples.twins import stored_and_read
 
 CASES = flex_cases.cases_of("twins")
@@ -16,15 +16,11 @@ PLAIN = {"strides": [1, 1, 1, 1], "padding": b"VALID"}
 CHANNELS_FIRST = [0, 3, 1, 2]
 
 
-def flex(name, *operands, outputs=1, **attributes):
-    return custom_op(f"Flex{name}", *operands, outputs=outputs, options=flex_options(name, **attributes))
-
-
 def on_arrays(name, operands, answers, **attributes):
     """A model whose arrays come at run time, and those arrays."""
     tensors = [Tensor(x.shape, x.dtype.name) if isinstance(x, np.ndarray) else x for x in operands]
     outputs = [Tensor(x.shape, x.dtype.name) for x in answers]
-    return flex(name, *tensors, outputs=outputs, **attributes), [x for x in operands if isinstance(x, np.ndarray)]
+    return flex_op(name, *tensors, outputs=outputs, **attributes), [x for x in operands if isinstance(x, np.ndarray)]
 
 
 def results(model, inputs, backend="reference"):
@@ -47,6 +43,8 @@ WITH_FLOATS = [name for name, x in CASES.items() if any(map(is_float, x.flat_inp
 
 @pytest.mark.parametrize("name", WITH_FLOATS)
 def test_float16_is_computed_in_float32_and_rounded_once(name):
+    case = CASES[name]
+
     def converted(values, dtype):
         with np.errstate(over="ignore"):
             return [rounded(x, dtype) if is_float(x) else x for x in values]
@@ -55,7 +53,6 @@ def test_float16_is_computed_in_float32_and_rounded_once(name):
         operands, answers = (converted(x, dtype) for x in (case.flat_inputs, flex_cases.answers("twins", name)))
         return results(*on_arrays(case.operator, operands, answers, **case.attributes))
 
-    case = CASES[name]
     for actual, expected in zip(computed(np.float16), converted(computed(np.float32), np.float16), strict=True):
         np.testing.assert_array_equal(actual, expected, strict=True)
 
@@ -83,7 +80,7 @@ def test_channels_first(name):
 @pytest.mark.parametrize("name", ["Erf", "Expm1", "Log1p", "Sinh", "Asinh", "Atanh"])
 def test_small_results_keep_their_digits(name, backend):
     x = np.geomspace(1e-12, 0.99, 200, dtype=np.float32) * np.float32([[1], [-1]])
-    (actual,) = results(flex(name, given(*x.shape)), [x], backend)
+    (actual,) = results(flex_op(name, given(*x.shape)), [x], backend)
     np.testing.assert_allclose(actual, np.vectorize(getattr(math, name.lower()))(x.astype(float)), rtol=1e-5)
 
 
@@ -97,14 +94,14 @@ def test_batch_normalisation(layout, shape):
         return [np.moveaxis(y, -1, layout.index(b"C")), mean, variance]
 
     operands = given(*shape), given(4), given(4), given(4), positive(4)
-    outputs = flex("FusedBatchNormV3", *operands, outputs=6, is_training=False, epsilon=0.25, data_format=layout)
+    outputs = flex_op("FusedBatchNormV3", *operands, outputs=6, is_training=False, epsilon=0.25, data_format=layout)
     assert_agrees(outputs[:3], oracle=normalised)
 
 
 def test_open_axes():
     x = given(None, None, 4)
-    (scores,) = flex("Einsum", x, x, equation=b"bic,bjc->bij")
-    model = flex("Roll", flex("MatrixBandPart", scores, -1, 0)[0], 1, 1)
+    (scores,) = flex_op("Einsum", x, x, equation=b"bic,bjc->bij")
+    model = flex_op("Roll", flex_op("MatrixBandPart", scores, -1, 0)[0], 1, 1)
     calls = [[flex_cases.noise(*shape, 4)] for shape in [(1, 1), (2, 3), (3, 5), (2, 7)]]
     assert_agrees(model, oracle=lambda x: [np.roll(np.tril(x @ x.mT), 1, 1)], calls=calls)
 
@@ -114,16 +111,16 @@ def test_variables():
 
 
 def test_squeezing_chosen_axes():
-    assert_agrees(flex("Squeeze", given(1, 3, 1), squeeze_dims=[-1]), oracle=lambda x: [x[..., 0]])
+    assert_agrees(flex_op("Squeeze", given(1, 3, 1), squeeze_dims=[-1]), oracle=lambda x: [x[..., 0]])
 
 
 def test_an_integer_remainder_checks_its_divisor():
-    model = flex("Mod", given(1, dtype="int32"), given(1, dtype="int32"))
+    model = flex_op("Mod", given(1, dtype="int32"), given(1, dtype="int32"))
     assert_run_error(model, [np.int32([1]), np.int32([0])], "divided by zero")
 
 
 def convolution(**attributes):
-    return flex("Conv2D", given(1, 4, 4, 2), given(2, 2, 2, 3), **PLAIN | attributes)
+    return flex_op("Conv2D", given(1, 4, 4, 2), given(2, 2, 2, 3), **PLAIN | attributes)
 
 
 @pytest.mark.parametrize(
@@ -137,7 +134,7 @@ def convolution(**attributes):
         (convolution(padding=b"EXPLICIT", explicit_paddings=[0, 0, -1, 0, 0, 0, 0, 0]), "negative"),
         (convolution(data_format=b"NCHW_VECT_C"), "data format"),
         (
-            flex(
+            flex_op(
                 "Conv2DBackpropInput",
                 [1, 3, 3, 1],
                 given(2, 2, 1, 1),
@@ -147,64 +144,21 @@ def convolution(**attributes):
             ),
             "dilated",
         ),
-        (flex("MaxPool", given(1, 2, 2, 4), ksize=[1, 1, 1, 2], **PLAIN), "across the batch or the channels"),
-        (flex("FusedBatchNormV3", given(1, 2, 2, 3), *[given(3)] * 4, outputs=6), "training=False"),
-        (flex("ConcatV2", given(2), given(2), given(dtype="int32")), "axis is not a constant"),
-        (flex("Cast", given(2), Truncate=True), "truncates"),
-        (flex("Einsum", given(2, 2), equation=b"ii->i"), "diagonal"),
-        (flex("Einsum", given(2, 2), equation=b"ij->k"), "no operand has"),
-        (flex("Einsum", given(2, 2), equation=b"ij"), "one or two operands"),
-        (flex("Einsum", given(2, 2), equation=b"ijk->kji"), "rank 2, but must have 3"),
-        (flex("Einsum", given(2, 2), given(2), equation=b"...i,i->"), "ellipsis"),
-        (flex("Einsum", given(2, 3), given(3, 2), equation=b"ij,ij->"), "do not fit its equation"),
-        (flex("MatrixSetDiagV3", given(3, 3), given(2), 1), "another diagonal"),
-        (flex("MatrixDiagV3", given(3), 0, -1, -1, 1.0), "size or padding"),
-        (flex("Roll", given(2, 3), [1, 2], [0]), "a shift for each axis"),
-        (flex("TensorScatterUpdate", given(2, 3), [[2]], given(1, 3)), "index 2 is out of range"),
+        (flex_op("MaxPool", given(1, 2, 2, 4), ksize=[1, 1, 1, 2], **PLAIN), "across the batch or the channels"),
+        (flex_op("FusedBatchNormV3", given(1, 2, 2, 3), *[given(3)] * 4, outputs=6), "training=False"),
+        (flex_op("ConcatV2", given(2), given(2), given(dtype="int32")), "axis is not a constant"),
+        (flex_op("Cast", given(2), Truncate=True), "truncates"),
+        (flex_op("Einsum", given(2, 2), equation=b"ii->i"), "diagonal"),
+        (flex_op("Einsum", given(2, 2), equation=b"ij->k"), "no operand has"),
+        (flex_op("Einsum", given(2, 2), equation=b"ij"), "one or two operands"),
+        (flex_op("Einsum", given(2, 2), equation=b"ijk->kji"), "rank 2, but must have 3"),
+        (flex_op("Einsum", given(2, 2), given(2), equation=b"...i,i->"), "ellipsis"),
+        (flex_op("Einsum", given(2, 3), given(3, 2), equation=b"ij,ij->"), "do not fit its equation"),
+        (flex_op("MatrixSetDiagV3", given(3, 3), given(2), 1), "another diagonal"),
+        (flex_op("MatrixDiagV3", given(3), 0, -1, -1, 1.0), "size or padding"),
+        (flex_op("Roll", given(2, 3), [1, 2], [0]), "a shift for each axis"),
+        (flex_op("TensorScatterUpdate", given(2, 3), [[2]], given(1, 3)), "index 2 is out of range"),
     ],
 )
 def test_refusals(model, reason):
     assert_refused(model, reason)
-
-
-@pytest.mark.parametrize(
-    ("names", "reason"),
-    [
-        ("FlexReluGrad FlexConv2DBackpropFilter FlexFusedBatchNormGradV3 FlexBroadcastGradientArgs", "for training"),
-        ("FlexApplyAdam FlexResourceApplyGradientDescent FlexResourceSparseApplyAdagradV2", "for training"),
-        ("FlexSave FlexSaveV2 FlexRestore FlexReadFile FlexWriteFile FlexMergeV2Checkpoints", "reads or writes files"),
-        ("FlexInitializeTableFromTextFileV2", "reads a file.*from constants"),
-        ("FlexPyFunc FlexEagerPyFunc", "Python code"),
-        ("ethos-u", "Ethos-U.*Vela"),
-        ("NeutronGraph", "NXP Neutron"),
-        ("DISPATCH_OP", "compiled for an NPU"),
-        ("Mystery", "custom_ops="),
-    ],
-)
-def test_what_cannot_run_is_named_for_what_it_is(names, reason):
-    for name in names.split():
-        assert_refused(custom_op(name, given(2)), reason)
-
-
-def test_a_language_model_bundle_is_named():
-    with pytest.raises(nnrun.ModelError, match="LiteRT-LM bundle"):
-        nnrun.load(b"LITERTLM" + bytes(64))
-
-
-def test_signatures_that_train_and_save_do_not_stop_the_one_that_infers():
-    content = build(
-        Graph(flex("ReluGrad", given(3), given(3)), signature="train"),
-        Graph(flex("Save", given(3)), signature="save"),
-        Graph({"y": op("NEG", given(3))}, signature="infer"),
-    )
-    report = nnrun.validate(content)
-    assert [layer.supported for layer in report.layers] == [False, False, True]
-    assert "These of its signatures run all the same: infer." in report.notes
-    x = np.float32([1, 2, 3])
-    np.testing.assert_array_equal(nnrun.load(content, signature="infer").run(x)["y"], -x)
-    interpreter = nnrun.Interpreter(model_content=content)
-    (name,) = interpreter.get_signature_list()["infer"]["inputs"]
-    np.testing.assert_array_equal(interpreter.get_signature_runner("infer")(**{name: x})["y"], -x)
-    for signature, reason in ("train", "for training"), ("save", "writes files"):
-        with pytest.raises(nnrun.UnsupportedError, match=reason):
-            nnrun.load(content, signature=signature)

@@ -5,7 +5,7 @@ import pytest
 
 import nnrun
 from tests.harness import assert_agrees, assert_refused, assert_same_results, cases, given, run_litert, run_time
-from tools.builder import build, custom_op, flex_options, op
+from tools.builder import build, flex_op, op
 from tools.builder.vision import volume_convolution
 
 GEOMETRIES = {
@@ -64,15 +64,14 @@ def test_an_output_shape_from_data():
 
 
 def test_the_report_has_the_layer_as_the_file_has_it():
-    (layer,) = nnrun.validate(
-        build(volume_convolution(given(1, 4, 4, 4, 2), (2, 2, 2, 2, 3), strides=(2, 1, 1)))
-    ).layers
+    model = volume_convolution(given(1, 4, 4, 4, 2), (2, 2, 2, 2, 3), strides=(2, 1, 1))
+    (layer,) = nnrun.validate(build(model)).layers
     assert (layer.op, layer.variant) == ("CONV_3D", "stride 2x1x1")
 
 
 def pool(**changes):
     attributes = {"ksize": [1, 2, 2, 2, 1], "strides": [1] * 5, "padding": b"VALID"} | changes
-    return custom_op("FlexMaxPool3D", given(1, 3, 3, 3, 2), options=flex_options("MaxPool3D", **attributes))
+    return flex_op("MaxPool3D", given(1, 3, 3, 3, 2), **attributes)
 
 
 def convolution(weight_shape=(2, 2, 2, 2, 2), **options):

@@ -20,8 +20,11 @@ def lstm(weights, code=4, cell_clip=0.0, projection_clip=0.0):
 @pytest.mark.parametrize("cifg", [False, True])
 @pytest.mark.parametrize(("code", "activation"), [(1, "RELU"), (3, "RELU6"), (4, "TANH"), (6, 6)])
 def test_lstm_clips_and_activations_with_state_fed_back(code, activation, cifg):
-    weights, frames = lstm_weights(3, 5, cifg=cifg, projection=4), 4 * random_weights(3, 2, 3)
-    model, hidden, cell = lstm(weights, code, 0.3, 0.1), np.zeros((2, 4)), np.zeros((2, 5))
+    weights = lstm_weights(3, 5, cifg=cifg, projection=4)
+    frames = 4 * random_weights(3, 2, 3)
+    model = lstm(weights, code, 0.3, 0.1)
+    hidden = np.zeros((2, 4))
+    cell = np.zeros((2, 5))
     for frame, expected in zip(frames, by_definition(weights, frames, code), strict=True):
         scratch, hidden, cell, output = model.run(frame, hidden, cell)
         np.testing.assert_allclose(output, expected, atol=1e-6)
@@ -37,7 +40,8 @@ def by_definition(weights, frames, code):
         return 1 / (1 + np.exp(-x))
 
     activate = {1: lambda x: x.clip(0), 3: lambda x: x.clip(0, 6), 4: np.tanh, 6: sigmoid}[code]
-    hidden, cell = np.zeros((2, 4)), 0
+    hidden = np.zeros((2, 4))
+    cell = 0
     for x in frames:
         signal = {
             gate: x @ weights[f"input_to_{gate}"].T

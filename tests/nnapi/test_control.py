@@ -26,7 +26,8 @@ def choice(if_true, if_false, flag=FLAG, operand=(2,)):
 
 @pytest.mark.parametrize(("kind", "dtype"), [("TENSOR_FLOAT32", np.float32), ("TENSOR_FLOAT16", np.float16)])
 def test_if_runs_the_chosen_model(kind, dtype):
-    x, operand = X.astype(dtype), Typed(kind, (2,))
+    x = X.astype(dtype)
+    operand = Typed(kind, (2,))
     model = choice(unary("ABS", operand), unary("NEG", operand), operand=operand)
     assert_gives(model, [np.bool([1]), x], abs(x))
     assert_gives(model, [np.bool([0]), x], -x)
@@ -82,7 +83,8 @@ def scaled(scale):
 
 
 def test_wrong_operands_are_refused():
-    plain, test = unary("ABS"), nnapi_operation("LESS", [(1,), np.float32([0])], [FLAG])
+    plain = unary("ABS")
+    test = nnapi_operation("LESS", [(1,), np.float32([0])], [FLAG])
     assert_refused(choice(plain, 1), "must be of type MODEL")
     assert_refused(choice(plain, plain, Typed(FLAG.kind, (2,))), r"must be bool\[1\]")
     assert_refused(choice(plain, unary("ABS", (3,))), r"float32\[3\] in the place of float32\[2\]")

@@ -70,7 +70,8 @@ def test_instance_normalization(nchw):
 @both_layouts
 @pytest.mark.parametrize(("padding", "rows", "columns"), [([1], (0, 1), (0, 1)), ([2, 0, 1, 3], (1, 3), (2, 0))])
 def test_grouped_convolution(padding, rows, columns, nchw):
-    weights, bias = drawn(6, 2, 3, 2), drawn(6)
+    weights = drawn(6, 2, 3, 2)
+    bias = drawn(6)
     windows = np.lib.stride_tricks.sliding_window_view(np.pad(X, [(0, 0), rows, columns, (0, 0)]), (2, 3), (1, 2))
     groups = zip(np.split(windows[:, :, ::2], 2, 3), np.split(weights, 2), strict=True)
     expected = np.concatenate([np.einsum("nhwcij,oijc->nhwo", *group) for group in groups], -1) + bias

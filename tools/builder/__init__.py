@@ -9,7 +9,7 @@ Operands are not checked, so a model can be wrong on purpose. Whole layers are i
 
 from tools.builder.flex import flex_options
 from tools.builder.graph import Graph, Operation, Outputs, Quantization, Tensor, as_graph
-from tools.builder.operators import custom_op, multi_op, op, operation
+from tools.builder.operators import custom_op, flex_effect, flex_op, multi_op, op, operation
 from tools.builder.tensors import Operand, constant, placeholder, variable
 from tools.builder.writer import build
 
@@ -24,6 +24,8 @@ __all__ = [
     "build",
     "constant",
     "custom_op",
+    "flex_effect",
+    "flex_op",
     "flex_options",
     "multi_op",
     "op",

@@ -37,7 +37,8 @@ def convolution(
     else:
         values = random_weights(channels, size[0] * size[1] * depth // groups).reshape(channels, *size, -1)
     if weight_type:
-        weights = quantized_weights(values, weight_type, 3 * depthwise if per_channel else None)
+        channel_axis = 3 if depthwise else 0
+        weights = quantized_weights(values, weight_type, channel_axis if per_channel else None)
         bias = quantized_bias(random_weights(channels), x, weights)
     else:
         weights = store(values)
@@ -45,10 +46,10 @@ def convolution(
     options |= {"padding": padding, "stride_h": strides[0], "stride_w": strides[1], "quantization": x.quantization}
     if operator != "TRANSPOSE_CONV":
         return op(operator, x, weights, bias, dilation_h_factor=dilation[0], dilation_w_factor=dilation[1], **options)
-    sides = [
-        n * s if padding == "SAME" else (n - 1) * s + k for n, s, k in zip((height, width), strides, size, strict=True)
-    ]
-    return op(operator, [batch, *sides, channels], weights, x, bias, dtype=x.dtype, **options)
+    sides = np.multiply((height, width), strides)
+    if padding != "SAME":
+        sides += np.subtract(size, strides)
+    return op(operator, [batch, *sides.tolist(), channels], weights, x, bias, dtype=x.dtype, **options)
 
 
 def pool(operator: str, x: Tensor, size: Pair, strides: Pair, padding: str = "SAME", **options: Any) -> Tensor:

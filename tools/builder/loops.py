@@ -11,10 +11,9 @@ from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from tools.builder.flex import flex_options
 from tools.builder.graph import Graph, Operation, Tensor
 from tools.builder.layers import GATES, Array, Store, random_weights
-from tools.builder.operators import custom_op, multi_op, op, operation
+from tools.builder.operators import flex_op, multi_op, op, operation
 from tools.builder.tensors import Operand, constant
 
 Results: TypeAlias = Tensor | Sequence[Operand | Operation]
@@ -88,10 +87,9 @@ def call_once(**initial: Operand) -> Operation:
 
 def tensor_list(operator: str, *operands: Operand, dtype: str = "float32", **attributes: int | str) -> Tensor:
     """The result of "FlexTensorList" + `operator`, on a list of `dtype` items."""
-    name = f"TensorList{operator}"
     result = Tensor(dtype={"GetItem": dtype, "Stack": dtype, "Length": "int32"}.get(operator, "variant"))
     attributes |= {} if operator == "Length" else {"element_dtype": dtype}
-    return custom_op(f"Flex{name}", *operands, outputs=[result], options=flex_options(name, **attributes))[0]
+    return flex_op(f"TensorList{operator}", *operands, outputs=[result], **attributes)[0]
 
 
 def extent(x: Tensor, axis: int) -> Tensor:

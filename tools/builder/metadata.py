@@ -13,6 +13,7 @@ import flatbuffers
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
+from nnrun.formats.tflite.document.tables import write_list
 from tools.builder.writer import pack
 
 Table = Mapping[int, Any]
@@ -82,8 +83,4 @@ def _write(builder: Any, value: Any) -> Any:
         return builder.EndObject()
     if value and not isinstance(value[0], Mapping):
         return builder.CreateNumpyVector(np.array(value, np.float32))
-    tables = [_write(builder, table) for table in value]
-    builder.StartVector(4, len(tables), 4)
-    for table in reversed(tables):
-        builder.PrependUOffsetTRelative(table)
-    return builder.EndVector()
+    return write_list(builder, [_write(builder, table) for table in value])

@@ -7,6 +7,7 @@ snake_case; an enum is given by name, and a subgraph index as the `Graph` itself
 from collections.abc import Sequence
 from typing import Any
 
+from tools.builder.flex import Attribute, flex_options
 from tools.builder.graph import Operation, Quantization, Shape, Tensor
 from tools.builder.tensors import Operand, as_tensor
 
@@ -50,11 +51,29 @@ def multi_op(operator: str, /, *operands: Operand, outputs: int | Sequence[Tenso
 def custom_op(
     code: str, /, *operands: Operand, outputs: int | Sequence[Tensor] = 1, options: bytes = b""
 ) -> list[Tensor]:
-    """The results of a custom operator. For a Flex operator, `options` comes from `flex_options`."""
+    """The results of a custom operator."""
+    return _custom_operation(code, operands, outputs, options).outputs
+
+
+def flex_op(
+    operator: str, /, *operands: Operand, outputs: int | Sequence[Tensor] = 1, **attributes: Attribute
+) -> list[Tensor]:
+    """The results of TensorFlow's operator of that name. The attributes are as for `flex_options`."""
+    return custom_op(f"Flex{operator}", *operands, outputs=outputs, options=flex_options(operator, **attributes))
+
+
+def flex_effect(operator: str, /, *operands: Operand) -> Operation:
+    """A Flex operator without outputs, for a graph's `effects`."""
+    return _custom_operation(f"Flex{operator}", operands, 0, b"")
+
+
+def _custom_operation(
+    code: str, operands: Sequence[Operand], outputs: int | Sequence[Tensor], options: bytes
+) -> Operation:
     custom = operation("CUSTOM", *operands, outputs=outputs)
     custom.custom_code = code
     custom.custom_options = options
-    return custom.outputs
+    return custom
 
 
 def operation(

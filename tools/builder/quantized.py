@@ -67,8 +67,7 @@ def integer_lstm_operands(
 ) -> tuple[dict[str, Tensor], dict[str, Any]]:
     """The weights and the options for `sequence_lstm` or `step_lstm`, from `lstm_weights`."""
     output = Quantization(1 / 100, zero_point)
-    gated = Quantization(1 / 120, zero_point // 2)
-    gated = gated if "projection" in weights else output
+    gated = Quantization(1 / 120, zero_point // 2) if "projection" in weights else output
     operands = {
         slot: quantized_weights(values, "int8" if values.ndim == 2 else "int16")
         for slot, values in weights.items()

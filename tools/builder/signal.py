@@ -1,17 +1,15 @@
 """The custom operators for audio: TFLite's spectrogram and cepstrum, and TFLite Micro's Signal family."""
 
 import numpy as np
-from flatbuffers import flexbuffers
 
+from nnrun.formats.tflite.document.options import TYPE_NUMBERS, custom_options
 from tools.builder.graph import Tensor
 from tools.builder.operators import custom_op
 from tools.builder.tensors import Operand
 
-_TYPE_CODES = {"float32": 0, "int32": 2, "int16": 7}
-
 
 def _custom(code: str, operands: list[Operand], *outputs: Tensor, **options: float) -> list[Tensor]:
-    return custom_op(code, *operands, outputs=outputs, options=bytes(flexbuffers.Dumps(options)))
+    return custom_op(code, *operands, outputs=outputs, options=custom_options(options))
 
 
 def _shape(x: Tensor) -> list[int]:
@@ -39,12 +37,12 @@ def auto_scale(x: Tensor) -> list[Tensor]:
 
 def rfft(x: Tensor, length: int) -> list[Tensor]:
     out = Tensor((*_shape(x)[:-1], length + 2), x.dtype)
-    return _custom("SignalRfft", [x], out, T=_TYPE_CODES[x.dtype], fft_length=length)
+    return _custom("SignalRfft", [x], out, T=TYPE_NUMBERS[x.dtype], fft_length=length)
 
 
 def irfft(x: Tensor, length: int) -> list[Tensor]:
     out = Tensor((*_shape(x)[:-1], length), x.dtype)
-    return _custom("SignalIrfft", [x], out, T=_TYPE_CODES[x.dtype], fft_length=length)
+    return _custom("SignalIrfft", [x], out, T=TYPE_NUMBERS[x.dtype], fft_length=length)
 
 
 def energy(x: Tensor, start: int, end: int) -> list[Tensor]:
@@ -106,4 +104,4 @@ def stacker(x: Tensor, left: int, right: int, step: int) -> list[Tensor]:
 def overlap_add(x: Tensor, step: int) -> list[Tensor]:
     *rows, frames, _ = _shape(x)
     out = Tensor((*rows, frames * step), x.dtype)
-    return _custom("SignalOverlapAdd", [x], out, T=_TYPE_CODES[x.dtype], frame_step=step)
+    return _custom("SignalOverlapAdd", [x], out, T=TYPE_NUMBERS[x.dtype], frame_step=step)

@@ -4,8 +4,7 @@ import math
 import struct
 from typing import Any
 
-from flatbuffers import flexbuffers
-
+from nnrun.formats.tflite.document.options import custom_options
 from tools.builder.graph import Tensor
 from tools.builder.images import Pair
 from tools.builder.layers import Store, random_weights
@@ -48,7 +47,7 @@ def post_process(boxes: Tensor, scores: Tensor, anchors: Operand, classes: int, 
     """The outputs are declared with the boxes' type and no shape, as old converters did."""
     usual = {"max_detections": 10, "max_classes_per_detection": 1, "nms_score_threshold": 0.2, "nms_iou_threshold": 0.4}
     scales = {"y_scale": 10.0, "x_scale": 8.0, "h_scale": 5.0, "w_scale": 4.0}
-    stored = bytes(flexbuffers.Dumps(usual | scales | {"num_classes": classes} | options))
+    stored = custom_options(usual | scales | {"num_classes": classes} | options)
     outputs = [Tensor(dtype=boxes.dtype)] * 4
     return custom_op("TFLite_Detection_PostProcess", boxes, scores, anchors, outputs=outputs, options=stored)
 

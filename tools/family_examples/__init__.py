@@ -12,8 +12,7 @@ from typing import Any
 import numpy as np
 
 from tools import flex_cases
-from tools.builder import Graph, Operation, Outputs, Tensor, constant, custom_op, operation
-from tools.builder.flex import flex_options
+from tools.builder import Graph, Operation, Outputs, Tensor, constant, flex_effect, flex_op
 
 Example = Callable[[], Graph | Outputs]
 
@@ -34,13 +33,11 @@ def flex_model(family: str, name: str) -> tuple[Graph, list[Any]]:
         if not isinstance(given, flex_cases.Result):
             return constant(given)
         if given.after:
-            effects.append(operation("CUSTOM", *map(operand, given.after.flat_inputs)))
-            effects[-1].custom_code = f"Flex{given.after.operator}"
+            effects.append(flex_effect(given.after.operator, *map(operand, given.after.flat_inputs)))
         return layer(given.source, [Tensor(dtype=dtype) for dtype in given.types.split()])[given.slot]
 
     def layer(case: flex_cases.Case, outputs: list[Tensor]) -> list[Tensor]:
-        options = flex_options(case.operator, **case.attributes)
-        return custom_op(f"Flex{case.operator}", *map(operand, case.flat_inputs), outputs=outputs, options=options)
+        return flex_op(case.operator, *map(operand, case.flat_inputs), outputs=outputs, **case.attributes)
 
     wanted = [Tensor(x.shape, _type_name(x)) for x in flex_cases.answers(family, name)]
     return Graph(layer(flex_cases.cases_of(family)[name], wanted), effects=effects), inputs

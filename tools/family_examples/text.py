@@ -4,9 +4,7 @@ import functools
 
 import numpy as np
 
-from tools.builder import Graph, Operand, Tensor, custom_op, multi_op, op, placeholder
-from tools.builder.flex import flex_options
-from tools.builder.operators import operation
+from tools.builder import Graph, Operand, Tensor, flex_effect, flex_op, multi_op, op, operation, placeholder
 
 VOCABULARY = [b"red", b"green", b"blue"]
 NUMBERS = np.array([4, 5, 9], np.int64)
@@ -18,23 +16,18 @@ def built_in_table(keys: Operand, contents: Operand, wanted: Tensor, default: Op
     def handle() -> Tensor:
         return op("HASHTABLE", dtype="resource", shape=(1,), table_id=7, key_dtype=types[0], value_dtype=types[1])
 
-    fill = operation(
-        "CALL_ONCE", init_subgraph_index=Graph(effects=[operation("HASHTABLE_IMPORT", handle(), keys, contents)])
-    )
+    first = Graph(effects=[operation("HASHTABLE_IMPORT", handle(), keys, contents)])
+    fill = operation("CALL_ONCE", init_subgraph_index=first)
     table = handle()
-    return Graph(
-        [op("HASHTABLE_FIND", table, wanted, default, dtype=types[1]), op("HASHTABLE_SIZE", table, dtype="int64")],
-        effects=[fill],
-    )
+    found = op("HASHTABLE_FIND", table, wanted, default, dtype=types[1])
+    return Graph([found, op("HASHTABLE_SIZE", table, dtype="int64")], effects=[fill])
 
 
 def flex_table(filler: str = "LookupTableImportV2") -> Graph:
-    options = flex_options("HashTableV2", shared_name=b"numbers")
-    (table,) = custom_op("FlexHashTableV2", outputs=[Tensor((), "resource")], options=options)
-    fill = operation("CUSTOM", table, NUMBERS, np.array([0.5, 1.5, 2.5], np.float32))
-    fill.custom_code = f"Flex{filler}"
-    found = custom_op("FlexLookupTableFindV2", table, placeholder(2, 2, dtype="int64"), -1.0, outputs=[Tensor()])
-    return Graph([*found, *custom_op("FlexLookupTableSizeV2", table, outputs=[Tensor((), "int64")])], effects=[fill])
+    (table,) = flex_op("HashTableV2", outputs=[Tensor((), "resource")], shared_name=b"numbers")
+    fill = flex_effect(filler, table, NUMBERS, np.array([0.5, 1.5, 2.5], np.float32))
+    found = flex_op("LookupTableFindV2", table, placeholder(2, 2, dtype="int64"), -1.0, outputs=[Tensor()])
+    return Graph([*found, *flex_op("LookupTableSizeV2", table, outputs=[Tensor((), "int64")])], effects=[fill])
 
 
 def sorted_look_up(rows: Operand, dtype: str) -> list[Tensor]:

@@ -2,24 +2,21 @@
 
 from functools import partial
 
-from tools.builder import Graph, Operand, Tensor, custom_op, flex_options, operation, placeholder
+from tools.builder import Graph, Operand, Tensor, flex_effect, flex_op, placeholder
 from tools.family_examples import Example
 
 
 def _handle() -> Tensor:
-    options = flex_options("VarHandleOp", shared_name=b"total")
-    return custom_op("FlexVarHandleOp", outputs=[Tensor(dtype="resource")], options=options)[0]
+    return flex_op("VarHandleOp", outputs=[Tensor(dtype="resource")], shared_name=b"total")[0]
 
 
 def stored_and_read(value: Operand) -> Graph:
-    assignment = operation("CUSTOM", _handle(), value)
-    assignment.custom_code = "FlexAssignVariableOp"
-    return Graph(custom_op("FlexReadVariableOp", _handle(), outputs=[Tensor()]), effects=[assignment])
+    assignment = flex_effect("AssignVariableOp", _handle(), value)
+    return Graph(flex_op("ReadVariableOp", _handle(), outputs=[Tensor()]), effects=[assignment])
 
 
 def _batch_norm(name: str, outputs: int) -> list[Tensor]:
-    options = flex_options(name, is_training=False)
-    return custom_op(f"Flex{name}", placeholder(1, 2, 2, 3), *[[1.0, 2.0, 3.0]] * 4, outputs=outputs, options=options)
+    return flex_op(name, placeholder(1, 2, 2, 3), *[[1.0, 2.0, 3.0]] * 4, outputs=outputs, is_training=False)
 
 
 _OF_VARIABLES = "FlexAssignVariableOp", "FlexReadVariableOp", "FlexVarHandleOp"
