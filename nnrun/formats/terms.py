@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from nnrun.expr import Function
 from nnrun.formats.emitter import Emitter
-from nnrun.graph import ABSENT, Operand, constant, tensor
+from nnrun.graph import Operand, constant, tensor
 from nnrun.ops.elementwise import Cast
 from nnrun.ops.indexing import Gather
 from nnrun.ops.quantization import Quantize
@@ -13,16 +12,8 @@ from nnrun.ops.views import Reshape
 WIDE = tensor(np.int64)
 
 
-def applied(emitter: Emitter, function: Function, *arguments: Operand | int, like: Operand = ABSENT) -> Operand:
-    return emitter.apply(function, *arguments, like=like)
-
-
 def widened(emitter: Emitter, x: Operand) -> Operand:
     return emitter.derive(Cast(), x, like=WIDE)
-
-
-def shape_of(emitter: Emitter, x: Operand) -> Operand:
-    return emitter.shape_of(x, np.int64)
 
 
 def extent_of(emitter: Emitter, x: Operand, axis: int) -> Operand:

@@ -12,8 +12,7 @@ from nnrun.errors import ModelError
 from nnrun.formats.tflite import bindings, newer
 from nnrun.formats.tflite.encodings import HELD_AS, Encoded, Widener, element_of, in_blocks
 from nnrun.formats.tflite.external import ExternalBuffers, external_number
-from nnrun.formats.tflite.fields import damaged, text
-from nnrun.formats.tflite.fields import listed as listed
+from nnrun.formats.tflite.fields import damaged, listed, text
 from nnrun.formats.tflite.sparsity import stored_positions
 from nnrun.graph import (
     Array,

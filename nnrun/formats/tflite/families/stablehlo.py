@@ -11,9 +11,9 @@ from nnrun.expr.activations import Activation
 from nnrun.expr.expression import function
 from nnrun.formats import windows
 from nnrun.formats.emitter import Emitter
-from nnrun.formats.terms import WIDE, applied, deliver, extent_of, flattened, shape_of, widened
+from nnrun.formats.terms import WIDE, deliver, extent_of, flattened, widened
 from nnrun.formats.tflite.emitter import TfliteEmitter, Translation
-from nnrun.formats.tflite.tensors import listed
+from nnrun.formats.tflite.fields import listed
 from nnrun.graph import ABSENT, Graph, Operand, Refusal, applies, constant, require, tensor
 from nnrun.graph.types import INDEX
 from nnrun.ops import placement
@@ -126,9 +126,8 @@ def _stablehlo_reduce_window(source: TfliteEmitter) -> None:
     )
     widths = _numbers(options, "Padding") or (0, 0) * rank
     start = source.real(start)
-    x = _spread(
-        source, source.real(x), start, windows.checked(factors, rank, 1, "dilations"), widths[::2], widths[1::2]
-    )
+    windows.checked(factors, rank, 1, "dilations")
+    x = _spread(source, source.real(x), start, factors, widths[::2], widths[1::2])
     _over_windows(source, x, start, reduction, sizes, strides, gaps)
 
 
@@ -158,18 +157,23 @@ def _offsets(source: TfliteEmitter, place: Placement, x: Operand, indices: Opera
         starts = source.derive(placement.Starts(place, axis), wide) if axis in place.indexed_axes else 0
         extent = extent_of(source, x, axis)
         if place.sizes:
-            last = applied(source, functions.subtract, extent, place.sizes[axis])
-            offsets = applied(source, placement.offset_moved_inside, offsets, extent, starts, steps, last)
+            last = source.apply(functions.subtract, extent, place.sizes[axis])
+            offsets = source.apply(placement.offset_moved_inside, offsets, extent, starts, steps, last)
         else:
-            offsets = applied(source, placement.offset_if_inside, offsets, extent, starts, steps)
+            offsets = source.apply(placement.offset_if_inside, offsets, extent, starts, steps)
     return offsets
 
 
 def _gather(source: TfliteEmitter) -> None:
     x, indices = source.inputs(2)
     options = source.options("StablehloGather")
-    axes = [_numbers(options, field) for field in ("OffsetDims", "CollapsedSliceDims", "StartIndexMap")]
-    place = Placement(axes[0], axes[1], axes[2], options.IndexVectorDim(), _numbers(options, "SliceSizes"))
+    place = Placement(
+        _numbers(options, "OffsetDims"),
+        _numbers(options, "CollapsedSliceDims"),
+        _numbers(options, "StartIndexMap"),
+        options.IndexVectorDim(),
+        _numbers(options, "SliceSizes"),
+    )
     place.check()
     windows.checked(place.sizes, place.rank, 0, "window sizes")
     require(all(place.sizes[axis] == 1 for axis in place.dropped_axes), "it drops an axis whose size is not 1")
@@ -181,10 +185,12 @@ def _scatter(source: TfliteEmitter) -> None:
     require(updates, "it lacks its updates")
     require_same_type(x, updates, *source.outputs(1))
     options = source.options("StablehloScatter")
-    axes = [
-        _numbers(options, field) for field in ("UpdateWindowDims", "InsertedWindowDims", "ScatterDimsToOperandDims")
-    ]
-    place = Placement(axes[0], axes[1], axes[2], options.IndexVectorDim())
+    place = Placement(
+        _numbers(options, "UpdateWindowDims"),
+        _numbers(options, "InsertedWindowDims"),
+        _numbers(options, "ScatterDimsToOperandDims"),
+        options.IndexVectorDim(),
+    )
     place.check()
     body = source.scope.subgraph(options.UpdateComputationSubgraphIndex())
     replaces = not body.operations and len(body.inputs) == 2 and body.outputs == body.inputs[1:]
@@ -193,7 +199,7 @@ def _scatter(source: TfliteEmitter) -> None:
     parts = source.real(updates), _offsets(source, place, x, indices, updates), source.real(x)
     values, offsets, vector = (flattened(source, part) for part in parts)
     vector = source.derive(placement.ScatterInto(reduction), values, offsets, vector)
-    deliver(source, source.derive(Reshape(), vector, shape_of(source, x)))
+    deliver(source, source.derive(Reshape(), vector, source.shape_of(x, np.int64)))
 
 
 # Branches.
@@ -209,7 +215,7 @@ def _choose(emitter: Emitter, branches: Sequence[Graph], first: int) -> None:
     """Halves the branches, which are numbered from `first`. The emitter's first input is the index."""
     index = emitter.given[0]
     middle = len(branches) // 2
-    flag = applied(emitter, comes_before, index, constant(first + middle, index.dtype), like=_FLAG)
+    flag = emitter.apply(comes_before, index, constant(first + middle, index.dtype), like=_FLAG)
     early = _as_branch(emitter, branches[:middle] or branches, first)
     emitter.emit(If(early, _as_branch(emitter, branches[middle:], first + middle)), [flag, *emitter.given])
 
