@@ -37,7 +37,8 @@ def test_details_are_litert_s():
 
 @BOTH
 def test_state_carries_until_it_is_reset(kind):
-    interpreter, x = allocated(kind, LSTM_CELL.read_bytes()), np.ones((1, 8), np.float32)
+    interpreter = allocated(kind, LSTM_CELL.read_bytes())
+    x = np.ones((1, 8), np.float32)
     first = call(interpreter, x)
     interpreter.allocate_tensors()
     assert not np.allclose(call(interpreter, x), first)
@@ -106,6 +107,9 @@ def test_tensors_are_read_by_subgraph():
     assert interpreter.get_tensor(sequence["index"], subgraph_index=0).shape == tuple(sequence["shape"])
     with pytest.raises(nnrun.InputError, match="no constant 0"):
         interpreter.get_tensor(0, subgraph_index=1)
+    for number in -1, 999:
+        with pytest.raises(nnrun.InputError, match=f"no tensor {number}; subgraph 1"):
+            interpreter._get_tensor_details(number, 1)
 
 
 def test_what_is_no_model_or_shape_is_named():

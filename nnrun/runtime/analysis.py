@@ -70,18 +70,20 @@ class Analysis:
 
     def checked(self, shapes: Shapes) -> Specialised:
         """As `specialise`, but a refusal is an error."""
-        for tensor in self.unusable_ends():
-            raise UnsupportedError(f"The model's input or output {tensor.name!r} is not a tensor of numbers.")
+        if unusable := self.unusable_ends():
+            raise UnsupportedError(f"The model's input or output {unusable[0].name!r} is not a tensor of numbers.")
         model = self.specialise(shapes)
-        if model.refusals and has_symbols(shapes):
+        if not model.refusals:
+            return model
+        if has_symbols(shapes):
             raise NeedsNumbers
-        for layer, reason in model.refusals.items():
-            if self.specialise(self.example.shapes).refusals.keys() <= self.example.misfits:
-                given = ", ".join(map(format_shape, shapes))
-                raise RunError(f"The model cannot run on inputs of shape {given}: in {layer}, {reason}.")
-            others = f" and {len(model.refusals) - 1} more" if len(model.refusals) > 1 else ""
-            raise UnsupportedError(f"Cannot run {layer}{others}: {reason}. `nnrun validate` reports on every layer.")
-        return model
+        layer, reason = next(iter(model.refusals.items()))
+        runs_at_other_shapes = self.specialise(self.example.shapes).refusals.keys() <= self.example.misfits
+        if runs_at_other_shapes:
+            given = ", ".join(map(format_shape, shapes))
+            raise RunError(f"The model cannot run on inputs of shape {given}: in {layer}, {reason}.")
+        others = f" and {len(model.refusals) - 1} more" if len(model.refusals) > 1 else ""
+        raise UnsupportedError(f"Cannot run {layer}{others}: {reason}. `nnrun validate` reports on every layer.")
 
     def call_bytes(self, shapes: Shapes) -> int | None:
         """About what one call holds at once: inputs, outputs and the largest layer. None if it is refused."""

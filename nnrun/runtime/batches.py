@@ -42,7 +42,7 @@ def rows_in_call(engine: Engine, shapes: Sequence[Shape]) -> int:
         return not any(map(limits.excess, given)) and analysis.call_bytes(given) is not None
 
     # A size that is baked in has no result as a whole, so there is none to change.
-    if not rows > stored > 0 or runs(rows) or not runs(stored):
+    if not stored or rows <= stored or runs(rows) or not runs(stored):
         return 0
     # One row may run only because it is broadcast, as against a table of positions. Then that extent runs too.
     others = {2 * stored, 3 * stored, *analysis.extents(with_rows(shapes, stored))}

@@ -162,7 +162,8 @@ def one_sample(shape: Shape, wanted: OpenShape, dim_correction: bool) -> Shape |
 def as_sequences(sequences: Array, like: Operand) -> Array | None:
     """[N, steps] or [N, steps, channels] as N samples, which may put the channels first, and have axes of 1."""
     axes = [axis for axis, extent in enumerate(like.open_shape) if extent != 1]
-    axes = axes[like.open_shape[:1] == (None,) and len(axes) >= sequences.ndim :]  # An open batch holds one.
+    if like.open_shape[:1] == (None,) and len(axes) >= sequences.ndim:  # An open batch holds one.
+        axes = axes[1:]
     for arranged in sequences, sequences.swapaxes(1, -1):
         extents = dict(zip(axes, arranged.shape[1:], strict=False))
         shape = tuple(extents.get(axis, 1) for axis in range(like.rank))

@@ -23,6 +23,33 @@ def has_symbols(shapes: Shapes) -> bool:
     return any(is_symbolic(*shape) for shape in shapes)
 
 
+class OpenSizes:
+    """Shapes with a symbol for each open axis. Inputs that agree on an axis share its symbol."""
+
+    def __init__(self, shapes: Shapes, open_axes: Sequence[Container[int]], least_batch: int) -> None:
+        """An axis 0 that is shorter than `least_batch` stays a number."""
+        self.sizes = Sizes()
+        self._ranges: dict[str, Range] = {}
+        names: dict[tuple[int, int], str] = {}
+        pattern = []
+        for shape, axes in zip(shapes, open_axes, strict=True):
+            parts: list[int | str] = list(shape)
+            for axis, extent in enumerate(shape):
+                least = 1 if axis else least_batch
+                if axis in axes and least <= extent <= limits.MOST_ELEMENTS:
+                    name = parts[axis] = names.setdefault((axis, extent), f"n{len(names)}")
+                    self.sizes[name] = extent
+                    self._ranges[name] = least, limits.MOST_ELEMENTS
+            pattern.append(tuple(parts))
+        self.pattern: _Pattern = tuple(pattern)
+
+    def shapes(self) -> Shapes:
+        return tuple(tuple(symbol(part) if isinstance(part, str) else part for part in parts) for parts in self.pattern)
+
+    def assumptions(self) -> Assumptions:
+        return Assumptions(self.sizes, self._ranges)
+
+
 class ByShapes(Generic[Result]):
     """A result comes with the values of its symbols. Any number of threads may share this."""
 
@@ -33,42 +60,24 @@ class ByShapes(Generic[Result]):
         self.get = functools.lru_cache(SHAPES_KEPT)(self._get)
 
     def _get(self, shapes: Shapes) -> tuple[Result, Sizes]:
-        pattern, sizes, ranges = self._pattern_of(shapes)
-        if sizes and (results := self._symbolic(pattern, sizes, ranges)):
-            return results[0], sizes
+        # A batch of 1 is common, and gains most from steps of its own.
+        opened = OpenSizes(shapes, self._open_axes, least_batch=2)
+        if opened.sizes and (results := self._symbolic(opened)):
+            return results[0], opened.sizes
         return self._derive(shapes), Sizes()
 
-    def _pattern_of(self, shapes: Shapes) -> tuple[_Pattern, Sizes, dict[str, Range]]:
-        """Inputs that agree on an axis share its symbol. A batch of 1 is no symbol: it is common, and gains most
-        from steps of its own."""
-        names: dict[tuple[int, int], str] = {}
-        sizes = Sizes()
-        ranges = {}
-        pattern = []
-        for shape, open_axes in zip(shapes, self._open_axes, strict=True):
-            parts: list[int | str] = list(shape)
-            for axis, extent in enumerate(shape):
-                least = 1 if axis else 2
-                if axis in open_axes and least <= extent <= limits.MOST_ELEMENTS:
-                    name = parts[axis] = names.setdefault((axis, extent), f"n{len(names)}")
-                    sizes[name] = extent
-                    ranges[name] = least, limits.MOST_ELEMENTS
-            pattern.append(tuple(parts))
-        return tuple(pattern), sizes, ranges
-
-    def _symbolic(self, pattern: _Pattern, sizes: Sizes, ranges: dict[str, Range]) -> list[Result]:
+    def _symbolic(self, opened: OpenSizes) -> list[Result]:
         if len(self._variants) >= SHAPES_KEPT:
             self._variants.clear()
-        variants = self._variants.setdefault(pattern, [])
+        variants = self._variants.setdefault(opened.pattern, [])
         for assumptions, results in variants:
-            if assumptions.hold_for(sizes):
+            if assumptions.hold_for(opened.sizes):
                 return results
         if len(variants) >= MOST_VARIANTS:
             return []
-        shapes = tuple(tuple(symbol(part) if isinstance(part, str) else part for part in parts) for parts in pattern)
-        with Assumptions(sizes, ranges) as assumptions:
+        with opened.assumptions() as assumptions:
             try:
-                results = [self._derive(shapes)]
+                results = [self._derive(opened.shapes())]
             # Libraries decline a symbol in many ways. A true error is raised again, in terms of numbers.
             except Exception:
                 results = []

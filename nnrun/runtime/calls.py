@@ -37,13 +37,15 @@ class BoundCall:
         self._output_names = output_names
         self._likes = list(likes.items())
         self._scaled = dict(scaling.inputs)
+        # The inputs whose clipping NumPy must watch, since the native call does not count it.
         self._inside = {like: stored for like, stored in inside.items() if stored not in self._scaled.values()}
         self._targets = [target.reshape(array.shape) for target, array in zip(executable.inputs, arrays, strict=True)]
-        pairs = zip(self._targets, arrays, strict=True)
-        dtypes = [(array.dtype, target.dtype) for target, array in pairs]
+        dtypes = [(array.dtype, target.dtype) for array, target in zip(arrays, self._targets, strict=True)]
         self._is_exact = not self._inside and all(given == wanted for given, wanted in dtypes)
+        self._only_rounds = not self._inside and all(
+            given == wanted or given.kind == wanted.kind == "f" for given, wanted in dtypes
+        )
         self._borrowing = borrowing(executable) if self._is_exact and not self._scaled else None
-        self._only_rounds = not self._inside and all(a == b or a.kind == b.kind == "f" for a, b in dtypes)
 
     def __call__(self, arrays: Sequence[Array]) -> dict[str, Array]:
         if self._borrowing:
@@ -58,7 +60,7 @@ class BoundCall:
         self._run()
         names = self._output_names
         results = self._results
-        if self._scaled and any(results[len(names) :]):
+        if self._scaled and any(results[len(names) :]):  # The counts of clipped values follow the outputs.
             self._warn(arrays)
         if len(names) == 1:
             return {names[0]: results[0].copy()}

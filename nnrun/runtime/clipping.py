@@ -12,7 +12,7 @@ from nnrun.graph.types import integer_range
 from nnrun.ops import quantization
 from nnrun.ops.views import Rearrange
 
-Ranges = Mapping[Operand, Operand]
+Ranges = Mapping[Operand, Operand]  # For a float input, the quantised tensor whose range bounds it.
 
 
 def quantized_inside(graph: Graph) -> Ranges:

@@ -44,6 +44,7 @@ class Engine:
         self._start_variants()
 
     def _start_variants(self) -> None:
+        """Engines for graphs that derive from this one. Those of segments and of scalings share these caches."""
         self.for_segment = functools.lru_cache(SEGMENTS_KEPT)(self._sharing_weights)
         self.with_scaling = functools.cache(self._with_scaling)
         self.with_caches_inside = functools.cache(self._with_caches_inside)
@@ -88,7 +89,7 @@ class Engine:
         return SizedPlan(plan, sizes) if plan else None
 
     def _plan(self, shapes: Shapes) -> Plan:
-        return _whole(shapes, *self.lower(self.analysis.checked(shapes)))
+        return _unless_numbers_help(shapes, *self.lower(self.analysis.checked(shapes)))
 
     @explains_memory
     def _plan_for_samples(self, shapes: Shapes) -> Plan | None:
@@ -96,7 +97,7 @@ class Engine:
         graph = self.backend.optimise(self.analysis.checked(shapes[:-1]), *shapes[-1])
         if not graph and has_symbols(shapes[:-1]):
             raise NeedsNumbers
-        return _whole(shapes, *self._lower(graph, replace(self._context, threads=1))) if graph else None
+        return _unless_numbers_help(shapes, *self._lower(graph, replace(self._context, threads=1))) if graph else None
 
     @explains_memory
     def lower(self, model: Specialised) -> tuple[Plan, Mapping[Layer, Fallback]]:
@@ -117,7 +118,7 @@ class Engine:
         return plan, fallbacks
 
 
-def _whole(shapes: Shapes, plan: Plan, fallbacks: Mapping[Layer, Fallback]) -> Plan:
+def _unless_numbers_help(shapes: Shapes, plan: Plan, fallbacks: Mapping[Layer, Fallback]) -> Plan:
     is_interpreted = any(fallback.backend == ReferenceBackend.name for fallback in fallbacks.values())
     if is_interpreted and has_symbols(shapes):  # With numbers, a kernel may take those layers.
         raise NeedsNumbers

@@ -36,6 +36,11 @@ def entry_points(network: Network) -> dict[str | None, Signature]:
     return {None: Signature(0, _by_name(graph.inputs, "input"), _by_name(graph.outputs, "output"))}
 
 
+def given_or_first(network: Network, key: str | None) -> str | None:
+    """A signature's key, for a job that need not ask which one is meant. None if the file has none."""
+    return next(iter(network.signatures), None) if key is None else key
+
+
 def choose(network: Network, key: str | None) -> Signature:
     entries = entry_points(network)
     if key is None and len(entries) == 1:

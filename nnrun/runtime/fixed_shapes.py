@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from nnrun.errors import InputError
 from nnrun.graph import Shape, format_shape
+from nnrun.runtime import binding
 from nnrun.runtime.model import Model
 
 
@@ -31,6 +32,6 @@ def _shape(model: Model, name: str, given: Sequence[int] | None) -> Shape:
     if not isinstance(given, Sequence) or not all(isinstance(n, numbers.Integral) and n >= 0 for n in given):
         raise InputError(f"The shape of {name!r} is a list of sizes, not {given!r}.")
     shape = tuple(map(int, given))
-    if len(shape) != like.rank or any(fixed not in (None, n) for fixed, n in zip(declared, shape, strict=True)):
+    if not binding.fits(shape, declared):
         raise InputError(f"The input {name!r} is {format_shape(declared)}, not {format_shape(shape)}. Give {option}.")
     return shape

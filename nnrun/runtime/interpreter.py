@@ -45,7 +45,9 @@ class SignatureRunner:
 
     def __init__(self, runner: SubgraphRunner, key: str | None) -> None:
         self._runner = runner
-        self._inputs, self._outputs = runner.numbers_of(key).values()
+        numbers = runner.numbers_of(key)
+        self._inputs = numbers["inputs"]
+        self._outputs = numbers["outputs"]
 
     def __call__(self, /, **inputs: Any) -> dict[str, Array]:
         runner = self._runner
@@ -135,9 +137,11 @@ class Interpreter(SubgraphRunner):
     def _get_tensor_details(self, tensor_index: int, subgraph_index: int = 0) -> dict[str, Any]:
         if not subgraph_index:
             return self.details(tensor_index)
-        number = self._tensor_numbers(subgraph_index)[tensor_index]
-        tensor = self._network.tensors[subgraph_index][number]
-        return self._file.details((subgraph_index, number), tensor, tensor.shape)
+        numbers = self._tensor_numbers(subgraph_index)
+        if tensor_index not in numbers:
+            raise InputError(f"There is no tensor {tensor_index}; subgraph {subgraph_index} has {len(numbers)}.")
+        tensor = self._network.tensors[subgraph_index][tensor_index]
+        return self._file.details((subgraph_index, tensor_index), tensor, tensor.shape)
 
     def _get_op_details(self, op_index: int) -> dict[str, Any]:
         layers = self._network.layers

@@ -37,9 +37,11 @@ def find_example(
         return Example(stored)
     regardless = specialise(None).refusals.keys()
     refused = first.refusals.keys() - regardless
+    if not refused:
+        return Example(stored)
     sizes = _deciding_sizes(first)
     misfits: set[Layer] = set()
-    for shapes in _candidates(network, graph) if refused else ():
+    for shapes in _candidates(network, graph):
         found = specialise(shapes)
         if found.refusals.keys() <= regardless:
             return Example(shapes)

@@ -120,7 +120,7 @@ class Model:
     def takes_tokens(self) -> bool:
         """Whether the model names a tokeniser that lies outside its layers."""
         has_strings = any(like.is_text for like in self.entry.inputs.values())
-        return not has_strings and readable_metadata(self, str).tokeniser is not None
+        return not has_strings and readable_metadata(self).tokeniser is not None
 
     @explains_memory
     def tokenise(self, texts: Any) -> dict[str, Array]:
@@ -142,6 +142,7 @@ class Model:
         return self._pool.blocks(binding.by_name(list(self.entry.inputs), [inputs], {}))
 
     def pieces(self, inputs: Mapping[str, Any], clipping: Clipping | None = None) -> Iterator[Piece]:
+        """As `run_in_blocks`, for a job that counts samples and clipped values over many runs."""
         return self._pool.pieces(binding.by_name(list(self.entry.inputs), [inputs], {}), clipping)
 
     def divided(self, inputs: Mapping[str, Any]) -> tuple[Samples | None, tuple[Shape, ...]]:
@@ -182,8 +183,8 @@ class Model:
         return {name: np.asarray(draw(like, shape), like.dtype) for (name, like), shape in inputs}
 
 
-def readable_metadata(model: Model, remark: Callable[[str], object]) -> Metadata:
-    """For a user who has said what damaged metadata would have."""
+def readable_metadata(model: Model, remark: Callable[[str], object] = lambda _: None) -> Metadata:
+    """Empty if it is damaged, for a caller who can do without it."""
     try:
         return model.metadata
     except ModelError:

@@ -41,7 +41,8 @@ class ModelFile:
         subgraph, number = key
         stored = self._stored(*key) if number < len(self.original.tensors[subgraph]) else Stored()
         quantization = tensor.quantization or stored.quantization
-        scales, zero_points = (quantization.scales, quantization.zero_points) if quantization else ((), ())
+        scales = quantization.scales if quantization else ()
+        zero_points = quantization.zero_points if quantization else ()
         signature = [-1 if n is None else n for n in tensor.open_shape] if tensor.open_axes else shape
         return {
             "name": tensor.name,

@@ -50,6 +50,14 @@ class SessionPool:
         finally:
             self._give_back(session)
 
+    def _run_whole(self, arrays: Sequence[Array], clipping: Clipping | None = None) -> Outputs:
+        """In one call, even if they are a batch that `run` would divide."""
+        session = self._borrow()
+        try:
+            return session.run_unbound(arrays, clipping)
+        finally:
+            self._give_back(session)
+
     def run(self, inputs: Sequence[Any], named: Mapping[str, Any]) -> dict[str, Any]:
         """As `Model.run`."""
         try:
@@ -62,10 +70,9 @@ class SessionPool:
         return self._run_many(arrays) if outputs is None else outputs
 
     def run_one(self, inputs: Mapping[str, Any]) -> Outputs:
-        outputs = self._try_one(binding.as_arrays(self._names, [inputs], {}))
-        if outputs is None:  # It is a misfit, or a batch that `run` would divide.
-            return Session(self._engine, self._signature.inputs, self._signature.outputs, self._raw).run(inputs)
-        return outputs
+        arrays = binding.as_arrays(self._names, [inputs], {})
+        outputs = self._try_one(arrays)
+        return self._run_whole(arrays) if outputs is None else outputs
 
     def blocks(self, arrays: Mapping[str, Array]) -> Iterator[tuple[Outputs, float]]:
         """As `Model.run_in_blocks`, for arrays in the inputs' order."""
@@ -101,20 +108,12 @@ class SessionPool:
         results = list(workers.in_order(run, enumerate(zip(*lists.values(), strict=True)), threads, ahead=threads))
         return {name: [result[name] for result in results] for name in self._signature.outputs}
 
-    def _run_whole(self, arrays: Mapping[str, Array], clipping: Clipping | None) -> Outputs | None:
-        """None unless the arrays fit one call."""
-        session = self._borrow()
-        try:
-            return session.try_unbound(arrays, clipping)
-        finally:
-            self._give_back(session)
-
     def divided(self, arrays: Mapping[str, Array]) -> tuple[Samples | None, tuple[Shape, ...]]:
         """The samples, or None if the arrays run as one call; and the shapes of a call."""
         if not arrays:
             return None, ()
         samples = divide(arrays, self._signature.inputs, self._engine.settings.dim_correction)
-        if (samples.count, samples.group) != (1, 1):
+        if samples.count > 1 or samples.group > 1:
             return samples, samples.shapes
         if rows := batches.rows_in_call(self._engine, samples.shapes):
             batch = dict(zip(arrays, map(np.reshape, arrays.values(), samples.shapes), strict=True))
@@ -124,7 +123,8 @@ class SessionPool:
 
     def pieces(self, arrays: Mapping[str, Array], clipping: Clipping | None = None) -> Iterator[Piece]:
         samples, shapes = self.divided(arrays)
-        total, group = (samples.count, samples.group) if samples else (1, 1)
+        total = samples.count if samples else 1
+        group = samples.group if samples else 1
         done = 0
         for outputs, count in self._results(arrays, samples, shapes, clipping):
             done += count
@@ -140,8 +140,7 @@ class SessionPool:
         """Each block's outputs, and how many of the samples it held."""
         engine = self._engine
         if samples is None:
-            whole = self._run_whole(dict(zip(arrays, map(np.reshape, arrays.values(), shapes), strict=True)), clipping)
-            yield whole or {}, 1
+            yield self._run_whole(list(map(np.reshape, arrays.values(), shapes)), clipping), 1
             return
         if samples.count % samples.group and not batches.rows_are_samples(engine.analysis, shapes):
             raise InputError(
@@ -160,10 +159,10 @@ class SessionPool:
 
     def _samples_in_call(self, shapes: tuple[Shape, ...]) -> int:
         """A vector is one sample, even where its elements are independent."""
-        matters = (
-            any(like.rank < 2 for like in self._signature.outputs.values()) and max(map(len, shapes), default=0) > 1
-        )
-        return shapes[0][0] if matters and batches.rows_are_samples(self._engine.analysis, shapes) else 1
+        gives_vector = any(like.rank < 2 for like in self._signature.outputs.values())
+        has_rows = any(len(shape) > 1 for shape in shapes)
+        is_batch = gives_vector and has_rows and batches.rows_are_samples(self._engine.analysis, shapes)
+        return shapes[0][0] if is_batch else 1
 
     @explains_memory
     def _run_block(self, block: Block) -> tuple[Outputs, int]:
@@ -188,7 +187,7 @@ class SessionPool:
 
 
 def _place(call: int, group: int) -> str:
-    return f"call {call}" + f", whose rows start at row {call * group}" * (group > 1)
+    return f"call {call}, whose rows start at row {call * group}" if group > 1 else f"call {call}"
 
 
 def join(results: Sequence[Mapping[str, Array]]) -> dict[str, Array]:

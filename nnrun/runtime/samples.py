@@ -8,7 +8,7 @@ import numpy as np
 
 from nnrun import mapping
 from nnrun.errors import InputError
-from nnrun.graph import Array, Operand, Shape, format_shape
+from nnrun.graph import Array, OpenShape, Operand, Shape, format_shape
 from nnrun.records import frozen
 from nnrun.runtime import binding
 from nnrun.runtime.clipping import Clipping
@@ -40,7 +40,8 @@ def calls_in_block(engine: Engine, shapes: tuple[Shape, ...], calls: int = 1) ->
     input_bytes = sum(math.prod(shape) * like.dtype.itemsize for shape, like in pairs)
     call_bytes = engine.analysis.call_bytes(shapes) or 1
     fitting = blocking.most_bytes // call_bytes
-    least, most = (size // max(input_bytes, 1) + 1 for size in (blocking.least_input_bytes, blocking.most_input_bytes))
+    least = blocking.least_input_bytes // max(input_bytes, 1) + 1
+    most = blocking.most_input_bytes // max(input_bytes, 1) + 1
     wanted = max(least, math.ceil(calls / blocking.least_threads))
     groups = min(max(SMALLEST_BLOCK_BYTES // (call_bytes * blocking.most_calls), 1), MOST_GROUPS)
     return max(min(wanted, most, fitting, groups * blocking.most_calls), 1)
@@ -81,10 +82,9 @@ def divide(arrays: Mapping[str, Array], likes: Mapping[str, Operand], dim_correc
     for name, array in arrays.items():
         if not (division := _division(array.shape, likes[name], dim_correction)):
             raise binding.misfit(name, array.shape, likes[name].open_shape)
-        is_one, shape, group = division
-        divided[name] = array[None] if is_one else array
-        shapes.append(shape)
-        groups.add(group)
+        divided[name] = array[None] if division.is_one_sample else array
+        shapes.append(division.shape)
+        groups.add(division.group)
     counts = {name: len(array) for name, array in divided.items()}
     if len(set(counts.values())) > 1 or len(groups) > 1:
         found = "; ".join(f"{name!r} is {format_shape(arrays[name].shape)} for {likes[name]}" for name in arrays)
@@ -98,19 +98,25 @@ def holds_samples(shape: Shape, like: Operand, dim_correction: bool = True) -> b
     return _division(shape, like, dim_correction) is not None
 
 
-def _division(given: Shape, like: Operand, dim_correction: bool) -> tuple[bool, Shape, int] | None:
-    """Whether it is one sample, the shape of a call, and the samples in a call."""
+class _Division(NamedTuple):
+    shape: Shape  # Of one call.
+    group: int = 1  # Samples in a call.
+    is_one_sample: bool = False
+
+
+def _division(given: Shape, like: Operand, dim_correction: bool) -> _Division | None:
     wanted = like.open_shape
     if (shape := binding.one_sample(given, wanted, dim_correction)) is not None:
-        return True, shape, 1
-    if len(given) == len(wanted) > 1 and (wanted[0] or 1) > 1 and binding.fits(given[1:], wanted[1:]):
-        return False, (like.shape[0], *given[1:]), like.shape[0]
+        return _Division(shape, is_one_sample=True)
+    has_fixed_batch = len(wanted) > 1 and (wanted[0] or 1) > 1
+    if has_fixed_batch and binding.fits(given[1:], wanted[1:]):
+        return _Division((like.shape[0], *given[1:]), group=like.shape[0])
     if given and (shape := _each_sample(given[1:], wanted, dim_correction)) is not None:
-        return False, shape, 1
+        return _Division(shape)
     return None
 
 
-def _each_sample(shape: Shape, wanted: tuple[int | None, ...], dim_correction: bool) -> Shape | None:
+def _each_sample(shape: Shape, wanted: OpenShape, dim_correction: bool) -> Shape | None:
     if wanted[:1] == (1,) and binding.fits((1, *shape), wanted):
         return (1, *shape)
     fitted = binding.one_sample(shape, wanted, dim_correction)

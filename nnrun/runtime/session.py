@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from nnrun.errors import explains_memory, out_of_memory
-from nnrun.graph import Array, DType, Operand
+from nnrun.graph import Array, DType, Operand, Shape
 from nnrun.ops.quantization import dequantize
 from nnrun.ops.reference import LayerError
 from nnrun.ops.state import State
@@ -19,7 +19,7 @@ from nnrun.runtime.executor import Executor, workspace_for
 from nnrun.runtime.scaling import LAYER as SCALING_LAYER
 from nnrun.runtime.scaling import Scaling
 
-Call = Callable[[Sequence[Array]], dict[str, Array] | None]
+Call = Callable[[Sequence[Array]], dict[str, Array]]
 
 
 class Session:
@@ -34,6 +34,7 @@ class Session:
         runs_whole: Callable[[Shapes], bool] = lambda _: True,
         state: State | None = None,
     ) -> None:
+        """`runs_whole` lets `try_one` decline a batch that its caller would rather divide."""
         self.inputs = inputs
         self.outputs = outputs
         self._raw = raw
@@ -45,7 +46,7 @@ class Session:
         self._workspace = workspace_for(engine, self.state)
         self.executor = Executor(engine, self._workspace)
         self._executors = {engine: self.executor}
-        self._calls: dict[Hashable, Call | None] = {}
+        self._calls: dict[Hashable, Call | None] = {}  # By the arrays' shapes and types.
         self._generation = self.state.generation
 
     def run(self, /, *inputs: Any, **named: Any) -> dict[str, Array]:
@@ -55,11 +56,7 @@ class Session:
         except MemoryError as error:
             raise out_of_memory(error) from None
         outputs = self.try_one(arrays)
-        if outputs is None:
-            pairs = zip(self.inputs.items(), arrays, strict=True)
-            name, array = next((name, x) for (name, like), x in pairs if self._shape_of(x, like) is None)
-            raise binding.misfit(name, array.shape, self.inputs[name].open_shape)
-        return outputs
+        return self.run_unbound(arrays) if outputs is None else outputs  # That explains a misfit.
 
     def try_one(self, arrays: Sequence[Array]) -> dict[str, Array] | None:
         """As `run`, but None unless the arrays make one call. This path is as short as it can be."""
@@ -75,13 +72,12 @@ class Session:
         except MemoryError as error:
             raise out_of_memory(error) from None
         # NumPy's scaling says where a NaN is, and warns before the run.
-        return self.try_unbound(dict(zip(self._names, arrays, strict=True)))
+        return self.run_unbound(arrays)
 
     @explains_memory
-    def try_unbound(self, arrays: Mapping[str, Array], clipping: Clipping | None = None) -> dict[str, Array] | None:
-        """As `try_one`, on the model's own plan, with NumPy doing the scaling."""
-        fitted = self.fit(arrays, clipping)
-        return None if fitted is None else self.deliver(self.call(fitted))
+    def run_unbound(self, arrays: Sequence[Array], clipping: Clipping | None = None) -> dict[str, Array]:
+        """One sample on the model's own plan, with NumPy doing the scaling. Nothing is remembered for the next."""
+        return self.deliver(self.call(self._fitted(arrays, clipping)))
 
     def _bind(self, key: Hashable, arrays: Sequence[Array]) -> None:
         evictions = self._evictions()
@@ -101,7 +97,7 @@ class Session:
         if len(shapes) < len(likes) or not self._runs_whole(shapes):
             return None
         if any(x.is_text for x in (*likes, *self.outputs.values())) or any(map(binding.is_text, arrays)):
-            return lambda given: self.try_unbound(dict(zip(self._names, given, strict=True)))
+            return self.run_unbound
         scaling = self._scaling([array.dtype for array in arrays])
         executable = self._executor_for(scaling).executable(shapes)
         return BoundCall(executable, arrays, self.inputs, list(self.outputs), scaling, self._inside)
@@ -120,26 +116,35 @@ class Session:
         """Load what `call` needs, and what `run` does for stored values and for real ones."""
         self.executor.executable(shapes)
         likes = list(self.inputs.values())
-        for dtypes in [x.dtype for x in likes], [np.dtype(np.float32) if x.is_quantized else x.dtype for x in likes]:
+        stored = [x.dtype for x in likes]
+        real = [np.dtype(np.float32) if x.is_quantized else x.dtype for x in likes]
+        for dtypes in stored, real:
             self._executor_for(self._scaling(dtypes)).executable(shapes)
 
     def reset(self) -> None:
         """Return to the state that a new session has."""
         self.state.reset()
 
-    def _shape_of(self, array: Array, like: Operand) -> tuple[int, ...] | None:
+    def _shape_of(self, array: Array, like: Operand) -> Shape | None:
         if array.shape == like.shape:
             return like.shape
         return binding.one_sample(array.shape, like.open_shape, self._dim_correction)
 
-    def fit(self, arrays: Mapping[str, Array], clipping: Clipping | None = None) -> list[Array] | None:
-        """The arrays in the inputs' shapes and types, if each is one sample."""
-        shapes = [self._shape_of(arrays[name], like) for name, like in self.inputs.items()]
-        if None in shapes:
-            return None
+    def fit(self, arrays: Mapping[str, Array]) -> list[Array]:
+        """One sample as `call` takes it: in the inputs' order, shapes and types."""
+        return self._fitted([arrays[name] for name in self._names], None)
+
+    def _fitted(self, arrays: Sequence[Array], clipping: Clipping | None) -> list[Array]:
+        shapes = []
+        for (name, like), array in zip(self.inputs.items(), arrays, strict=True):
+            if (shape := self._shape_of(array, like)) is None:
+                raise binding.misfit(name, array.shape, like.open_shape)
+            shapes.append(shape)
         with counting(clipping, self._inside) as counted:
-            pairs = zip(self.inputs.items(), shapes, strict=True)
-            return [binding.convert(name, arrays[name], like, counted).reshape(x or ()) for (name, like), x in pairs]
+            return [
+                binding.convert(name, array, like, counted).reshape(shape)
+                for (name, like), array, shape in zip(self.inputs.items(), arrays, shapes, strict=True)
+            ]
 
     def call(self, arrays: Sequence[Array], samples: int = 0) -> Sequence[Array]:
         """Stored values in and out. The outputs last until the next call. `samples` counts calls on a leading axis."""

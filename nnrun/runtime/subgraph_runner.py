@@ -15,8 +15,7 @@ from nnrun.runtime.executor import Executor, workspace_for
 from nnrun.runtime.model_file import ModelFile
 from nnrun.runtime.settings import Settings
 
-_ARRAY = np.ndarray
-_OBJECT = np.dtype(object)
+_ARRAY = np.ndarray  # It saves `set_tensor` a look-up.
 
 
 class NotAllocatedError(InputError, RunError):
@@ -73,6 +72,7 @@ class SubgraphRunner:
     def _deallocate(self) -> None:
         self._executable: Executable | None = None
         self._inputs: dict[int, Array] = {}
+        self._numeric_inputs: dict[int, Array] = {}
         self._outputs: Sequence[Array] = ()
         self._obstacle: RunError | None = None  # Why allocating was put off.
         self._direct: Borrowing | None = None
@@ -127,9 +127,10 @@ class SubgraphRunner:
             self._adopt(self._file.latest())
         executable = self._executor.executable(tuple(self.shapes.values()))
         if executable is not self._executable:
-            earlier = self._inputs
+            earlier = {number: array.copy() for number, array in self._inputs.items()}  # The two may share an arena.
             self._inputs = dict(zip(self.shapes, executable.inputs, strict=True))
-            for number, array in [(number, array.copy()) for number, array in earlier.items()]:
+            self._numeric_inputs = {number: x for number, x in self._inputs.items() if not x.dtype.hasobject}
+            for number, array in earlier.items():
                 self._inputs[number][...] = array
             self._executable = executable
             self._outputs = executable.outputs
@@ -152,10 +153,10 @@ class SubgraphRunner:
         return {name: self.get_tensor(number) for name, number in outputs.items()}
 
     def set_tensor(self, tensor_index: int, value: Any) -> None:
-        target = self._inputs.get(tensor_index)
+        target = self._numeric_inputs.get(tensor_index)
         if target is None:
             target = self._storage(tensor_index)
-        elif type(value) is _ARRAY and value.shape == target.shape and value.dtype is target.dtype is not _OBJECT:
+        elif type(value) is _ARRAY and value.shape == target.shape and value.dtype is target.dtype:
             target[...] = value  # For a small model, every further test would show.
             return
         if type(value) is not np.ndarray:

@@ -55,7 +55,8 @@ class _Words(Tokeniser):
         try:
             entries = (line.rsplit(None, 1) for line in vocabulary.splitlines() if len(line.split()) > 1)
             self._numbers = {word: int(np.int32(int(number))) for word, number in entries}
-            self._padding, self._unknown = (self._numbers[word] for word in (b"<PAD>", b"<UNKNOWN>"))
+            self._padding = self._numbers[b"<PAD>"]
+            self._unknown = self._numbers[b"<UNKNOWN>"]
             compiled(self._delimiters)
         except (KeyError, OverflowError, Refusal, ValueError):
             raise _damaged("needs a valid pattern, and numbered words that include <PAD> and <UNKNOWN>") from None
@@ -96,7 +97,8 @@ class _WordPieces(Tokeniser):
         encoder.normalizer = tokenizers.normalizers.BertNormalizer(lowercase=not is_cased)
         encoder.pre_tokenizer = tokenizers.pre_tokenizers.BertPreTokenizer()
         self._encoder = encoder.compile()
-        self._first, self._last = numbers["[CLS]"], numbers["[SEP]"]
+        self._first = numbers["[CLS]"]
+        self._last = numbers["[SEP]"]
 
     def __call__(self, texts: Sequence[bytes]) -> dict[str, Array]:
         pieces = (self._encoder.encode(text.decode(errors="replace")).ids for text in texts)
