@@ -148,11 +148,13 @@ class _Memory:
         for node in graph.operations:
             if applies(node, Control):
                 callees[node.layer] += [self._subgraphs[x] for x in node.operator.graphs if x in self._subgraphs]
+        # The ends alone stand for a subgraph without layers, and for one that calls itself.
         self._peaks[subgraph] = sum(map(self._bytes, {*graph.inputs, *graph.outputs}))
+        peaks = []
         for layer, live in zip(layers, self._live_bytes(graph, layers), strict=True):
-            own = live + max((self.peak(callee, around + live) for callee in callees[layer]), default=0)
-            self.held[layer] = around + own
-            self._peaks[subgraph] = max(own, self._peaks[subgraph] if layer is not layers[0] else 0)
+            peaks.append(live + max((self.peak(callee, around + live) for callee in callees[layer]), default=0))
+            self.held[layer] = around + peaks[-1]
+        self._peaks[subgraph] = max(peaks, default=self._peaks[subgraph])
         return self._peaks[subgraph]
 
     def _live_bytes(self, graph: Graph, layers: Sequence[Layer]) -> Iterable[int]:

@@ -10,6 +10,7 @@ from nnrun import formats
 from nnrun.backends.cpu.target import Target
 from nnrun.errors import NnrunError
 from nnrun.graph import Network, Shape
+from nnrun.runtime import entry
 from nnrun.runtime.libraries import plan_library
 from nnrun.runtime.model import Model
 from nnrun.runtime.settings import Settings
@@ -30,7 +31,7 @@ def commands_for(source: formats.ModelSource, network: Network, target: str) -> 
     file = f"./{path}" if path.startswith("-") else path
     stem = Path(path).stem.lstrip("-")
     with contextlib.suppress(Exception):  # Whatever stops a command, it is not offered, and the report stands.
-        model = Model(network, Settings("reference"), next(iter(network.signatures), None))
+        model = Model(network, Settings("reference"), entry.given_or_first(network, None))
         example = dict(zip(model.entry.inputs, model.engine.analysis.example.shapes, strict=True))
         shapes = {name: example[name] for name, like in model.entry.inputs.items() if like.open_axes}
         if options := _conversion(network, target, shapes):

@@ -11,7 +11,7 @@ from nnrun.formats.tflite.encodings import Encoded, encoding_of
 from nnrun.formats.tflite.metadata import Metadata, read_metadata
 from nnrun.graph import Network, Operand
 from nnrun.runtime.analysis import Analysis
-from nnrun.runtime.entry import choose, entry_points, graph_of
+from nnrun.runtime.entry import choose, entry_points, given_or_first, graph_of
 from nnrun.runtime.fixed_shapes import fixed_shapes
 from nnrun.runtime.model import Model
 from nnrun.runtime.settings import Settings
@@ -36,14 +36,14 @@ def inspect(
         metadata = read_metadata(network)
     except ModelError as error:
         metadata = Metadata()
-        notes = [*notes, str(error)]
+        notes.append(str(error))
 
-    key = next(iter(network.signatures), None) if signature is None else signature
+    key = given_or_first(network, signature)
     try:
         costs = {"signature": key, **dataclasses.asdict(_costs(network, key, shapes or {}))}
     except (UnsupportedError, RunError) as error:
         costs = None
-        notes = [*notes, f"Its costs are not counted. {error}"]
+        notes.append(f"Its costs are not counted. {error}")
 
     def end(name: str, like: Operand) -> dict[str, Any]:
         declared = {key: value for key, value in dataclasses.asdict(metadata.of(like)).items() if value}

@@ -5,7 +5,7 @@ import importlib.util
 import os
 import re
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,11 +31,14 @@ def with_interpreter(interpreter: Any, calls: Calls) -> Calls:
         for tensor, values in zip(interpreter.get_input_details(), inputs, strict=True):
             interpreter.set_tensor(tensor["index"], values)
         interpreter.invoke()
-        outputs = interpreter.get_output_details()  # LiteRT cannot hand over an empty one.
-        results.append(
-            [interpreter.get_tensor(x["index"]) if x["shape"].all() else np.empty(x["shape"]) for x in outputs]
-        )
+        results.append([tensor_in(interpreter, x) for x in interpreter.get_output_details()])
     return results
+
+
+def tensor_in(interpreter: Any, details: Mapping[str, Any]) -> Array:
+    """LiteRT cannot hand over an empty one."""
+    shape = details["shape"]
+    return interpreter.get_tensor(details["index"]) if shape.all() else np.empty(shape, details["dtype"])
 
 
 def _in_litert(content: bytes, calls: Calls) -> Calls:
@@ -92,7 +95,8 @@ def run_apart(target: str, model: Model, calls: Calls) -> Calls:
     runtime = RUNTIMES[target]
     content = bytes(model.network.content)
     graph = model.network.graphs[0]
-    inputs, outputs = model.entry.inputs, model.entry.outputs
+    inputs = model.entry.inputs
+    outputs = model.entry.outputs
     if model.entry.subgraph or not set(outputs.values()) <= set(graph.outputs):
         return _apart(runtime, _in_signature, content, calls, model.signature, list(inputs), list(outputs))
     order = list(map(list(inputs.values()).index, graph.inputs))

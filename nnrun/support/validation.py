@@ -34,34 +34,41 @@ def validate(
     network = formats.read(source, custom_ops)
     survey = Survey(network, Settings(backend, 1, dim_correction, device, precision))
     layers = tuple(map(survey.report, network.layers))
-    notes = recurrence.describe(network, [layer for layer in network.layers if layer in survey.visited])
-    notes += tuple(dict.fromkeys([*survey.objections, *survey.notes]))
-    if survey.misfits:
-        notes += ("No length was found at which it runs, so later layers are checked without their shapes.",)
     supported = not survey.objections and all(layer.supported for layer in layers)
-    if not supported and (keys := [key for key in survey.runnable if key]):
-        notes += (f"These of its signatures run all the same: {', '.join(keys)}.",)
+    notes = _notes(network, survey, supported)
     if commands and supported and not names and any(layer.name.startswith("Flex") for layer in network.layers):
-        from nnrun.support.offers import commands_for
-
-        notes += tuple(f"Without the Flex delegate: {command}" for command in commands_for(source, network, "litert"))
-    report = Report(formats.name_of(source), supported, layers, notes)
+        notes += [f"Without the Flex delegate: {command}" for command in _commands(source, network, "litert")]
+    report = Report(formats.name_of(source), supported, layers, tuple(notes))
     if not names:
         return report
     from nnrun.support.targets import with_targets  # Most calls do without the rule tables.
 
     report = with_targets(report, names, network, survey, dim_correction)
-    if commands and "tflm" in names and not report.targets["tflm"].refused:
-        report = replace(report, targets={**report.targets, "tflm": _with_arena(report.targets["tflm"], network)})
-    refusing = {name: found for name, found in report.targets.items() if found.refused and commands}
-    if not refusing:
+    if not commands:
         return report
-    from nnrun.support.offers import commands_for
+    tried = dict(report.targets)
+    for name, found in report.targets.items():
+        if found.refused:
+            tried[name] = replace(found, commands=_commands(source, network, name))
+        elif name == "tflm":
+            tried[name] = _with_arena(found, network)
+    return replace(report, targets=tried)
 
-    offered = {
-        name: replace(found, commands=tuple(commands_for(source, network, name))) for name, found in refusing.items()
-    }
-    return replace(report, targets={**report.targets, **offered})
+
+def _notes(network: Network, survey: Survey, supported: bool) -> list[str]:
+    notes = list(recurrence.describe(network, [layer for layer in network.layers if layer in survey.visited]))
+    notes += dict.fromkeys([*survey.objections, *survey.notes])
+    if survey.misfits:
+        notes.append("No length was found at which it runs, so later layers are checked without their shapes.")
+    if not supported and (keys := [key for key in survey.runnable if key]):
+        notes.append(f"These of its signatures run all the same: {', '.join(keys)}.")
+    return notes
+
+
+def _commands(source: formats.ModelSource, network: Network, target: str) -> tuple[str, ...]:
+    from nnrun.support.offers import commands_for  # Most calls do without the mends.
+
+    return tuple(commands_for(source, network, target))
 
 
 def _with_arena(found: TargetReport, network: Network) -> TargetReport:

@@ -28,3 +28,8 @@ class TargetReport:
     sources: tuple[str, ...]  # Where the rules were read.
     commands: tuple[str, ...] = ()  # Of `convert` or `export`, that get past its refusals.
     arena_bytes: int | None = None  # What the real TFLite Micro takes, where that is installed and runs the model.
+
+
+def release_number(release: str) -> tuple[int, ...]:
+    """Of a runtime or an API level, for ordering: "2.10" comes after "2.9"."""
+    return tuple(map(int, release.split(".")))

@@ -14,7 +14,18 @@ from nnrun.runtime import entry
 from nnrun.runtime.fixed_shapes import fixed_shapes
 from nnrun.runtime.model import Model
 from nnrun.runtime.settings import Settings
-from nnrun.support.mending import finishing, flex, fusing, halves, loops, shapes, speeding, unrolling
+from nnrun.support.mending import (
+    finishing,
+    flex,
+    fusing,
+    halves,
+    loop_defects,
+    loops,
+    shapes,
+    speeding,
+    tidying,
+    unrolling,
+)
 from nnrun.support.mending.editor import Editor, always, never
 from nnrun.support.mending.refusals import mend_refusals, objections_of
 
@@ -36,7 +47,7 @@ def mend(
         raise InputError("Only a TFLite file can be converted, and this is an NNAPI model.")
     is_micro = target == "tflm"
     is_fixed = is_micro or bool(sizes)
-    model = Model(network, Settings("reference"), signature or next(iter(network.signatures), None))
+    model = Model(network, Settings("reference"), entry.given_or_first(network, signature))
     for key in [model.signature] if is_micro else entry.entry_points(network):
         analysis = model.with_signature(key).engine.analysis
         analysis.checked(analysis.example.shapes)
@@ -77,17 +88,17 @@ def _mend(editor: Editor, target: str, is_fixed: bool, unroll: bool) -> None:
     is_micro = target == "tflm"
     editor.unshare()
     if is_micro or unroll:
-        editor.rewrite(loops.read_rows_by_gathering, "of one row, now GATHER")
+        editor.rewrite(loop_defects.read_rows_by_gathering, "of one row, now GATHER")
     flex.replace_flex(editor)
     if is_micro or unroll:
-        editor.rewrite(loops.update_rows_in_place, "of growing slices, now DYNAMIC_UPDATE_SLICE")
+        editor.rewrite(loop_defects.update_rows_in_place, "of growing slices, now DYNAMIC_UPDATE_SLICE")
     if is_micro:
-        editor.rewrite(shapes.fit_first_values, is_news=never)
-    loops.copy_crossing_values(editor)
+        editor.rewrite(loop_defects.fit_first_values, is_news=never)
+    loop_defects.copy_crossing_values(editor)
     shapes.fold(editor, everything=is_fixed, decodes=is_micro)
     if is_micro:
         halves.compute_in_float32(editor)
-    loops.tidy(editor)
+    tidying.tidy(editor)
     if unroll:
         unrolling.unroll(editor)
     mend_refusals(editor, target)

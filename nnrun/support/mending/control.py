@@ -17,9 +17,11 @@ def counted_loop(
 ) -> list[Tensor]:
     """`iteration` gets the counter, the bound and the carried values, and gives the next values."""
     given = [constant(0), bound, *firsts]
-    tested, inputs = (list(map(fresh, given)) for _ in range(2))
-    test, body = Draft(draft.facts), Draft(draft.facts)
+    test = Draft(draft.facts)
+    tested = list(map(fresh, given))
     flag = test.op("LESS", *tested[:2], like=BOOL)
+    body = Draft(draft.facts)
+    inputs = list(map(fresh, given))
     outputs = [
         body.op("ADD", inputs[0], step, like=INT32),
         inputs[1],

@@ -17,8 +17,10 @@ _POSITIONS = Role.AXES, Role.INDICES, Role.SIZES
 
 def scales_on_their_axis(draft: Draft, operation: Operation) -> Outputs:
     def change(x: Tensor) -> Tensor:
-        is_misplaced = x.quantization and x.quantization.axis and len(x.shape or ()) == 1 and x.data is not None
-        return replace(x, quantization=replace(x.quantization, axis=0)) if is_misplaced and x.quantization else x
+        is_constant_vector = len(x.shape or ()) == 1 and x.data is not None
+        if is_constant_vector and x.quantization and x.quantization.axis:
+            return replace(x, quantization=replace(x.quantization, axis=0))
+        return x
 
     return draft.with_changed(operation, change)
 

@@ -13,7 +13,9 @@ from nnrun.graph import Array, Operand, Refusal, Resource
 from nnrun.support.mending.facts import NEW, Facts
 
 Given: TypeAlias = Tensor | ArrayLike | None
-INT32, FLOAT32, BOOL = Tensor(dtype="int32"), Tensor(dtype="float32"), Tensor(dtype="bool")
+BOOL = Tensor(dtype="bool")
+FLOAT32 = Tensor(dtype="float32")
+INT32 = Tensor(dtype="int32")
 
 
 def constant(values: ArrayLike, quantization: Quantization | None = None) -> Tensor:
@@ -26,11 +28,10 @@ def constant(values: ArrayLike, quantization: Quantization | None = None) -> Ten
 
 def value_of(x: Tensor | None) -> Array | None:
     """Of a constant that is stored plainly."""
-    is_plain = x and x.data is not None and not x.sparsity and x.dtype in np.sctypeDict
-    if not (x and is_plain):
+    if not x or x.data is None or x.sparsity or x.dtype not in np.sctypeDict:
         return None
     shape = tuple(n or 0 for n in x.shape or ())
-    return np.frombuffer(x.data or b"", x.dtype, int(np.prod(shape))).reshape(shape)
+    return np.frombuffer(x.data, x.dtype, int(np.prod(shape))).reshape(shape)
 
 
 def zero_like(x: Tensor) -> Tensor:

@@ -47,9 +47,11 @@ class Editor:
         return self._facts
 
     def changed(self, note: str = "") -> None:
+        """A pass that edits the document other than by `rewrite` must call this, or the facts go stale."""
         self.is_changed = True
         self._facts = None
-        self.notes += filter(None, [note])
+        if note:
+            self.notes.append(note)
 
     def changes(self) -> list[str]:
         counted = (f"{count} {name}: {how}" for (name, how), count in self._replacements.items())
@@ -144,9 +146,11 @@ class Editor:
     def prune(self) -> None:
         """Drops what no output needs."""
         for graph in self.document.graphs():
-            graph.listed = []
-            graph.operations = needed_for([*graph.outputs, *self.ends_of(graph)], graph.operations)
-        self._facts = None
+            needed = needed_for([*graph.outputs, *self.ends_of(graph)], graph.operations)
+            if graph.listed or needed != graph.operations:
+                graph.listed = []
+                graph.operations = needed
+                self._facts = None
 
 
 def has_effects(operation: Operation) -> bool:
@@ -177,9 +181,8 @@ def _adopt(operations: Sequence[Operation], pairs: Iterable[tuple[Tensor, Tensor
         elif new is not old:
             others[old] = adopted.get(new, new)
     for operation in operations:
-        operation.inputs, operation.outputs = (
-            [adopted.get(x, x) for x in side] for side in (operation.inputs, operation.outputs)
-        )
+        operation.inputs = [adopted.get(x, x) for x in operation.inputs]
+        operation.outputs = [adopted.get(x, x) for x in operation.outputs]
     return others
 
 

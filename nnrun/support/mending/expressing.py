@@ -6,9 +6,10 @@ from nnrun.formats.tflite.document import Operation, Tensor
 from nnrun.graph import applies
 from nnrun.ops.elementwise import Elementwise
 from nnrun.ops.views import Rearrange
-from nnrun.support.mending import formulas, spelling
+from nnrun.support.mending import formulas
 from nnrun.support.mending.draft import BOOL, Draft, value_of
 from nnrun.support.mending.editor import Change, Outputs
+from nnrun.support.mending.spelling.gathering import gathered, sources_of
 from nnrun.support.targets.tables.tflm import MOST_CONCATENATED
 
 _LARGEST_MULTIPLIED_POWER = 16
@@ -35,14 +36,15 @@ def _in_groups(draft: Draft, operation: Operation) -> Outputs:
 def _select(draft: Draft, operation: Operation) -> Outputs:
     condition, *choices = operation.inputs
     rank = draft.facts.rank(choices[0])
-    if draft.facts.rank(condition) == 1 < rank:
+    if draft.facts.rank(condition) == 1 and rank > 1:
         condition = draft.reshape(condition, [-1, *[1] * (rank - 1)])
     return [draft.op("SELECT_V2", condition, *choices, like=operation.outputs[0])]
 
 
 def _power(draft: Draft, operation: Operation) -> Outputs:
     """With one constant exponent."""
-    base, exponents = operation.inputs[0], value_of(operation.inputs[1])
+    base = operation.inputs[0]
+    exponents = value_of(operation.inputs[1])
     if exponents is None or exponents.size != 1 or _shape(draft, base) != _shape(draft, operation.outputs[0]):
         return None
     exponent = exponents.item()
@@ -60,7 +62,8 @@ def _power(draft: Draft, operation: Operation) -> Outputs:
 
 
 def _tile(draft: Draft, operation: Operation) -> Outputs:
-    x, counts = operation.inputs[0], value_of(operation.inputs[1])
+    x = operation.inputs[0]
+    counts = value_of(operation.inputs[1])
     if counts is None or not counts.all():
         return None
     for axis, count in enumerate(counts.tolist()):
@@ -89,10 +92,10 @@ def _plain_slice(draft: Draft, operation: Operation) -> Outputs:
         return None
     x = operation.inputs[0]
     shape = _shape(draft, x)
-    (sources,) = spelling.sources_of(draft, node)
-    picked = [list(dict.fromkeys(column.ravel().tolist())) for column in np.unravel_index(sources, shape)]
+    (sources,) = sources_of(draft, node)
     if not sources.size:
         return None
+    picked = [list(dict.fromkeys(column.ravel().tolist())) for column in np.unravel_index(sources, shape)]
     steps = [kept[1] - kept[0] if len(kept) > 1 else 1 for kept in picked]
     begins = [kept[0] for kept in picked]
     if set(steps) == {1}:
@@ -139,4 +142,4 @@ def by_gathering(draft: Draft, operation: Operation) -> Outputs:
     if len(nodes) != 1 or not applies(node := nodes[0], Rearrange):
         return None
     x = operation.inputs[draft.facts.layer(operation).inputs.index(node.inputs[0])]
-    return spelling.gathered(draft, node, x)
+    return gathered(draft, node, x)

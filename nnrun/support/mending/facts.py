@@ -62,8 +62,11 @@ class Facts:
             scans = {node.layer: node.operator for node in nested_operations([model.graph]) if applies(node, Scan)}
             for layer, scan in scans.items():
                 self._iterations[layer].append(scan.iterations)
-        self._certain |= (at_any_shape(analysis) if any(analysis.open_axes) else probes[0]).resolved
-        self._closed.update(() if any(analysis.open_axes) else probes[0].resolved)
+        if any(analysis.open_axes):
+            self._certain |= at_any_shape(analysis).resolved
+        else:
+            self._certain |= probes[0].resolved
+            self._closed.update(probes[0].resolved)
 
     def operand(self, x: Tensor) -> Operand:
         """As the file declares it."""
@@ -129,7 +132,8 @@ class Facts:
         counts = self.counts(loop)
         probes = [self.probed(x) for x in (*loop.inputs, *loop.outputs)]
         if not counts:
-            starts, ends = probes[: len(loop.inputs)], probes[len(loop.inputs) :]
+            starts = probes[: len(loop.inputs)]
+            ends = probes[len(loop.inputs) :]
             return 0 if all(set(end) <= set(start) for start, end in zip(starts, ends, strict=True)) else None
         return common(counts) if len(counts) == max(map(len, probes)) else None
 

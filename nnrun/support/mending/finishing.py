@@ -7,11 +7,13 @@ from nnrun.formats.tflite.versions import VERSIONS
 from nnrun.support.mending.editor import Editor
 from nnrun.support.mending.facts import NEW
 from nnrun.support.mending.versions import lowest_version
+from nnrun.support.verdicts import release_number
 
 # These refer to tensors or layers by their numbers.
 _BY_NUMBER = "OfflineMemoryAllocation", "model_control_dependencies"
 _RUNTIME = "min_runtime_version"
 _RUNTIME_BYTES = 16
+_FIRST_RELEASE = "1.5"
 
 
 def number_versions(editor: Editor) -> None:
@@ -26,12 +28,18 @@ def finish(editor: Editor) -> None:
     editor.notes += (
         f"The metadata {name} no longer fits, and is left out" for name, _ in document.metadata if name in _BY_NUMBER
     )
-    releases = (VERSIONS.get(operation.name, {}).get(operation.version) or "1.5" for operation in editor.operations())
-    release = max(([*map(int, release.split(".")), 0][:3] for release in releases), default=[1, 5, 0])
-    needed = ".".join(map(str, release)).encode().ljust(_RUNTIME_BYTES, b"\0")
+    needed = _oldest_runtime(editor).encode().ljust(_RUNTIME_BYTES, b"\0")
     document.metadata = [
         (name, needed if name == _RUNTIME else data) for name, data in document.metadata if name not in _BY_NUMBER
     ]
+
+
+def _oldest_runtime(editor: Editor) -> str:
+    """That has every operator's version, as in "2.9.0"."""
+    releases = [_FIRST_RELEASE]
+    releases += filter(None, (VERSIONS.get(x.name, {}).get(x.version) for x in editor.operations()))
+    latest = max(releases, key=release_number)
+    return latest if latest.count(".") == 2 else f"{latest}.0"
 
 
 def _name_tensors(document: Document) -> None:

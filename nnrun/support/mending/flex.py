@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 from nnrun.formats.tflite.attributes import Attributes
 from nnrun.formats.tflite.document import Operation, Tensor
-from nnrun.support.mending import spectra
+from nnrun.support.mending import spectra, spelling
 from nnrun.support.mending.draft import Draft
 from nnrun.support.mending.editor import Editor
 from nnrun.support.mending.lists import Lists
-from nnrun.support.mending.spelling import RULES, Rules, Speller
+from nnrun.support.mending.spelling.speller import Rules, Speller
 from nnrun.support.mending.twins import TWINS
 
 
@@ -21,7 +21,7 @@ def replace_flex(editor: Editor) -> None:
         return
     lists = Lists(editor.facts)
     lists.retype(editor.facts.graphs)
-    rules = Rules(RULES.handlers, spectra.RULES.handlers, lists.rules.handlers)
+    rules = Rules(spelling.RULES.handlers, spectra.RULES.handlers, lists.rules.handlers)
 
     def change(draft: Draft, operation: Operation) -> Sequence[Tensor] | None:
         if operation.operator in ("IF", "WHILE"):

@@ -1,6 +1,7 @@
 """Turns a loop that is a plain LSTM into UNIDIRECTIONAL_SEQUENCE_LSTM."""
 
 import itertools
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -8,7 +9,7 @@ import numpy as np
 
 from nnrun.formats.tflite.document import Operation, Tensor
 from nnrun.support.mending.draft import Draft, constant, value_of
-from nnrun.support.mending.loops import Loop, touched_loop
+from nnrun.support.mending.loops import Loop, has_activation, touched_loop
 
 # About what TFLite Micro keeps for a loop's layers and tensors, beyond what it keeps for one fused layer.
 _LOOP_BYTES = 2500
@@ -34,8 +35,9 @@ def fused_lstm(draft: Draft, operation: Operation, saves_memory: bool) -> Sequen
     found = next(_cells(loop, counter), None)
     if not found or not facts.is_closed(operation.outputs[0]):
         return None
-    x, first_hidden, first_cell = (operation.inputs[slot] for slot in found[:3])
-    shape, state = facts.shape(x), facts.shape(first_hidden)
+    x, first_hidden, first_cell = (operation.inputs[slot] for slot in (found.sequence, found.hidden, found.cell))
+    shape = facts.shape(x)
+    state = facts.shape(first_hidden)
     if not shape or not state or len(shape) != 3 or facts.iterations(operation) != shape[0]:
         return None
     collected = [slot for slot in loop.slots if _collects(loop, slot, counter, loop.body.outputs[found.hidden])]
@@ -53,7 +55,10 @@ def fused_lstm(draft: Draft, operation: Operation, saves_memory: bool) -> Sequen
     if not (is_smaller if saves_memory else is_quicker):
         return None
     states = [_reset_on_each_call(draft, first, state) for first in (first_hidden, first_cell)]
-    inputs = x, *found.weights, *[None] * 3, *found.biases, None, None, *states, *[None] * 4
+    peepholes = [None] * 3
+    projection = [None] * 2
+    norms = [None] * 4
+    inputs = x, *found.weights, *peepholes, *found.biases, *projection, *states, *norms
     is_hybrid = found.weights[0].dtype == "int8"
     options = {"fused_activation_function": "TANH", "time_major": True, "asymmetric_quantize_inputs": is_hybrid}
     (sequence,) = draft.several("UNIDIRECTIONAL_SEQUENCE_LSTM", *inputs, likes=[x], **options)
@@ -79,7 +84,7 @@ def _collects(loop: Loop, slot: int, counter: int, hidden: Tensor) -> bool:
 def _operands(loop: Loop, x: Tensor | None, operator: str) -> list[Tensor]:
     """Empty unless that operator makes `x`, without an activation."""
     made = loop.producers.get(x) if x else None
-    is_plain = made and made.operator == operator and not made.options.get("fused_activation_function")
+    is_plain = made and made.operator == operator and not has_activation(made)
     return made.inputs if made and is_plain else []
 
 
@@ -90,7 +95,8 @@ def _gated(loop: Loop, x: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
 
 
 def _cells(loop: Loop, counter: int) -> Iterator[_Cell]:
-    inputs, outputs = loop.body.inputs, loop.body.outputs
+    inputs = loop.body.inputs
+    outputs = loop.body.outputs
     for hidden, cell in itertools.permutations(loop.slots, 2):
         output_gates = [
             gate for gate, x in _gated(loop, outputs[hidden]) if _operands(loop, x, "TANH") == [outputs[cell]]
@@ -105,13 +111,10 @@ def _cells(loop: Loop, counter: int) -> Iterator[_Cell]:
 
 def _with_parameters(loop: Loop, counter: int, hidden: int, cell: int, gates: Sequence[Tensor]) -> Iterator[_Cell]:
     split = loop.producers.get(gates[0])
-    axis = value_of(split.inputs[0]) if split and split.operator == "SPLIT" else None
-    if (
-        not split
-        or axis is None
-        or axis.item() not in (1, -1)
-        or sorted(map(id, gates)) != sorted(map(id, split.outputs))
-    ):
+    if not split or split.operator != "SPLIT" or Counter(gates) != Counter(split.outputs):
+        return
+    axis = value_of(split.inputs[0])
+    if axis is None or axis.item() not in (1, -1):
         return
     matrices: dict[int | None, Tensor] = {}
     biases: list[Tensor] = []
@@ -121,19 +124,14 @@ def _with_parameters(loop: Loop, counter: int, hidden: int, cell: int, gates: Se
             matrices[None if slot in matrices else slot] = product[1]
         biases += filter(None, product[2:]) if product else [term]
     sequence = next((slot for slot in matrices if slot != hidden), None)
-    if (
-        sequence is None
-        or matrices.keys() != {sequence, hidden}
-        or not _are_plain(matrices[sequence], matrices[hidden])
-    ):
+    if sequence is None or matrices.keys() != {sequence, hidden} or not _are_plain(*matrices.values()):
         return
     length = len(np.asarray(value_of(matrices[hidden])))
     if all((x.shape, x.dtype) == ((length,), "float32") and value_of(x) is not None for x in biases):
         total = constant(sum((np.asarray(value_of(x)) for x in biases), np.zeros(length, np.float32)))
         order = list(map(split.outputs.index, gates))
-        yield _Cell(
-            sequence, hidden, cell, _by_gate([matrices[sequence], matrices[hidden]], order), _by_gate([total], order)
-        )
+        weights = _by_gate([matrices[sequence], matrices[hidden]], order)
+        yield _Cell(sequence, hidden, cell, weights, _by_gate([total], order))
 
 
 def _by_gate(parameters: Sequence[Tensor], order: Sequence[int]) -> list[Tensor]:

@@ -10,7 +10,7 @@ from nnrun.graph import Node, OpenShape, Operand, Refusal, TensorList, applies
 from nnrun.ops import lists
 from nnrun.support.mending.draft import INT32, Draft, constant, typed_as
 from nnrun.support.mending.facts import Facts, common
-from nnrun.support.mending.spelling import Rules, Speller
+from nnrun.support.mending.spelling.speller import Rules, Speller
 
 
 class Item(NamedTuple):

@@ -3,13 +3,11 @@
 import contextlib
 from collections.abc import Callable, Iterator, Sequence
 
-from nnrun import limits
 from nnrun.errors import NnrunError
 from nnrun.graph import Graph
-from nnrun.graph.symbols import Assumptions, Sizes, symbol
 from nnrun.passes.specialise import Specialised, specialise
 from nnrun.runtime.analysis import Analysis
-from nnrun.runtime.by_shapes import Shapes
+from nnrun.runtime.by_shapes import OpenSizes, Shapes
 
 # For an open batch and for any other open axis. No two are alike, so that equal extents have one cause.
 _SMALL = (2, 4), (5, 40), (37, 50)
@@ -39,7 +37,9 @@ def shapes_that_run(analysis: Analysis, sizes: Sequence[tuple[int, int]] = _SMAL
         return False
 
     found = [first]
-    for batch, more in sizes if any(analysis.open_axes) else ():
+    if not any(analysis.open_axes):
+        return found
+    for batch, more in sizes:
         found.append(next(filter(runs, _resized(analysis.graph, first, batch, more)), first))
     # An input at its first sizes may broadcast against the others.
     mixed = ((*found[-1][:n], first[n], *found[-1][n + 1 :]) for n, axes in enumerate(analysis.open_axes) if axes)
@@ -63,19 +63,9 @@ def _unknown(model: Specialised) -> set[object]:
 
 
 def _with_symbols(analysis: Analysis, shapes: Shapes) -> Specialised:
-    """Inputs that agree on an axis share its symbol."""
-    sizes = Sizes()
-
-    def named(axis: int, extent: int) -> int:
-        sizes[f"n{axis}_{extent}"] = extent
-        return symbol(f"n{axis}_{extent}")
-
-    symbolic = tuple(
-        tuple(named(axis, n) if axis in axes else n for axis, n in enumerate(shape))
-        for shape, axes in zip(shapes, analysis.open_axes, strict=True)
-    )
-    with Assumptions(sizes, dict.fromkeys(sizes, (1, limits.MOST_ELEMENTS))):
-        return analysis.specialise(symbolic)
+    opened = OpenSizes(shapes, analysis.open_axes, least_batch=1)
+    with opened.assumptions():
+        return analysis.specialise(opened.shapes())
 
 
 def _resized(graph: Graph, shapes: Shapes, batch: int, more: int) -> Iterator[Shapes]:

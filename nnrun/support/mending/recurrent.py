@@ -55,7 +55,8 @@ def by_equations(draft: Draft, operation: Operation) -> Sequence[Tensor] | None:
     if not node or operation.operator not in ("LSTM", "UNIDIRECTIONAL_SEQUENCE_LSTM") or not states:
         return None
     readers = [step for graph in facts.graphs for step in graph.operations if not set(states).isdisjoint(step.inputs)]
-    lstm, parts = node.operator, LstmParts.of(node)
+    lstm = node.operator
+    parts = LstmParts.of(node)
     has_own_state = all(x.is_variable for x in states) and readers == [operation]
     has_plain_weights = all(x.data is not None and x.dtype == np.float32 for x in node.inputs[3:])
     if not (has_own_state and has_plain_weights and operation.inputs[0].dtype == "float32"):

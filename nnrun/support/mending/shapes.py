@@ -43,8 +43,9 @@ def fold(editor: Editor, everything: bool = False, decodes: bool = False) -> Non
     editor.rewrite(change, "now a constant")
     for graph, constants in handed_in.items():
         read = {x for operation in graph.operations for x in operation.inputs}
-        for operation in graph.operations if not read.isdisjoint(constants) else ():
-            operation.inputs = [constants.get(x, x) for x in operation.inputs]
+        if not read.isdisjoint(constants):
+            for operation in graph.operations:
+                operation.inputs = [constants.get(x, x) for x in operation.inputs]
             editor.changed()
     editor.prune()
 
@@ -53,17 +54,6 @@ def _constant_for(facts: Facts, x: Tensor) -> Tensor:
     made = constant(np.asarray(facts.value(x)), x.quantization)
     made.name = x.name
     return made
-
-
-def fit_first_values(draft: Draft, loop: Operation) -> Sequence[Tensor] | None:
-    """A value that a loop overwrites unread may start in another shape."""
-    if loop.operator != "WHILE":
-        return None
-    inputs = list(loop.inputs)
-    for slot, (first, last) in enumerate(zip(loop.inputs, loop.outputs, strict=True)):
-        if (shape := draft.facts.shape(last)) not in (None, draft.facts.shape(first)):
-            inputs[slot] = constant(np.zeros(shape or (), last.dtype), last.quantization)
-    return None if inputs == loop.inputs else draft.again(loop, inputs)
 
 
 def state_shapes(editor: Editor, everywhere: bool) -> None:

@@ -12,7 +12,7 @@ from nnrun.ops import reference
 from nnrun.ops.base import with_results
 from nnrun.ops.fourier import Fourier, RealFourier
 from nnrun.support.mending.draft import FLOAT32, Draft
-from nnrun.support.mending.spelling import NO_TWIN, Rules, Speller
+from nnrun.support.mending.spelling.speller import NO_TWIN, Rules, Speller
 
 _LARGEST_MATRIX = 1 << 24
 COMPLEX = Tensor(dtype="complex64")
@@ -37,18 +37,13 @@ def _transformed(draft: Draft, node: Node, x: Tensor) -> Tensor:
     axes = -node.operator.axis if applies(node, Fourier) else 2
     shapes = {shape[-axes:] for shape in facts.shapes(node.inputs[0]) or ()}
     lengths = [facts.probed(given)[0] for given in node.inputs[1:]]
-    if (
-        len(shapes) != 1
-        or is_symbolic(*min(shapes))
-        or any(given and facts.value(given) is None for given in node.inputs[1:])
-    ):
+    has_fixed_lengths = all(facts.value(given) is not None for given in node.inputs[1:] if given)
+    if len(shapes) != 1 or is_symbolic(*min(shapes)) or not has_fixed_lengths:
         raise Refusal(f"{NO_TWIN} unless its length is fixed")
     (shape,) = shapes
-    floats = math.prod(shape) * (1 + (x.dtype == "complex64"))
-    require(
-        2 * floats * max(floats, math.prod(facts.probed(node.output)[0].shape[-axes:])) <= _LARGEST_MATRIX,
-        f"{NO_TWIN} at such a length",
-    )
+    floats = math.prod(shape) * (2 if x.dtype == "complex64" else 1)
+    results = math.prod(facts.probed(node.output)[0].shape[-axes:])
+    require(2 * floats * max(floats, results) <= _LARGEST_MATRIX, f"{NO_TWIN} at such a length")
     require(floats, f"{NO_TWIN} on an empty input")
     units = np.eye(floats, dtype=np.float32).view(x.dtype).reshape(floats, *shape)
     (images,) = reference.evaluate(with_results(node.with_inputs([node.inputs[0].holding(units), *lengths])))

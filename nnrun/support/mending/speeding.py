@@ -12,18 +12,19 @@ from nnrun.support.mending.control import branch, counted_loop
 from nnrun.support.mending.draft import BOOL, Draft, constant, with_own_graphs
 from nnrun.support.mending.editor import Editor, never
 from nnrun.support.mending.facts import common
-from nnrun.support.mending.loops import Loop, loops_in, tidy, touched_loop
+from nnrun.support.mending.loops import Loop, touched_loop, touched_loops_in
+from nnrun.support.mending.tidying import tidy
 
 _BLOCKS = 256, 16  # Steps in a block, and in a block of that.
 _LEAST_COPIED = 4096  # Fewer elements are copied in less time than a step takes.
 
 
 def speed_up(editor: Editor) -> None:
-    if not any(loop.is_touched for _, loop in loops_in(editor)):
+    if not (loops := touched_loops_in(editor)):
         return
     facts = editor.facts
-    for graph, loop in loops_in(editor):
-        if loop.is_touched and (count := loop.count()):
+    for graph, loop in loops:
+        if count := loop.count():
             draft = Draft(facts)
             editor.substitute(loop.body, _hoisted(draft, loop, count[0]))
             position = graph.operations.index(loop.operation)

@@ -13,7 +13,7 @@ from nnrun.formats.tflite.document.options import custom_options
 from nnrun.graph import Refusal, applies, require
 from nnrun.ops.volumes import VolumeConvolution
 from nnrun.support.mending.draft import FLOAT32, INT32, Draft
-from nnrun.support.mending.spelling import NO_TWIN
+from nnrun.support.mending.spelling.speller import NO_TWIN
 
 Twin = Callable[[Draft, Operation, Attributes], Sequence[Tensor]]
 _TABLE_TYPES = {7: "string", 9: "int64"}  # By TensorFlow's numbers.

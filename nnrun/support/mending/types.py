@@ -38,7 +38,7 @@ _MOVES = [
     "TRANSPOSE",
     "UNPACK",
 ]
-_HALF = 1 << 16
+_HALF = 1 << 16  # An int32 is cut here into two parts, each of which a float holds exactly.
 # Any other operator works on the stored integers, whatever their scales.
 _ON_REAL_VALUES = (
     BatchMatmul,

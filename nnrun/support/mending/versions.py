@@ -119,12 +119,15 @@ def lowest_version(operation: Operation) -> int:
     inputs = operation.inputs
     found = [min(VERSIONS.get(name, [1])), *_special(operation)]
     if inputs:
-        found.append(_TYPES.get((name, inputs[name in ("FILL", "SPLIT")].dtype), 1))
+        data = inputs[1] if name in ("FILL", "SPLIT") else inputs[0]
+        found.append(_TYPES.get((name, data.dtype), 1))
     for option, version in _BY_OPTION.get(name, {}).items():
-        if operation.options.get(option) not in (None, "NONE", int(option.endswith("factor"))):
+        default = 1 if option.endswith("factor") else 0
+        if operation.options.get(option) not in (None, "NONE", default):
             found.append(version)
     if max(map(_rank, inputs), default=0) > 4:
         found.append(_PAST_FOUR_AXES.get(name, 1))
     if name in _HYBRID and inputs[0].dtype == "float32" and (scales := inputs[1].quantization):
-        found.append(_HYBRID[name][np.size(scales.scale) > 1])
+        with_one_scale, per_channel = _HYBRID[name]
+        found.append(per_channel if np.size(scales.scale) > 1 else with_one_scale)
     return max(found)

@@ -5,9 +5,10 @@ from collections.abc import Mapping
 
 from nnrun.graph import Graph, Layer, Network, Operand
 from nnrun.support.targets.engine import TAKEN, Device, worst
-from nnrun.support.verdicts import LayerVerdict, TargetReport
+from nnrun.support.verdicts import LayerVerdict, TargetReport, Verdict, release_number
 
 Verdicts = Mapping[Layer, LayerVerdict]
+_TALLIED: Mapping[Verdict, str] = {"corrected": "after dimension correction", "no": "refused", "unknown": "unknown"}
 
 
 def summarise(target: Device, network: Network, verdicts: Verdicts) -> TargetReport:
@@ -19,8 +20,7 @@ def summarise(target: Device, network: Network, verdicts: Verdicts) -> TargetRep
 
     taken = counts["yes"] + counts["corrected"]
     tally = [f"takes {taken} of {_count(len(verdicts), 'layer')}"]
-    for verdict, words in ("corrected", "after dimension correction"), ("no", "refused"), ("unknown", "unknown"):
-        tally += [f"{number} {words}" for found, number in counts.items() if found == verdict]
+    tally += [f"{counts[verdict]} {words}" for verdict, words in _TALLIED.items() if counts[verdict]]
     sentences = [", ".join(tally)]
     if target.falls_back:
         cpu = f" and {others} on TFLite's own kernels" if others else ""
@@ -68,7 +68,7 @@ def _since(target: Device, verdicts: Verdicts) -> str | None:
     if not target.api and not all(found.since for found in verdicts.values()):
         return None
     releases = [found.since for found in verdicts.values() if found.since]
-    return max(releases, key=lambda release: tuple(map(int, release.split("."))), default=None)
+    return max(releases, key=release_number, default=None)
 
 
 def _count(number: int, noun: str) -> str:

@@ -84,7 +84,7 @@ def _negative_axis(layer: Subject) -> bool:
 
 def _misstates_multiplier(layer: Subject) -> bool:
     depthwise = layer.operator(Depthwise)
-    if depthwise is None or depthwise.stated_multiplier is None or not layer.data.rank == layer.weights.rank == 4:
+    if depthwise is None or depthwise.stated_multiplier is None or layer.data.rank != 4 or layer.weights.rank != 4:
         return False
     return depthwise.stated_multiplier * layer.data.shape[3] != layer.weights.shape[3]
 
