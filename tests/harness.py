@@ -72,7 +72,7 @@ def assert_agrees(model, *, oracle=None, calls=None, fallback=False, steps=0, **
     the random inputs with a list of input lists. `fallback` permits layers that have no native kernel.
     Integers may differ from the oracle's by `steps`, but never between the backends.
     """
-    content = _content(model)
+    content = content_of(model)
     calls = calls or random_calls(model)
     expected = [oracle(*inputs) for inputs in calls] if oracle else run_litert(content, calls)
 
@@ -95,7 +95,7 @@ def assert_agrees(model, *, oracle=None, calls=None, fallback=False, steps=0, **
 
 def assert_exported_agrees(model, cpu, calls=None, expected=None):
     """A library must match the interpreter, over the calls that have the first one's shapes."""
-    content = _content(model)
+    content = content_of(model)
     calls = calls or random_calls(model)
     expected = expected or run(nnrun.Interpreter(model_content=content), calls)
     _, alike = next(itertools.groupby(calls, lambda inputs: [x.shape for x in inputs]))
@@ -107,12 +107,12 @@ def assert_run_error(model, inputs, reason):
     """Running on these inputs must raise the same error in both backends."""
     for backend in BACKENDS:
         with pytest.raises(nnrun.RunError, match=reason):
-            run(nnrun.Interpreter(model_content=_content(model), backend=backend), [inputs])
+            run(nnrun.Interpreter(model_content=content_of(model), backend=backend), [inputs])
 
 
 def assert_refused(model, reason):
     """The report's first refusal must match the pattern `reason`, and running must raise nnrun's own error."""
-    content = _content(model)
+    content = content_of(model)
     report = nnrun.validate(content, commands=False)
     assert not report.supported
     reasons = [layer.reason for layer in report.layers if not layer.supported]
@@ -155,7 +155,7 @@ def random_calls(model):
 def run_litert(model, calls):
     """XNNPACK stays out: it approximates more, and the builtin kernels define the operators."""
     resolver = litert.OpResolverType.BUILTIN_REF
-    return run(litert.Interpreter(model_content=_content(model), experimental_op_resolver_type=resolver), calls)
+    return run(litert.Interpreter(model_content=content_of(model), experimental_op_resolver_type=resolver), calls)
 
 
 def run(interpreter, calls):
@@ -175,7 +175,7 @@ def run(interpreter, calls):
     return results
 
 
-def _content(model):
+def content_of(model):
     return model if isinstance(model, bytes) else build(model)
 
 

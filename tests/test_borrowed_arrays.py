@@ -17,7 +17,8 @@ ONE = np.float32([1])
 @pytest.fixture
 def borrowed(monkeypatch):
     """The calls that took this way."""
-    calls, run_on = [], CpuExecutable.run_on
+    calls = []
+    run_on = CpuExecutable.run_on
     monkeypatch.setattr(CpuExecutable, "run_on", lambda self, arrays: calls.append(1) or run_on(self, arrays))
     return calls
 
@@ -28,7 +29,8 @@ def in_file(graph, is_first=False):
 
 
 def content(outputs=lambda x: {}, is_first=False):
-    x, step = placeholder(*SHAPE, name="x"), placeholder(1, name="step")
+    x = placeholder(*SHAPE, name="x")
+    step = placeholder(1, name="step")
     return in_file(Graph({"y": op("ADD", x, step), "small": op("NEG", step), **outputs(x)}, signature="main"), is_first)
 
 
@@ -62,7 +64,8 @@ def updated_by_a_loop(x):
     without_a_kernel=lambda x: {"z": op("BUCKETIZE", x, dtype="int32", boundaries=[0.2, 0.7])},
 )
 def test_inputs_stay_and_outputs_are_the_callers_own(way, case, borrowed):
-    run, reference = way(content(case), threads=2), by_model(content(case), backend="reference")
+    run = way(content(case), threads=2)
+    reference = by_model(content(case), backend="reference")
     inputs = [FIRST.copy(), SECOND.copy(), FIRST.copy()]
     results = [run(x=x, step=ONE) for x in inputs]
     assert len(borrowed) == 3
@@ -98,7 +101,8 @@ def test_any_layout_of_input(way, case, borrowed):
 
 
 def with_a_row_added():
-    x, row = placeholder(*SHAPE, name="x"), placeholder(1, dtype="int32", name="row")
+    x = placeholder(*SHAPE, name="x")
+    row = placeholder(1, dtype="int32", name="row")
     return in_file(Graph({"y": op("ADD", x, op("GATHER", x, row))}, signature="main"))
 
 

@@ -141,7 +141,8 @@ def test_a_stream_does_not_warn_of_its_own_state():
 
 
 def test_a_later_frame_whose_output_cannot_be_fed():
-    x, found = placeholder(2, name="x"), placeholder(2, 1, name="found", dtype="int64")
+    x = placeholder(2, name="x")
+    found = placeholder(2, 1, name="found", dtype="int64")
     positive = op("WHERE", op("GREATER", x, 0.0, dtype="bool"), dtype="int64")
     stream = nnrun.Stream(nnrun.load(build(Graph({"next": positive, "last": op("NEG", found)}))), {"next": "found"})
     stream.run(x=np.ones(2))

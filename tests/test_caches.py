@@ -18,7 +18,8 @@ FILLED = RNG.normal(size=SHAPE).astype(np.float32)
 
 def decoder(reads_old=False, only_caches=False):
     """Its two caches have one shape, and its outputs are in the other order."""
-    x, at = placeholder(2, 1, 3, name="x"), placeholder(3, dtype="int32", name="at")
+    x = placeholder(2, 1, 3, name="x")
+    at = placeholder(3, dtype="int32", name="at")
     k, v = (placeholder(*SHAPE, name=name) for name in "kv")
     new_k = op("DYNAMIC_UPDATE_SLICE", k, x, at, shape=SHAPE)
     new_v = op("DYNAMIC_UPDATE_SLICE", v, op("NEG", x), at, shape=SHAPE)
@@ -31,10 +32,13 @@ def frames(chosen):
 
 
 def by_hand(chosen=slice(None), k=0 * FILLED, graph=None):
-    model, v, results = nnrun.load(build(graph or decoder()), backend="reference"), 0 * FILLED, []
+    model = nnrun.load(build(graph or decoder()), backend="reference")
+    v = 0 * FILLED
+    results = []
     for x, at in zip(*frames(chosen).values(), strict=True):
         results.append(model.run(x=x, at=at, k=k, v=v))
-        k, v = results[-1]["new_k"], results[-1]["new_v"]
+        k = results[-1]["new_k"]
+        v = results[-1]["new_v"]
     return {name: np.concatenate([result[name] for result in results]) for name in results[0]}
 
 
@@ -59,7 +63,8 @@ def test_caches_are_paired_and_left_out(model, feed):
 
 
 def test_streams_of_one_model_keep_apart(model):
-    first, second = nnrun.Stream(model), nnrun.Stream(model)
+    first = nnrun.Stream(model)
+    second = nnrun.Stream(model)
     begun = one_by_one(first, range(3))
     second.run(frames(slice(4, 8)))
     np.testing.assert_array_equal(np.concatenate([begun, one_by_one(first, range(3, 8))]), by_hand()["y"])
@@ -81,7 +86,8 @@ def test_state_is_a_copy(model):
 
 
 def test_state_can_be_set_between_frames(model):
-    stream, given = nnrun.Stream(model), FILLED.copy()
+    stream = nnrun.Stream(model)
+    given = FILLED.copy()
     one_by_one(stream, range(4))
     stream.set_state({"k": given, "v": 0 * FILLED})
     given[...] = 7
@@ -114,7 +120,8 @@ def test_they_are_saved_and_loaded(model, tmp_path):
 
 
 def test_one_that_is_given_as_frames_is_returned(model):
-    stream, given = nnrun.Stream(model), FILLED.copy()
+    stream = nnrun.Stream(model)
+    given = FILLED.copy()
     expected = by_hand(slice(1), FILLED)
     assert_equal(stream.run(frames(0) | {"k": given}), {name: expected[name] for name in ("y", "new_k")})
     np.testing.assert_array_equal(given, FILLED)
@@ -145,7 +152,8 @@ def test_an_input_whose_old_value_is_read_is_ordinary_state():
 @pytest.mark.parametrize("backend", BACKENDS)
 def test_a_quantized_cache_starts_at_its_zero_point(backend):
     stored = {"dtype": "int8", "quantization": quantization(scale=0.5, zero_point=-9)}
-    x, cache = placeholder(1, 1, name="x", **stored), placeholder(1, 3, name="cache", **stored)
+    x = placeholder(1, 1, name="x", **stored)
+    cache = placeholder(1, 3, name="cache", **stored)
     new = op("DYNAMIC_UPDATE_SLICE", cache, x, placeholder(2, dtype="int32", name="at"), shape=(1, 3), **stored)
     graph = Graph({"new": new, "y": op("RESHAPE", new, [3], shape=(3,), **stored)})
     stream = nnrun.Stream(nnrun.load(build(graph), backend=backend))

@@ -32,8 +32,10 @@ def open_lstm(backend):
 
 @BACKENDS
 def test_run_starts_fresh_and_a_session_carries_state(backend):
-    model, frame = nnrun.load(LSTM_CELL, backend=backend), np.ones((1, 8))
-    first, session = only(model.run(frame)), model.session()
+    model = nnrun.load(LSTM_CELL, backend=backend)
+    frame = np.ones((1, 8))
+    first = only(model.run(frame))
+    session = model.session()
     np.testing.assert_array_equal(only(model.run(frame)), first)
     np.testing.assert_array_equal(only(session.run(frame)), first)
     assert np.abs(only(session.run(frame)) - first).max() > 0.01
@@ -43,7 +45,8 @@ def test_run_starts_fresh_and_a_session_carries_state(backend):
 
 @BACKENDS
 def test_state_survives_a_change_of_length_but_not_of_batch(backend):
-    model, x = open_lstm(backend), np.random.default_rng(0).normal(size=(2, 9, 3))
+    model = open_lstm(backend)
+    x = np.random.default_rng(0).normal(size=(2, 9, 3))
     session = model.session()
     pieces = [only(session.run(piece)) for piece in np.split(x, [2, 3], axis=1)]
     np.testing.assert_allclose(np.concatenate(pieces, 1), only(model.run(x)), atol=1e-6)
@@ -54,7 +57,8 @@ def test_state_survives_a_change_of_length_but_not_of_batch(backend):
 
 
 def test_eight_threads_share_one_model():
-    model, rng = open_lstm("native"), np.random.default_rng(0)
+    model = open_lstm("native")
+    rng = np.random.default_rng(0)
     samples = [rng.normal(size=(1 + n % 2, 20 + n % 7, 3)) for n in range(400)]
     with ThreadPoolExecutor(8) as threads:
         results = list(threads.map(model.run, samples))

@@ -1,15 +1,14 @@
 """The sample models do what their README says."""
 
-from pathlib import Path
-
 import numpy as np
 import pytest
 
 import nnrun
 from models.waveforms import LABELS, draw_examples
 from tests.harness import assert_agrees
+from tests.samples import ROOT
 
-FOLDER = Path(__file__).parent.parent / "models"
+FOLDER = ROOT / "models"
 NAMES = {
     "waveform_lstm.tflite": (["wave"], ["probabilities"]),
     "lstm_cell.tflite": (["frame"], ["output"]),

@@ -100,7 +100,8 @@ STEPS = [
 
 
 def random_model(seed):
-    rng, x = random.Random(seed), placeholder(None, 2, 2, name="x")
+    rng = random.Random(seed)
+    x = placeholder(None, 2, 2, name="x")
     for step in rng.choices(STEPS, k=rng.randint(1, 3)):
         x = step(x, rng.randrange(3), rng)
     return build(Graph({"y": x}))
@@ -125,7 +126,8 @@ def is_divided(content, x, backend="reference"):
 
 @pytest.mark.parametrize("first_seed", range(0, 1200, 400))
 def test_random_graphs(first_seed):
-    x, divided = np.random.default_rng(0).normal(size=(ROWS, 2, 2)), []
+    x = np.random.default_rng(0).normal(size=(ROWS, 2, 2))
+    divided = []
     for seed in range(first_seed, first_seed + 400):
         content = random_model(seed)
         analysis = nnrun.load(content).engine.analysis

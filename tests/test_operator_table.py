@@ -1,4 +1,4 @@
-from tests.conftest import ROOT
+from tests.samples import ROOT
 from tools.operator_table import page
 
 

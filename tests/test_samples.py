@@ -33,7 +33,8 @@ def assert_joined(outputs, singles):
 def test_each_sample_runs_from_fresh_state(case, backend):
     model = nnrun.load(case(), backend=backend)
     samples = np.random.default_rng(0).uniform(-1, 1, (101 if backend == "native" else 3, *model.inputs[0].shape))
-    outputs, singles = model.run(samples), list(map(model.run, samples))
+    outputs = model.run(samples)
+    singles = list(map(model.run, samples))
     assert all(len(array) == len(samples) * len(singles[0][name]) for name, array in outputs.items())
     assert_joined(outputs, singles)
 
@@ -45,7 +46,8 @@ def test_each_sample_runs_from_fresh_state(case, backend):
     through_a_reshape=lambda x: op("RESHAPE", dense(x, 2), [3, 8]),
 )
 def test_a_baked_in_batch_is_padded(case):
-    model, samples = nnrun.load(build(case(placeholder(3, 4, 3)))), np.random.default_rng(0).normal(size=(9, 4, 3))
+    model = nnrun.load(build(case(placeholder(3, 4, 3))))
+    samples = np.random.default_rng(0).normal(size=(9, 4, 3))
     outputs = model.run(samples[:7])
     assert {len(array) for array in outputs.values()} == {7}
     assert_joined(outputs, list(map(model.run, np.split(samples, 3))))
@@ -77,17 +79,16 @@ def row_numbers(x):
     ids=["dense", "mixing", "numbered"],
 )
 def test_a_large_open_batch_is_split_only_where_that_changes_nothing(layer, in_pieces):
-    model, x = nnrun.load(build(layer(placeholder(None, 3, name="x")))), np.random.default_rng(0).normal(size=(9999, 3))
+    model = nnrun.load(build(layer(placeholder(None, 3, name="x"))))
+    x = np.random.default_rng(0).normal(size=(9999, 3))
     blocks = [block for block, _ in model.run_in_blocks({"x": x})]
     assert (len(blocks) > 1) == in_pieces
     assert_joined(model.run(x), blocks)
 
 
 def test_a_bad_sample_is_named():
-    model, tokens = (
-        nnrun.load(build(op("GATHER", random_weights(5, 2), placeholder(1, 3, dtype="int32")))),
-        np.ones((300, 3)),
-    )
+    model = nnrun.load(build(op("GATHER", random_weights(5, 2), placeholder(1, 3, dtype="int32"))))
+    tokens = np.ones((300, 3))
     tokens[217, 1] = 5
     with pytest.raises(nnrun.RunError, match=r"index 5 at position \[0,1\].*call 217"):
         model.run(tokens)
@@ -103,7 +104,8 @@ def test_inputs_must_hold_as_many_samples_as_each_other():
 
 
 def test_a_model_pickles_with_its_settings():
-    model, wave = nnrun.load(WAVEFORM, dim_correction=False), np.ones((1, 64, 1))
+    model = nnrun.load(WAVEFORM, dim_correction=False)
+    wave = np.ones((1, 64, 1))
     assert pickle.loads(pickle.dumps(model)).settings == model.settings
     with ProcessPoolExecutor(1, get_context("spawn")) as pool:
         np.testing.assert_equal(pool.submit(model.run, wave).result(), model.run(wave))

@@ -16,14 +16,16 @@ def running_sums():
 
 
 def test_hidden_state_is_carried():
-    model, frames = nnrun.load(LSTM_CELL), np.random.default_rng(0).normal(size=(200, 8))
+    model = nnrun.load(LSTM_CELL)
+    frames = np.random.default_rng(0).normal(size=(200, 8))
     session = model.session()
     expected = np.concatenate([session.run(frame)["output"] for frame in frames])
     np.testing.assert_array_equal(nnrun.Stream(model).run(frames)["output"], expected)
 
 
 def test_the_only_possible_pairing_is_found():
-    x, total = placeholder(1, 2, name="x"), placeholder(1, 1, name="total")
+    x = placeholder(1, 2, name="x")
+    total = placeholder(1, 1, name="total")
     updated = op("ADD", total, op("SUM", x, [1], keep_dims=True), shape=(1, 1))
     model = nnrun.load(build(Graph({"sum": updated, "y": op("TANH", x, shape=(1, 2))})))
     assert nnrun.Stream(model).run(x=np.ones((3, 2)))["sum"].ravel().tolist() == [2, 4, 6]
@@ -39,30 +41,17 @@ def test_an_unclear_pairing_is_asked_for(cli):
 
 @pytest.mark.parametrize(("window", "hop"), [(4, 4), (4, 3), (4, 9)])
 def test_a_resumed_stream_equals_an_unbroken_one(cli, window, hop):
-    model, rows = (
-        saved(sequence_lstm(placeholder(1, 4, 3), lstm_weights(3, 5))),
-        np.random.default_rng(0).normal(size=(61, 3)),
-    )
-    for name, part in {"whole": rows, "first": rows[:23], "second": rows[23:]}.items():
-        np.save(f"{name}.npy", part)
-        state = {"first": ["--save-state", "state.npz"], "second": ["--load-state", "state.npz"]}.get(name, [])
-        cli(
-            "infer",
-            model,
-            "-i",
-            f"{name}.npy",
-            "--stream",
-            "--window",
-            window,
-            "--hop",
-            hop,
-            "-o",
-            f"{name}_out.npy",
-            *state,
-        )
-    np.testing.assert_array_equal(
-        np.concatenate([np.load("first_out.npy"), np.load("second_out.npy")]), np.load("whole_out.npy")
-    )
+    model = saved(sequence_lstm(placeholder(1, 4, 3), lstm_weights(3, 5)))
+    rows = np.random.default_rng(0).normal(size=(61, 3))
+
+    def outputs(part, *state):
+        np.save("in.npy", part)
+        cli("infer", model, "-i", "in.npy", "--stream", "--window", window, "--hop", hop, "-o", "out.npy", *state)
+        return np.load("out.npy")
+
+    first = outputs(rows[:23], "--save-state", "state.npz")
+    second = outputs(rows[23:], "--load-state", "state.npz")
+    np.testing.assert_array_equal(np.concatenate([first, second]), outputs(rows))
 
 
 def test_fed_state_is_saved_too(tmp_path):
@@ -97,7 +86,8 @@ def test_a_window_and_its_hop_are_counts(window, hop):
 
 
 def test_frames_are_given_as_to_a_model():
-    model, frames = nnrun.load(LSTM_CELL), np.ones((3, 8))
+    model = nnrun.load(LSTM_CELL)
+    frames = np.ones((3, 8))
     np.testing.assert_equal(next(nnrun.Stream(model).run_in_blocks(frames))[0], nnrun.Stream(model).run(frames))
     with pytest.raises(nnrun.InputError):
         nnrun.Stream(model).run(frames, frames)
@@ -128,7 +118,8 @@ def test_an_output_feeds_the_input_of_its_name():
 
 @pytest.mark.parametrize("batch", [1, None])
 def test_many_frames_for_resource_variables_need_a_choice(cli, batch):
-    start, x = loops.call_once(total=np.zeros((1, 1), np.float32)), placeholder(batch, 1)
+    start = loops.call_once(total=np.zeros((1, 1), np.float32))
+    x = placeholder(batch, 1)
     total = op("ADD", loops.read("total", 1, 1), x)
     model = saved(Graph(total, effects=[start, loops.assign("total", total)]))
     np.save("x.npy", [[1], [2], [3]])

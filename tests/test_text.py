@@ -154,7 +154,8 @@ def test_strings_as_the_state_of_a_stream(tmp_path):
     options = flex_options("StringJoin")
     (text,) = custom_op("FlexStringJoin", earlier, word, outputs=[Tensor((1,), "string")], options=options)
     model = nnrun.load(build(Graph({"text": text}, inputs={"word": word, "text": earlier})))
-    first, second = nnrun.Stream(model), nnrun.Stream(model)
+    first = nnrun.Stream(model)
+    second = nnrun.Stream(model)
     assert [first.run(word=np.array([x], object))["text"].tolist() for x in ("a", "b\0")] == [["a"], ["ab\0"]]
     first.save(tmp_path / "state.npz")
     second.load(tmp_path / "state.npz")

@@ -322,13 +322,14 @@ def _has_activation(operator: str) -> bool:
     return bool(table := table_of(operator)) and "fused_activation_function" in fields_of(table)
 
 
-def _form(operator: str, label: str, sample: Sample, change: Change) -> Form:
+def _form(operator: str, label: str, sample: Sample, change: Change | None = None) -> Form:
     graph = as_graph(example(operator, sample))
     for layer in graph.operations:
         layer.version = min(VERSIONS[layer.operator])
     draft = Draft(next((layer for layer in graph.operations if layer.operator == operator), graph.operations[-1]))
     _usual_output(draft.layer)
-    change(draft)
+    if change:
+        change(draft)
     outputs = dict(graph.outputs)
     if operator in ("DEQUANTIZE", "DENSIFY") and (out := draft.layer.outputs[0]).shape:
         # These give weights, which XNNPACK cannot hand over as an output.
@@ -343,13 +344,13 @@ def forms(operator: str) -> Iterator[Form]:
     for names, more in BY_OPERATOR.items():
         changes |= more if operator in names.split() else {}
     for name, sample in SAMPLES.items():
-        yield _form(operator, name, sample, str)
+        yield _form(operator, name, sample)
         for label, change in changes.items():
             yield _form(operator, f"{name}, {label}", sample, change)
         for label, parts in LSTM_VARIANTS.items() if "LSTM" in operator else ():
-            yield _form(operator, f"{name}, {label}", dataclasses.replace(sample, lstm_parts=parts), str)
+            yield _form(operator, f"{name}, {label}", dataclasses.replace(sample, lstm_parts=parts))
         for rank in 1, 4, 5, 6:
             ranked = dataclasses.replace(sample, shape=(2,) * rank)
-            yield _form(operator, f"{name}, rank {rank}", ranked, str)
+            yield _form(operator, f"{name}, rank {rank}", ranked)
             if operator in BROADCASTING.split():
                 yield _form(operator, f"{name}, rank {rank}, broadcasting", ranked, _broadcast)

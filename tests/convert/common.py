@@ -1,19 +1,16 @@
-import importlib.util
-
 import numpy as np
 import pytest
 
 import nnrun
 from nnrun import formats
 from nnrun.support.mending import mend
-from tests.harness import assert_same_results, random_calls
+from tests.harness import assert_same_results, content_of, random_calls
 from tools import runtimes
 from tools.builder import build
 
 
 def mended(model, target, shapes=None, unroll=False):
-    content = model if isinstance(model, bytes) else build(model)
-    return mend(formats.read(content), target, shapes or {}, unroll, None).content
+    return mend(formats.read(content_of(model)), target, shapes or {}, unroll, None).content
 
 
 def names(content):
@@ -25,7 +22,7 @@ def in_nnrun(content, calls):
 
 
 def in_runtime(target, content, calls):
-    if target == "tflm" and not importlib.util.find_spec("tflite_micro"):
+    if target == "tflm" and not runtimes.RUNTIMES[target].is_installed:
         pytest.skip("TFLite Micro has no wheel for this machine.")
     found = runtimes.run(target, content, calls)
     assert not isinstance(found, str), found

@@ -45,7 +45,8 @@ def meaning(content):
     """The whole file, with what each number refers to in its place."""
     model = schema.ModelT.InitFromPackedBuf(content)
     for code in model.operatorCodes:
-        code.builtinCode, code.deprecatedBuiltinCode = max(code.builtinCode, code.deprecatedBuiltinCode), 0
+        code.builtinCode = max(code.builtinCode, code.deprecatedBuiltinCode)
+        code.deprecatedBuiltinCode = 0
     for graph in model.subgraphs:
         for operator in graph.operators or ():
             operator.opcodeIndex = model.operatorCodes[operator.opcodeIndex]

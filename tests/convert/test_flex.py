@@ -40,7 +40,8 @@ def test_as_tensorflow(family, name):
         return
     content = mended(model, "litert")
     assert not any(layer.startswith("Flex") for layer in names(content))
-    ours, theirs = in_nnrun(content, [inputs])[0], in_runtime("litert", content, [inputs])[0]
+    ours = in_nnrun(content, [inputs])[0]
+    theirs = in_runtime("litert", content, [inputs])[0]
     for found, in_litert, wanted in zip(ours, theirs, flex_cases.answers(family, name), strict=True):
         assert_close(found, wanted)
         if name not in OTHERWISE_IN_LITERT:  # XNNPACK does not keep NaN or infinities.

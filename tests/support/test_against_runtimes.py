@@ -1,14 +1,13 @@
 """A verdict for `litert` or `tflm` is never a guess. CI sweeps every operator; these are a quick share."""
 
-import importlib.util
-
 import pytest
 
 from nnrun.support.targets.tables import litert
 from tools.check_targets import findings
+from tools.runtimes import RUNTIMES
 
 pytestmark = pytest.mark.long
-TARGETS = ["litert", *["tflm"] * bool(importlib.util.find_spec("tflite_micro"))]
+TARGETS = [name for name, runtime in RUNTIMES.items() if runtime.is_installed]
 
 
 @pytest.mark.parametrize("operator", ["FULLY_CONNECTED", "BATCH_MATMUL", "UNIDIRECTIONAL_SEQUENCE_LSTM", "DEQUANTIZE"])

@@ -11,7 +11,7 @@ from ai_edge_litert.tools import flatbuffer_utils
 import nnrun
 from nnrun.nnapi import ModelBuilder
 from nnrun.support.targets.catalogue import TARGETS
-from tests.harness import given, quantized
+from tests.harness import content_of, given, quantized
 from tests.samples import ATTENTION, LSTM_CELL, ROOT, WAVEFORM
 from tools.builder import Graph, Quantization, build, constant, custom_op, op
 from tools.builder.layers import dense, lstm_weights, sequence_lstm, step_lstm
@@ -20,11 +20,8 @@ from tools.builder.quantized import hybrid_lstm_weights, integer_lstm_operands, 
 
 def on(target, model, **options):
     """The verdict on the last layer."""
-    return (
-        nnrun.validate(model if isinstance(model, bytes) else build(model), [target], **options)
-        .layers[-1]
-        .targets[target]
-    )
+    report = nnrun.validate(content_of(model), [target], **options)
+    return report.layers[-1].targets[target]
 
 
 def product(left, right):
@@ -108,7 +105,9 @@ def test_litert_names_the_oldest_runtime(version, verdict, since):
 
 def test_runtimes_are_ordered_by_number():
     model = build(op("GELU", op("ATAN2", x := given(2), x, shape=(2,)), shape=(2,)))
-    assert [layer.targets["litert"].since for layer in nnrun.validate(model, "litert").layers] == ["2.10", "2.9"]
+    report = nnrun.validate(model, "litert")
+    assert [layer.targets["litert"].since for layer in report.layers] == ["2.10", "2.9"]
+    assert report.targets["litert"].since == "2.10"
     assert nnrun.validate(ATTENTION, "litert").targets["litert"].since == "2.3"
 
 
