@@ -58,10 +58,21 @@ def test_defects_for_litert(case):
     integer_gelu=lambda: op("GELU", quantized(99), quantization=quantization()),
     uint8=lambda: op("ADD", *(quantized(9, dtype="uint8") for _ in range(2)), quantization=quantization("uint8", 0.04)),
     powers=lambda: [op("POW", given(9), 5.0), *(op("POW", positive(9), n) for n in (-2.0, 0.5, -0.5, 1.3))],
+    quantized_power=lambda: op(
+        "POW",
+        quantized(99),
+        constant(np.int8(4), quantization=Quantization(0.5)),
+        quantization=quantization(scale=0.05),
+    ),
+    log_of_negative_values=lambda: op("LOG", quantized(99), quantization=quantization()),
     huge_values=lambda: op("EXP", quantized(99, scale=1, zero_point=0), quantization=quantization()),
     sign=lambda: op("SIGN", given(9)),
     clamp=lambda: op("RELU_N1_TO_1", given(9)),
     tile=lambda: op("TILE", given(2, 3), [12, 2]),
+    tile_to_another_scale=lambda: op("TILE", quantized(2, 3), [2, 2], quantization=quantization(scale=0.05)),
+    tile_once_to_another_scale=lambda: op(
+        "DEQUANTIZE", op("TILE", quantized(3), [1], quantization=quantization(scale=0.05)), dtype="float32"
+    ),
     one_hot=lambda: op("ONE_HOT", given(2, 3, low=-1, high=5, dtype="int32"), 4, 2.0, -1.0, axis=1, dtype="float32"),
     select_rows=lambda: op("SELECT", flags(3), given(3, 3), given(3, 3)),
     reduce_any=lambda: op("REDUCE_ANY", flags(5, 2), [1]),
@@ -108,6 +119,8 @@ def test_an_lstm_with_optional_parts_carries_its_state(case):
         lambda: op("POW", op("GELU", given(9)), given(9)),
         r"Cannot mend layer 1 \(POW\): the runtime has no kernel",
     ),
+    infinite_power=(lambda: op("POW", given(9), np.inf), r"\(POW\): the runtime has no kernel"),
+    negative_power_of_integers=(lambda: op("POW", integers(9), -2), r"\(POW\): the runtime has no kernel"),
     stored_values=(lambda: op("GATHER", quantized(9, dtype="uint8"), [1], quantization=Quantization(1, 0)), "GATHER"),
     few_bits=(
         lambda: op("STRIDED_SLICE", given(9, dtype="int8"), [0], [0], [1], new_axis_mask=1, dtype="int4"),

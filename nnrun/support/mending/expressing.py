@@ -1,5 +1,7 @@
 """Mends for an operator that a runtime lacks, and that others can express."""
 
+import math
+
 import numpy as np
 
 from nnrun.formats.tflite.document import Operation, Tensor
@@ -10,6 +12,7 @@ from nnrun.support.mending import formulas
 from nnrun.support.mending.draft import BOOL, Draft, value_of
 from nnrun.support.mending.editor import Change, Outputs
 from nnrun.support.mending.spelling.gathering import gathered, sources_of
+from nnrun.support.targets.rules import differ_in_scale
 from nnrun.support.targets.tables.tflm import MOST_CONCATENATED
 
 _LARGEST_MULTIPLIED_POWER = 16
@@ -42,12 +45,14 @@ def _select(draft: Draft, operation: Operation) -> Outputs:
 
 
 def _power(draft: Draft, operation: Operation) -> Outputs:
-    """With one constant exponent."""
+    """With one constant exponent. A quantised layer must first be computed in floats."""
     base = operation.inputs[0]
     exponents = value_of(operation.inputs[1])
     if exponents is None or exponents.size != 1 or _shape(draft, base) != _shape(draft, operation.outputs[0]):
         return None
     exponent = exponents.item()
+    if base.quantization or not math.isfinite(exponent) or (exponents.dtype.kind != "f" and exponent < 0):
+        return None
     if abs(exponent) == 0.5:
         return [draft.op("SQRT" if exponent > 0 else "RSQRT", base)]
     if exponent % 1:
@@ -68,6 +73,9 @@ def _tile(draft: Draft, operation: Operation) -> Outputs:
         return None
     for axis, count in enumerate(counts.tolist()):
         x = draft.join([x] * count, axis)
+    (result,) = operation.outputs
+    if differ_in_scale(draft.facts.subjects[operation].operands):  # TILE copies integers, which a join would rescale.
+        x = draft.op("RESHAPE", x, draft.vector(_shape(draft, result)), like=result)
     return [x]
 
 

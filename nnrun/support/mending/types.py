@@ -91,6 +91,8 @@ def in_floats(draft: Draft, operation: Operation) -> Outputs:
     if differ_in_scale(layer.operands) and not any(isinstance(x, _ON_REAL_VALUES) for x in layer.operators):
         return None
     inputs = [x and _dequantized(draft, x) for x in operation.inputs]
+    if operation.operator == "LOG":  # What has no logarithm gets the lowest value, not NaN's.
+        inputs = [draft.op("MAXIMUM", inputs[0], 0.0)]
     results = draft.again(operation, inputs, [FLOAT32 if x.quantization else x for x in operation.outputs])
     if operation.operator in _UNBOUNDED and layer.output.is_quantized:  # TFLite Micro's QUANTIZE wraps huge values.
         low, high = real_range(layer.output)
