@@ -120,6 +120,12 @@ def test_litert_refuses_scales_on_an_axis_that_a_bias_lacks():
     assert (on("litert", model).verdict, on("tflm", model).verdict) == ("no", "yes")
 
 
+@pytest.mark.parametrize(("name", "target"), [("ADD_N", "litert"), ("ADD_N", "tflm"), ("ATAN2", "litert")])
+def test_a_kernel_that_does_not_broadcast(name, target):
+    assert on(target, op(name, given(2, 3), given(2, 3), shape=(2, 3))).verdict == "yes"
+    assert "does not broadcast" in on(target, op(name, given(2, 3), given(3), shape=(2, 3))).reason
+
+
 def test_tflm_runs_only_the_first_signature():
     model = build(*(Graph({"y": dense(given(1, 3), 2)}, signature=name) for name in "ab"))
     assert [layer.targets["tflm"].verdict for layer in nnrun.validate(model, ["tflm"]).layers] == ["yes", "no"]

@@ -143,6 +143,10 @@ def widens_float16_weights(layer: Subject) -> bool:
 NOT_HYBRID = refuse(hybrid, "it is hybrid, with float input and quantised weights", NO_HYBRID)
 SAME_TYPE = refuse(changes_type, "its output is not of its input's type")
 SAME_SCALE = refuse(rescales, "its operands differ in scale or zero point")
+SAME_SHAPE = refuse(
+    lambda layer: broadcasts(layer) and not shape_varies(layer),
+    "its inputs differ in shape, and the kernel does not broadcast",
+)
 NOT_INT4 = refuse(int4_weights, "it has int4 weights")
 INT32_POSITIONS = types_of("indices, axes or sizes", "int32", Role.INDICES, Role.AXES, Role.SIZES)
 NEEDS_SCALE = "its integers have no scale, and the kernel needs one"

@@ -43,6 +43,7 @@ from nnrun.support.targets.tables.common import (
     REDUCTIONS,
     RELU_FORMS,
     SAME_SCALE,
+    SAME_SHAPE,
     SAME_TYPE,
     STATE_IN_VARIABLES,
     UNIT_RANGE,
@@ -270,7 +271,8 @@ _KERNELS = by_operator(
         doubt(_merges_batch_major, "batch-major with merged outputs, it can read past its state"),
     ),
     ("LSTM", refuse(diagonal_lstm, "its recurrent weights are vectors, where matrices are taken")),
-    # Ranks.
+    # Shapes.
+    ("ADD_N ATAN2", SAME_SHAPE),
     ("SLICE STRIDED_SLICE PAD PADV2", rank(5, "unknown")),
     (f"{COMPARISONS} POW SQUARED_DIFFERENCE FLOOR_DIV FLOOR_MOD PRELU", when(broadcasts, rank(4, "unknown"))),
     ("DIV MAXIMUM MINIMUM SELECT_V2", when(broadcasts, rank(5, "unknown"))),
