@@ -1,14 +1,18 @@
 """Mends for an operator that a runtime lacks, and that others can express."""
 
+import math
+
 import numpy as np
 
 from nnrun.formats.tflite.document import Operation, Tensor
 from nnrun.graph import applies
 from nnrun.ops.elementwise import Elementwise
 from nnrun.ops.views import Rearrange
-from nnrun.support.mending import formulas, spelling
+from nnrun.support.mending import formulas
 from nnrun.support.mending.draft import BOOL, Draft, value_of
 from nnrun.support.mending.editor import Change, Outputs
+from nnrun.support.mending.spelling.gathering import gathered, sources_of
+from nnrun.support.targets.rules import differ_in_scale
 from nnrun.support.targets.tables.tflm import MOST_CONCATENATED
 
 _LARGEST_MULTIPLIED_POWER = 16
@@ -35,17 +39,20 @@ def _in_groups(draft: Draft, operation: Operation) -> Outputs:
 def _select(draft: Draft, operation: Operation) -> Outputs:
     condition, *choices = operation.inputs
     rank = draft.facts.rank(choices[0])
-    if draft.facts.rank(condition) == 1 < rank:
+    if draft.facts.rank(condition) == 1 and rank > 1:
         condition = draft.reshape(condition, [-1, *[1] * (rank - 1)])
     return [draft.op("SELECT_V2", condition, *choices, like=operation.outputs[0])]
 
 
 def _power(draft: Draft, operation: Operation) -> Outputs:
-    """With one constant exponent."""
-    base, exponents = operation.inputs[0], value_of(operation.inputs[1])
+    """With one constant exponent. A quantised layer must first be computed in floats."""
+    base = operation.inputs[0]
+    exponents = value_of(operation.inputs[1])
     if exponents is None or exponents.size != 1 or _shape(draft, base) != _shape(draft, operation.outputs[0]):
         return None
     exponent = exponents.item()
+    if base.quantization or not math.isfinite(exponent) or (exponents.dtype.kind != "f" and exponent < 0):
+        return None
     if abs(exponent) == 0.5:
         return [draft.op("SQRT" if exponent > 0 else "RSQRT", base)]
     if exponent % 1:
@@ -60,11 +67,15 @@ def _power(draft: Draft, operation: Operation) -> Outputs:
 
 
 def _tile(draft: Draft, operation: Operation) -> Outputs:
-    x, counts = operation.inputs[0], value_of(operation.inputs[1])
+    x = operation.inputs[0]
+    counts = value_of(operation.inputs[1])
     if counts is None or not counts.all():
         return None
     for axis, count in enumerate(counts.tolist()):
         x = draft.join([x] * count, axis)
+    (result,) = operation.outputs
+    if differ_in_scale(draft.facts.subjects[operation].operands):  # TILE copies integers, which a join would rescale.
+        x = draft.op("RESHAPE", x, draft.vector(_shape(draft, result)), like=result)
     return [x]
 
 
@@ -89,10 +100,10 @@ def _plain_slice(draft: Draft, operation: Operation) -> Outputs:
         return None
     x = operation.inputs[0]
     shape = _shape(draft, x)
-    (sources,) = spelling.sources_of(draft, node)
-    picked = [list(dict.fromkeys(column.ravel().tolist())) for column in np.unravel_index(sources, shape)]
+    (sources,) = sources_of(draft, node)
     if not sources.size:
         return None
+    picked = [list(dict.fromkeys(column.ravel().tolist())) for column in np.unravel_index(sources, shape)]
     steps = [kept[1] - kept[0] if len(kept) > 1 else 1 for kept in picked]
     begins = [kept[0] for kept in picked]
     if set(steps) == {1}:
@@ -139,4 +150,4 @@ def by_gathering(draft: Draft, operation: Operation) -> Outputs:
     if len(nodes) != 1 or not applies(node := nodes[0], Rearrange):
         return None
     x = operation.inputs[draft.facts.layer(operation).inputs.index(node.inputs[0])]
-    return spelling.gathered(draft, node, x)
+    return gathered(draft, node, x)

@@ -43,6 +43,7 @@ from nnrun.support.targets.tables.common import (
     REDUCTIONS,
     RELU_FORMS,
     SAME_SCALE,
+    SAME_SHAPE,
     SAME_TYPE,
     STATE_IN_VARIABLES,
     UNIT_RANGE,
@@ -152,8 +153,7 @@ def _unlisted(layer: Subject) -> LayerVerdict | None:
 _KERNELS = by_operator(
     # Types.
     (f"FULLY_CONNECTED {CONVOLUTIONS} {POOLS} QUANTIZE RESIZE_BILINEAR", _types(QUANTIZED)),
-    ("SOFTMAX LOGISTIC TANH RELU RELU6 LEAKY_RELU GELU", _types(QUANTIZED)),
-    ("TRANSPOSE_CONV", _types(QUANTIZED)),
+    ("SOFTMAX LOGISTIC TANH RELU RELU6 LEAKY_RELU GELU TRANSPOSE_CONV", _types(QUANTIZED)),
     ("BATCH_MATMUL EXP LOG RSQRT SQRT", _types("float32 int8 int16")),
     ("L2_NORMALIZATION LOG_SOFTMAX PRELU RELU_0_TO_1 RELU_N1_TO_1 HARD_SWISH LSTM", _types(BYTES)),
     ("ELU", _types("float32 int8")),
@@ -163,8 +163,7 @@ _KERNELS = by_operator(
     ("ATAN2 CEIL COS FLOOR ROUND SIN SQUARE FAKE_QUANT RFFT2D", _types("float32")),
     ("L2_POOL_2D LOCAL_RESPONSE_NORMALIZATION", _types("float32")),
     ("ADD SUB MUL MAXIMUM MINIMUM MEAN SUM REDUCE_MAX REDUCE_MIN REDUCE_PROD", _types(NUMBERS)),
-    (f"{ORDERINGS} PACK SPLIT_V TOPK_V2 UNIQUE MATRIX_DIAG MATRIX_SET_DIAG", _types(NUMBERS)),
-    ("SPLIT", _types(NUMBERS)),
+    (f"{ORDERINGS} PACK SPLIT SPLIT_V TOPK_V2 UNIQUE MATRIX_DIAG MATRIX_SET_DIAG", _types(NUMBERS)),
     ("DIV", _types(f"{QUANTIZED} int32")),
     ("RESIZE_NEAREST_NEIGHBOR", _types(f"{QUANTIZED} int32 bool")),
     ("BITCAST", _types(ANY)),
@@ -272,7 +271,8 @@ _KERNELS = by_operator(
         doubt(_merges_batch_major, "batch-major with merged outputs, it can read past its state"),
     ),
     ("LSTM", refuse(diagonal_lstm, "its recurrent weights are vectors, where matrices are taken")),
-    # Ranks.
+    # Shapes.
+    ("ADD_N ATAN2", SAME_SHAPE),
     ("SLICE STRIDED_SLICE PAD PADV2", rank(5, "unknown")),
     (f"{COMPARISONS} POW SQUARED_DIFFERENCE FLOOR_DIV FLOOR_MOD PRELU", when(broadcasts, rank(4, "unknown"))),
     ("DIV MAXIMUM MINIMUM SELECT_V2", when(broadcasts, rank(5, "unknown"))),

@@ -35,6 +35,7 @@ from nnrun.support.targets.tables.common import (
     PROBABILITIES,
     RELU_FORMS,
     SAME_SCALE,
+    SAME_SHAPE,
     SAME_TYPE,
     STATE_IN_VARIABLES,
     UNIT_RANGE,
@@ -84,7 +85,7 @@ def _negative_axis(layer: Subject) -> bool:
 
 def _misstates_multiplier(layer: Subject) -> bool:
     depthwise = layer.operator(Depthwise)
-    if depthwise is None or depthwise.stated_multiplier is None or not layer.data.rank == layer.weights.rank == 4:
+    if depthwise is None or depthwise.stated_multiplier is None or layer.data.rank != 4 or layer.weights.rank != 4:
         return False
     return depthwise.stated_multiplier * layer.data.shape[3] != layer.weights.shape[3]
 
@@ -193,6 +194,7 @@ TABLE = RuleTable(
             refuse(lambda layer: layer.first(Role.SIZES).size < layer.data.rank, "it has fewer bounds than axes"),
         ),
         ("ADD_N CUMSUM", types("float32 int8"), doubt(takes("int8"), "it is inexact in int8")),
+        ("ADD_N", SAME_SHAPE),
         ("BATCH_TO_SPACE_ND SPACE_TO_BATCH_ND GATHER_ND", types("float32 int8")),
         ("EMBEDDING_LOOKUP", output_types("float32 int8"), types_of("indices", "int32", Role.INDICES)),
         ("RESIZE_NEAREST_NEIGHBOR", types(QUANTIZED)),
