@@ -4,6 +4,7 @@ import codecs
 import contextlib
 import io
 import re
+import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -42,8 +43,9 @@ class Pipe(io.RawIOBase):
 def whole_units(source: Source, unit: int, limit: int | None = None) -> Iterator[bytes]:
     """Chunks whose sizes are multiples of `unit`, and at the end what is left over, if anything is."""
     held = bytearray()
-    while limit != 0 and (chunk := source.file.read(min(CHUNK_BYTES, limit or CHUNK_BYTES))):
-        limit = limit and limit - len(chunk)
+    left = sys.maxsize if limit is None else limit
+    while left and (chunk := source.file.read(min(CHUNK_BYTES, left))):
+        left -= len(chunk)
         held += chunk
         if whole := len(held) - len(held) % unit:
             yield bytes(held[:whole])
@@ -94,6 +96,13 @@ class Lines:
         """All that are at hand, without their line ends."""
         lines = self.at_hand.split("\n")[:-1]
         self.skip(len(lines))
+        return lines
+
+    def rest(self) -> list[str]:
+        """All up to the end, without their line ends."""
+        lines = []
+        while self.wait():
+            lines += self.take()
         return lines
 
     def wait(self) -> bool:

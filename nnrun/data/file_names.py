@@ -16,7 +16,9 @@ _Key = tuple[str, ...]
 def _key(name: str) -> _Key:
     """macOS stores accents apart from their letters, and a spreadsheet drops a number's leading zeros."""
     *folders, last = re.split(r"[/\\]+", unicodedata.normalize("NFC", name.strip()))
-    return *(x for x in folders if x != "."), (last.lstrip("0") or "0") if last.isdecimal() else last
+    if last.isdecimal():
+        last = last.lstrip("0") or "0"
+    return *(x for x in folders if x != "."), last
 
 
 class FileNames:

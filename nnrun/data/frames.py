@@ -8,7 +8,7 @@ from nnrun.graph import Array, Operand, Shape
 from nnrun.ops.quantization import real_range
 from nnrun.runtime.binding import as_sequences, fits
 
-COARSEST_SOUND = 1 / 64  # A step.
+COARSEST_SOUND = 1 / 64  # The largest scale of a quantised input that may still be sound.
 
 
 def as_rows(recording: Array) -> Array:

@@ -4,9 +4,9 @@ import contextlib
 import io
 from collections.abc import Callable
 from pathlib import Path
-from typing import IO
 
-from nnrun.data.source import as_text
+from nnrun.data.arriving import Lines
+from nnrun.data.source import Source
 from nnrun.errors import InputError
 from nnrun.formats.tflite.packed import unpacked
 from nnrun.graph.network import Content
@@ -15,11 +15,9 @@ from nnrun.graph.network import Content
 def read_labels(path: Path | str) -> list[str]:
     """One label a line. A blank line is a class without a name, so that later classes keep their positions."""
     try:
-        labels = _lines(io.BytesIO(Path(path).read_bytes()))
+        labels = _lines(str(path), Path(path).read_bytes())
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
-    except UnicodeError:
-        raise InputError(f"{path} is not Unicode text. Save it as UTF-8, with one label a line.") from None
     if not labels:
         raise InputError(f"{path} has no labels. Write one label a line.")
     return labels
@@ -29,8 +27,8 @@ def packed_files(content: Content, is_wanted: Callable[[str], bool]) -> dict[str
     """The lines of text files in the zip archive at a model's end, by name, unless damaged or too large."""
     found = {}
     for name, text in unpacked(content, is_wanted).items():
-        with contextlib.suppress(UnicodeError):
-            if lines := _lines(io.BytesIO(text)):
+        with contextlib.suppress(InputError):
+            if lines := _lines(name, text):
                 found[name] = lines
     return found
 
@@ -49,8 +47,8 @@ def _names_labels(file_name: str) -> bool:
     )
 
 
-def _lines(file: IO[bytes]) -> list[str]:
-    lines = [line.strip() for line in as_text(file)]
+def _lines(name: str, content: bytes) -> list[str]:
+    lines = [line.strip() for line in Lines(Source(name, io.BytesIO(content))).rest()]
     while lines and not lines[-1]:
         lines.pop()
     return lines

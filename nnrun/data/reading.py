@@ -1,6 +1,5 @@
 """Opens a user's file and hands it to the module for its format, which is imported only then."""
 
-import codecs
 import contextlib
 import importlib
 import os
@@ -13,6 +12,7 @@ from typing import IO, Any, cast
 
 from nnrun.data.arriving import Pipe
 from nnrun.data.frames import frame_shape
+from nnrun.data.sniffing import BYTES_EXAMINED, format_of, shows_format
 from nnrun.data.source import ReadOptions, Source
 from nnrun.data.storage import seekable_copy
 from nnrun.errors import InputError
@@ -28,16 +28,8 @@ FORMAT_BY_SUFFIX = {
     ".wav": "audio",
     **dict.fromkeys((".png", ".jpg", ".jpeg", ".bmp"), "image"),
 }
-FORMAT_BY_FIRST_BYTES = {
-    rb"\x93NUMPY|PK\x03\x04|PK\x05\x06": "numpy_files",
-    rb"(RIFF|RIFX|RF64)....WAVE": "audio",
-    rb"\x89PNG\r\n|\xff\xd8\xff[\xc0-\xfe]|BM....\0\0\0\0": "image",
-}
 HEADERLESS_FORMATS = {"raw": "raw", "pcm": "audio"}  # By the names that a user gives.
 LIVE_FORMATS = "audio", "delimited", "json_lines", "lines", "raw"
-_LONGEST_MAGIC = 12
-_UNCLEAR_STARTS = b"RIFF", codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE  # These look like raw values.
-_BYTES_EXAMINED = 4096
 Contents = Array | dict[str, Array]
 
 
@@ -52,17 +44,20 @@ def read_input(source: str, like: Operand, options: ReadOptions) -> Contents:
 
 
 def _read_whole(path: str, stream: IO[bytes], like: Operand, options: ReadOptions) -> Contents:
-    with _seekable(path, stream, options) as (opened, file_format):
-        if file_format == "delimited" and _holds_text(opened, like, options):
+    with _seekable(path, stream, options) as (source, file_format):
+        if file_format == "delimited" and _holds_text(source, like, options):
             file_format = "lines"
         elif like.is_text and file_format not in ("json_files", "json_lines", "numpy_files"):
             raise InputError(f"The input {like.name!r} takes text. Give a .txt file with a sample on each line.")
-        if file_format == "json_files" and like and _module(file_format).has_several(opened):
+        if file_format == "json_files" and like and _module(file_format).has_several(source):
             file_format = "json_lines"
         options.notes.format = file_format
         if options.truth_columns and file_format not in ("delimited", "json_files", "lines"):
-            raise InputError(f"There is no file {options.truth_columns}, and {opened.name} has no columns.")
-        return _module(file_format).read(opened, like, options)
+            raise InputError(
+                f"There is no file {options.truth_columns}, and only a CSV file or a JSON list of records can have "
+                f"its truth in a column. Give that of {source.name} as a file."
+            )
+        return _module(file_format).read(source, like, options)
 
 
 class FileReader:
@@ -72,7 +67,8 @@ class FileReader:
         self._like = like
         self._options = options
         self._fitter = None
-        if _declared_format(first, options) == "image" and not (like.is_text or options.truth_columns):
+        is_image_file = _declared_format(first, options) == "image" and not is_pipe(first)
+        if is_image_file and not (like.is_text or options.truth_columns):
             options.notes.format = "image"
             self._fitter = _module("image").Fitter(first, like, options)
 
@@ -111,8 +107,9 @@ def read_live(path: str, like: Operand, options: ReadOptions) -> Iterator[Conten
     with _stream(path) as stream:
         pipe = Pipe(stream)
         source = Source(_name(path), cast(IO[bytes], pipe), is_live=True)
-        start = pipe.peek(_shows_format if not _declared_format(path, options) else bool)
-        file_format = _declared_format(path, options) or _format_of(start[:_BYTES_EXAMINED])
+        declared = _declared_format(path, options)
+        start = pipe.peek(bool if declared else shows_format)
+        file_format = declared or format_of(start[:BYTES_EXAMINED])
         if file_format == "json_files" and _module(file_format).is_whole_line(pipe.peek(lambda seen: b"\n" in seen)):
             file_format = "json_lines"
         if file_format == "delimited" and like.is_text:
@@ -125,12 +122,6 @@ def read_live(path: str, like: Operand, options: ReadOptions) -> Iterator[Conten
         options.notes.is_live = True
         pipe.waiting = options.waiting
         yield from module.arrivals(source, like, options)
-
-
-def _shows_format(start: bytes) -> bool:
-    if len(start) >= _LONGEST_MAGIC or any(x.startswith(start[: len(x)]) for x in _UNCLEAR_STARTS):
-        return len(start) >= _LONGEST_MAGIC
-    return b"\n" in start or _format_of(start) == "raw"
 
 
 def _holds_text(source: Source, like: Operand, options: ReadOptions) -> bool:
@@ -198,29 +189,13 @@ def _seekable(
     name = _name(path)
     is_copied = path == "-" or not stream.seekable()
     with seekable_copy(stream) if is_copied else contextlib.nullcontext(stream) as file:
-        start = file.read(_BYTES_EXAMINED)
+        start = file.read(BYTES_EXAMINED)
         file.seek(0)
         if not start:
             raise InputError(f"There is nothing in {name}. Check the step that produced it.")
-        file_format = _declared_format(path, options) or (_format_of(start) if is_copied else usual)
+        file_format = _declared_format(path, options) or (format_of(start) if is_copied else usual)
         if not file_format:
             raise InputError(
                 f"Cannot tell the format of {name}. Its name must end in one of {', '.join(FORMAT_BY_SUFFIX)}."
             )
         yield Source(name, file), file_format
-
-
-def _format_of(start: bytes) -> str:
-    from json import detect_encoding
-
-    for magic, file_format in FORMAT_BY_FIRST_BYTES.items():
-        if re.match(magic, start, re.DOTALL):
-            return file_format
-    encoding = detect_encoding(start)
-    text = codecs.getincrementaldecoder(encoding)("replace").decode(start)
-    if encoding.endswith(("-le", "-be")) and not text[:_LONGEST_MAGIC].isascii():  # It has only guessed, from zeros.
-        return "raw"
-    # A header may have a few letters in a legacy encoding, but no text has control codes, or mostly such letters.
-    if re.search(r"[\x00-\x08\x0e-\x1f]", text) or text.count("\ufffd") > len(text) // 8:
-        return "raw"
-    return "json_files" if text.lstrip().startswith(("[", "{")) else "delimited"

@@ -1,9 +1,8 @@
 """What the reader of every format is given."""
 
 import contextlib
-import io
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import IO, Any, NamedTuple, TypeVar
 
 from nnrun.errors import InputError
@@ -30,6 +29,14 @@ class Cells:
 
     def place(self, row: int) -> str:
         return f"{self.source}, {self.unit} {self.numbers[row]}" if self.unit else f"{self.source} {self.numbers[row]}"
+
+    def with_rows(self, rows: Sequence[int]) -> "Cells":
+        columns = [[column[row] for row in rows] for column in self.columns]
+        return replace(self, columns=columns, numbers=[self.numbers[row] for row in rows])
+
+    def with_columns(self, positions: Sequence[int]) -> "Cells":
+        names = [self.names[position] for position in positions] if self.names else []
+        return replace(self, columns=[self.columns[position] for position in positions], names=names)
 
 
 class TruthColumns(NamedTuple):
@@ -114,12 +121,3 @@ class Source:
             raise InputError(
                 f"{self.name} has no columns to pick. Leave out --columns, which is for CSV files and JSON records."
             )
-
-
-def as_text(file: IO[bytes], errors: str = "strict") -> io.TextIOWrapper:
-    """A file's text in UTF-8, UTF-16 or UTF-32, with every kind of line end read as a newline."""
-    from json import detect_encoding
-
-    encoding = detect_encoding(file.read(4))
-    file.seek(0)
-    return io.TextIOWrapper(file, encoding, errors)

@@ -10,8 +10,8 @@ import numpy as np
 
 from nnrun.data import reading
 from nnrun.data.file_names import FileNames
-from nnrun.data.formats.delimited import layout
-from nnrun.data.formats.delimited.layout import Row
+from nnrun.data.formats.delimited.cells import is_value
+from nnrun.data.formats.delimited.rows import ROWS_EXAMINED, Row, TableLines, delimiter_of, first_lines, split_rows
 from nnrun.data.source import Cells, ReadOptions, Source
 from nnrun.data.truth_tables import USUAL_NAME, Truth, TruthOptions, by_name, in_order, of_rows
 from nnrun.errors import InputError
@@ -76,7 +76,9 @@ def _as_record(answer: Any) -> dict[str, Any]:
 
 
 def _text(value: Any) -> str:
-    return "" if value is None else value.decode(errors="replace") if isinstance(value, bytes) else str(value)
+    if isinstance(value, bytes):
+        return value.decode(errors="replace")
+    return "" if value is None else str(value)
 
 
 def _of_array(name: str, table: Array, options: TruthOptions) -> Truth:
@@ -87,13 +89,13 @@ def _of_array(name: str, table: Array, options: TruthOptions) -> Truth:
 
 
 def _of_text(source: Source, options: TruthOptions) -> Truth:
-    lines = layout.TableLines(source)
-    top = layout.first_lines(lines)
+    lines = TableLines(source)
+    top = first_lines(lines)
     whole = [line.strip().strip('"') for line in top if line.strip()]
-    delimiter = layout.delimiter_of(top)
+    delimiter = delimiter_of(top)
     # A label may have commas and spaces of its own.
-    is_list = 2 * sum(options.is_answer(x) and not layout.is_value(x) for x in whole) > len(whole)
-    rows = list(layout.split_rows(source.name, top, lines, "\x1f" if is_list else delimiter))
+    is_list = 2 * sum(options.is_answer(x) and not is_value(x) for x in whole) > len(whole)
+    rows = list(split_rows(source.name, top, lines, "\x1f" if is_list else delimiter))
     if delimiter == " " and options.files and not is_list:
         rows = [_file_and_label(row, options.files) for row in rows]
     if not rows:
@@ -114,11 +116,11 @@ def _of_text(source: Source, options: TruthOptions) -> Truth:
 def _titles(name: str, rows: Sequence[Row], width: int, options: TruthOptions) -> list[Row]:
     """The rows above the answers, of which the last may be a header."""
     titles: list[Row] = []
-    for position, row in enumerate(rows[: layout.ROWS_EXAMINED]):
+    for position, row in enumerate(rows[:ROWS_EXAMINED]):
         following = rows[min(position + 1, len(rows) - 1)]
         is_from_pandas = not row.cells[0] and following.cells[0].isdecimal() and all(map(str.isdecimal, row.filled))
         is_full = row.width >= width or (width > 1 and any(title.width >= width for title in titles))
-        has_answer = any(map(layout.is_value, row.filled)) or sum(map(options.is_answer, row.filled)) == 1
+        has_answer = any(map(is_value, row.filled)) or sum(map(options.is_answer, row.filled)) == 1
         has_file = options.files and any(map(options.files.has, row.filled))
         if (has_file or (is_full and has_answer)) and not (is_from_pandas and not titles):
             return titles
@@ -141,6 +143,6 @@ def _file_and_label(row: Row, files: FileNames) -> Row:
     """Between spaces, where either may have spaces of its own."""
     for cut in range(1, len(row.cells)):
         parts = [" ".join(row.cells[:cut]), " ".join(row.cells[cut:])]
-        if any(map(files.has, parts)) and not all(map(layout.is_value, row.cells[1:])):
+        if any(map(files.has, parts)) and not all(map(is_value, row.cells[1:])):
             return Row(row.line, parts)
     return row

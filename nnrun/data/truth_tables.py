@@ -5,10 +5,10 @@ import re
 from collections.abc import Callable, Sequence
 
 from nnrun.data.file_names import FileNames
-from nnrun.data.formats.delimited import layout
-from nnrun.data.formats.delimited.layout import Row
+from nnrun.data.formats.delimited.cells import is_value
+from nnrun.data.formats.delimited.rows import Row
 from nnrun.data.source import Cells
-from nnrun.data.table import REMARKS_NAME, pick_columns
+from nnrun.data.table import NAMES_SHOWN, REMARKS_NAME, pick_columns
 from nnrun.errors import InputError
 from nnrun.records import frozen
 
@@ -36,7 +36,6 @@ def of_rows(
     name: str, header: Sequence[str], rows: Sequence[Row], options: TruthOptions, unit: str, delimiter: str = ","
 ) -> Truth:
     columns = [list(map(str.strip, x)) for x in itertools.zip_longest(*(row.cells for row in rows), fillvalue="")]
-    numbers = [row.line for row in rows]
     names = [*header[: len(columns)], *[""] * (len(columns) - len(header))] if header else []
     named = by_name(names, options.columns, name, len(columns))
     if not named and options.width == 1 and [title.lower() for title in names] == ["x", "y"]:
@@ -44,43 +43,53 @@ def of_rows(
     for position, title in enumerate(names):
         if position not in named and REMARKS_NAME.fullmatch(title):
             columns[position] = [""] * len(rows)
-    filled = [position for position, column in enumerate(columns) if any(column)]
-    candidates = [x for x in filled if x not in named and (len(filled) > 1 or not layout.is_value(columns[x][0]))]
-    key = _key_column(columns, candidates, options.files)
-    if len(filled) == 1 and key is not None and options.is_answer(columns[key][0]):  # Files named after their classes.
-        key = None
-    if options.files and key is not None:
-        chosen = options.files.rows_in(columns[key], lambda row: f"{name}, {unit} {numbers[row]}", name, options.remark)
-        if unused := len(rows) - len(set(chosen)):
-            options.remark(f"{unused:,} rows of {name} name no input file, and are not used.")
-        twins = options.files.repeats(columns[key])
-        kept = named or _answer_columns(name, names, [[x[n] for n in chosen] for x in columns], key, options)
-        for first, second in twins:
-            if any(columns[x][first] != columns[x][second] for x in kept):
-                raise InputError(f"{name}, {unit} {numbers[second]}: {columns[key][first]} has another answer above.")
-        titles = [names[x] for x in kept if names]
-        picked = [[columns[x][n] for n in chosen] for x in kept]
-        return Truth(Cells(name, picked, [numbers[n] for n in chosen], unit, delimiter, titles), is_by_file=True)
-    kept = named or _answer_columns(name, names, columns, None, options)
-    for other in (x for x in filled if x not in kept):
-        if options.files and not _counts(columns[other]):
-            raise InputError(
-                f"No column of {name} has the names of the input files. One starts with {columns[other][0]!r}."
-            )
-        if names and _INDEX_NAME.fullmatch(names[other]) and not _counts(columns[other]):
+    table = Cells(name, columns, [row.line for row in rows], unit, delimiter, names)
+    key = _key_column(table, named, options)
+    return _by_position(table, named, options) if key is None else _by_file(table, key, named, options)
+
+
+def _by_file(table: Cells, key: int, named: Sequence[int], options: TruthOptions) -> Truth:
+    """The column `key` has the files' names."""
+    assert options.files
+    file_names = table.columns[key]
+    rows = options.files.rows_in(file_names, table.place, table.source, options.remark)
+    if unused := len(table.numbers) - len(set(rows)):
+        options.remark(f"{unused:,} rows of {table.source} name no input file, and are not used.")
+    used = table.with_rows(rows)
+    kept = named or _answer_columns(used, key, options)
+    for first, second in options.files.repeats(file_names):
+        if any(table.columns[x][first] != table.columns[x][second] for x in kept):
+            raise InputError(f"{table.place(second)}: {file_names[first]} has another answer above.")
+    return Truth(used.with_columns(kept), is_by_file=True)
+
+
+def _by_position(table: Cells, named: Sequence[int], options: TruthOptions) -> Truth:
+    name = table.source
+    kept = named or _answer_columns(table, None, options)
+    for position in _filled(table):
+        column = table.columns[position]
+        if position in kept or _counts(column):
+            continue
+        if options.files:
+            raise InputError(f"No column of {name} has the names of the input files. One starts with {column[0]!r}.")
+        if table.names and _INDEX_NAME.fullmatch(table.names[position]):
             options.remark(f"The answers in {name} are taken in the order of their lines, whatever their numbers say.")
-    titles = [names[x] for x in kept if names]
-    return in_order(Cells(name, [columns[x] for x in kept], numbers, unit, delimiter, titles), options)
+    return in_order(table.with_columns(kept), options)
+
+
+def _filled(table: Cells) -> list[int]:
+    return [position for position, column in enumerate(table.columns) if any(column)]
 
 
 def _counts(column: Sequence[str]) -> bool:
+    """Whether it numbers the rows, from 0 or from 1."""
     return len(column) > 2 and any(column == list(map(str, range(n, n + len(column)))) for n in (0, 1))
 
 
 def in_order(cells: Cells, options: TruthOptions) -> Truth:
     if options.files:
         options.files.require_one_order(cells.source)
-    return Truth(cells, is_by_file=bool(options.files) and len(cells.numbers) == len(options.files or ()))
+    return Truth(cells, is_by_file=options.files is not None and len(cells.numbers) == len(options.files))
 
 
 def by_name(header: Sequence[str], wanted: Sequence[str], source: str, width: int | None = None) -> list[int]:
@@ -93,18 +102,24 @@ def by_name(header: Sequence[str], wanted: Sequence[str], source: str, width: in
     return usual if len(usual) == 1 else []
 
 
-def _key_column(columns: Sequence[Sequence[str]], candidates: Sequence[int], files: FileNames | None) -> int | None:
+def _key_column(table: Cells, named: Sequence[int], options: TruthOptions) -> int | None:
     """The one that names the most files; of equals, the first. A number is a name only if none is repeated."""
+    files = options.files
     if not files:
         return None
 
-    def named(position: int) -> tuple[int, bool]:
-        found = list(filter(files.has, columns[position]))
+    def merit(position: int) -> tuple[int, bool]:
+        found = list(filter(files.has, table.columns[position]))
         is_numeric = all(map(str.isdecimal, found))
         return (0 if is_numeric and len(set(found)) < len(found) else len(set(found))), not is_numeric
 
-    best = max(candidates, key=named, default=None)
-    return best if best is not None and named(best)[0] else None
+    filled = _filled(table)
+    if len(filled) == 1:
+        first_cell = table.columns[filled[0]][0]
+        if is_value(first_cell) or options.is_answer(first_cell):  # Files may be named after their classes.
+            return None
+    best = max((position for position in filled if position not in named), key=merit, default=None)
+    return best if best is not None and merit(best)[0] else None
 
 
 def _is_index(title: str | None, column: Sequence[str], is_alone: bool) -> bool:
@@ -114,18 +129,18 @@ def _is_index(title: str | None, column: Sequence[str], is_alone: bool) -> bool:
     return (counts and is_named_so and bool(title)) if is_alone else (counts or is_named_so)
 
 
-def _answer_columns(
-    name: str, header: Sequence[str], columns: Sequence[Sequence[str]], key: int | None, options: TruthOptions
-) -> list[int]:
-    left = [position for position, column in enumerate(columns) if any(column) and position != key]
+def _answer_columns(table: Cells, key: int | None, options: TruthOptions) -> list[int]:
+    header = table.names
+    columns = table.columns
+    left = [position for position in _filled(table) if position != key]
     if left and _is_index(header[left[0]] if header else None, columns[left[0]], is_alone=len(left) == 1):
         del left[0]
-    if len(left) == 1 or (len(left) == options.width and all(layout.is_value(columns[x][0]) for x in left)):
+    if len(left) == 1 or (len(left) == options.width and all(is_value(columns[x][0]) for x in left)):
         return left
-    fitting = [x for x in left if not layout.is_value(columns[x][0]) and all(map(options.is_answer, set(columns[x])))]
+    fitting = [x for x in left if not is_value(columns[x][0]) and all(map(options.is_answer, set(columns[x])))]
     if len(fitting) == 1:
         return fitting
     if not left:
-        raise InputError(f"{name} has no answers.")
-    choices = ", ".join(repr(header[x]) if header and header[x] else str(x + 1) for x in left[:12])
-    raise InputError(f"Which column of {name} has the answers? Pick from {choices}, with --truth-column.")
+        raise InputError(f"{table.source} has no answers.")
+    choices = ", ".join(repr(header[x]) if header and header[x] else str(x + 1) for x in left[:NAMES_SHOWN])
+    raise InputError(f"Which column of {table.source} has the answers? Pick from {choices}, with --truth-column.")

@@ -7,33 +7,10 @@ from nnrun.data import arriving
 from nnrun.data.formats.delimited.plain import PlainRows
 from nnrun.errors import InputError
 
-ODD_CELLS = [
-    "-0",
-    "-0.0",
-    "+1",
-    ".5",
-    "007",
-    "1e400",
-    "nan",
-    "true",
-    "null",
-    "",
-    " 2 ",
-    "[3]",
-    '"4"',
-    "1_0",
-    "1,5",
-    "1.5",
-]
-ODD_CELLS += [
-    "9007199254740993",
-    "99999999999999999999999",
-    "1e-320",
-    "0x10",
-    "# 5",
-    "\u22121",
-    "2.2250738585072011e-308",
-]
+ODD_NUMBERS = ["-0", "-0.0", "+1", ".5", "007", " 2 ", '"4"', "1,5", "1.5", "\u22121", "nan", "true"]
+EXTREME_NUMBERS = ["1e400", "1e-320", "2.2250738585072011e-308", "9007199254740993", "99999999999999999999999"]
+NO_NUMBERS = ["", "null", "[3]", "1_0", "0x10", "# 5"]
+ODD_CELLS = ODD_NUMBERS + EXTREME_NUMBERS + NO_NUMBERS
 ODD_LINES = ["", "# a,b,c", "1", "Total,1,1", "1,1,1,1"]
 
 

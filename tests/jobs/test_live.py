@@ -14,11 +14,12 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from PIL import Image
 
 import nnrun
 from tests.data.builders import wav
 from tests.harness import quantized
-from tests.jobs.common import identity, lines, running_sum, sound, values, write
+from tests.jobs.common import colour_classifier, identity, lines, picture, running_sum, sound, values, write
 from tests.samples import saved
 from tools.builder import Graph, op, placeholder
 
@@ -164,6 +165,22 @@ def test_a_bad_stream_is_explained_and_writes_nothing(cli, content, message):
     run = "infer", identity(1, 2), "-i", "-", "--stream", "-o", "y.npy", "--save-state", "s.npz"
     assert message in cli(*run, stdin=content, code=2).stderr
     assert os.listdir() == ["model.tflite"]
+
+
+@pytest.mark.parametrize("suffix", ["png", "jpg", "bmp"])
+@pytest.mark.parametrize("more", [[], ["--stream"]])
+def test_no_image_on_a_pipe_is_dropped_in_silence(cli, suffix, more):
+    picture(f"a.{suffix}", (0, 255, 0))
+    content = Path(f"a.{suffix}").read_bytes()
+    run = "infer", colour_classifier(), "-i", "-", "--top", 1, *more
+    assert cli(*run, stdin=content).stdout.startswith("1\t")
+    assert "several images" in cli(*run, stdin=content * 2, code=2).stderr
+
+
+def test_a_photo_with_a_preview_after_it_is_one_image(cli):
+    picture("a.mpo", (0, 255, 0), save_all=True, append_images=[Image.new("RGB", (2, 2))])
+    result = cli("infer", colour_classifier(), "-i", "-", "--top", 1, stdin=Path("a.mpo").read_bytes())
+    assert result.stdout.startswith("1\t")
 
 
 def test_each_recording_is_a_stream_of_its_own(cli):

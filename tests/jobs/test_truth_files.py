@@ -81,6 +81,10 @@ WITH_OTHER_COLUMNS = {
 }
 
 
+def answers(name, content):
+    return "--truth", write(name, content), "--labels", write("l", "\n".join(ANIMALS))
+
+
 def each(*groups):
     return [(name, content) for group in groups for name, contents in group.items() for content in contents]
 
@@ -88,25 +92,14 @@ def each(*groups):
 @pytest.mark.parametrize(("name", "content"), each(BY_NAME, IN_ORDER))
 def test_for_many_files(cli, name, content):
     pictures(FILES)
-    found = evaluated(
-        cli,
-        colour_classifier(),
-        "-i",
-        "set",
-        "--truth",
-        write(name, content),
-        "--labels",
-        write("l", "\n".join(ANIMALS)),
-    )
+    found = evaluated(cli, colour_classifier(), "-i", "set", *answers(name, content))
     assert found["confusion"] == np.diag([1, 1, 2]).tolist()
 
 
 @pytest.mark.parametrize(("name", "content"), each(IN_ORDER, WITH_OTHER_COLUMNS))
 def test_for_one_file(cli, name, content):
     np.save("x.npy", np.eye(3)[PREDICTED])
-    found = evaluated(
-        cli, identity(1, 3), "-i", "x.npy", "--truth", write(name, content), "--labels", write("l", "\n".join(ANIMALS))
-    )
+    found = evaluated(cli, identity(1, 3), "-i", "x.npy", *answers(name, content))
     assert found["confusion"] == np.diag([1, 1, 2]).tolist()
 
 
@@ -131,24 +124,15 @@ def test_for_one_file(cli, name, content):
 )
 def test_what_is_unclear_is_refused(cli, content, message):
     pictures(FILES)
-    run = (
-        colour_classifier(),
-        "-i",
-        "set",
-        "--truth",
-        write("t.csv", content),
-        "--labels",
-        write("l", "\n".join(ANIMALS)),
-    )
+    run = colour_classifier(), "-i", "set", *answers("t.csv", content)
     assert message in cli("evaluate", *run, code=2).stderr
 
 
 def test_a_column_can_be_picked(cli):
     pictures(FILES)
     truth = write("t.csv", rows("{file},1,{number}", "file,label,second"))
-    assert (
-        evaluated(cli, colour_classifier(), "-i", "set", "--truth", truth, "--truth-column", "second")["accuracy"] == 1
-    )
+    found = evaluated(cli, colour_classifier(), "-i", "set", "--truth", truth, "--truth-column", "second")
+    assert found["accuracy"] == 1
 
 
 def test_numbered_files_need_their_names_beside_the_answers(cli):

@@ -96,9 +96,8 @@ def _is_result(document: dict[str, Any]) -> bool:
 
 
 def _is_text(value: Any) -> bool:
-    return all(
-        isinstance(x, str) and _number(x) is None for x in (value if isinstance(value, list) and value else [value])
-    )
+    items = value if isinstance(value, list) and value else [value]
+    return all(isinstance(x, str) and _number(x) is None for x in items)
 
 
 def _table(name: str, records: list[Any], options: ReadOptions) -> Array:
@@ -131,7 +130,8 @@ def _array(where: str, value: Any, may_be_text: bool) -> Array:
     if isinstance(value, dict) and value.keys() == TENSOR_KEYS:
         if value["dtype"] != "string":
             return _tensor(where, value)
-        value, may_be_text = value["values"], True
+        value = value["values"]
+        may_be_text = True
     if may_be_text and is_text(cells := np.array(value, object)):
         return cells
     return _numbers(where, value)

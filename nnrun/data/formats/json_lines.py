@@ -20,6 +20,8 @@ from nnrun.runtime import samples
 
 def read(source: Source, like: Operand, options: ReadOptions) -> Array:
     pieces = list(arrivals(source, like, options))
+    if not pieces:
+        raise InputError(f"{source.name} holds no values. Check the step that produced it.")
     if len({(piece.shape[1:], piece.dtype.kind == "O") for piece in pieces}) != 1:
         raise InputError(f"The lines of {source.name} must all hold values of one shape, unless they feed a stream.")
     rows = np.concatenate(pieces)
@@ -38,21 +40,24 @@ def arrivals(source: Source, like: Operand, options: ReadOptions) -> Iterator[Ar
     while lines.wait():
         numbered = zip(itertools.count(lines.count + 1), lines.take())
         found = [_rows(source.name, n, x, keys, like, options) for n, x in numbered if x.strip()]
-        for _, alike in itertools.groupby(found, lambda rows: (rows.shape[1:], rows.dtype, are_rows or id(rows))):
-            yield np.concatenate(list(alike))
+        if are_rows:
+            for _, alike in itertools.groupby(found, lambda rows: (rows.shape[1:], rows.dtype)):
+                yield np.concatenate(list(alike))
+        else:
+            yield from found
 
 
 def _rows(name: str, number: int, line: str, keys: list[str], like: Operand, options: ReadOptions) -> Array:
     """`keys` gets the first record's, whose order holds for all."""
     document = json_files.parse(Source(name, io.BytesIO(line.encode())), number)
     where = f"{name}, line {number}"
-    as_rows = replace(options, as_recording=True, remark=str)
+    for_line = replace(options, as_recording=True, remark=str)
     if isinstance(document, dict) and not any(isinstance(value, dict | list) for value in document.values()):
         keys[:] = keys or document
         if not options.columns and document.keys() != set(keys):
             raise InputError(f"{where}: the keys are not those of the first line. Pick some with --columns.")
         document = [{key: document[key] for key in keys if key in document}]
-    found = json_files.contents(Source(where, io.BytesIO()), document, like, as_rows)
+    found = json_files.contents(Source(where, io.BytesIO()), document, like, for_line)
     if isinstance(found, dict):
         if len(found) != 1:
             raise InputError(

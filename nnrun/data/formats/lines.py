@@ -9,7 +9,7 @@ import numpy as np
 
 from nnrun.data.arriving import Lines
 from nnrun.data.frames import frame_shape
-from nnrun.data.source import Cells, ReadOptions, Source, as_text
+from nnrun.data.source import Cells, ReadOptions, Source
 from nnrun.data.table import features_and_truth
 from nnrun.errors import InputError
 from nnrun.graph import Array, Operand
@@ -18,7 +18,7 @@ _ROW_OF_NUMBERS = re.compile(r"[-+\d.,;|eE\s]*")
 
 
 def read(source: Source, like: Operand, options: ReadOptions) -> Array:
-    lines = _text(source).split("\n")
+    lines = Lines(source).rest()
     while lines and not lines[-1].strip():
         lines.pop()
     # Any other blank line is a sample, so that the results line up with the file.
@@ -38,34 +38,15 @@ def arrivals(source: Source, like: Operand, options: ReadOptions) -> Iterator[Ar
 
 def holds_numbers(source: Source) -> bool:
     """Token numbers, but for comments, and a header above several columns."""
-    rows = [line for line in _text(source, "replace").split("\n") if line.strip() and not line.startswith("# ")]
+    rows = [line for line in Lines(source, "replace").rest() if line.strip() and not line.startswith("# ")]
+    source.file.seek(0)
     counts = [len(re.findall(r"\d+", row)) if _ROW_OF_NUMBERS.fullmatch(row) else 0 for row in rows]
     return min(counts, default=0) > 0 or min(counts[1:], default=0) > 1
 
 
-def _text(source: Source, errors: str = "strict") -> str:
-    reader = as_text(source.file, errors)
-    try:
-        return reader.read()
-    except UnicodeError:
-        raise InputError(f"{source.name} is not Unicode text. Save it as UTF-8.") from None
-    finally:
-        reader.detach()
-        source.file.seek(0)
-
-
 def _column(source: Source, text: str, options: ReadOptions) -> list[str]:
     """Words are no different from names, so the table has a header unless the user says otherwise."""
-    delimiter = max(",\t;", key=text.partition("\n")[0].count)
-    reader = csv.reader(io.StringIO(text), delimiter=delimiter, strict=True)
-    try:
-        rows = list(reader)
-    except csv.Error as error:
-        if delimiter != "\t":
-            raise InputError(f"{source.name}, line {reader.line_num}: not a row of a table ({error}).") from None
-        rows = [line.split("\t") for line in text.split("\n") if line]  # Many exporters quote nothing between tabs.
-    is_one_column = max(map(len, rows), default=0) <= 1
-    rows = [row or [""] for row in rows if is_one_column or any(map(str.strip, row))]
+    rows, delimiter = _rows(source, text)
     header = [] if options.header is False or not rows else [name.strip() for name in rows.pop(0)]
     widths = set(map(len, filter(None, [header, *rows])))
     if not rows or len(widths) > 1:
@@ -78,5 +59,20 @@ def _column(source: Source, text: str, options: ReadOptions) -> list[str]:
         raise InputError(f"The model takes one text, not {len(columns)} columns. Pick one with --columns.")
     if truth:
         kept = [[row[column] for row in rows] for column in truth]
-        options.notes.truth = Cells(source.name, kept, range(1, len(rows) + 1), "record", delimiter)
+        names = [header[column] for column in truth] if header else []
+        options.notes.truth = Cells(source.name, kept, range(1, len(rows) + 1), "record", delimiter, names)
     return [row[columns[0]] for row in rows]
+
+
+def _rows(source: Source, text: str) -> tuple[list[list[str]], str]:
+    """And the delimiter. Unlike a table of numbers, text has no comments, and spaces never part its cells."""
+    delimiter = max(",\t;", key=text.partition("\n")[0].count)
+    reader = csv.reader(io.StringIO(text), delimiter=delimiter, strict=True)
+    try:
+        rows = list(reader)
+    except csv.Error as error:
+        if delimiter != "\t":
+            raise InputError(f"{source.name}, line {reader.line_num}: not a row of a table ({error}).") from None
+        rows = [line.split("\t") for line in text.split("\n") if line]  # Many exporters quote nothing between tabs.
+    is_one_column = max(map(len, rows), default=0) <= 1
+    return [row or [""] for row in rows if is_one_column or any(map(str.strip, row))], delimiter

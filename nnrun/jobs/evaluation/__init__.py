@@ -5,16 +5,16 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from nnrun.data.formats.delimited.layout import is_value
+from nnrun.data.formats.delimited.cells import is_value
 from nnrun.data.source import TruthColumns
 from nnrun.errors import InputError
 from nnrun.jobs.datasets.dataset import DataSet, column_names
 from nnrun.jobs.datasets.parts import Parts
 from nnrun.jobs.evaluation.answers import Answers, truth_columns, truth_file
-from nnrun.jobs.evaluation.blocks import POOLINGS, Side, blocks_of, pooled
+from nnrun.jobs.evaluation.blocks import POOLINGS, Contender, blocks_of, pooled
 from nnrun.jobs.evaluation.scores import Classification, Evaluation, Regression
 from nnrun.jobs.evaluation.scoring import Scoring
-from nnrun.jobs.evaluation.tasks import TASKS, Output, chosen_output
+from nnrun.jobs.evaluation.tasks import CLASSIFICATION, REGRESSION, TASKS, Output, chosen_output
 from nnrun.jobs.inference import Runner, stream_for
 from nnrun.jobs.ranking import Ranking
 from nnrun.runtime.model import Model
@@ -57,29 +57,25 @@ def evaluate(
     if ahead < 0 or (ahead and not truth_columns(truth)):
         raise InputError("--ahead is a number of rows, and goes with --truth COLUMN.")
     rankings = [Ranking(models[0], top, labels, locale, data.remark), *(Ranking(x, top) for x in models[1:])]
-    sides = [
-        Side(
-            Runner(x, parts, stream_for(x, stream, feed), n),
-            ranking,
-            chosen_output(x, output, parts.names, stream, feed),
-        )
-        for n, (x, ranking) in enumerate(zip(models, rankings, strict=True))
-    ]
-    blocks = blocks_of(parts, sides)
+    contenders = []
+    for side, (each, ranking) in enumerate(zip(models, rankings, strict=True)):
+        runner = Runner(each, parts, stream_for(each, stream, feed), side)
+        contenders.append(Contender(runner, ranking, chosen_output(each, output, parts.names, stream, feed)))
+    blocks = blocks_of(parts, contenders)
     blocks = pooled(blocks, per_file) if per_file else blocks
     if (first := next(blocks, None)) is None:
         raise InputError("The inputs hold no sample.")
-    scored = Output(models[0], sides[0].output, first.scores[0].shape[1], rankings[0], threshold, fires)
-    if per_file == "max" and scored.width > 1 and not fires and task != "regression":
+    scored = Output(models[0], contenders[0].output, first.scores[0].shape[1], rankings[0], threshold, fires)
+    if per_file == "max" and scored.width > 1 and not fires and task != REGRESSION:
         raise InputError("Every class has its peak somewhere in a file. For --per-file max, name one with --fires.")
 
     def is_answer(cell: str) -> bool:
-        return is_value(cell) or (task != "regression" and bool(scored.classes.matches(cell)))
+        return is_value(cell) or (task != REGRESSION and bool(scored.classes.matches(cell)))
 
     columns = column_names(truth_column) if truth_column else ()
     answers = Answers(truth, parts.sources.listing, columns, is_answer, scored.width, ahead, data.remark)
-    task = task or ("classification" if truth is None else scored.task_for(answers.cells(first)))
-    scoring = Scoring(answers, len(models), scored if task == "classification" else None, top)
+    task = task or (CLASSIFICATION if truth is None else scored.task_for(answers.cells(first)))
+    scoring = Scoring(answers, len(models), scored if task == CLASSIFICATION else None, top)
     return scoring.of(itertools.chain([first], blocks), progress)
 
 

@@ -10,8 +10,10 @@ from functools import partial
 
 import numpy as np
 
-from nnrun.data.formats.delimited.layout import TRUTH_VALUES, Row, Table, TableLines
+from nnrun.data.formats.delimited.cells import TRUTH_VALUES
+from nnrun.data.formats.delimited.layout import Table
 from nnrun.data.formats.delimited.plain import PlainRows
+from nnrun.data.formats.delimited.rows import Row, TableLines
 from nnrun.data.source import Cells
 from nnrun.data.storage import joined, rows_per_piece
 from nnrun.errors import InputError
@@ -32,7 +34,9 @@ def read_numbers(table: Table, columns: Sequence[int], wanted: str = "float64") 
 
 def numbers_in(cells: Cells) -> Array:
     """[rows, columns] of float64."""
-    if cells.delimiter != ";" and not any(isinstance(x[0], str) and "_" in "".join(map(str, x)) for x in cells.columns):
+    # NumPy would misread 2024_01, and between semicolons a point may separate thousands.
+    has_underscore = any(isinstance(x[0], str) and "_" in "".join(map(str, x)) for x in cells.columns)
+    if cells.delimiter != ";" and not has_underscore:
         with contextlib.suppress(ValueError, TypeError, OverflowError):
             return np.array(cells.columns, float).T
     rows = [Row(n, list(map(str, row))) for n, row in zip(cells.numbers, zip(*cells.columns, strict=True), strict=True)]
@@ -103,7 +107,8 @@ class Parser:
             raise
         for column, cells in self._kept.items():
             cells += [row.cells[column] for row in rows]
-        self._line_numbers.extend(row.line for row in rows if self._kept)
+        if self._kept:
+            self._line_numbers.extend(row.line for row in rows)
         yield np.array(numbers, self._dtype), rows[-1]
 
     def _plain(self, lines: TableLines) -> tuple[Array, Row] | None:
@@ -115,8 +120,10 @@ class Parser:
         taken = lines.bypass(len(block.numbers))
         for cells, more in zip(self._kept.values(), block.kept, strict=True):
             cells += more
-        self._line_numbers.frombytes(np.arange(taken.start, taken.stop, dtype=np.int64).tobytes() * bool(self._kept))
-        return block.numbers, Row(taken[-1], text[text.rfind("\n", 0, -1) + 1 : -1].split(self._table.delimiter, 1))
+        if self._kept:
+            self._line_numbers.frombytes(np.arange(taken.start, taken.stop, dtype=np.int64).tobytes())
+        last_line = text[text.rfind("\n", 0, -1) + 1 : -1]
+        return block.numbers, Row(taken[-1], last_line.split(self._table.delimiter, 1))
 
     def _conclude(self, last: Row) -> None:
         if self._doubtful_cell:

@@ -10,7 +10,8 @@ from typing import IO, Any
 
 import numpy as np
 
-from nnrun.data.formats.delimited.layout import TEXT_MARK, is_plain_name, open_table
+from nnrun.data.formats.delimited.cells import TEXT_MARK, is_plain_name
+from nnrun.data.formats.delimited.layout import open_table
 from nnrun.data.formats.delimited.numbers import read_numbers
 from nnrun.data.source import ReadOptions, Source
 from nnrun.data.storage import Spool, rows_per_piece

@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from nnrun.data.formats.delimited.layout import Row, Table, open_table
+from nnrun.data.formats.delimited.layout import Table, open_table
 from nnrun.data.formats.delimited.numbers import Parser
+from nnrun.data.formats.delimited.rows import Row
 from nnrun.data.frames import frame_shape
 from nnrun.data.source import ReadOptions, Source
 from nnrun.data.storage import joined
@@ -57,10 +58,11 @@ def _with_empty_margin(table: Table, margin: int) -> Iterator[Row]:
 
 def _refuse_row_index(table: Table, margin: int, has_truth: bool) -> None:
     if table.header and table.header[margin] in ("", "Unnamed: 0") and margin + 1 < table.width:
+        others = "" if has_truth else f" {margin + 2}-{table.width}"
         raise table.error(
             table.first_rows[0].line,
             f"column {margin + 1} has no name, so it may be a row index. "
-            f"Name it, or leave it out with --columns{'' if has_truth else f' {margin + 2}-{table.width}'}.",
+            f"Name it, or leave it out with --columns{others}.",
         )
 
 

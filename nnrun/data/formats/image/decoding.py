@@ -25,6 +25,17 @@ MOST_PIXELS = 1 << 16  # Of an image whose header is kept. Beside more, parsing 
 _PNG_END = b"\0\0\0\0IEND\xaeB`\x82"
 
 
+def holds_several(content: bytes) -> bool:
+    """Whether another image starts where the first one ends."""
+    if content.startswith(b"BM"):
+        size = int.from_bytes(content[2:6], "little")
+        return size > 0 and content.startswith(b"BM", size)
+    if content.startswith(b"\x89PNG"):
+        return _PNG_END + b"\x89PNG" in content
+    # A camera may append a preview or a gain map to its one picture, and then says so in an MPF segment.
+    return b"\xff\xd9\xff\xd8\xff" in content and b"MPF\0" not in content
+
+
 class _Header(NamedTuple):
     """What Pillow made of a file's first bytes, where those leave nothing to do but decode."""
 
