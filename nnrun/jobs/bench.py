@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -16,6 +15,7 @@ from nnrun.jobs.datasets.dataset import DataSet
 from nnrun.jobs.datasets.parts import only_sample
 from nnrun.jobs.gates import Check
 from nnrun.jobs.profiling import LayerTime, OperatorTime, layer_times, operator_times
+from nnrun.records import frozen
 from nnrun.runtime import binding
 from nnrun.runtime.fixed_shapes import fixed_shapes
 from nnrun.runtime.model import Model, load
@@ -24,17 +24,18 @@ from nnrun.text import duration
 
 ROUNDS = 20
 PERCENTILES = (50, 90, 99)
+LITERT_KERNELS = {"XNNPACK": "AUTO", "built-in": "BUILTIN_WITHOUT_DEFAULT_DELEGATES"}  # Each with its OpResolverType.
 Call = Callable[[], object]
 
 
-@dataclass(frozen=True)
+@frozen()
 class Peer:
     kernels: str  # The faster of LiteRT's two sets.
     seconds: float
     ratio: float  # LiteRT's time over nnrun's.
 
 
-@dataclass(frozen=True)
+@frozen()
 class Benchmark:
     """Times are in seconds. A call is setting the inputs, running, and copying the outputs."""
 
@@ -92,38 +93,27 @@ def bench(
     def call() -> object:
         return [output.copy() for output in session.call(arrays)]
 
-    peers = {
-        name: _litert_call(model, arrays, name)
-        for name in ("AUTO", "BUILTIN_WITHOUT_DEFAULT_DELEGATES")
-        if against_litert
-    }
-    # The runtimes take turns, so that a change in the machine's speed meets them alike.
-    ours, *theirs = (
-        np.concatenate(times)
-        for times in zip(
-            *([_time(x, seconds / ROUNDS) for x in (call, *peers.values())] for _ in range(ROUNDS)), strict=True
-        )
-    )
+    peers = {name: _litert_call(model, arrays, kind) for name, kind in LITERT_KERNELS.items()} if against_litert else {}
+    ours, *theirs = _in_turns([call, *peers.values()], seconds)
     median = float(np.median(ours))
-    peer = None
-    if theirs:
-        fastest, kernels = min(zip((float(np.median(times)) for times in theirs), ("XNNPACK", "built-in"), strict=True))
-        peer = Peer(kernels, fastest, fastest / median)
-    plan = model.engine.plan(tuple(array.shape for array in arrays))
+    medians = {kernels: float(np.median(times)) for kernels, times in zip(peers, theirs, strict=True)}
+    fastest = min(medians, key=medians.__getitem__, default=None)
+    timed_shapes = tuple(array.shape for array in arrays)
+    plan = model.engine.plan(timed_shapes)
     layers = layer_times(model, arrays, seconds / 2, median) if profile else None
     return Benchmark(
-        dict(zip(model.entry.inputs, (array.shape for array in arrays), strict=True)),
-        load_seconds,
-        first_call_seconds,
-        len(ours),
-        {"min": float(ours.min())} | {f"p{share}": float(np.percentile(ours, share)) for share in PERCENTILES},
-        1 / float(ours.mean()),
-        max(plan.arena_bytes, _traced_bytes(model, arrays) if _allocates(model, plan) else 0),
-        plan.plan.constant_bytes,
-        sum(value.nbytes for value in session.state.values().values()),
-        layers,
-        None if layers is None else operator_times(layers),
-        peer,
+        shapes=dict(zip(model.entry.inputs, timed_shapes, strict=True)),
+        load_seconds=load_seconds,
+        first_call_seconds=first_call_seconds,
+        calls=len(ours),
+        latency={"min": float(ours.min())} | {f"p{share}": float(np.percentile(ours, share)) for share in PERCENTILES},
+        calls_per_second=1 / float(ours.mean()),
+        arena_bytes=max(plan.arena_bytes, _traced_bytes(model, arrays) if _allocates(model, plan) else 0),
+        weight_bytes=plan.plan.constant_bytes,
+        state_bytes=sum(value.nbytes for value in session.state.values().values()),
+        profile=layers,
+        operators=None if layers is None else operator_times(layers),
+        litert=Peer(fastest, medians[fastest], medians[fastest] / median) if fastest else None,
     )
 
 
@@ -157,6 +147,12 @@ def _traced_bytes(model: Model, arrays: Sequence[Array]) -> int:
     finally:
         if not was_tracing:
             tracemalloc.stop()
+
+
+def _in_turns(calls: Sequence[Call], seconds: float) -> list[Array]:
+    """The times of each. They take turns, so that a change in the machine's speed meets them alike."""
+    rounds = [[_time(call, seconds / ROUNDS) for call in calls] for _ in range(ROUNDS)]
+    return [np.concatenate(times) for times in zip(*rounds, strict=True)]
 
 
 def _time(call: Call, seconds: float) -> list[float]:

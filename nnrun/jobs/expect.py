@@ -85,11 +85,8 @@ class Expectation:
             self._read(list(block))
         for name, tally in self._tallies.items():
             got = np.atleast_1d(block[name])
-            if (
-                not tally.rows
-                and len(got) == 1
-                and correct_dimensions(got.shape) == correct_dimensions(tally.golden.shape)
-            ):
+            may_be_whole = not tally.rows and len(got) == 1
+            if may_be_whole and correct_dimensions(got.shape) == correct_dimensions(tally.golden.shape):
                 tally.golden = tally.golden.reshape(got.shape)
             golden = tally.golden[tally.rows : tally.rows + len(got)]
             if is_text(got) != is_text(golden) and golden.size:
@@ -98,14 +95,14 @@ class Expectation:
                 _compare_text(tally, got, decoded(encoded(name, golden)))
             elif golden.shape == got.shape:
                 self._compare(tally, got, golden)
-            tally.rows = tally.rows + len(got)
-            tally.row_shape = got.shape[1:]
+            tally.rows += len(got)
+            if tally.row_shape in (None, golden.shape[1:]):  # A block that does not fit must not be forgotten.
+                tally.row_shape = got.shape[1:]
 
     def _compare(self, tally: _Tally, got: Array, golden: Array) -> None:
-        atol, rtol = (
-            given if given is not None else default if got.dtype.kind == "f" else 0
-            for given, default in ((self._atol, FLOAT_ATOL), (self._rtol, FLOAT_RTOL))
-        )
+        usual_atol, usual_rtol = (FLOAT_ATOL, FLOAT_RTOL) if got.dtype.kind == "f" else (0, 0)
+        atol = usual_atol if self._atol is None else self._atol
+        rtol = usual_rtol if self._rtol is None else self._rtol
         unequal = got != golden  # In their own types, because a double cannot hold every int64.
         got = got.astype(float)
         golden = golden.astype(float)

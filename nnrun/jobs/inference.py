@@ -101,14 +101,14 @@ def _coalesced(pieces: Iterable[Piece]) -> Iterator[Piece]:
     """A small model runs a piece in less time than it takes to deal with one, so those of one shape are joined."""
     waiting: list[Piece] = []
     most = 0
-    shapes: object = None
+    waiting_kind: object = None
     began = 0.0
     for piece in pieces:
         kind = piece.samples, [x.shape for x in piece.outputs.values()]
-        if waiting and kind != shapes:
+        if waiting and kind != waiting_kind:
             yield _joined(waiting)
         if not waiting:
-            shapes = kind
+            waiting_kind = kind
             most = MOST_BYTES_IN_RESULT // max(sum(x.nbytes for x in piece.outputs.values()), 1)
             began = time.monotonic()
         waiting.append(piece)

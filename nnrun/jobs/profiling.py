@@ -3,11 +3,11 @@
 import collections
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
-from nnrun.graph import Array
+from nnrun.graph import Array, Location
+from nnrun.records import frozen
 from nnrun.runtime.engine import Engine
 from nnrun.runtime.model import Model
 from nnrun.runtime.session import Session
@@ -17,7 +17,7 @@ MOST_CALLS = 2000
 QUIET_SHARE = 0.1  # Of a layer's calls, the fastest count. Other programs only ever add to a time.
 
 
-@dataclass(frozen=True)
+@frozen()
 class LayerTime:
     subgraph: int
     index: int
@@ -26,7 +26,7 @@ class LayerTime:
     share: float
 
 
-@dataclass(frozen=True)
+@frozen()
 class OperatorTime:
     op: str
     layers: int
@@ -41,16 +41,16 @@ def layer_times(model: Model, arrays: Sequence[Array], seconds: float, latency: 
     """
     engine = Engine(model.network, model.engine.graph, model.settings, profile=True)
     session = Session(engine, model.entry.inputs, model.entry.outputs, raw=True)
-    readings = []
-    began = None
-    while (
-        began is None
-        or len(readings) <= FEWEST_CALLS
-        or (time.perf_counter() - began < seconds and len(readings) < MOST_CALLS)
-    ):
+    shapes = tuple(array.shape for array in arrays)
+
+    def after_a_call() -> dict[Location, int]:
         session.call(arrays)
-        readings.append(dict(session.executor.executable(tuple(array.shape for array in arrays)).ticks()))
-        began = began or time.perf_counter()
+        return dict(session.executor.executable(shapes).ticks())
+
+    readings = [after_a_call()]
+    end = time.perf_counter() + seconds
+    while len(readings) <= FEWEST_CALLS or (time.perf_counter() < end and len(readings) < MOST_CALLS):
+        readings.append(after_a_call())
     locations = sorted(readings[-1])
     ticks = quiet_ticks(np.array([[reading.get(x, 0) for x in locations] for reading in readings]))
     rows = [

@@ -87,8 +87,10 @@ class Ranking:
     def packed_file(self, name: str, role: str) -> tuple[str, list[str]]:
         """The name and the lines of an output's file, or empty ones."""
         files = [file for file in self._declared[name].files if file.role == role]
-        chosen = next((file.name for file in files if file.locale == self._locale), files[0].name if files else "")
-        return chosen, data.packed_files(self._model.network.content, chosen.__eq__).get(chosen, []) if chosen else []
+        if not files:
+            return "", []
+        chosen = next((file for file in files if file.locale == self._locale), files[0]).name
+        return chosen, data.packed_files(self._model.network.content, chosen.__eq__).get(chosen, [])
 
     def _find_labels(self, name: str, width: int) -> Sequence[object]:
         if len(self.given_labels) == width:

@@ -46,7 +46,7 @@ def sound_rate(result: Result, given: int | None) -> int:
         return origins.rate
     from nnrun.data.formats.audio import channels_in
 
-    (output,) = result.outputs.values()
+    (output,) = _as_sound(result).values()
     frames = output.size // channels_in(output.shape) // len(origins.files)
     if frames != origins.hop != origins.span:
         raise InputError(
@@ -54,6 +54,15 @@ def sound_rate(result: Result, given: int | None) -> int:
             "Write them as .npy, and overlap them as the model was trained."
         )
     return round(origins.rate * frames / origins.hop)
+
+
+def _as_sound(result: Result) -> dict[str, Array]:
+    """A last axis of 2 is stereo, unless it is all that a window gives for a hop of 2. Then it is time."""
+    origins = result.origins
+    return {
+        name: x.reshape(-1) if origins.hop == 2 and x.size == 2 * len(origins.files) else x
+        for name, x in result.outputs.items()
+    }
 
 
 class OutputFile:
@@ -92,7 +101,7 @@ class OutputFile:
         chosen = {self._name: result.outputs[self._name]} if self._name else result.outputs
         result = dataclasses.replace(result, outputs=chosen)
         for piece in result.by_file() if self.is_for_each else [result]:
-            block = {**piece.outputs, **self._origins(piece)}
+            block = _as_sound(piece) if self._format == "audio" else {**piece.outputs, **self._origins(piece)}
             if self._writer is None or (self.is_for_each and piece.origins.files[0] != self._file):
                 self._start(piece.origins.files[0], list(block), piece)
             if self._format == "audio" and len(chosen) == 1 and sound_rate(piece, self._options.rate) != self._rate:

@@ -20,9 +20,8 @@ def _fingerprint(network: Network) -> str:
 
 def _stored(array: Array) -> Array:
     """Each string gets one more byte, because NumPy would drop its trailing zeros."""
-    return (
-        np.array([text + b"." for text in array.flat], bytes).reshape(array.shape) if array.dtype == object else array
-    )
+    is_text = array.dtype == object
+    return np.array([text + b"." for text in array.flat], bytes).reshape(array.shape) if is_text else array
 
 
 def _restored(array: Array) -> Array:

@@ -126,7 +126,6 @@ class Stream:
 
     def pieces(self, frames: Mapping[str, Any], clipping: Clipping | None = None) -> Iterator[samples.Piece]:
         entry = self._model.entry
-        analysis = self._model.engine.analysis
         self._last_route = None
         arrays = framed(self._model, self._by_name([frames], {}))
         sources = self.sources(arrays)
@@ -138,32 +137,33 @@ class Stream:
             if not all(map(len, arrays.values())):
                 return
         divided = divide_frames(self._model, arrays)
-        shapes = dict(zip(arrays, divided.shapes, strict=True))
-        shapes |= {name: self._fed[name].shape for name in sources if name in self._fed}
-        shapes = {name: state_shape(entry.inputs[name], shapes, entry.inputs) for name in state_names} | shapes
+        frame_shapes = dict(zip(arrays, divided.shapes, strict=True))
+        known = frame_shapes | {name: self._fed[name].shape for name in sources if name in self._fed}
+        shapes = {name: state_shape(entry.inputs[name], known, entry.inputs) for name in state_names} | known
         for name in sources.keys() - self._fed.keys():
             self._fed[name] = first_state(entry.inputs[name], shapes[name])
-        calls = (
-            samples.calls_in_block(self._model.engine, tuple(map(shapes.__getitem__, entry.inputs)))
-            if divided.count > 1
-            else 1
-        )
+        calls = 1
+        if divided.count > 1:
+            calls = samples.calls_in_block(self._model.engine, tuple(shapes[name] for name in entry.inputs))
         done = 0
-        with counting(clipping, analysis.quantized_inside) as counted:
+        with counting(clipping, self._model.engine.analysis.quantized_inside) as counted:
             for block, count, *_ in divided.blocks(entry.inputs, calls, counted):
                 each = (dict(zip(arrays, frame, strict=True)) for frame in zip(*block, strict=True))
                 results = [self._step(session, frame, sources) for frame in each]
                 done += count
                 yield samples.Piece(join(results), done / divided.count, len(results))
-        # A session would take state for the caller's own values, to be scaled, watched for clipping or decoded.
-        converts_state = any(
+        if divided.count == divided.group and not self._window and not self._would_convert(sources):
+            self._last_route = _Route(frame_shapes, sources, session)
+
+    def _would_convert(self, sources: Mapping[str, str]) -> bool:
+        """Whether `Session.run` would scale this state, watch it for clipping or decode it, as a caller's values."""
+        entry = self._model.entry
+        return any(
             entry.outputs[source].is_quantized
             or entry.outputs[source].is_text
-            or entry.inputs[name] in analysis.quantized_inside
+            or entry.inputs[name] in self._model.engine.analysis.quantized_inside
             for name, source in sources.items()
         )
-        if divided.count == divided.group and not self._window and not converts_state:
-            self._last_route = _Route(dict(zip(arrays, divided.shapes, strict=True)), sources, session)
 
     def _step(self, session: Session, frame: Mapping[str, Array], sources: Mapping[str, str]) -> dict[str, Array]:
         stored = session.call([(frame if name in frame else self._fed)[name] for name in session.inputs])

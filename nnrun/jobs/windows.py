@@ -64,5 +64,5 @@ def left_over(length: int, window: int, hop: int) -> int:
 
 def silence(count: int, rows: Array, like: Operand) -> Array:
     """That many rows like these, of a real zero."""
-    zero = b"" if rows.dtype == object else like.zero_point if rows.dtype == like.dtype else 0
-    return np.full((count, *rows.shape[1:]), zero, rows.dtype)
+    zero = like.zero_point if rows.dtype == like.dtype else 0
+    return np.full((count, *rows.shape[1:]), b"" if rows.dtype == object else zero, rows.dtype)

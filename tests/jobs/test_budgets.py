@@ -26,11 +26,8 @@ def test_costs_by_layer_and_by_operator(cli):
     found = costs(cli, saved(op("ADD", dense(dense(x, 32), 8), x)))
     assert column(found["layers"], "multiply_adds") == [512, 512, 0]
     assert column(found["layers"], "weight_bytes") == [4 * 288, 4 * 264, 0]
-    assert column(found["layers"], "memory_bytes") == [
-        64 + 256,
-        64 + 256 + 64,
-        3 * 64,
-    ]  # The input is kept for the sum.
+    # The input is kept for the sum.
+    assert column(found["layers"], "memory_bytes") == [64 + 256, 64 + 256 + 64, 3 * 64]
     assert (found["multiply_adds"], found["peak_bytes"], found["is_complete"]) == (1024, 384, True)
     assert [(x["op"], x["layers"], x["parameters"]) for x in found["operators"]] == [
         ("FULLY_CONNECTED", 2, 552),

@@ -135,6 +135,21 @@ def test_an_output_that_is_a_class_s_number(cli):
     assert (found.confusion, found.top_k) == ([[1, 0], [3, 1]], None)
 
 
+@pytest.mark.parametrize("label", ["9e9", "1e30"])
+def test_a_huge_number_is_no_class(cli, label):
+    model = nnrun.load(saved(op("ARG_MAX", placeholder(1, 3), 1, dtype="int64")))
+    with pytest.raises(nnrun.InputError, match=f"entry 2: '{label}' matches no class"):
+        nnrun.evaluate(model, np.eye(3)[:2], ["0", label])
+
+
+def test_one_hot_columns_beside_text_go_by_their_names(cli):
+    is_good = op("EQUAL", placeholder(1, dtype="string"), ["bad", "good"], dtype="bool")
+    model = saved(op("RESHAPE", op("CAST", is_good, dtype="float32"), [1, 2]))
+    rows = table([["good", 1, 0], ["bad", 0, 1]], "text,yes,no")
+    found = evaluated(cli, model, "-i", rows, "--truth", "yes,no", "--labels", write("l.txt", "no\nyes"))
+    assert found["accuracy"] == 1
+
+
 def test_nan_is_no_prediction(cli):
     rows = table([[1, 0, 0, 0], ["nan", 0, 0, 0]])
     assert "NaN for row 1 of t.csv" in cli("evaluate", identity(1, 3), "-i", rows, "--truth", "label", code=2).stderr

@@ -251,6 +251,32 @@ def test_sound_is_written_at_the_recording_s_rate(cli):
     assert "--sample-rate" in cli(*run[:2], "-o", "z.wav", code=2).stderr
 
 
+@pytest.mark.parametrize("shape", [(1, 2), (1, 1, 2), (1, 2, 1)])
+@pytest.mark.parametrize("cutting", [["--stream"], ["--window", 2]])
+def test_frames_of_two_samples_stay_mono(cli, shape, cutting):
+    sound("a.wav", np.arange(8) / 16, rate=800)
+    cli("infer", identity(*shape), "-i", "a.wav", *cutting, "-o", "y.wav")
+    samples, rate = soundfile.read("y.wav")
+    assert (samples.tolist(), rate) == ((np.arange(8) / 16).tolist(), 800)
+
+
+@pytest.mark.parametrize("shape", [(1, 2), (1, 2, 2)])
+def test_stereo_frames_stay_stereo(cli, shape):
+    stereo = np.arange(8).reshape(4, 2) / 16
+    sound("a.wav", stereo, rate=800)
+    cli("infer", identity(*shape), "-i", "a.wav", "--stream", "-o", "y.wav")
+    samples, rate = soundfile.read("y.wav")
+    assert (samples.tolist(), rate) == (stereo.tolist(), 800)
+
+
+def test_a_result_of_another_shape_fails_its_golden_wherever_it_comes(cli):
+    np.save("golden.npy", [[0, 0], [4, 5]])
+    write("set/a.json", "[[1, 2, 3]]")
+    write("set/b.json", "[[4, 5]]")
+    result = cli("infer", identity(1, None), "-i", "set", "--expect", "golden.npy", code=1)
+    assert "y is [2,3], but its golden is [2,2]" in result.stderr
+
+
 def test_memory_grows_only_by_the_files_names(cli, monkeypatch):
     monkeypatch.setattr(parts, "MOST_FILES_IN_PART", 8)
     model = identity(1, 32, 32, 3)

@@ -61,11 +61,9 @@ def test_no_spike_is_lost_in_a_long_run():
         envelope.add(block)
     low, high = envelope.bounds[..., 0]
     assert len(low) <= 2048
-    assert (high[54_321 // envelope.stride], low[99_999 // envelope.stride], np.count_nonzero([low, high])) == (
-        5,
-        -7,
-        2,
-    )
+    assert high[54_321 // envelope.stride] == 5
+    assert low[99_999 // envelope.stride] == -7
+    assert np.count_nonzero([low, high]) == 2
 
 
 def test_boxes(cli, labels):

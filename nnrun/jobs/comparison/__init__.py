@@ -39,22 +39,23 @@ def compare(
         models = [model, baseline]
         parts = Parts(models, DataSet.of(data), stream)
         clippings = [Clipping(x.engine.analysis.quantized_inside) for x in models]
-        runs = _Run(model, Whole(model), feed), _Run(baseline, side, feed)
+        ours = _Run(model, Whole(model), feed)
+        theirs = _Run(baseline, side, feed)
         tally = Tally(model, baseline)
         samples = 0
         for part in parts:
             total = part.samples * len(part.files)
-            for inputs, share, end in calls_of(models, part.sides, bool(stream), clippings):
-                if not stream or (part.is_fresh and not share):
-                    for resettable in (*runs, tally):
+            for inputs, start, end in calls_of(models, part.sides, bool(stream), clippings):
+                if not stream or (part.is_fresh and not start):
+                    for resettable in (ours, theirs, tally):
                         resettable.reset()
-                first = min(round(share * total), total - 1)
+                first = min(round(start * total), total - 1)
                 origins = parts.origins(part, np.arange(first, max(round(end * total), first + 1)))
                 try:
-                    tally.add(runs[0].call(inputs[0]), runs[1].call(inputs[1]), runs[0].state, origins)
+                    tally.add(ours.call(inputs[0]), theirs.call(inputs[1]), ours.state, origins)
                 except NnrunError as error:
                     raise parts.naming(origins.files[0], error) from None
-                progress(parts.share(share))
+                progress(parts.share(start))
             samples += total
     for clipping in clippings:
         clipping.warn()

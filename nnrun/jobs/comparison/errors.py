@@ -42,7 +42,8 @@ class Distance:
         is_plain = all(x.dtype.kind in "iub" and not x.is_quantized for x in (tensor, twin))
         self._counts_unequal = self._is_text or (is_output and is_plain)
         self._difference = Rms()
-        self._unmasked = Rms(), Rms()  # The difference, and the baseline.
+        self._unmasked_difference = Rms()
+        self._unmasked_baseline = Rms()
         self._unequal = 0
         self._was_all_nan = False
         self.count = 0
@@ -67,14 +68,14 @@ class Distance:
         self.largest = max(self.largest, float(np.abs(difference).max(initial=0)))
         if self._is_output:
             unmasked = right > MASK
-            self._unmasked[0].add(difference[unmasked])
-            self._unmasked[1].add(right[unmasked])
+            self._unmasked_difference.add(difference[unmasked])
+            self._unmasked_baseline.add(right[unmasked])
 
     def error(self, size: float) -> float:
         """The RMS difference over that size."""
         return max(
             _relative(self._difference.value, size),
-            _relative(self._unmasked[0].value, self._unmasked[1].value),
+            _relative(self._unmasked_difference.value, self._unmasked_baseline.value),
             float(self._was_all_nan),
             self._unequal / max(self.count, 1),
         )

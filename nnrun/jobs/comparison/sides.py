@@ -66,9 +66,8 @@ class Whole:
     def __init__(self, model: Model) -> None:
         graph = model.engine.graph
         self._graphs = [Traced(model, Graph(graph.inputs, tuple(shown_tensors(model)), graph.operations))]
-        if (
-            model.settings.precision == "float16"
-        ):  # A tensor that is shown is not stored in half, so it errs too little.
+        # A tensor that is shown is not stored in half, so it errs too little.
+        if model.settings.precision == "float16":
             self._graphs.append(Traced(model, graph))
 
     def reset(self) -> None:

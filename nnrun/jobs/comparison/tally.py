@@ -3,17 +3,17 @@
 import collections
 import contextlib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from nnrun.errors import InputError, NnrunError
-from nnrun.graph import Array, Operand
+from nnrun.graph import Array, Layer, Operand
 from nnrun.jobs.comparison.errors import Distance, Rms, holds_reals, real, yardsticks
 from nnrun.jobs.comparison.matching import matching_tensors, require_like_outputs
 from nnrun.jobs.comparison.sides import Isolated, Tensors, layers_of
 from nnrun.jobs.datasets.origins import Origins
 from nnrun.ops.quantization import quantize
+from nnrun.records import frozen
 from nnrun.runtime.model import Model
 from nnrun.support import precision
 
@@ -21,7 +21,7 @@ ROUNDING = 1e-5  # Errors below this are float32's own.
 MOST_DENIED = 10
 
 
-@dataclass(frozen=True)
+@frozen()
 class LayerDifference:
     index: int
     op: str
@@ -33,7 +33,7 @@ class LayerDifference:
     is_output: bool
 
 
-@dataclass(frozen=True)
+@frozen()
 class Comparison:
     samples: int
     layers: tuple[LayerDifference, ...]
@@ -50,14 +50,16 @@ class Tally:
     def __init__(self, model: Model, baseline: Model) -> None:
         self._model = model
         self._baseline = baseline
+        self._is_twin = baseline.network is not model.network
         self._outputs = set(model.entry.outputs.values())
         self._pairs: dict[Operand, Operand] = {}
         self._handed: dict[Operand, Operand] = {}  # The pairs whose values an isolated layer gets.
-        self._isolated: list[Isolated] = []
+        self._isolated: list[Isolated] = []  # The model, and then its twin if it has one.
         self._sizes = collections.defaultdict[Operand, Rms](Rms)
         self._total: dict[Operand, Distance] = {}
         self._own: dict[Operand, Distance] = {}
-        self._worst = -1.0, ""
+        self._worst_error = -1.0  # Of one sample.
+        self._worst_place = ""
 
     def reset(self) -> None:
         for isolated in self._isolated:
@@ -73,7 +75,7 @@ class Tally:
         inner = {a: b for a, b in self._pairs.items() if a not in model.entry.inputs.values()}
         self._handed = {a: b for a, b in (inner | fed).items() if holds_reals(a) and holds_reals(b)}
         self._isolated = [Isolated(model, self._handed)]
-        if baseline.network is not model.network:
+        if self._is_twin:
             self._isolated.append(Isolated(baseline, self._handed.values()))
 
     def add(self, ours: Tensors, theirs: Tensors, state: Sequence[Operand], origins: Origins) -> None:
@@ -89,8 +91,9 @@ class Tally:
             self._measure(self._own, *self._in_isolation(ours, theirs))
         for tensor in self._outputs:
             error, sample = self._worst_sample(tensor, ours[tensor], theirs[self._pairs[tensor]], len(origins.files))
-            if error > self._worst[0]:
-                self._worst = error, origins.place(sample, len(origins.files))
+            if error > self._worst_error:
+                self._worst_error = error
+                self._worst_place = origins.place(sample, len(origins.files))
 
     def _measure(self, distances: Mapping[Operand, Distance], ours: Tensors, theirs: Tensors) -> None:
         for tensor, twin in self._pairs.items():
@@ -102,7 +105,7 @@ class Tally:
         counts against the layer that makes it, and not again against those that read it."""
         handed = {a: _as_stored(theirs[b], b, a) for a, b in self._handed.items()}
         alone = self._isolated[0].trace({x: ours[x] for x in self._model.entry.inputs.values()} | handed)
-        if len(self._isolated) == 1:
+        if not self._is_twin:
             return alone, theirs
         returned = {b: _as_stored(handed[a], a, b) for a, b in self._handed.items()}
         return alone, self._isolated[1].trace({x: theirs[x] for x in self._baseline.entry.inputs.values()} | returned)
@@ -128,42 +131,56 @@ class Tally:
         errors: dict[Operand, float] = {}
         rows = []
         growing = []
-        quantised = set()
-        decoded = set[Operand]()  # Quantised weights, as floats.
         for layer in layers_of(self._model):
             before = max((errors.get(tensor, 0) for tensor in layer.inputs), default=0)
             errors |= {tensor: totals.get(tensor, before) for tensor in layer.outputs}
-            if precision.scales(layer) or not decoded.isdisjoint(layer.inputs):
-                quantised.add(layer.index)
-                if all(x.data is not None or x in decoded for x in layer.inputs):
-                    decoded.update(layer.outputs)
             for tensor in filter(self._pairs.__contains__, layer.outputs):
-                twin = self._pairs[tensor]
-                total = self._total[tensor]
-                own = (
-                    self._own[tensor].error(sizes.get(twin, 0)) if self._own[tensor].count or not total.count else None
-                )
-                names = layer.index, layer.name, tensor.name, twin.name
-                rows.append(LayerDifference(*names, total.largest, errors[tensor], own, tensor in self._outputs))
-                if errors[tensor] > max(2 * before, ROUNDING):
-                    growing.append(rows[-1])
+                row = self._row(layer, tensor, sizes.get(self._pairs[tensor], 0))
+                rows.append(row)
+                if row.error > max(2 * before, ROUNDING):
+                    growing.append(row)
         if not rows:
             raise InputError("The two models have no layer in common.")
         largest = max(row.error for row in rows)
-        first = next((row.index for row in growing if row.error >= largest / 10), None)
         blamed = sorted((row for row in rows if (row.own_error or 0) > ROUNDING), key=lambda row: -(row.own_error or 0))
-        is_twin = self._baseline.network is not self._model.network
+        deniable = _quantised(layers_of(self._model)) if self._is_twin else set()
         return Comparison(
-            samples,
-            tuple(rows),
-            first,
-            blamed[0].index if blamed else None,
-            _deny_list([row for row in blamed if is_twin and row.index in quantised]),
-            max((totals[tensor] for tensor in self._outputs), default=0),
-            self._worst[1] if samples > 1 and self._worst[0] else None,
-            self._worst[0],
-            kernels,
+            samples=samples,
+            layers=tuple(rows),
+            first_growth=next((row.index for row in growing if row.error >= largest / 10), None),
+            worst_layer=blamed[0].index if blamed else None,
+            deny_list=_deny_list([row for row in blamed if row.index in deniable]),
+            output_error=max((totals[tensor] for tensor in self._outputs), default=0),
+            worst_sample=self._worst_place if samples > 1 and self._worst_error else None,
+            worst_sample_error=self._worst_error,
+            kernels=kernels,
         )
+
+    def _row(self, layer: Layer, tensor: Operand, size: float) -> LayerDifference:
+        total = self._total[tensor]
+        own = self._own[tensor]
+        return LayerDifference(
+            index=layer.index,
+            op=layer.name,
+            tensor=tensor.name,
+            baseline_tensor=self._pairs[tensor].name,
+            largest=total.largest,
+            error=total.error(size),
+            own_error=own.error(size) if own.count or not total.count else None,
+            is_output=tensor in self._outputs,
+        )
+
+
+def _quantised(layers: Sequence[Layer]) -> set[int]:
+    """The indices of those that have scales, or read weights that another layer has dequantised."""
+    found = set()
+    dequantised = set[Operand]()
+    for layer in layers:
+        if precision.scales(layer) or not dequantised.isdisjoint(layer.inputs):
+            found.add(layer.index)
+            if all(x.data is not None or x in dequantised for x in layer.inputs):
+                dequantised.update(layer.outputs)
+    return found
 
 
 def _deny_list(blamed: Sequence[LayerDifference]) -> tuple[str, ...]:

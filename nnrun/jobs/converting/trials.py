@@ -1,16 +1,16 @@
 """Holds a converted model against the original, over several calls with state carried."""
 
-import contextlib
 import functools
+import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
-from nnrun.errors import RunError, UnsupportedError
+from nnrun.errors import UnsupportedError
 from nnrun.graph import Array, Graph, Network, Operand, format_shape
 from nnrun.graph.types import integer_range
-from nnrun.jobs.trying import for_few_calls, likely_inputs
+from nnrun.jobs.trying import are_finite, first_finite, for_few_calls, likely_inputs
 from nnrun.ops.control import nested_operations
 from nnrun.passes.drift import Drift, drifts_of, tolerance
 from nnrun.runtime import binding, entry, samples
@@ -44,13 +44,15 @@ def check(
     remarks = []
     for key in entry.entry_points(converted):
         old, new = (Model(network, Settings("reference"), key, raw=True) for network in (original, converted))
-        for trial in [_on_given(old, new, inputs)] if inputs is not None and key == chosen else _on_seeded(old, new):
+        trials = [_on_given(old, new, inputs)] if inputs is not None and key == chosen else _on_seeded(old, new)
+        for trial in trials:
             calls += len(trial.series)
             if is_changed and (problem := trial.difference(trial.results(new, trial.series))):
                 raise UnsupportedError(f"In nnrun, the converted model's {problem}. {_ADVICE}")
-            if runtime.is_installed and (
-                problem := trial.difference(stock_runtimes.run_apart(target, new, trial.series), True)
-            ):
+            if not runtime.is_installed:
+                continue
+            theirs = stock_runtimes.run_apart(target, new, trial.series)
+            if problem := trial.difference(theirs, rounds_otherwise=True):
                 if is_changed:
                     raise UnsupportedError(f"In {runtime.name}, the converted model's {problem}. {_ADVICE}")
                 remarks.append(f"{runtime.name} runs it, but not as nnrun does: its {problem}")
@@ -69,21 +71,17 @@ def _on_given(old: Model, new: Model, inputs: Mapping[str, Any]) -> "_Trial":
     divided = samples.divide(binding.by_name(list(likes), [inputs], {}), likes, dim_correction=True)
     block = next(divided.blocks(likes, MOST_GIVEN_CALLS, Clipping({})))
     series = [list(map(np.asarray, call)) for call in zip(*block.arrays, strict=True)]
-    return _Trial(old, new, series * -(-CALLS // len(series)))
+    return _Trial(old, new, series * math.ceil(CALLS / len(series)))
 
 
 def _on_seeded(old: Model, new: Model) -> Iterator["_Trial"]:
     """At the stored shapes, and at sizes that mending has not looked at."""
     for shapes in shapes_that_run(new.engine.analysis, [_OTHER_SIZES])[:2]:
-        trials = []
-        for series in zip(*(likely_inputs(old.random_inputs(n, shapes).values()) for n in range(CALLS)), strict=True):
-            with contextlib.suppress(RunError):
-                trials.append(_Trial(old, new, series))
-                if trials[-1].is_finite:
-                    break
-        if not trials:
+        each_call = [likely_inputs(old.random_inputs(seed, shapes).values()) for seed in range(CALLS)]
+        trial = first_finite(functools.partial(_Trial, old, new), zip(*each_call, strict=True))
+        if trial is None:
             raise UnsupportedError("The model fails on seeded inputs, so nothing can be checked. Give one with -i.")
-        yield max(trials, key=lambda trial: trial.is_finite)
+        yield trial
 
 
 class _Trial:
@@ -94,9 +92,9 @@ class _Trial:
         self._shapes = tuple(x.shape for x in series[0])
         self._old = for_few_calls(old, self._shapes)
         self._wanted = self.results(old, series)
-        self.is_finite = all(np.isfinite(x).all() for call in self._wanted for x in call if x.dtype.kind == "f")
+        self.is_finite = all(map(are_finite, self._wanted))
         graphs = [model.engine.analysis.checked(self._shapes).graph for model in (old, new)]
-        self._drifts = list(map(max, *map(_drifts_over_calls, (old, new), graphs)))
+        self._drifts = list(map(max, _drifts_over_calls(old, graphs[0]), _drifts_over_calls(new, graphs[1])))
         self._is_quantized = any(x.is_quantized for node in nested_operations(graphs) for x in node.outputs)
 
     def results(self, model: Model, series: Calls) -> Calls:
@@ -134,8 +132,8 @@ class _Trial:
         got, wanted = (_joined(calls, slot) for calls in (found, self._wanted))
         if wanted.dtype.kind not in "fc" and not like.is_quantized:
             flipped = np.count_nonzero(got.astype(wanted.dtype) != wanted)
-            is_right = flipped <= wanted.size * _MOST_FLIPPED * (drift is Drift.STEPS)
-            return None if is_right else f"has {flipped} of {wanted.size} values wrong"
+            most = wanted.size * _MOST_FLIPPED if drift is Drift.STEPS else 0
+            return None if flipped <= most else f"has {flipped} of {wanted.size} values wrong"
         error = _largest_difference(got, wanted)
         allowed = tolerance(wanted, drift)
         if error > allowed and drift is Drift.STEPS and (moved := _joined(self._nudged, slot)).size == wanted.size:
@@ -157,6 +155,5 @@ def _joined(calls: Calls, slot: int) -> Array:
 def _largest_difference(got: Array, wanted: Array) -> float:
     """NaN is infinitely far from a number."""
     differs = (got != wanted) & ~(np.isnan(got) & np.isnan(wanted))
-    return float(
-        np.nan_to_num(np.abs(got[differs].astype(complex) - wanted[differs]), nan=np.inf, posinf=np.inf).max(initial=0)
-    )
+    distances = np.abs(got[differs].astype(complex) - wanted[differs])
+    return float(np.nan_to_num(distances, nan=np.inf, posinf=np.inf).max(initial=0))

@@ -56,7 +56,5 @@ def for_missing(model: Model, given: Collection[str]) -> str:
     """Inputs without a value may be state."""
     kinds = {(like.dtype, like.shape) for like in model.entry.outputs.values()}
     missing = [like for name, like in model.entry.inputs.items() if name not in given]
-    is_state = (
-        bool(missing) and set(given) < set(model.entry.inputs) and all((x.dtype, x.shape) in kinds for x in missing)
-    )
+    is_state = set(given) < set(model.entry.inputs) and all((x.dtype, x.shape) in kinds for x in missing)
     return " If that is state, which outputs feed, add --stream." * is_state

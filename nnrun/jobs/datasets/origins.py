@@ -42,7 +42,11 @@ class Origins(NamedTuple):
     def place(self, index: int, results: int) -> str:
         """In words."""
         file, row, seconds = self.of_result(index, results)
-        start = f"row {row}" if row is not None else f"second {seconds:g}" if seconds is not None else ""
+        start = ""
+        if row is not None:
+            start = f"row {row}"
+        elif seconds is not None:
+            start = f"second {seconds:g}"
         return " of ".join(filter(None, [start, "standard input" if file == "-" else file]))
 
     def between(self, first: int, end: int) -> "Origins":

@@ -31,6 +31,11 @@ class Part(NamedTuple):
     truth: Cells | None = None
     is_fresh: bool = True  # Whether a stream starts anew with it.
 
+    @property
+    def framing(self) -> tuple[object, ...]:
+        """All but its arrays and its files. Parts that are joined must agree in it."""
+        return self.samples, self.first_row, self.hop, self.window, self.rate, self.truth, self.is_fresh
+
     def singly(self) -> Iterator["Part"]:
         for position, file in enumerate(self.files):
             sides = [{k: np.split(x, len(self.files))[position] for k, x in side.items()} for side in self.sides]

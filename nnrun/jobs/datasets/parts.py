@@ -54,24 +54,27 @@ class Parts:
         is_many = bool(self.sources.listing)
         is_cut = self.recordings.are_cut
         has_rows = is_cut or self.notes.format not in ("image", "audio")
-        shown = ["file"] * is_many + ["seconds" if part.rate else "row"] * (has_rows and (is_many or is_cut))
+        shown = ["file"] if is_many else []
+        if has_rows and (is_many or is_cut):
+            shown.append("seconds" if part.rate else "row")
         files = np.array(part.files, object)[positions // part.samples].tolist()
         rows = part.first_row + positions % part.samples * part.hop
-        return Origins(files, rows, part.rate, (part.window or 1) + (span - 1) * part.hop, part.hop, shown, has_rows)
+        rows_covered = (part.window or 1) + (span - 1) * part.hop
+        return Origins(files, rows, part.rate, rows_covered, part.hop, shown, has_rows)
 
     def __iter__(self) -> Iterator[Part]:
         waiting: list[Part] = []
         kind: Hashable = None
         most = 0
         for part, joinable in self._of_each_file():
-            if waiting and ((joinable, part[2:]) != kind or len(waiting) >= most):
+            if waiting and ((joinable, part.framing) != kind or len(waiting) >= most):
                 yield joined(waiting)
                 waiting = []
             if not joinable:
                 yield part
                 continue
             if not waiting:
-                kind = joinable, part[2:]
+                kind = joinable, part.framing
                 size = sum(x.nbytes for side in part.sides for x in side.values())
                 most = max(min(MOST_FILES_IN_PART, MOST_BYTES_IN_PART // max(size, 1)), 1)
             if self._reader.stacks and not (self._data.window or self._data.pad):
@@ -100,7 +103,8 @@ class Parts:
             read: Sides = [{}]
             try:
                 arrivals = (self._sides(item, arrays) for arrays in self._reader.arrivals(item))
-                if (read := next(arrivals, [{}]))[0] or not self.notes.is_live:
+                read = next(arrivals, read)
+                if read[0] or not self.notes.is_live:  # A live stream may end before its first row.
                     yield from map(self._checked, self.recordings.parts(self._whole(file, read), arrivals))
             except binding.MisfitError as error:
                 raise self.naming(file, self._advised(error, read[0])) from None

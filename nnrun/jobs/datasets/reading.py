@@ -34,7 +34,8 @@ class Reader:
         self.names = [name or (next(iter(likes)) if len(likes) == 1 else "") for name, _ in sources.paths]
         self._may_be_text = len(self.names) == 1 and model.takes_tokens
         self._options = [self._options_for(model, name) for name in self.names]
-        self._options[:1] = [dataclasses.replace(x, truth_columns=truth_columns) for x in self._options[:1]]
+        if self._options:
+            self._options[0] = dataclasses.replace(self._options[0], truth_columns=truth_columns)
         self._readers: dict[tuple[Model, int], reading.FileReader] = {}
         self.notes = self._options[0].notes if self._options else Notes()  # On the first path.
 
@@ -164,9 +165,8 @@ class Reader:
         if reading.format_by_suffix(file) not in ("audio", "image"):
             return False
         likes = self._model.entry.inputs[name], twin.entry.inputs[twin_name]
-        ours, theirs = (
-            readable_metadata(m, str).of(x).preparation for m, x in zip((self._model, twin), likes, strict=True)
-        )
+        ours = readable_metadata(self._model, str).of(likes[0]).preparation
+        theirs = readable_metadata(twin, str).of(likes[1]).preparation
         forms = {(x.shape[1:], x.dtype if x.dtype.kind in "iu" and not x.is_quantized else None) for x in likes}
         return len(forms) > 1 or (any(theirs) and theirs != ours)
 

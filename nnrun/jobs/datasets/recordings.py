@@ -63,9 +63,8 @@ class Recordings:
         is_rows = notes.is_live or is_sound or bool(self.cutter and self.cutter.rows_waiting(name))
         if not is_rows and stream_inputs.holds_frames(self._models[0], name, array):
             return None
-        if not (rows := rows_in_frame(self._rows(arrays)[name].shape[1:], like)) or (
-            is_sound and not may_be_sound(like)
-        ):
+        rows = rows_in_frame(self._rows(arrays)[name].shape[1:], like)
+        if not rows or (is_sound and not may_be_sound(like)):
             return None
         if rows > 1 and not self.are_cut:
             what = "samples of sound, as they are" if is_sound else "rows"
@@ -77,12 +76,13 @@ class Recordings:
         """Live rows that make no frames may still be a lone column of just one, as a file may."""
         ((name, rows),) = first.sides[0].items()
         like = self._models[0].entry.inputs[name]
-        size = math.prod(frame_shape(like) or ())
+        frame = frame_shape(like) or ()
+        size = math.prod(frame)
         while rows.shape[1:] == (1,) and len(rows) <= size and (sides := next(later, None)):
             rows = np.concatenate([rows, sides[0][name]])
         if rows.shape != (size, 1):  # However many have arrived, they are not to pass for something else.
             raise binding.misfit(name, rows.shape, like.open_shape)
-        return first._replace(sides=[{key: rows.reshape(frame_shape(like) or ()) for key in x} for x in first.sides])
+        return first._replace(sides=[{key: rows.reshape(frame) for key in x} for x in first.sides])
 
     def _frames(self, first: Part, later: Iterator[Sides]) -> Iterator[Part]:
         done = 0

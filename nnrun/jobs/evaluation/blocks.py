@@ -29,7 +29,9 @@ class Block(NamedTuple):
     share: float
 
 
-class Side(NamedTuple):
+class Contender(NamedTuple):
+    """The model, or its twin."""
+
     runner: Runner
     ranking: Ranking
     output: str
@@ -47,8 +49,8 @@ class Side(NamedTuple):
         return rows
 
 
-def blocks_of(parts: Parts, sides: Sequence[Side]) -> Iterator[Block]:
-    ours, *twins = sides
+def blocks_of(parts: Parts, contenders: Sequence[Contender]) -> Iterator[Block]:
+    ours, *twins = contenders
     for part in parts:
         # A twin may divide the samples in another way, so it runs first.
         theirs = [joined(map(twin.scores, twin.runner.results(part))) for twin in twins]
@@ -62,11 +64,11 @@ def blocks_of(parts: Parts, sides: Sequence[Side]) -> Iterator[Block]:
             yield Block([scores, *matching], result.origins, part, result.share)
         if any(len(x) != done for x in theirs):
             raise _unlike(ours)
-    for side in sides:
-        side.runner.clipping.warn()
+    for contender in contenders:
+        contender.runner.clipping.warn()
 
 
-def _unlike(ours: Side) -> InputError:
+def _unlike(ours: Contender) -> InputError:
     return InputError(f"The twin's output has another shape than {ours.output!r}, so the two cannot be compared.")
 
 

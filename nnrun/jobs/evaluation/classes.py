@@ -13,6 +13,7 @@ from nnrun.errors import InputError
 from nnrun.graph import Array
 
 NAMES_SHOWN = 6
+MOST_CLASSES = 1 << 31
 _WHOLE_NUMBER = re.compile(r"\+?([0-9]{1,9})(?:[.,]0*)?|([0-9]\.?[0-9]*e\+?[0-9]{1,2})")
 _NUMBERED = re.compile(r"(n?\d+):? +(.+)")  # Label files often have "3 cat" or "n01440764 tench".
 _TRUTH_VALUES = {"false": 0, "true": 1}
@@ -32,6 +33,7 @@ class Classes:
     def __init__(self, labels: Sequence[str], count: int | None) -> None:
         self.labels = labels
         self.count = count
+        self.limit = count or MOST_CLASSES  # Every class's number is below it.
         self._exact = collections.defaultdict[str, set[int]](set)
         self._loose = collections.defaultdict[str, set[int]](set)
         are_numbered = all(map(_NUMBERED.fullmatch, labels))  # Or "7 up" would be class 7.
@@ -54,10 +56,12 @@ class Classes:
             return set()
         if found := self._exact.get(_exact(label)) or self._loose.get(_loose(label)):
             return found
-        number = _TRUTH_VALUES.get(_loose(label)) if self.count == 2 and _number(label) is None else _number(label)
+        number = _number(label)
+        if number is None and self.count == 2:
+            number = _TRUTH_VALUES.get(_loose(label))
         if self._named_by_number or number is None:
             return self._named_by_number.get(number, set())
-        return {number} if self.count is None or number < self.count else set()
+        return {number} if number < self.limit else set()
 
     def index(self, label: str, place: str) -> int:
         found = self.matches(label)
@@ -93,12 +97,12 @@ class Classes:
             known = f"The classes are {names}."
         else:
             known = f"The classes have the numbers 0 to {self.count - 1}." if self.count else "The classes are numbers."
-        if _number(label) is None:
-            return f"{shown} matches no class. {known}" + " Name them with --labels." * (not self.labels)
-        counts_from_one = _number(label) == self.count
-        return (
-            f"{shown} matches no class. {known}" + " If yours count from 1, list them for --labels." * counts_from_one
-        )
+        advice = ""
+        if _number(label) is None and not self.labels:
+            advice = " Name them with --labels."
+        elif self.count and _number(label) == self.count:
+            advice = " If yours count from 1, list them for --labels."
+        return f"{shown} matches no class. {known}{advice}"
 
 
 def _number(label: str) -> int | None:

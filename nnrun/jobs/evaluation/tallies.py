@@ -73,7 +73,7 @@ class ClassTally:
             self._in_top = (self._in_top or 0) + int(np.count_nonzero(above < self._top))
 
     def _numbers(self, values: Array) -> Array:
-        if odd := values[(values < 0) | (values >= (self._classes.count or 1 << 31))].tolist():
+        if odd := values[(values < 0) | (values >= self._classes.limit)].tolist():
             raise InputError(
                 f"The model gives {odd[0]:g}, which is no class's number. For a quantity, use --task regression."
             )
@@ -88,16 +88,17 @@ class ClassTally:
         seen = sorted(true.keys() | predicted.keys())
         count = self._classes.count or seen[-1] + 1
         listed = list(range(count)) if count <= MOST_CLASSES_LISTED else seen
-        scores = [
-            ClassScore(self._classes.name(n), true[n], *(_share(self._pairs[n, n], x[n]) for x in (predicted, true)))
-            for n in listed
-        ]
+        scores = [self._score(n, true[n], predicted[n]) for n in listed]
         samples = true.total()
         right = sum(self._pairs[n, n] for n in seen)
         top = None if self._in_top is None else self._top
         in_top = None if self._in_top is None else self._in_top / samples
         matrix = self._matrix(listed)
         return Classification(samples, right, right / samples, top, in_top, scores, matrix, self._worst.mistakes)
+
+    def _score(self, index: int, true: int, predicted: int) -> ClassScore:
+        right = self._pairs[index, index]
+        return ClassScore(self._classes.name(index), true, _share(right, predicted), _share(right, true))
 
     def _matrix(self, listed: list[int]) -> list[list[int]] | None:
         if len(listed) > MOST_CLASSES_LISTED:

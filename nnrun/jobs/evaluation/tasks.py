@@ -14,7 +14,9 @@ from nnrun.jobs.ranking import Ranking
 from nnrun.jobs.stream import Stream
 from nnrun.runtime.model import Model
 
-TASKS = CLASSIFICATION, REGRESSION = "classification", "regression"
+CLASSIFICATION = "classification"
+REGRESSION = "regression"
+TASKS = CLASSIFICATION, REGRESSION
 _KEEPING_VALUES = "QUANTIZE", "DEQUANTIZE", "RESHAPE", "SQUEEZE", "EXPAND_DIMS", "STRIDED_SLICE"
 
 

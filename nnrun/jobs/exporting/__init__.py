@@ -72,7 +72,9 @@ def export(
     model = Model(formats.read(source), Settings("reference"), signature, raw=True)
     plan = plan_library(model, shapes or {}, target)
     folder = Path(folder)
-    header_path, library_path, example_path = folder / f"{name}.h", folder / f"lib{name}.a", folder / "main.c"
+    header_path = folder / f"{name}.h"
+    library_path = folder / f"lib{name}.a"
+    example_path = folder / "main.c"
     with reporting_failure(folder):
         folder.mkdir(parents=True, exist_ok=True)
     _require_replaceable(header_path, f"{name.upper()}_NNRUN_H")

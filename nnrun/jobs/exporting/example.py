@@ -1,6 +1,5 @@
 """main.c, which runs a library on one embedded input and checks the outputs against nnrun's own."""
 
-import contextlib
 import hashlib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -8,10 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nnrun.errors import RunError
 from nnrun.graph import Array
-from nnrun.jobs.exporting import c_text
-from nnrun.jobs.trying import for_few_calls, likely_inputs
+from nnrun.jobs.exporting import c_text, header
+from nnrun.jobs.trying import are_finite, first_finite, for_few_calls, likely_inputs
 from nnrun.passes.drift import Drift, drifts_of, tolerance
 from nnrun.runtime.libraries import LibraryPlan
 from nnrun.runtime.model import Model
@@ -74,20 +72,17 @@ class Call(NamedTuple):
     inputs: Sequence[Array]
     outputs: Sequence[Array] | None  # None if the model takes none of the inputs that were tried.
 
+    @property
+    def is_finite(self) -> bool:
+        return are_finite(self.outputs or ())
+
 
 def recorded_call(model: Model, plan: LibraryPlan) -> Call:
-    """The first whose outputs are finite, or else the first that runs. NaN would match whatever led to it."""
     shapes = tuple(x.shape for x in plan.inputs.values())
     seeded = [np.resize(x.flat[:MOST_EMBEDDED], x.shape) for x in model.random_inputs(shapes=shapes).values()]
     model = for_few_calls(model, shapes)
-    calls = []
-    for inputs in likely_inputs(seeded):
-        with contextlib.suppress(RunError):
-            outputs = model.session().call(inputs)
-            calls.append(Call(inputs, outputs))
-            if all(np.isfinite(x).all() for x in outputs):
-                return calls[-1]
-    return calls[0] if calls else Call(seeded, None)
+    call = first_finite(lambda inputs: Call(inputs, model.session().call(inputs)), likely_inputs(seeded))
+    return call or Call(seeded, None)
 
 
 class _Part(NamedTuple):
@@ -96,16 +91,17 @@ class _Part(NamedTuple):
 
 
 def example_text(name: str, plan: LibraryPlan, call: Call) -> str:
-    inputs = {f"input{n}": array for n, array in enumerate(call.inputs)}
-    outputs = {f"output{n}": x for n, x in enumerate(plan.outputs.values())}
-    before = [part for own, array in inputs.items() for part in _input(name, own, array)]
-    after = [_Part(_variable(name, own, x.dtype, x.size)) for own, x in outputs.items()]
+    inputs = header.parameters("input", call.inputs)
+    outputs = header.parameters("output", plan.outputs.values())
+    before = [part for parameter, array in inputs.items() for part in _input(name, parameter, array)]
+    after = [_Part(_variable(name, parameter, x.dtype, x.size)) for parameter, x in outputs.items()]
     if call.outputs is not None:
         if any(x.dtype == np.float16 and x.size for x in call.outputs):
             after.append(_Part(_WIDENING))
-        for (own, x), array, drift in zip(outputs.items(), call.outputs, drifts_of(plan.graph), strict=False):
+        for (parameter, x), array, drift in zip(outputs.items(), call.outputs, drifts_of(plan.graph), strict=False):
+            is_real = x.is_quantized or x.dtype.kind in "fc"
             if x.size:
-                after.append(_check(name, own, array, drift if x.is_quantized or x.dtype.kind in "fc" else Drift.NONE))
+                after.append(_check(name, parameter, array, drift if is_real else Drift.NONE))
     text = _TEMPLATE.format(
         name=name,
         NAME=name.upper(),
@@ -122,40 +118,42 @@ def _indented(parts: Sequence[_Part]) -> str:
     return "".join(f"    {line}\n" for part in parts for line in part.statements)
 
 
-def _size(name: str, own: str) -> str:
-    return f"{name}_{own}_SIZE".upper()
+def _size(name: str, parameter: str) -> str:
+    return f"{header.macro_prefix(name, parameter)}_SIZE"
 
 
-def _variable(name: str, own: str, dtype: np.dtype, size: int) -> str:
-    return f"static {c_text.type_of(dtype)} {own}[{_size(name, own) if size else 1}];"
+def _variable(name: str, parameter: str, dtype: np.dtype, size: int) -> str:
+    return f"static {c_text.type_of(dtype)} {parameter}[{_size(name, parameter) if size else 1}];"
 
 
-def _constant(own: str, array: Array) -> str:
-    return f"static const {c_text.type_of(array.dtype)} {own}[] = {c_text.initialiser(c_text.elements_of(array))};"
+def _constant(identifier: str, array: Array) -> str:
+    numbers = c_text.initialiser(c_text.elements_of(array))
+    return f"static const {c_text.type_of(array.dtype)} {identifier}[] = {numbers};"
 
 
-def _input(name: str, own: str, array: Array) -> Iterator[_Part]:
+def _input(name: str, parameter: str, array: Array) -> Iterator[_Part]:
     if array.size <= MOST_EMBEDDED:
-        yield _Part(_constant(own, array))
+        yield _Part(_constant(parameter, array))
         return
     period = array.flat[:MOST_EMBEDDED]
-    copy = f"    {own}[i] = period_of_{own}[i % {c_text.elements_of(period).size}];"
-    yield _Part(_constant(f"period_of_{own}", period))
-    yield _Part(_variable(name, own, array.dtype, array.size), (f"for (long i = 0; i < {_size(name, own)}; i++)", copy))
+    loop = f"for (long i = 0; i < {_size(name, parameter)}; i++)"
+    copy = f"    {parameter}[i] = period_of_{parameter}[i % {c_text.elements_of(period).size}];"
+    yield _Part(_constant(f"period_of_{parameter}", period))
+    yield _Part(_variable(name, parameter, array.dtype, array.size), (loop, copy))
 
 
-def _check(name: str, own: str, array: Array, drift: Drift) -> _Part:
+def _check(name: str, parameter: str, array: Array, drift: Drift) -> _Part:
     """Of a long output, it takes evenly spaced numbers."""
     is_half = array.dtype == np.float16
     numbers = c_text.elements_of(array.astype(np.float32) if is_half else array)
     stride = -(-numbers.size // MOST_EMBEDDED)
-    got = f"widened({own}[i])" if is_half else f"{own}[i]"
-    wanted = f"expected_{own}[i]" if stride == 1 else f"expected_{own}[i / {stride}]"
+    got = f"widened({parameter}[i])" if is_half else f"{parameter}[i]"
+    wanted = f"expected_{parameter}[i]" if stride == 1 else f"expected_{parameter}[i / {stride}]"
     allowed = tolerance(numbers, drift)
     if numbers.dtype.kind == "f":
         is_near = f"fabsf((float)({got} - {wanted})) <= {min(allowed, 1e38):.1e}f"
         is_wrong = f"!({got} == {wanted} || {is_near}\n                   || (isnan({got}) && isnan({wanted})))"
     else:
         is_wrong = f"abs({got} - {wanted}) > {allowed}" if drift else f"{got} != {wanted}"
-    loop = f"for (long i = 0; i < {_size(name, own)}; i += {stride})"
-    return _Part(_constant(f"expected_{own}", numbers[::stride]), (loop, f"    wrong += {is_wrong};"))
+    loop = f"for (long i = 0; i < {_size(name, parameter)}; i += {stride})"
+    return _Part(_constant(f"expected_{parameter}", numbers[::stride]), (loop, f"    wrong += {is_wrong};"))

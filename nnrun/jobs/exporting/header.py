@@ -1,6 +1,7 @@
 """A library's header, which is also its manual. Names from the model stand only in comments."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from typing import Literal, TypeVar
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from nnrun.jobs.exporting.c_text import in_comment
 from nnrun.runtime.libraries import LibraryPlan
 from nnrun.schedule.steps import Check, While, walk
 
+Item = TypeVar("Item")
 _MEANINGS = {
     Status.OK: "The outputs are written.",
     Status.ERROR_CONTEXT: "The context is null or misaligned, or has not been reset. Nothing has changed.",
@@ -75,23 +77,29 @@ int {name}_run({parameters});
 """
 
 
-def parameters_of(plan: LibraryPlan) -> dict[str, tuple[str, Operand]]:
-    """By the name in C: the name in the model, and the tensor."""
-    sides = {"input": plan.inputs, "output": plan.outputs}
-    return {f"{role}{n}": pair for role, tensors in sides.items() for n, pair in enumerate(tensors.items())}
+def parameters(role: Literal["input", "output"], items: Iterable[Item]) -> dict[str, Item]:
+    """Each by the name that its parameter has in C."""
+    return {f"{role}{number}": item for number, item in enumerate(items)}
+
+
+def macro_prefix(name: str, parameter: str) -> str:
+    return f"{name}_{parameter}".upper()
 
 
 def header_text(name: str, target: Target, plan: LibraryPlan, library: Library) -> str:
-    parameters = parameters_of(plan)
-    declared = [
-        f"{'const ' * own.startswith('input')}{c_text.type_of(x.dtype)} *{own}" for own, (_, x) in parameters.items()
-    ]
-    tensors = [line for own, pair in parameters.items() for line in _described(f"{name}_{own}".upper(), own, *pair)]
+    inputs = parameters("input", plan.inputs.items())
+    outputs = parameters("output", plan.outputs.items())
+    declared = []
+    tensors: list[str] = []
+    for parameter, (tensor_name, tensor) in (inputs | outputs).items():
+        qualifier = "const " if parameter in inputs else ""
+        declared.append(f"{qualifier}{c_text.type_of(tensor.dtype)} *{parameter}")
+        tensors += _described(macro_prefix(name, parameter), parameter, tensor_name, tensor)
     return _TEMPLATE.format(
         name=name,
         NAME=name.upper(),
         cpu=target.cpu,
-        arguments=", ".join(["&context", *parameters]),
+        arguments=", ".join(["&context", *inputs, *outputs]),
         flash=library.footprint.flash,
         alignment=library.alignment,
         tensors="\n".join(tensors),
