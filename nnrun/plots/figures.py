@@ -5,13 +5,14 @@ import importlib.util
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from nnrun.data import Drafts
 from nnrun.errors import InputError
-from nnrun.text import inert
+from nnrun.text import duration, inert
 
 if TYPE_CHECKING:
+    from matplotlib.artist import Artist
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
@@ -34,6 +35,7 @@ _STYLE = {
     "savefig.dpi": 150,
     "savefig.bbox": "tight",
 }
+SLANTED: dict[str, Any] = {"rotation": 45, "horizontalalignment": "right", "rotation_mode": "anchor"}  # Tick labels.
 # For scripts that matplotlib's own font lacks.
 _FURTHER_FONTS = (
     *("Noto Sans CJK JP", "Noto Sans CJK SC", "WenQuanYi Micro Hei", "Droid Sans Fallback"),
@@ -72,6 +74,10 @@ def label(text: object, longest: int = 28) -> str:
     return whole if len(whole) <= longest else f"{whole[: longest // 2]}…{whole[1 - longest // 2 :]}"
 
 
+def time_label(seconds: float) -> str:
+    return duration(seconds).replace("us", "µs")
+
+
 def entitle(figure: "Figure", title: str, headline: str) -> None:
     lines = filter(None, [label(title, 80), headline])
     figure.suptitle("\n".join(lines), x=0.01, horizontalalignment="left", fontsize=11)
@@ -86,3 +92,16 @@ def bars(axes: "Axes", names: Sequence[str], values: Sequence[float], notes: Seq
     axes.margins(x=0.28)
     axes.tick_params(axis="y", length=0)
     axes.set_title(title)
+
+
+def hide_scale(axes: "Axes") -> None:
+    """For bars whose notes give their values."""
+    axes.set_xticks([])
+    axes.spines["bottom"].set_visible(False)
+
+
+def legend(axes: "Axes", handles: Sequence["Artist"], names: Sequence[str], **style: Any) -> None:
+    """The names go in afterwards, because matplotlib would hide one that starts with "_"."""
+    drawn = axes.legend(handles, ["-"] * len(names), **style)
+    for text, name in zip(drawn.get_texts(), names, strict=True):
+        text.set_text(name)

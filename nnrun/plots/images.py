@@ -12,7 +12,7 @@ from nnrun.graph import Array
 from nnrun.jobs.detections import Detections, detections_in
 from nnrun.jobs.inference import Result
 from nnrun.jobs.ranking import Ranking
-from nnrun.plots.figures import COLOURS, WIDTH, label
+from nnrun.plots.figures import COLOURS, WIDTH, label, legend
 from nnrun.runtime.model import Model
 
 if TYPE_CHECKING:
@@ -34,21 +34,21 @@ def draw(figure: "Figure", model: Model, ranking: Ranking, results: Sequence[Res
     aspect = min(max(x.shape[0] / x.shape[1] for x in pictures), 1.5)
     figure.set_size_inches(width, rows * (width / columns * aspect + 0.75) + 0.5)
     panels = figure.subplots(rows, columns, squeeze=False).ravel()
+    longest = int(110 / (columns + 0.5))  # Characters in a line of text.
     for axes in panels:
         axes.set_axis_off()
     for axes, result, pixels in zip(panels, results, pictures, strict=False):
         # A model sees its image stretched to the input, so its results are shares of the width and the height.
         axes.imshow(pixels, extent=(0, 1, 1, 0), aspect=pixels.shape[0] / pixels.shape[1], interpolation="antialiased")
-        longest = 110 // (columns + 0.5)
         file = os.path.join(*result.origins.files[0].split(os.sep)[-2:])
-        axes.set_title(label(file, int(longest)), fontsize=8 if columns > 1 else 10)
+        axes.set_title(label(file, longest), fontsize=8 if columns > 1 else 10)
         if found := detections_in(model, ranking, result.outputs):
             caption = _boxes(axes, found)
         elif mask := _mask_in(result.outputs):
             caption = _mask(axes, ranking, *mask)
         else:
             caption = _classes(ranking, result)
-        text = "\n".join(label(line, int(longest)) for line in caption)
+        text = "\n".join(label(line, longest) for line in caption)
         axes.annotate(text, (0, 0), (0, -4), "axes fraction", "offset points", verticalalignment="top", fontsize=8)
 
 
@@ -89,7 +89,8 @@ def _mask(axes: "Axes", ranking: Ranking, name: str, pixels: Array) -> list[str]
     lay_over = functools.partial(axes.imshow, extent=(0, 1, 1, 0), aspect=axes.get_aspect(), interpolation="nearest")
     if pixels.shape[2] == 1 and pixels.dtype.kind == "f":
         values = np.nan_to_num(pixels[..., 0], posinf=0, neginf=0)
-        low, high = min(values.min(), 0), max(values.max(), 1)
+        low = min(values.min(), 0)
+        high = max(values.max(), 1)
         overlay = np.broadcast_to(to_rgba_array(COLOURS[1]), (*values.shape, 4)).copy()
         overlay[..., 3] = 0.6 * (values - low) / (high - low)
         lay_over(overlay)
@@ -103,9 +104,8 @@ def _mask(axes: "Axes", ranking: Ranking, name: str, pixels: Array) -> list[str]
     largest = present[np.argsort(-counts, kind="stable")][:6].tolist()
     if largest:
         patches = [Patch(color=COLOURS[(n - 1) % len(COLOURS)]) for n in largest]
-        legend = axes.legend(patches, ["-"] * len(largest), loc="upper right", fontsize=7, frameon=True)
-        for text, n in zip(legend.get_texts(), largest, strict=True):
-            text.set_text(label(labels[n] if 0 <= n < len(labels) else n, 20))
+        names = [label(labels[n] if 0 <= n < len(labels) else n, 20) for n in largest]
+        legend(axes, patches, names, loc="upper right", fontsize=7, frameon=True)
     return [f"{name}: class 0 is clear"]
 
 

@@ -1,14 +1,14 @@
 """Pictures with something for each layer."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from nnrun.errors import InputError
 from nnrun.jobs.bench import Benchmark
-from nnrun.jobs.comparison import Comparison
-from nnrun.plots.figures import BLUE, RED, WIDTH, bars, label
-from nnrun.text import duration
+from nnrun.jobs.comparison.tally import Comparison, LayerDifference
+from nnrun.plots.figures import BLUE, RED, SLANTED, WIDTH, bars, hide_scale, label, time_label
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -22,11 +22,23 @@ DECADES = 8  # Of errors, below the largest.
 def errors(figure: "Figure", found: Comparison) -> str:
     """Returns the headline."""
     rows = found.layers
-    is_named = len(rows) <= MOST_NAMED_LAYERS
-    figure.set_size_inches(WIDTH, 5 if is_named else 7)
-    axes, *below = figure.subplots(1 if is_named else 2, squeeze=False, height_ratios=(1,) if is_named else (3, 2))[
-        :, 0
-    ]
+    if len(rows) <= MOST_NAMED_LAYERS:
+        figure.set_size_inches(WIDTH, 5)
+        axes = figure.subplots()
+        _by_layer(axes, rows, is_named=True)
+        axes.set_xticks(range(len(rows)), [f"{label(row.op)}  {row.index}" for row in rows], fontsize=8, **SLANTED)
+    else:
+        figure.set_size_inches(WIDTH, 7)
+        axes, below = figure.subplots(2, height_ratios=(3, 2))
+        _by_layer(axes, rows, is_named=False)
+        axes.set_xlabel("layer")
+        axes.margins(x=0.01)
+        _largest_own_errors(below, rows)
+    samples = f" over {found.samples:,} samples" * (found.samples > 1)
+    return f"Error by layer{samples}; at the outputs it is {found.output_error:.2g}"
+
+
+def _by_layer(axes: "Axes", rows: Sequence[LayerDifference], is_named: bool) -> None:
     positions = range(len(rows)) if is_named else [row.index for row in rows]
     own = np.array([row.own_error or 0 for row in rows])
     total = np.array([row.error for row in rows])
@@ -44,21 +56,16 @@ def errors(figure: "Figure", found: Comparison) -> str:
     axes.legend([own_bars, line], names, loc="lower right", bbox_to_anchor=(1, 1), ncols=2)
     axes.set_ylabel("RMS difference / baseline's RMS")
     axes.grid(axis="y")
-    if is_named:
-        ticks = [f"{label(row.op)}  {row.index}" for row in rows]
-        axes.set_xticks(positions, ticks, rotation=45, horizontalalignment="right", rotation_mode="anchor", fontsize=8)
-    for ranking in below:
-        axes.set_xlabel("layer")
-        axes.margins(x=0.01)
-        worst = sorted((row for row in rows if row.own_error), key=lambda row: -(row.own_error or 0))[:10]
-        values = [row.own_error or 0 for row in worst]
-        ticks = [f"{label(row.op, 22)}  {row.index}" for row in worst]
-        notes = [f"{value:.2g}   {label(row.baseline_tensor, 56)}" for value, row in zip(values, worst, strict=True)]
-        bars(ranking, ticks, values, notes, "Largest own errors, and their tensors" if worst else "No layer errs")
-        ranking.set(xlim=(0, 2.3 * max(values, default=1)), xticks=[])
-        ranking.spines["bottom"].set_visible(False)
-    samples = f" over {found.samples:,} samples" * (found.samples > 1)
-    return f"Error by layer{samples}; at the outputs it is {found.output_error:.2g}"
+
+
+def _largest_own_errors(axes: "Axes", rows: Sequence[LayerDifference]) -> None:
+    worst = sorted((row for row in rows if row.own_error), key=lambda row: -(row.own_error or 0))[:10]
+    values = [row.own_error or 0 for row in worst]
+    ticks = [f"{label(row.op, 22)}  {row.index}" for row in worst]
+    notes = [f"{value:.2g}   {label(row.baseline_tensor, 56)}" for value, row in zip(values, worst, strict=True)]
+    bars(axes, ticks, values, notes, "Largest own errors, and their tensors" if worst else "No layer errs")
+    axes.set_xlim(0, 2.3 * max(values, default=1))
+    hide_scale(axes)
 
 
 def profile(figure: "Figure", found: Benchmark) -> str:
@@ -78,11 +85,11 @@ def profile(figure: "Figure", found: Benchmark) -> str:
         (by_operator, found.operators[:BARS], totals[:BARS], "By operator"),
         (by_layer, layers[:BARS], places[:BARS], "Slowest layers" if is_long else "By layer"),
     ):
-        notes = [f"{duration(row.seconds).replace('us', 'µs')}, {row.share:.1%}" for row in rows]
+        notes = [f"{time_label(row.seconds)}, {row.share:.1%}" for row in rows]
         bars(axes, names, [row.share for row in rows], notes, title)
-        axes.set(xlim=(0, 1.7 * max((row.share for row in rows), default=1)), xticks=[])
-        axes.spines["bottom"].set_visible(False)
-    return f"Where a call's {duration(found.latency['p50']).replace('us', 'µs')} go"
+        axes.set_xlim(0, 1.7 * max((row.share for row in rows), default=1))
+        hide_scale(axes)
+    return f"Where a call's {time_label(found.latency['p50'])} go"
 
 
 def _in_order(axes: "Axes", found: Benchmark) -> None:

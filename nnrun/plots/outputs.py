@@ -1,6 +1,7 @@
 """A picture of a run's outputs."""
 
 import dataclasses
+import itertools
 from collections.abc import Callable
 from pathlib import Path
 
@@ -33,9 +34,7 @@ class Picture:
             self._traces.append(result)
             return
         self._image_count += len(result.origins.files)
-        for single in result.by_sample() if len(self._images) < MOST_IMAGES else ():
-            self._images.append(single)
-        del self._images[MOST_IMAGES:]
+        self._images += itertools.islice(result.by_sample(), MOST_IMAGES - len(self._images))
 
     def draft(self, path: Path, drafts: Drafts) -> None:
         if not self._images and self._traces.is_empty:
@@ -43,9 +42,8 @@ class Picture:
         with figures.drawing(path, drafts, self._remark) as figure:
             if self._images:
                 images.draw(figure, self._model, self._ranking, self._images)
-                headline = f"The first {MOST_IMAGES} of {self._image_count:,} images" * (
-                    self._image_count > MOST_IMAGES
-                )
+                has_more = self._image_count > MOST_IMAGES
+                headline = f"The first {MOST_IMAGES} of {self._image_count:,} images" if has_more else ""
             else:
                 headline = self._traces.draw(figure)
             figures.entitle(figure, self._title, headline)

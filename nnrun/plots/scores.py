@@ -7,7 +7,7 @@ import numpy as np
 
 from nnrun.graph import Array
 from nnrun.jobs.evaluation.scores import Classification, Regression, percent
-from nnrun.plots.figures import BLUE, RED, WIDTH, bars, label
+from nnrun.plots.figures import BLUE, RED, SLANTED, WIDTH, bars, hide_scale, label
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -45,7 +45,7 @@ def _matrix(figure: "Figure", axes: "Axes", counts: Array, names: Sequence[str])
     shares = counts / np.maximum(counts.sum(1, keepdims=True), 1)
     image = axes.imshow(100 * shares, cmap="Blues", vmin=0, vmax=100, interpolation="nearest")
     if max(map(len, names)) > 3:
-        axes.set_xticks(range(len(names)), names, rotation=45, horizontalalignment="right", rotation_mode="anchor")
+        axes.set_xticks(range(len(names)), names, **SLANTED)
     else:
         axes.set_xticks(range(len(names)), names)
     axes.set_yticks(range(len(names)), names)
@@ -80,8 +80,7 @@ def _most_confused(axes: "Axes", counts: Array, names: Sequence[str]) -> None:
     pairs = [f"{label(names[row], 18)} → {label(names[column], 18)}" for row, column in worst]
     values = [int(wrong[pair]) for pair in worst]
     bars(axes, pairs, values, [f"{n:,}" for n in values], "Most confused" if worst else "No mistakes")
-    axes.set_xticks([])
-    axes.spines["bottom"].set_visible(False)
+    hide_scale(axes)
 
 
 def _weakest(axes: "Axes", found: Classification, count: int = BARS) -> None:
@@ -89,8 +88,8 @@ def _weakest(axes: "Axes", found: Classification, count: int = BARS) -> None:
     recalls = [x.recall or 0 for x in weakest]
     notes = [f"{percent(recall)} of {x.samples:,}" for recall, x in zip(recalls, weakest, strict=True)]
     bars(axes, [label(x.label) for x in weakest], recalls, notes, "Lowest recall")
-    axes.set(xlim=(0, 1.7), xticks=[])
-    axes.spines["bottom"].set_visible(False)
+    axes.set_xlim(0, 1.7)
+    hide_scale(axes)
 
 
 def against_truth(figure: "Figure", found: Regression) -> str:

@@ -9,7 +9,7 @@ from nnrun.graph import Array
 from nnrun.jobs.datasets.origins import Origins
 from nnrun.jobs.inference import Result
 from nnrun.jobs.ranking import Ranking
-from nnrun.plots.figures import COLOURS, WIDTH, bars, label
+from nnrun.plots.figures import COLOURS, WIDTH, bars, label, legend
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -19,6 +19,7 @@ MOST_OUTPUTS = 6
 MOST_BUCKETS = 2048
 MOST_VALUES = 1 << 21
 MOST_BARS = 15
+MOST_MARKERS = 60
 
 
 class Envelope:
@@ -108,19 +109,16 @@ class Traces:
         times = start + np.arange(len(low)) * envelope.stride * step
         peaks = np.nan_to_num(high, nan=-np.inf).max(0)
         channels = sorted(np.argsort(-peaks, kind="stable")[: len(COLOURS)].tolist())
+        marker = "o" if len(low) <= MOST_MARKERS else ""
         lines = []
         for channel, colour in zip(channels, COLOURS, strict=False):
-            lines += axes.plot(
-                times, high[:, channel], color=colour, linewidth=1.1, marker="o" * (len(low) <= 60), ms=3
-            )
+            lines += axes.plot(times, high[:, channel], color=colour, linewidth=1.1, marker=marker, markersize=3)
             if envelope.stride > 1:
                 axes.fill_between(times, low[:, channel], high[:, channel], color=colour, alpha=0.5, linewidth=0)
         if envelope.channels > 1 or labels:
             names = [label(labels[n] if labels else n) for n in channels]
             title = f"highest {len(channels)} of {envelope.channels:,}" if len(channels) < envelope.channels else None
-            legend = axes.legend(lines, ["-"] * len(names), loc="upper left", bbox_to_anchor=(1, 1), title=title)
-            for text, name in zip(legend.get_texts(), names, strict=True):  # It would hide one that starts with "_".
-                text.set_text(name)
+            legend(axes, lines, names, loc="upper left", bbox_to_anchor=(1, 1), title=title)
         axes.margins(x=0.01)
         axes.grid(axis="y")
 
