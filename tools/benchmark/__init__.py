@@ -1,1 +1,1 @@
-"""The published benchmarks: `make bench` and `make bench-arm`."""
+"""The published benchmarks: `make bench` and the `make bench-*` targets."""

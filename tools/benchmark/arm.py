@@ -6,7 +6,7 @@ import re
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -35,7 +35,7 @@ def count(core: str, paths: Sequence[Path]) -> list[str]:
     return cells
 
 
-def estimate(core: str, name: str, path: Path) -> Iterator[list[str]]:
+def estimate(core: str, name: str, path: Path) -> list[str]:
     """The inner loop with the most multiply-adds."""
 
     def multiplies(body: Sequence[str]) -> int:
@@ -46,7 +46,7 @@ def estimate(core: str, name: str, path: Path) -> Iterator[list[str]]:
     command = [str(ARM / "llvm/bin/llvm-mca"), "-mtriple=aarch64", f"-mcpu={PIPELINES[core]}", "-iterations=100"]
     report = subprocess.run(command, input="\n".join(body), capture_output=True, text=True, check=True).stdout
     cycles = int(re.findall(r"Total Cycles:\s+(\d+)", report)[0]) / 100
-    yield [f"{name}, {core}", str(len(body)), f"{cycles:.1f}", f"{multiplies(body) / cycles:.1f}"]
+    return [f"{name}, {core}", str(len(body)), f"{cycles:.1f}", f"{multiplies(body) / cycles:.1f}"]
 
 
 def main() -> None:
@@ -58,7 +58,7 @@ def main() -> None:
             np.savez(paths[network.name].with_suffix(".npz"), *network.inputs)
         columns = pool.map(lambda core: count(core, list(paths.values())), CORES)
         counts = page.table(("Model", *CORES), zip(paths, *columns, strict=True))
-        rows = [row for name in ESTIMATED for core in CORES for row in estimate(core, name, paths[name])]
+        rows = [estimate(core, name, paths[name]) for name in ESTIMATED for core in CORES]
     estimates = page.table(("Inner loop", "Instructions", "Estimated cycles", "Multiply-adds a cycle"), rows)
     page.publish("arm", f"{counts}\n\n{estimates}")
 

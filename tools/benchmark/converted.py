@@ -2,7 +2,7 @@
 
 import bisect
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from nnrun.graph import Shape
 from nnrun.support.mending import mend
 from tools import runtimes
 from tools.benchmark import page
-from tools.benchmark.times import ROUNDS, seconds_of
+from tools.benchmark.timing import Call, race
 from tools.builder import build, placeholder
 from tools.builder.layers import lstm_weights, sequence_lstm
 from tools.builder.loops import Cell, Form, gru_cell, keras_layer, lstm_cell
@@ -33,7 +33,7 @@ def _converted(content: bytes, target: str, shape: Shape | None = None, unroll: 
     return mend(formats.read(content), target, {"x": shape} if shape else {}, unroll, None).content
 
 
-def _call(content: bytes, shape: Shape) -> Callable[[], object]:
+def _call(content: bytes, shape: Shape) -> Call:
     from ai_edge_litert.interpreter import Interpreter
 
     interpreter = Interpreter(model_content=content, num_threads=1)
@@ -44,8 +44,7 @@ def _call(content: bytes, shape: Shape) -> Callable[[], object]:
 
 
 def _race(contents: Sequence[bytes], shape: Shape) -> list[float]:
-    calls = [_call(content, shape) for content in contents]
-    return list(map(min, zip(*(list(map(seconds_of, calls)) for _ in range(ROUNDS)), strict=True)))
+    return race([_call(content, shape) for content in contents])
 
 
 def _against_twins() -> Iterator[list[str]]:

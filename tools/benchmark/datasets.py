@@ -4,6 +4,7 @@ A MODEL with one input is timed as the live stream, in place of a generated one.
 """
 
 import compileall
+import functools
 import io
 import json
 import subprocess
@@ -19,6 +20,7 @@ from PIL import Image
 import nnrun
 from nnrun.graph import Array
 from tools.benchmark import page
+from tools.benchmark.timing import best_of
 from tools.builder import Tensor, build, op, placeholder
 from tools.builder.layers import dense, lstm_weights, sequence_lstm
 
@@ -90,10 +92,13 @@ def _cases(folder: Path) -> Iterator[tuple[str, bytes, Path]]:
         yield f"100,000 rows of {columns} numbers, dense", _classifier(placeholder(1, columns)), _table(folder, columns)
 
 
-def _timed(command: Sequence[object]) -> tuple[float, int]:
+def _timed(command: Sequence[object], scores: list[int]) -> float:
+    """Its number of right answers is appended to `scores`."""
     began = time.perf_counter()
     done = subprocess.run(list(map(str, command)), capture_output=True, check=True)
-    return time.perf_counter() - began, json.loads(done.stdout)["right"]
+    seconds = time.perf_counter() - began
+    scores.append(json.loads(done.stdout)["right"])
+    return seconds
 
 
 def _evaluations(folder: Path) -> Iterator[list[str]]:
@@ -105,9 +110,10 @@ def _evaluations(folder: Path) -> Iterator[list[str]]:
             [*NNRUN, "evaluate", model, "-i", data, *truth, "--json"],
             [sys.executable, "-c", _SCRIPT, model, data],
         )
-        ours, theirs = map(min, zip(*([_timed(command) for command in commands] for _ in range(ROUNDS)), strict=True))
-        assert abs(ours[1] - theirs[1]) <= 2, "Only a tie may fall otherwise."
-        yield [name, f"{ours[0]:.2f} s", f"{theirs[0]:.2f} s", f"{ours[0] / theirs[0]:.2f}"]
+        scores: list[int] = []
+        ours, theirs = best_of(ROUNDS, [functools.partial(_timed, command, scores) for command in commands])
+        assert max(scores) - min(scores) <= 2, "Only a tie may fall otherwise."
+        yield [name, f"{ours:.2f} s", f"{theirs:.2f} s", f"{ours / theirs:.2f}"]
 
 
 def _as_text(frame: Array) -> bytes:

@@ -9,24 +9,19 @@ import nnrun
 from nnrun.backends.cpu.target import Target
 from tools.benchmark import page, runners
 from tools.benchmark.networks import Network, networks
-from tools.benchmark.times import ROUNDS, seconds_of
+from tools.benchmark.timing import race
 from tools.libraries import Built, Loaded
 
 
 def speed_up(network: Network) -> float:
-    """They take turns on the same inputs, and each one's best round counts."""
     interpreter = nnrun.Interpreter(model_content=network.content)
     inputs = [np.ascontiguousarray(x) for x in network.inputs or runners.random_inputs(interpreter)]
     built = Built(network.content, Target.host(), [x.shape for x in inputs])
     library = Loaded(built)
     arrays = library.context, *inputs, *built.new_outputs()
-    entrants: tuple[runners.Call, ...] = (
-        runners.in_nnrun(network.content, inputs=inputs),
-        functools.partial(library.run, *(x.ctypes.data for x in arrays)),
-    )
-    assert entrants[1]() == 0
-    rounds = [list(map(seconds_of, entrants)) for _ in range(ROUNDS)]
-    interpreted, exported = map(min, zip(*rounds, strict=True))
+    run = functools.partial(library.run, *(x.ctypes.data for x in arrays))
+    assert run() == 0
+    interpreted, exported = race([runners.in_nnrun(network.content, inputs=inputs), run])
     return interpreted / exported
 
 

@@ -20,7 +20,7 @@ from nnrun.graph import Array
 from tools.benchmark import gpu_peers, page
 from tools.builder import build, op, placeholder
 from tools.builder.layers import lstm_weights, sequence_lstm
-from tools.builder.loops import keras_layer, lstm_cell
+from tools.builder.loops import Form, keras_layer, lstm_cell
 
 ROUNDS = 7
 ROUND_SECONDS = 0.03
@@ -101,19 +101,11 @@ def _time_sequences(work: Sequences) -> dict[str, float]:
     weights = lstm_weights(work.depth, work.units)
     x = placeholder(work.batch, work.steps, work.depth)
     if work.form == "fused":
-        last = op(
-            "STRIDED_SLICE",
-            sequence_lstm(x, weights),
-            [0, -1, 0],
-            [0, 0, 0],
-            [1, 1, 1],
-            end_mask=0b101,
-            shrink_axis_mask=0b010,
-        )
+        steps = sequence_lstm(x, weights)
+        last = op("STRIDED_SLICE", steps, [0, -1, 0], [0, 0, 0], [1, 1, 1], end_mask=0b101, shrink_axis_mask=0b010)
     else:
-        last = keras_layer(x, lstm_cell(weights), "flex" if work.form == "Flex" else "slices", return_sequences=False)[
-            0
-        ]
+        form: Form = "flex" if work.form == "Flex" else "slices"
+        last, *_ = keras_layer(x, lstm_cell(weights), form, return_sequences=False)
     content = build(last)
     values = np.random.default_rng(0).standard_normal((work.total, work.steps, work.depth), np.float32)
     inputs = {nnrun.load(content).inputs[0].name: values}

@@ -36,8 +36,10 @@ def count(folder: Path, cpu: str) -> collections.Counter[str]:
                 counts[function] += lengths[address] * is_inside
                 start = ""
             elif found := _INSTRUCTION.match(line):
-                lengths[start or found[1]] = lengths[start] + 1 if start else 1
-                start = start or found[1]
+                if not start:
+                    start = found[1]
+                    lengths[start] = 0
+                lengths[start] += 1
     return +counts
 
 

@@ -92,7 +92,8 @@ def _attention(net: Twins) -> list[Tensor]:
 
 def _encoder(net: Twins) -> list[Tensor]:
     """One block, as wide as ViT-Tiny's."""
-    length, heads = 128, 3
+    length = 128
+    heads = 3
     width = heads * HEAD
     x = net.random(1, length, width)
     normal = net.norm(x, centred=True)
@@ -106,7 +107,11 @@ def _encoder(net: Twins) -> list[Tensor]:
 
 def _decoder(net: Twins) -> list[Tensor]:
     """One token through two blocks. The caches are a quarter full, and go in and out with each call."""
-    length, filled, heads, groups, hidden = 512, 128, 6, 2, 1024
+    length = 512
+    filled = 128
+    heads = 6
+    groups = 2
+    hidden = 1024
     width = heads * HEAD
     x = net.random(1, 1, width)
     position = net.given(np.array([filled - 1], np.int32))

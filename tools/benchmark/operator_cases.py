@@ -137,7 +137,8 @@ def _split(axis: int) -> Example:
 
 def _lstm(_: str, x: Sample) -> Tensor:
     batch, steps, depth, units = x.shape
-    source, weights = x(batch, steps, depth), lstm_weights(depth, units)
+    source = x(batch, steps, depth)
+    weights = lstm_weights(depth, units)
     if x.quantization:
         operands, options = integer_lstm_operands(source, batch, weights)
         return sequence_lstm(source, operands, **options)

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from nnrun.backends.cpu.target import Target
 from tools.benchmark import page, runners
 from tools.benchmark.operator_cases import Case, cases
-from tools.benchmark.times import seconds_of
+from tools.benchmark.timing import race
 
 ROUNDS = 3
 
@@ -29,14 +29,11 @@ class Result(NamedTuple):
         return self.nnrun / self.litert
 
 
-def race(case: Case, content: bytes) -> Result:
-    """The runtimes take turns, and each one's best round counts."""
+def measure(case: Case, content: bytes) -> Result:
     theirs = runners.in_litert(content)
     if not theirs:
         raise SystemExit(f"LiteRT refuses {case.name}.")
-    entrants = [runners.in_nnrun(content), *theirs]
-    rounds = [list(map(seconds_of, entrants)) for _ in range(ROUNDS)]
-    ours, *litert = map(min, zip(*rounds, strict=True))
+    ours, *litert = race([runners.in_nnrun(content), *theirs], ROUNDS)
     return Result(case, ours, min(litert))
 
 
@@ -74,7 +71,7 @@ def main() -> None:
         content = case.content()
         if arguments.keep:
             (arguments.keep / f"{case.name}.tflite").write_bytes(content)
-        results.append(result := race(case, content))
+        results.append(result := measure(case, content))
         ours, litert = (f"{seconds * 1e6:.1f} µs" for seconds in (result.nnrun, result.litert))
         print(_line(case.family, case.label, case.size, ours, litert, f"{result.ratio:.2f}"), flush=True)
     if not arguments.patterns:

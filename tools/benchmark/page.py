@@ -17,6 +17,8 @@ def publish(section: str, text: str, name: str = "performance.md") -> None:
     print(text)
     page = DOCS / name
     marker = f"<!-- {section} -->"
-    page.write_text(
-        re.sub(f"{marker}.*{marker}", lambda _: f"{marker}\n{text}\n{marker}", page.read_text(), flags=re.DOTALL)
-    )
+    marked = f"{marker}\n{text}\n{marker}"
+    updated, found = re.subn(f"{marker}.*{marker}", lambda _: marked, page.read_text(), flags=re.DOTALL)
+    if not found:
+        raise SystemExit(f"{page} has no pair of {marker}.")
+    page.write_text(updated)

@@ -1,8 +1,8 @@
 """This machine's limits: its peak rate of multiply-adds, and how fast it reads a buffer of a given size."""
 
 import functools
-import time
-from collections.abc import Callable, Sequence
+import timeit
+from collections.abc import Sequence
 from typing import Any
 
 import numba
@@ -16,7 +16,7 @@ from nnrun.schedule.arena import aligned_zeros
 from tools.benchmark.twins import Product
 
 LANES = Target.host().lanes
-SUMS = 24 if Target.host().lanes != 8 else 12
+SUMS = 12 if LANES == 8 else 24  # AVX2 has 16 registers, where NEON and AVX-512 have 32.
 VECTOR = ir.VectorType(ir.FloatType(), LANES)
 INDEX = ir.IntType(64)
 
@@ -52,15 +52,6 @@ def _probe(streams: bool) -> Any:
     return numba.njit(repeat)
 
 
-def _best(run: Callable[[], None]) -> float:
-    times = []
-    for _ in range(200):
-        began = time.perf_counter()
-        run()
-        times.append(time.perf_counter() - began)
-    return min(times)
-
-
 class Roofline:
     def __init__(self) -> None:
         self._arithmetic = _probe(streams=False)
@@ -70,7 +61,8 @@ class Roofline:
         buffer = aligned_zeros((floats + SUMS * LANES,), np.float32)
         passes = 50_000 // count + 1
         buffer.fill(0)  # Untouched pages would all be one page of zeros.
-        return passes * count * SUMS * LANES / _best(lambda: probe(buffer.ctypes.data, count, passes))
+        seconds = min(timeit.repeat(lambda: probe(buffer.ctypes.data, count, passes), number=1, repeat=200))
+        return passes * count * SUMS * LANES / seconds
 
     def peak(self) -> float:
         """Multiply-adds a second."""

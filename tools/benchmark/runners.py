@@ -1,6 +1,6 @@
 """One call of a network in each runtime: set the inputs, run, and copy the outputs."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,9 +8,8 @@ from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
 import nnrun
 from nnrun.graph import Array
+from tools.benchmark.timing import Call
 from tools.benchmark.twins import OnnxGraph
-
-Call = Callable[[], object]
 
 
 def random_inputs(interpreter: Any) -> list[Array]:

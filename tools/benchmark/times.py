@@ -3,7 +3,6 @@
 import itertools
 import math
 import sys
-import time
 from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
@@ -13,9 +12,8 @@ from nnrun.backends.cpu.target import Target
 from tools.benchmark import page, runners
 from tools.benchmark.networks import Network, networks
 from tools.benchmark.roofline import Roofline
+from tools.benchmark.timing import race
 
-ROUNDS = 30
-ROUND_SECONDS = 0.01
 PEERS = {"LiteRT": "#2a7ab0", "ONNX Runtime": "#e8a33d"}
 LOSS = "#c0262d"
 
@@ -32,27 +30,15 @@ class Result(NamedTuple):
     limit: float
 
 
-def seconds_of(call: runners.Call) -> float:
-    call()
-    count = 0
-    began = time.perf_counter()
-    while (elapsed := time.perf_counter() - began) < ROUND_SECONDS:
-        call()
-        count += 1
-    return elapsed / count
-
-
-def race(network: Network, roofline: Roofline) -> Result:
-    """The runtimes take turns, and each one's best round counts."""
-    entrants = [
-        [runners.in_nnrun(network.content, inputs=network.inputs)],
-        [runners.in_nnrun(network.content, threads=2, inputs=network.inputs)],
-        runners.in_litert(network.content, network.inputs),
-        [runners.in_onnx_runtime(network.onnx)] if network.onnx else [],
-    ]
-    rounds = [[min(map(seconds_of, calls), default=math.inf) for calls in entrants] for _ in range(ROUNDS)]
-    ours, two_threads, litert, onnx = map(min, zip(*rounds, strict=True))
-    return Result(network.name, network.kind, ours, two_threads, litert, onnx, roofline.least_seconds(network.products))
+def measure(network: Network, roofline: Roofline) -> Result:
+    ours = [runners.in_nnrun(network.content, threads, network.inputs) for threads in (1, 2)]
+    in_litert = runners.in_litert(network.content, network.inputs)
+    in_onnx = [runners.in_onnx_runtime(network.onnx)] if network.onnx else []
+    one_thread, two_threads, *theirs = race([*ours, *in_litert, *in_onnx])
+    litert = min(theirs[: len(in_litert)], default=math.inf)
+    onnx = min(theirs[len(in_litert) :], default=math.inf)
+    limit = roofline.least_seconds(network.products)
+    return Result(network.name, network.kind, one_thread, two_threads, litert, onnx, limit)
 
 
 def _row(result: Result) -> list[str]:
@@ -112,7 +98,7 @@ def draw(results: Sequence[Result], title: str, path: Path) -> None:
 def main() -> None:
     roofline = Roofline()
     host = Target.host()
-    results = [race(network, roofline) for network in networks(sys.argv[1:])]
+    results = [measure(network, roofline) for network in networks(sys.argv[1:])]
     header = "Model", "Kind", "nnrun", "vs LiteRT", "vs ONNX Runtime", "Share of the roofline", "Two threads vs one"
     machine = (
         f"CPU: {host.cpu}, {host.lanes * 32}-bit vectors, "

@@ -15,7 +15,8 @@ from ai_edge_litert.interpreter import Interpreter
 
 import nnrun
 from tools.benchmark import page
-from tools.benchmark.runners import Call, in_litert, in_nnrun
+from tools.benchmark.runners import in_litert, in_nnrun
+from tools.benchmark.timing import Call, best_of
 from tools.benchmark.twins import BYTES
 from tools.builder import Graph, build, placeholder
 from tools.builder.layers import dense, lstm_weights, sequence_lstm
@@ -30,10 +31,13 @@ _LITERT += "i.allocate_tensors(); i.invoke()"
 
 
 def _best(calls: Sequence[Call], rounds: int = ROUNDS) -> list[float]:
-    """Seconds for each. They take turns, and each one's best round counts."""
-    counts = [max(int(ROUND_SECONDS / min(timeit.repeat(call, number=1, repeat=2))), 1) for call in calls]
-    times = [[timeit.timeit(call, number=n) / n for call, n in zip(calls, counts, strict=True)] for _ in range(rounds)]
-    return list(map(min, zip(*times, strict=True)))
+    """Seconds for each. The clock is read only around a round, because some calls take a microsecond."""
+
+    def measure_of(call: Call) -> Callable[[], float]:
+        count = max(int(ROUND_SECONDS / min(timeit.repeat(call, number=1, repeat=2))), 1)
+        return lambda: timeit.timeit(call, number=count) / count
+
+    return best_of(rounds, list(map(measure_of, calls)))
 
 
 def _cell(ours: float, theirs: float) -> str:
@@ -73,10 +77,8 @@ def _column(content: bytes) -> Iterator[tuple[str, str]]:
     times = _best([*ways.values(), *peers])
     for name, seconds in zip(ways, times, strict=False):
         yield name, _cell(seconds, min(times[len(ways) :]))
-    yield (
-        "Loading, and a first call",
-        _cell(*_best([_first_call(x, content) for x in (nnrun.Interpreter, Interpreter)])),
-    )
+    first_calls = [_first_call(kind, content) for kind in (nnrun.Interpreter, Interpreter)]
+    yield "Loading, and a first call", _cell(*_best(first_calls))
 
 
 def _process(command: Sequence[object], variables: Callable[[], Mapping[str, str]] = dict) -> Call:
