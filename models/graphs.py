@@ -13,11 +13,13 @@ SIGNATURE = "serving_default"
 
 def waveform_lstm(classifier: Classifier, hybrid: bool = False) -> Graph:
     weights = {}
-    matrices, biases = np.split(classifier.gate_weights, 4), np.split(classifier.gate_bias, 4)
+    matrices = np.split(classifier.gate_weights, 4)
+    biases = np.split(classifier.gate_bias, 4)
     for gate, matrix, bias in zip(GATES, matrices, biases, strict=True):
         weights[f"input_to_{gate}"], weights[f"recurrent_to_{gate}"] = np.hsplit(matrix, [1])
         weights[f"{gate}_bias"] = bias
-    units, scores = classifier.class_weights.shape[1], (1, len(LABELS))
+    units = classifier.class_weights.shape[1]
+    scores = 1, len(LABELS)
 
     steps = sequence_lstm(placeholder(1, SAMPLES, 1, name="wave"), hybrid_lstm_weights(weights) if hybrid else weights)
     last_step_bounds = [0, SAMPLES - 1, 0], [1, SAMPLES, units], [1, 1, 1]

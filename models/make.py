@@ -23,18 +23,22 @@ def main() -> None:
     right = np.count_nonzero(training.predict(classifier, waves) == labels)
     print(f"waveform_lstm names {right} of {HELD_OUT} held-out waves rightly ({right / HELD_OUT:.1%}).")
 
-    (FOLDER / "waveform_lstm.tflite").write_bytes(build(graphs.waveform_lstm(classifier)))
     (FOLDER / "waveform_labels.txt").write_text("\n".join(LABELS) + "\n")
     np.save(FOLDER / "square_wave.npy", draw_waves(np.array([LABELS.index("square")]), rng))
     recording = draw_waves(np.arange(len(LABELS)), rng).ravel()
     rows = (f"{tick / 100:.2f},{volts:.3f}\n" for tick, volts in enumerate(recording))
     (FOLDER / "recording.csv").write_text("seconds,volts\n" + "".join(rows))
-    (FOLDER / "waveform_hybrid.tflite").write_bytes(build(graphs.waveform_lstm(classifier, hybrid=True)))
-    (FOLDER / "flex_gru.tflite").write_bytes(build(graphs.flex_gru()))
-    (FOLDER / "flex_lstm.tflite").write_bytes(build(graphs.flex_lstm()))
-    (FOLDER / "smoother.tflite").write_bytes(build(graphs.smoother()))
-    (FOLDER / "lstm_cell.tflite").write_bytes(build(graphs.lstm_cell()))
-    (FOLDER / "attention.tflite").write_bytes(build(graphs.attention()))
+    models = {
+        "waveform_lstm": graphs.waveform_lstm(classifier),
+        "waveform_hybrid": graphs.waveform_lstm(classifier, hybrid=True),
+        "flex_gru": graphs.flex_gru(),
+        "flex_lstm": graphs.flex_lstm(),
+        "smoother": graphs.smoother(),
+        "lstm_cell": graphs.lstm_cell(),
+        "attention": graphs.attention(),
+    }
+    for name, graph in models.items():
+        (FOLDER / f"{name}.tflite").write_bytes(build(graph))
 
 
 if __name__ == "__main__":

@@ -70,7 +70,8 @@ def _run_lstm(classifier: Classifier, sequences: Array) -> tuple[Array, list[_St
         sums = (classifier.gate_weights @ stacked_input + classifier.gate_bias[:, None]).reshape(4, units, -1)
         admit, forget, emit = _sigmoid(sums[[0, 1, 3]])
         candidate = np.tanh(sums[2])
-        previous_cell, cell = cell, forget * cell + admit * candidate
+        previous_cell = cell
+        cell = forget * cell + admit * candidate
         squashed_cell = np.tanh(cell)
         output = emit * squashed_cell
         steps.append(_Step(stacked_input, (admit, forget, candidate, emit), previous_cell, squashed_cell))
@@ -85,8 +86,10 @@ def _gradients(classifier: Classifier, sequences: Array, labels: Array) -> Class
     d_logits /= len(labels)
 
     recurrent_weights = classifier.gate_weights[:, -len(output) :]
-    d_weights, d_bias = np.zeros_like(classifier.gate_weights), np.zeros_like(classifier.gate_bias)
-    d_output, d_cell = classifier.class_weights.T @ d_logits, np.zeros_like(output)
+    d_weights = np.zeros_like(classifier.gate_weights)
+    d_bias = np.zeros_like(classifier.gate_bias)
+    d_output = classifier.class_weights.T @ d_logits
+    d_cell = np.zeros_like(output)
     for stacked_input, (admit, forget, candidate, emit), previous_cell, squashed_cell in reversed(steps):
         d_cell += d_output * emit * (1 - squashed_cell**2)
         d_sums = np.concatenate(
@@ -99,7 +102,8 @@ def _gradients(classifier: Classifier, sequences: Array, labels: Array) -> Class
         )
         d_weights += d_sums @ stacked_input.T
         d_bias += d_sums.sum(axis=1)
-        d_output, d_cell = recurrent_weights.T @ d_sums, d_cell * forget
+        d_output = recurrent_weights.T @ d_sums
+        d_cell = d_cell * forget
     return Classifier(d_weights, d_bias, d_logits @ output.T, d_logits.sum(axis=1))
 
 

@@ -12,7 +12,8 @@ NOISE = 0.05
 def draw_waves(labels: NDArray[np.int64], rng: np.random.Generator) -> NDArray[np.float32]:
     """A [len(labels), SAMPLES, 1] array of waves between -1 and 1, of random frequency and phase."""
     count = len(labels)
-    cycles, phase = rng.uniform(*CYCLES, (count, 1)), rng.random((count, 1))
+    cycles = rng.uniform(*CYCLES, (count, 1))
+    phase = rng.random((count, 1))
     position = (phase + cycles * np.arange(SAMPLES) / SAMPLES) % 1
     shapes = {
         "sine": np.sin(2 * np.pi * position),
