@@ -171,6 +171,11 @@ def test_text_is_never_of_a_quantised_type(read):
     assert read("t.json", "[3,4]", like).dtype == np.int64
 
 
+def test_a_table_of_text_may_declare_its_delimiter(read):
+    found = read("t.csv", "sep=|\ntext|a,b,c\ngood, really|1\n", columns=("text",), may_be_text=True)
+    assert found.tolist() == ["good, really"]
+
+
 def test_int64_is_exact(read):
     assert read("t.csv", f"{2**60 + 1},3.0", model_input(1, 2, dtype=np.int64)).tolist() == [[2**60 + 1, 3]]
 

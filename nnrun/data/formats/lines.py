@@ -8,6 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from nnrun.data.arriving import Lines
+from nnrun.data.formats.delimited.rows import DECLARED_DELIMITER
 from nnrun.data.frames import frame_shape
 from nnrun.data.source import Cells, ReadOptions, Source
 from nnrun.data.table import features_and_truth
@@ -66,13 +67,17 @@ def _column(source: Source, text: str, options: ReadOptions) -> list[str]:
 
 def _rows(source: Source, text: str) -> tuple[list[list[str]], str]:
     """And the delimiter. Unlike a table of numbers, text has no comments, and spaces never part its cells."""
-    delimiter = max(",\t;", key=text.partition("\n")[0].count)
+    first, _, rest = text.partition("\n")
+    declared = DECLARED_DELIMITER.fullmatch(first)
+    delimiter = declared[1] if declared else max(",\t;", key=first.count)
+    text = rest if declared else text
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, strict=True)
     try:
         rows = list(reader)
     except csv.Error as error:
         if delimiter != "\t":
-            raise InputError(f"{source.name}, line {reader.line_num}: not a row of a table ({error}).") from None
+            line = reader.line_num + bool(declared)
+            raise InputError(f"{source.name}, line {line}: not a row of a table ({error}).") from None
         rows = [line.split("\t") for line in text.split("\n") if line]  # Many exporters quote nothing between tabs.
     is_one_column = max(map(len, rows), default=0) <= 1
     return [row or [""] for row in rows if is_one_column or any(map(str.strip, row))], delimiter

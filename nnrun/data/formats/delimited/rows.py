@@ -14,6 +14,7 @@ from nnrun.errors import InputError
 ROWS_EXAMINED = 64
 # A comma comes late because it may be a decimal mark, and a space last because it may be padding.
 DELIMITERS = "\t;|, "
+DECLARED_DELIMITER = re.compile(r'"?sep=([\t;|, ])"?\W*')  # Excel's first line.
 FILLED_LINE = re.compile(r"^(?!# |#$).*?\S", re.MULTILINE)
 
 
@@ -79,8 +80,8 @@ def _is_surely_data(cells: Sequence[str], above: Sequence[str], has_header: bool
 
 
 def delimiter_of(top: list[str]) -> str:
-    """A first line that declares it, as Excel's does, is made blank."""
-    if top and (declared := re.fullmatch(r'"?sep=([\t;|, ])"?\W*', top[0])):
+    """A first line that declares it is made blank."""
+    if top and (declared := DECLARED_DELIMITER.fullmatch(top[0])):
         top[0] = "\n"
         return declared[1]
     return _delimiter(list(map(_without_comment, top)))
