@@ -15,6 +15,7 @@ from nnrun.data.drafts import require_writable, whole_file
 from nnrun.jobs.converting import conversion
 from nnrun.jobs.datasets.dataset import DataSet, split_name
 from nnrun.jobs.datasets.parts import only_sample
+from nnrun.runtime.entry import given_or_first
 from nnrun.support.mending import TARGETS
 
 
@@ -44,8 +45,7 @@ def convert(
              nnrun convert old.tflite --target tflm --shape x=1,9 -o new.tflite
     """
     model = nnrun.load(path, "reference", signature=signature)
-    if signature is None and model.signatures:
-        model = model.with_signature(model.signatures[0])
+    model = model.with_signature(given_or_first(model.network, signature))
     sources = [path, *(os.path.join(os.path.dirname(path), name) for name in model.network.external)]
     sources += (split_name(argument, list(model.entry.inputs))[1] for argument in data.inputs)
     if output.exists() and any(os.path.exists(source) and output.samefile(source) for source in sources):

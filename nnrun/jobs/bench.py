@@ -84,9 +84,6 @@ def bench(
     session = model.session()
     began = time.perf_counter()
     arrays = session.fit(binding.by_name(list(model.entry.inputs), [given], {}))
-    if arrays is None:
-        session.run(given)  # It says why they are not one sample.
-    assert arrays is not None
     session.call(arrays)
     first_call_seconds = time.perf_counter() - began
 

@@ -35,7 +35,7 @@ class Detections(NamedTuple):
 
 def detections_in(model: Model, ranking: Ranking, outputs: Mapping[str, Array]) -> Detections | None:
     """Of one image."""
-    metadata = readable_metadata(model, str)
+    metadata = readable_metadata(model)
     by_layer = _roles_by_layer(model)
     names = {}
     for name, like in model.entry.outputs.items():

@@ -22,7 +22,7 @@ def _without_repeats(labels: Array) -> Array:
 
 
 @frozen()
-class Decoder(TensorOperator):
+class CtcDecoder(TensorOperator):
     """Gives labels of [path, batch, time], padded with -1, and a score for each path of each sequence."""
 
     merges_repeats: bool
@@ -61,7 +61,7 @@ class Decoder(TensorOperator):
 
 
 @frozen()
-class GreedyDecoder(Decoder):
+class GreedyDecoder(CtcDecoder):
     """Takes the best class at each step. The score is the negated sum of theirs."""
 
     blank: int
@@ -80,7 +80,7 @@ class GreedyDecoder(Decoder):
 
 
 @frozen()
-class BeamDecoder(Decoder):
+class BeamDecoder(CtcDecoder):
     """Searches for the likeliest labellings. The last class is the blank, and the score is a log probability."""
 
     width: int

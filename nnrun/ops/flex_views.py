@@ -40,7 +40,7 @@ class Same(Rearrange):
 
 
 @frozen()
-class Group(Rearrange):
+class GroupAxes(Rearrange):
     """Each group of the input's axes becomes one. REST is a group of its own, whose axes stay apart."""
 
     letters: str
@@ -58,7 +58,7 @@ class Group(Rearrange):
 
 
 @frozen()
-class Ungroup(Rearrange):
+class UngroupAxes(Rearrange):
     """Takes apart the last axes of a product of two grouped operands, and puts all in the wanted order."""
 
     operands: tuple[str, str]  # Their letters.

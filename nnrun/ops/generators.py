@@ -64,7 +64,7 @@ class Generator(enum.Enum):
 
 
 @frozen()
-class Word(Pointwise):
+class RandomWord(Pointwise):
     """One word of the block at each position. Fusion works out a block once for all of its words."""
 
     generator: Generator

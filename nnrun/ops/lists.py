@@ -69,14 +69,14 @@ class Reserve(ListOperator):
         return [zeros(node.output.shape, node.output).value]
 
 
-class Conversion(ListOperator):
+class ListConversion(ListOperator):
     """Between a tensor and the list of its rows."""
 
     def axes(self, node: Node) -> Axes:
         return across(node, [0])
 
 
-class FromTensor(Conversion):
+class FromTensor(ListConversion):
     input_names = "tensor item_shape"
 
     def results(self, node: Node) -> tuple[Operand, ...]:
@@ -87,7 +87,7 @@ class FromTensor(Conversion):
         return [node.inputs[0].value]
 
 
-class SameList(Conversion):
+class SameList(ListConversion):
     input_names = "list"
 
     def results(self, node: Node) -> tuple[Operand, ...]:
@@ -123,7 +123,7 @@ class Length(ListOperator):
         return [np.array(_length(node.inputs[0]))]
 
 
-class Stack(Conversion):
+class Stack(ListConversion):
     input_names = "list item_shape"
     gives = ANY_ELEMENT
 

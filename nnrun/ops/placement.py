@@ -122,7 +122,7 @@ def offset_if_inside(earlier: Expr, extent: Expr, start: Expr, step: Expr) -> Ex
     return select((earlier >= 0) & (position >= 0) & (position < extent), earlier * extent + position, -1)
 
 
-class ScatterInto(ScatterOntoCopy):
+class ScatterElements(ScatterOntoCopy):
     """Sends single elements into a copy of a vector."""
 
     input_names = "values offsets input"
@@ -138,3 +138,9 @@ class ScatterInto(ScatterOntoCopy):
 
     def shapes(self, node: Node) -> Sequence[Shape]:
         return [node.inputs[2].shape]
+
+
+@function(INDEX)
+def comes_before(index: Expr, bound: Expr) -> Expr:
+    """An index that is out of range picks the last branch."""
+    return (index >= 0) & (index < bound)

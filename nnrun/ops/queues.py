@@ -73,7 +73,7 @@ class Filled(_Queue):
 
 
 @frozen()
-class Stack(_Queue):
+class StackFrames(_Queue):
     """The latest frames, and whether they are due. The first frame also stands for those before it."""
 
     step: int

@@ -27,7 +27,7 @@ def checked_splits(splits: Array, count: int) -> Array:
     return splits
 
 
-class Partition(enum.Enum):
+class RowPartition(enum.Enum):
     """How an input divides items into rows."""
 
     FIRST_DIM_SIZE = enum.auto()  # It only gives the number of rows, for the input after it.
@@ -70,7 +70,7 @@ class _NumberedRows:
 class RaggedToDense(TensorOperator):
     """Each axis is cut or filled to the wanted extent. Where that is -1, it is the longest row's."""
 
-    partitions: tuple[Partition, ...]
+    partitions: tuple[RowPartition, ...]
 
     input_names = "shape values default partitions*"
 
@@ -81,19 +81,19 @@ class RaggedToDense(TensorOperator):
         for operand in shape, *parts:
             require_type(operand, INDEX, "shape or partition")
         first, *rest = self.partitions or [None]
-        is_known = first is not Partition.VALUE_ROWIDS and Partition.FIRST_DIM_SIZE not in rest
-        has_rows = bool(rest) or first is Partition.ROW_SPLITS
+        is_known = first is not RowPartition.VALUE_ROWIDS and RowPartition.FIRST_DIM_SIZE not in rest
+        has_rows = bool(rest) or first is RowPartition.ROW_SPLITS
         require(len(parts) == len(self.partitions) and is_known and has_rows, "its partitions make no ragged tensor")
 
     def _levels(self, node: Node) -> tuple[int, list[_SplitRows | _NumberedRows]]:
         """The extent of the first axis, and the ragged axes. The items of one are the rows of the next."""
         _, items, _, *parts = node.inputs
         require(items.rank, "its values are a scalar")
-        has_size = self.partitions[0] is Partition.FIRST_DIM_SIZE
+        has_size = self.partitions[0] is RowPartition.FIRST_DIM_SIZE
         outermost = integer(parts[0], "number of rows") if has_size else parts[0].size - 1
         levels: list[_SplitRows | _NumberedRows] = []
         for slot in range(1 if has_size else 0, len(parts)):
-            kind = _SplitRows if self.partitions[slot] is Partition.ROW_SPLITS else _NumberedRows
+            kind = _SplitRows if self.partitions[slot] is RowPartition.ROW_SPLITS else _NumberedRows
             rows = levels[-1].count if levels else outermost
             count = items.shape[0] if slot == len(parts) - 1 else None
             levels.append(kind(parts[slot].value, rows, count))

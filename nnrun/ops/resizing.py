@@ -15,7 +15,7 @@ from nnrun.records import frozen
 
 
 @frozen()
-class Resize(TensorOperator):
+class ResizeImage(TensorOperator):
     align_corners: bool
     half_pixel_centres: bool
 
@@ -49,7 +49,7 @@ class Resize(TensorOperator):
         return (np.arange(node.output.shape[axis], dtype=np.float32) + 0.5 * self.half_pixel_centres) * (old / new)
 
 
-class ResizeNearest(Resize):
+class ResizeNearest(ResizeImage):
     elements = ANY_ELEMENT
 
     def sources(self, node: Node, axis: int) -> Array:
@@ -67,7 +67,7 @@ class Neighbours(NamedTuple):
     weights: Array
 
 
-class ResizeBilinear(Resize):
+class ResizeBilinear(ResizeImage):
     def check(self, node: Node) -> None:
         super().check(node)
         require(not (self.align_corners and self.half_pixel_centres), "it aligns both corners and half-pixel centres")

@@ -88,7 +88,7 @@ class Strip(EachString):
 
 
 @frozen()
-class Length(EachString):
+class StringLength(EachString):
     in_characters: bool
 
     gives = INDEX

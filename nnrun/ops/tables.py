@@ -17,7 +17,7 @@ KEYS = INDEX + STRING
 
 
 @dataclass(eq=False)
-class Table:
+class HashTable:
     name: str
     types: tuple[str, str] | None = None  # Of the keys and the values, once it is filled.
     entries: dict[Any, Any] = field(default_factory=dict)
@@ -35,7 +35,7 @@ class Table:
 
 @frozen()
 class TableHandle(Operator):
-    table: Table
+    table: HashTable
 
     input_names = ""
 
@@ -49,9 +49,9 @@ class TableHandle(Operator):
         return [np.array(self.table, object)]
 
 
-def _table_of(handle: Operand) -> Table:
+def _table_of(handle: Operand) -> HashTable:
     table = handle.value.item() if isinstance(handle.type, Resource) else None
-    if not isinstance(table, Table):
+    if not isinstance(table, HashTable):
         raise Refusal("its first input is not a table")
     if table.types is None:
         raise Refusal(f"nothing in the file fills its table {table.name!r}")

@@ -21,7 +21,7 @@ def _splits_of(rows: Sequence[Sequence[object]]) -> Array:
 
 
 @frozen()
-class Split(SizedByData):
+class SplitWords(SizedByData):
     """Gives a sparse matrix with a row for each string: the words' positions, the words, and its shape."""
 
     most_splits: int = -1

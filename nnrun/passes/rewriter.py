@@ -38,11 +38,11 @@ class FoldedWeights:
     def fold(self, node: Node) -> Sequence[Operand]:
         """The outputs of an operation on constants."""
         if node.outputs not in self._declared or not self._lasting.issuperset(node.inputs):
-            return reference.evaluate(with_results(node))
+            return reference.compute(node)
         key = node.operator, node.inputs, node.outputs
         if key not in self._results:
             # Threads that fold at once all get the same operands.
-            self._lasting.update(self._results.setdefault(key, reference.evaluate(with_results(node))))
+            self._lasting.update(self._results.setdefault(key, reference.compute(node)))
         return self._results[key]
 
 

@@ -119,7 +119,7 @@ def _gather_evenly(rewriter: Rewriter, node: Operation[Gather]) -> Replacement:
     return [rewriter.reshape(node.layer, picked, shape)]
 
 
-@REWRITES.handles(lists.Conversion)
+@REWRITES.handles(lists.ListConversion)
 def _same_tensor(rewriter: Rewriter, node: Node) -> Replacement:
     if has_dynamic_input(node) or lists.is_blank(node.inputs[0]):
         return None

@@ -9,7 +9,7 @@ from nnrun.expr import functions
 from nnrun.graph import Array, Graph, Node, Operand, Operation, applies
 from nnrun.graph.symbols import alike, estimate
 from nnrun.ops import reference
-from nnrun.ops.base import TensorOperator, with_results
+from nnrun.ops.base import TensorOperator
 from nnrun.ops.elementwise import Elementwise
 from nnrun.ops.integer_elementwise import IntegerArithmetic, LookUp
 from nnrun.ops.quantization import Dequantize, Quantize
@@ -35,7 +35,7 @@ class Tabulated(TensorOperator):
         known = {self.source: self.source.holding(every)}
         for node in self.members:
             inputs = [known.get(x) or x.holding(x.value.reshape(-1)) for x in node.inputs]
-            (known[node.output],) = reference.evaluate(with_results(node.with_inputs(inputs)))
+            (known[node.output],) = reference.compute(node.with_inputs(inputs))
         results = known[self.members[-1].output].value
         return np.ascontiguousarray(results.T if results.shape[1] > 1 else results[:, 0])
 

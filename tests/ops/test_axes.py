@@ -185,7 +185,7 @@ def operations():
     assert [model.refusals for model in others if model.refusals] == []
     nodes = [node for model in examples + others if not model.refusals for node in model.graph.operations]
     # Specialising rewrites these away, but splitting a batch follows them as the file has them.
-    rewritten = lists.Conversion | lists.GetItem | Composite
+    rewritten = lists.ListConversion | lists.GetItem | Composite
     nodes += [with_results(node) for model in others for node in model.visited if applies(node, rewritten)]
     x = tensor("float32", (3, 4, 2))
     for operator, *inputs in only_in_nnapi(x):
@@ -224,7 +224,7 @@ def with_values(inputs, rng):
 
 
 def evaluated(node, inputs):
-    return [x.value for x in reference.evaluate(with_results(node.with_inputs(inputs)))]
+    return [x.value for x in reference.compute(node.with_inputs(inputs))]
 
 
 def seen(array, position):

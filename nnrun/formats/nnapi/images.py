@@ -16,7 +16,7 @@ from nnrun.ops.convolution import Convolution, Depthwise
 from nnrun.ops.elementwise import Cast
 from nnrun.ops.nnapi import CroppedTransposedConvolution, GroupedConvolution
 from nnrun.ops.quantization import Quantize
-from nnrun.ops.resizing import Resize, ResizeBilinear
+from nnrun.ops.resizing import ResizeBilinear, ResizeImage
 from nnrun.ops.views import Transpose
 from nnrun.ops.windows import Pair, Windows
 
@@ -138,7 +138,7 @@ def _new_size(source: NnapiEmitter, image: Operand, height: Operand, width: Oper
     return source.derive(Cast(), scaled, like=tensor(np.int32))
 
 
-def resize(kind: type[Resize], *input_counts: int) -> Translation:
+def resize(kind: type[ResizeImage], *input_counts: int) -> Translation:
     def translate(source: NnapiEmitter) -> None:
         x, width, height, layout, *flags = source.inputs(*input_counts)
         corners, centres = (bool(flag) and source.scalar(flag, "b") for flag in flags)

@@ -56,7 +56,7 @@ def _reduce(reduction: Reduction) -> Translation:
     return lambda source: reductions.Reduce(reduction, source.options("Reducer").KeepDims())
 
 
-def _resize(operator: type[resizing.Resize], kind: str) -> Translation:
+def _resize(operator: type[resizing.ResizeImage], kind: str) -> Translation:
     return lambda source: operator(source.options(kind).AlignCorners(), source.options(kind).HalfPixelCenters())
 
 

@@ -39,7 +39,7 @@ def check(
 ) -> list[str]:
     """Says what was checked. Raises if a check fails."""
     runtime = stock_runtimes.RUNTIMES[target]
-    chosen = next(iter(converted.signatures), None) if signature is None else signature
+    chosen = entry.given_or_first(converted, signature)
     calls = 0
     remarks = []
     for key in entry.entry_points(converted):

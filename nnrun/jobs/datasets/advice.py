@@ -20,7 +20,7 @@ def for_shape(model: Model, name: str, shape: Shape, notes: Notes, window: int |
     is_sound = notes.format == "audio"
     if is_sound and not may_be_sound(like):
         return " The input's range is that of features, not of sound. Compute those first."
-    takes_sound = bool(readable_metadata(model, str).of(like).sample_rate)
+    takes_sound = bool(readable_metadata(model).of(like).sample_rate)
     caveat = " That is right only if the model takes sound itself, not features." * (is_sound and not takes_sound)
     is_otherwise_explained = binding.is_transposed(shape, like.open_shape) or (
         binding.one_sample(shape, like.open_shape, dim_correction=True) is not None

@@ -78,7 +78,7 @@ class Reader:
         if (model, position) not in self._readers:
             like = model.entry.inputs.get(name, ABSENT)
             if reading.format_by_suffix(file) in ("audio", "delimited"):
-                stated = readable_metadata(model, str).of(like)
+                stated = readable_metadata(model).of(like)
                 if any(stated.mean) or set(stated.deviation) - {1}:
                     self._remark(
                         f"The model declares a mean and a deviation, and {file} is taken as already normalised by them."
@@ -166,7 +166,7 @@ class Reader:
             return False
         likes = self._model.entry.inputs[name], twin.entry.inputs[twin_name]
         ours = readable_metadata(self._model, str).of(likes[0]).preparation
-        theirs = readable_metadata(twin, str).of(likes[1]).preparation
+        theirs = readable_metadata(twin).of(likes[1]).preparation
         forms = {(x.shape[1:], x.dtype if x.dtype.kind in "iu" and not x.is_quantized else None) for x in likes}
         return len(forms) > 1 or (any(theirs) and theirs != ours)
 

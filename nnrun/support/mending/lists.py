@@ -39,7 +39,7 @@ class Lists:
         self._settle()
         handlers: dict[type, Callable[[Speller, Node], Sequence[Tensor]]] = {
             lists.Reserve: self._reserve,
-            lists.Conversion: self._same,
+            lists.ListConversion: self._same,
             lists.Stack: self._stack,
             lists.ItemShape: self._item_shape,
             lists.Length: self._length,

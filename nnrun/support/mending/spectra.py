@@ -9,7 +9,6 @@ from nnrun.formats.tflite.document import Operation, Tensor
 from nnrun.graph import Node, Refusal, applies, require
 from nnrun.graph.symbols import is_symbolic
 from nnrun.ops import reference
-from nnrun.ops.base import with_results
 from nnrun.ops.fourier import Fourier, RealFourier
 from nnrun.support.mending.draft import FLOAT32, Draft
 from nnrun.support.mending.spelling.speller import NO_TWIN, Rules, Speller
@@ -46,7 +45,7 @@ def _transformed(draft: Draft, node: Node, x: Tensor) -> Tensor:
     require(2 * floats * max(floats, results) <= _LARGEST_MATRIX, f"{NO_TWIN} at such a length")
     require(floats, f"{NO_TWIN} on an empty input")
     units = np.eye(floats, dtype=np.float32).view(x.dtype).reshape(floats, *shape)
-    (images,) = reference.evaluate(with_results(node.with_inputs([node.inputs[0].holding(units), *lengths])))
+    (images,) = reference.compute(node.with_inputs([node.inputs[0].holding(units), *lengths]))
     matrix = np.ascontiguousarray(images.value).reshape(floats, -1).view(np.float32).T
     leading = draft.op("SLICE", draft.shape(x), [0], [facts.rank(node.inputs[0]) - axes])
     rows = draft.reshape(draft.op("BITCAST", x, like=FLOAT32) if x.dtype == "complex64" else x, [-1, floats])

@@ -25,7 +25,6 @@ SOURCES = (
     "backends/cpu/kernels/*.py",
     "backends/cpu/target.py",
     "expr/*.py",
-    "formats/tflite/families/stablehlo.py",
     "graph/types.py",
     "ops/audio.py",
     "ops/combining.py",

@@ -5,11 +5,11 @@ import numpy as np
 from nnrun.formats.tflite.attributes import Attributes
 from nnrun.formats.tflite.emitter import TfliteEmitter, Translation
 from nnrun.graph import tensor
-from nnrun.ops.ctc import BeamDecoder, Decoder, GreedyDecoder, SparseLabels
+from nnrun.ops.ctc import BeamDecoder, CtcDecoder, GreedyDecoder, SparseLabels
 from nnrun.ops.views import Unpack
 
 
-def _decode(source: TfliteEmitter, decoder: Decoder) -> None:
+def _decode(source: TfliteEmitter, decoder: CtcDecoder) -> None:
     """The outputs are every path's indices, every path's values, every path's shape, and the scores."""
     x, lengths = source.inputs(2)
     *sparse, scores = source.outputs(3 * max(decoder.paths, 1) + 1)

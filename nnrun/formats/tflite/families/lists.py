@@ -8,7 +8,7 @@ from nnrun.formats.tflite.emitter import TfliteEmitter, Translation
 from nnrun.graph import Operand, TensorList, constant, tensor
 from nnrun.ops import lists, views
 from nnrun.ops.elementwise import Cast
-from nnrun.ops.flex_views import REST, EqualParts, Group
+from nnrun.ops.flex_views import REST, EqualParts, GroupAxes
 from nnrun.ops.indexing import Gather
 from nnrun.ops.joins import Concatenate
 from nnrun.ops.reductions import Reduce, Reduction
@@ -40,7 +40,7 @@ def _concatenate(source: TfliteEmitter) -> None:
     items, item_shape, _ = source.inputs(1, 3)
     joined, lengths = source.outputs(2)
     rows = source.derive(lists.Stack(), items, item_shape or _ANY_SHAPE, like=joined)
-    source.emit(Group(f"ij{REST}", ("ij", REST)), [rows], [joined])
+    source.emit(GroupAxes(f"ij{REST}", ("ij", REST)), [rows], [joined])
     shape = source.derive(ShapeOf(), rows, like=lengths)
     source.emit(views.BroadcastTo(), [source.sliced(shape, slice(1, 2)), source.sliced(shape, slice(0, 1))], [lengths])
 

@@ -61,7 +61,9 @@ def _words(source: TfliteEmitter, state: _State, size: _Size, generator: Generat
     """A vector for each lane of the blocks."""
     numbers = source.derive(Range(), constant(0, np.int64), size.blocks, constant(1, np.int64))
     inputs = state.key, source.apply(functions.add, numbers, state.position), state.stream
-    return [source.derive(generators.Word(generator, lane), *inputs, like=_WORDS) for lane in range(generator.value)]
+    return [
+        source.derive(generators.RandomWord(generator, lane), *inputs, like=_WORDS) for lane in range(generator.value)
+    ]
 
 
 def _in_order(source: TfliteEmitter, lanes: Sequence[Operand], size: _Size) -> Operand:

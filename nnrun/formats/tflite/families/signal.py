@@ -212,7 +212,7 @@ def _stacker(source: TfliteEmitter) -> None:
     later = attributes.within("stacker_right_context", 0)
     count = attributes.within("stacker_left_context", 0) + 1 + later
     frames = _zeros((count, attributes.within("num_channels", 1)), np.int16)
-    operator = queues.Stack(attributes.within("stacker_step", 1, count))
+    operator = queues.StackFrames(attributes.within("stacker_step", 1, count))
     state = {"frames": frames, "started": constant(False, bool), "wait": constant(later)}
     _emit_with_state(source, operator, source.inputs(1)[0], source.outputs(2), **state)
 

@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 
 from nnrun import limits
-from nnrun.expr import Expr, functions
+from nnrun.expr import functions
 from nnrun.expr.activations import Activation
-from nnrun.expr.expression import function
 from nnrun.formats import windows
 from nnrun.formats.emitter import Emitter
 from nnrun.formats.terms import WIDE, deliver, extent_of, flattened, widened
@@ -198,24 +197,18 @@ def _scatter(source: TfliteEmitter) -> None:
     require(reduction not in LOGICAL or x.dtype.kind == "b", "its body is logic, but its input is not bool")
     parts = source.real(updates), _offsets(source, place, x, indices, updates), source.real(x)
     values, offsets, vector = (flattened(source, part) for part in parts)
-    vector = source.derive(placement.ScatterInto(reduction), values, offsets, vector)
+    vector = source.derive(placement.ScatterElements(reduction), values, offsets, vector)
     deliver(source, source.derive(Reshape(), vector, source.shape_of(x, np.int64)))
 
 
 # Branches.
 
 
-@function(INDEX)
-def comes_before(index: Expr, bound: Expr) -> Expr:
-    """An index that is out of range picks the last branch."""
-    return (index >= 0) & (index < bound)
-
-
 def _choose(emitter: Emitter, branches: Sequence[Graph], first: int) -> None:
     """Halves the branches, which are numbered from `first`. The emitter's first input is the index."""
     index = emitter.given[0]
     middle = len(branches) // 2
-    flag = emitter.apply(comes_before, index, constant(first + middle, index.dtype), like=_FLAG)
+    flag = emitter.apply(placement.comes_before, index, constant(first + middle, index.dtype), like=_FLAG)
     early = _as_branch(emitter, branches[:middle] or branches, first)
     emitter.emit(If(early, _as_branch(emitter, branches[middle:], first + middle)), [flag, *emitter.given])
 

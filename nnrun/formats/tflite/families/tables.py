@@ -3,14 +3,14 @@
 from nnrun.formats.tflite.attributes import Attributes
 from nnrun.formats.tflite.emitter import TfliteEmitter, Translation
 from nnrun.graph import Refusal
-from nnrun.ops.tables import Find, SortedLookUp, Table, TableHandle, TableSize
+from nnrun.ops.tables import Find, HashTable, SortedLookUp, TableHandle, TableSize
 
 
 def _open(source: TfliteEmitter, name: str) -> None:
     (handle,) = source.outputs(1)
     shared = source.scope.shared
-    shared[Table, handle] = shared.setdefault((Table, name), Table(name))
-    source.emit(TableHandle(shared[Table, name]), [])
+    shared[HashTable, handle] = shared.setdefault((HashTable, name), HashTable(name))
+    source.emit(TableHandle(shared[HashTable, name]), [])
 
 
 def _flex_table(source: TfliteEmitter) -> None:
@@ -23,9 +23,9 @@ def _fill(source: TfliteEmitter) -> None:
     """Now, since the table is then the same in every call."""
     handle, keys, contents = source.inputs(3)
     source.outputs(0)
-    if (Table, handle) not in source.scope.shared:
+    if (HashTable, handle) not in source.scope.shared:
         raise Refusal("which table it fills is not known until it runs")
-    source.scope.shared[Table, handle].fill(keys, contents)
+    source.scope.shared[HashTable, handle].fill(keys, contents)
 
 
 OPERATORS: dict[str, Translation] = {

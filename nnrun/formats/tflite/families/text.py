@@ -82,7 +82,7 @@ def _reduce_join(source: TfliteEmitter) -> Operator:
 
 
 def _split_by_any_byte(source: TfliteEmitter) -> Operator:
-    return tokens.Split(by_any_byte=True, skips_empty=Attributes.of(source).flag("skip_empty", True))
+    return tokens.SplitWords(by_any_byte=True, skips_empty=Attributes.of(source).flag("skip_empty", True))
 
 
 def _hash_bucket(source: TfliteEmitter) -> Operator:
@@ -91,9 +91,9 @@ def _hash_bucket(source: TfliteEmitter) -> Operator:
 
 def _ragged_to_dense(source: TfliteEmitter) -> Operator:
     names = [name.decode(errors="replace") for name in Attributes.of(source).listed("row_partition_types", bytes)]
-    if unknown := set(names) - ragged.Partition.__members__.keys():
+    if unknown := set(names) - ragged.RowPartition.__members__.keys():
         raise Refusal(f"its rows are given as {min(unknown)!r}, which nnrun does not know")
-    return ragged.RaggedToDense(tuple(ragged.Partition[name] for name in names))
+    return ragged.RaggedToDense(tuple(ragged.RowPartition[name] for name in names))
 
 
 def _bincount(*order: int) -> Translation:
@@ -117,11 +117,11 @@ OPERATORS: dict[str, Translation] = {
     "FlexStaticRegexFullMatch": _match,
     "FlexStaticRegexReplace": _replace,
     "FlexStringJoin": lambda source: strings.JoinEach(Attributes.of(source).raw("separator", b"")),
-    "FlexStringLength": lambda source: strings.Length(Attributes.of(source).text("unit", "BYTE") == "UTF8_CHAR"),
+    "FlexStringLength": lambda source: strings.StringLength(Attributes.of(source).text("unit", "BYTE") == "UTF8_CHAR"),
     "FlexStringLower": _change_case(upper=False),
     "FlexStringNGrams": _n_grams,
     "FlexStringSplit": _split_by_any_byte,
-    "FlexStringSplitV2": lambda source: tokens.Split(Attributes.of(source).integer("maxsplit", -1)),
+    "FlexStringSplitV2": lambda source: tokens.SplitWords(Attributes.of(source).integer("maxsplit", -1)),
     "FlexStringStrip": strings.Strip(),
     "FlexStringToHashBucketFast": _hash_bucket,
     "FlexStringToNumber": strings.ToNumber(),

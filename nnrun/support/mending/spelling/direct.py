@@ -42,7 +42,7 @@ def _with_options(kind: type[Wanted], name: str, options: Callable[[Wanted], dic
     RULES.handles(kind)(lambda speller, node: speller.emit(name, node, **options(node.operator)))
 
 
-def _resizing(operator: resizing.Resize) -> dict[str, Any]:
+def _resizing(operator: resizing.ResizeImage) -> dict[str, Any]:
     return {"align_corners": operator.align_corners, "half_pixel_centers": operator.half_pixel_centres}
 
 

@@ -80,8 +80,8 @@ def _extents(draft: Draft, shape: Tensor, rank: int) -> list[Tensor]:
     return draft.several("UNPACK", shape, likes=[INT32] * rank, num=rank)
 
 
-@RULES.handles(flex_views.Group)
-def _group(speller: Speller, node: Operation[flex_views.Group]) -> Sequence[Tensor]:
+@RULES.handles(flex_views.GroupAxes)
+def _group(speller: Speller, node: Operation[flex_views.GroupAxes]) -> Sequence[Tensor]:
     draft = speller.draft
     letters = node.operator.letters
     groups = node.operator.groups
@@ -103,8 +103,8 @@ def _group(speller: Speller, node: Operation[flex_views.Group]) -> Sequence[Tens
     return [draft.reshape(ordered, shape)]
 
 
-@RULES.handles(flex_views.Ungroup)
-def _ungroup(speller: Speller, node: Operation[flex_views.Ungroup]) -> Sequence[Tensor]:
+@RULES.handles(flex_views.UngroupAxes)
+def _ungroup(speller: Speller, node: Operation[flex_views.UngroupAxes]) -> Sequence[Tensor]:
     draft = speller.draft
     operator = node.operator
     x, *shapes = speller.inputs(node)

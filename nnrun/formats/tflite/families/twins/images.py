@@ -16,7 +16,7 @@ from nnrun.ops import blocks, resizing
 from nnrun.ops.checks import integers, require_type
 from nnrun.ops.convolution import Convolution, Depthwise, TransposedConvolution
 from nnrun.ops.elementwise import Cast, Elementwise
-from nnrun.ops.flex_views import REST, Group, Same
+from nnrun.ops.flex_views import REST, GroupAxes, Same
 from nnrun.ops.indexing import Gather
 from nnrun.ops.normalisation import LocalResponse
 from nnrun.ops.pooling import Pool
@@ -38,14 +38,14 @@ class _Layer:
         self.order = (0, 2, 3, 1) if self.channels_first else (0, 1, 2, 3)  # Where it has N, H, W and C.
 
     def image(self, x: Operand) -> Operand:
-        return self.source.derive(Group(f"nc{REST}", ("n", REST, "c")), x) if self.channels_first else x
+        return self.source.derive(GroupAxes(f"nc{REST}", ("n", REST, "c")), x) if self.channels_first else x
 
     def emit(self, operator: Operator, *inputs: Operand) -> None:
         """Gives the first output."""
         outputs = self.source.wanted[:1]
         if self.channels_first:
             result = self.source.derive(operator, *inputs)
-            self.source.emit(Group(f"n{REST}c", ("n", "c", REST)), [result], outputs)
+            self.source.emit(GroupAxes(f"n{REST}c", ("n", "c", REST)), [result], outputs)
         else:
             self.source.emit(operator, inputs, outputs)
 
@@ -86,7 +86,7 @@ def _convolution(kind: type[Convolution], groups: tuple[str, ...]) -> Translatio
 
     def translate(layer: _Layer) -> None:
         x, weights = layer.source.inputs(2)
-        layer.emit(kind(layer.windows()), layer.image(x), layer.source.derive(Group("hwio", groups), weights))
+        layer.emit(kind(layer.windows()), layer.image(x), layer.source.derive(GroupAxes("hwio", groups), weights))
 
     return _laid_out(translate)
 
@@ -95,7 +95,7 @@ def _transposed_convolution(layer: _Layer) -> None:
     shape, weights, x = layer.source.inputs(3)
     windows = layer.windows()
     require(windows.dilation == (1, 1), "it is dilated, and nnrun's transposed convolutions are not")
-    weights = layer.source.derive(Group("hwoi", tuple("ohwi")), weights)
+    weights = layer.source.derive(GroupAxes("hwoi", tuple("ohwi")), weights)
     if layer.channels_first:
         shape = layer.source.derive(Gather(), shape, constant(layer.order))
     layer.emit(TransposedConvolution(windows), layer.image(x), weights, ABSENT, shape)
@@ -153,7 +153,7 @@ def _depth_blocks(kind: type[blocks.DepthBlocks]) -> Translation:
     return _laid_out(translate)
 
 
-def _resize(kind: type[resizing.Resize], attributes: Attributes) -> Operator:
+def _resize(kind: type[resizing.ResizeImage], attributes: Attributes) -> Operator:
     return kind(attributes.flag("align_corners"), attributes.flag("half_pixel_centers"))
 
 

@@ -6,7 +6,7 @@ from nnrun.formats.tflite.attributes import Attributes
 from nnrun.formats.tflite.emitter import TfliteEmitter, Translation
 from nnrun.formats.tflite.families.twins.parts import Rows, configured, in_float32
 from nnrun.graph import Operand, constant, require
-from nnrun.ops.flex_views import REST, Group, Ungroup
+from nnrun.ops.flex_views import REST, GroupAxes, UngroupAxes
 from nnrun.ops.matrix import BatchMatmul
 from nnrun.ops.reductions import Reduce, Reduction
 
@@ -41,7 +41,7 @@ def _einsum(source: TfliteEmitter) -> None:
     operands = source.inputs(len(terms))
     if len(terms) == 1:
         x, letters = _summed(source, operands[0], terms[0], output)
-        source.emit(Group(letters, tuple(output)), [x])
+        source.emit(GroupAxes(letters, tuple(output)), [x])
         return
     a, left = _summed(source, operands[0], terms[0], terms[1] + output)
     b, right = _summed(source, operands[1], terms[1], terms[0] + output)
@@ -53,10 +53,10 @@ def _einsum(source: TfliteEmitter) -> None:
     batch = (shared,) if shared else ()
     product = source.derive(
         BatchMatmul(),
-        source.derive(Group(left, (REST, *batch, rows, depth)), a),
-        source.derive(Group(right, (REST, *batch, depth, columns)), b),
+        source.derive(GroupAxes(left, (REST, *batch, rows, depth)), a),
+        source.derive(GroupAxes(right, (REST, *batch, depth, columns)), b),
     )
-    ungroup = Ungroup((left, right), (*batch, rows, columns), output)
+    ungroup = UngroupAxes((left, right), (*batch, rows, columns), output)
     source.emit(ungroup, [product, source.shape_of(a), source.shape_of(b)])
 
 
