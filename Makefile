@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
 
-.PHONY: run test test-long test-gpu check-races check-safety lint docs check-targets test-arm test-export test-quantiser bench-export bench-convert bench-datasets bench bench-operators bench-gpu bench-arm fuzz release
+.PHONY: run test test-long test-gpu check-races check-safety lint docs check-targets test-arm test-export test-quantiser bench-export bench-convert bench-datasets bench-scaling bench bench-operators bench-gpu bench-arm fuzz release
 
 $(READY): pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -65,7 +65,6 @@ bench-export: $(READY)
 	$(BIN)/pip install --quiet --editable '.[bench]'
 	touch $@
 
-# Add your own with MODELS='a.tflite b.tflite'.
 # The quantiser asks for another LiteRT than the tests do, so it is installed apart.
 test-quantiser: $(READY)
 	test -d .quantiser || $(BIN)/pip install --quiet --no-deps --target .quantiser \
@@ -75,9 +74,14 @@ test-quantiser: $(READY)
 bench-convert: $(READY)
 	$(BIN)/python -m tools.benchmark.converted
 
+bench-scaling: $(READY)
+	$(BIN)/python -m tools.benchmark.scaling
+	$(BIN)/python -m tools.benchmark.refusals
+
 bench-datasets: $(READY)
 	$(BIN)/python -m tools.benchmark.datasets $(MODELS)
 
+# Add your own with MODELS='a.tflite b.tflite'.
 bench: .venv/bench-ready
 	$(BIN)/python -m tools.benchmark.times $(MODELS)
 	$(BIN)/python -m tools.benchmark.waiting

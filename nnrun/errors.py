@@ -35,6 +35,10 @@ class RunError(NnrunError, RuntimeError):
     """The model cannot run on these inputs, from this state, or on this machine."""
 
 
+def how_to_install(extra: str) -> str:
+    return f"Install nnrun with its extra: pip install '.[{extra}]' in a clone."
+
+
 def out_of_memory(error: MemoryError) -> RunError:
     return RunError(f"This machine has too little memory for the model. {error}".strip())
 

@@ -8,7 +8,7 @@ from nnrun.backends.cpu.backend import CpuBackend
 from nnrun.backends.cpu.target import Target
 from nnrun.backends.interface import Backend
 from nnrun.backends.reference import ReferenceBackend
-from nnrun.errors import RunError
+from nnrun.errors import RunError, how_to_install
 
 BackendName = Literal["native", "opencl", "reference"]
 Precision = Literal["float32", "float16"]
@@ -27,7 +27,7 @@ def open_backend(name: BackendName, device: DeviceChoice = None, precision: Prec
     try:
         importlib.import_module("pyopencl")
     except ImportError as error:
-        raise RunError(f"The OpenCL backend needs PyOpenCL ({error}). Install the extra nnrun[gpu].") from None
+        raise RunError(f"The OpenCL backend needs PyOpenCL ({error}). {how_to_install('gpu')}") from None
     from nnrun.backends.opencl.backend import OpenClBackend
 
     return OpenClBackend.on(device, in_halves=precision == "float16", fallback=native)

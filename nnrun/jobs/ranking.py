@@ -9,6 +9,7 @@ import numpy as np
 
 from nnrun import data
 from nnrun.errors import InputError, ModelError
+from nnrun.formats.tflite.packed import WHY_ABSENT
 from nnrun.graph import Array
 from nnrun.jobs.calibration import Sigmoids
 from nnrun.runtime.model import Model, readable_metadata
@@ -100,7 +101,9 @@ class Ranking:
         if not file and (len(self._declared) == 1 or not any(tensor.files for tensor in self._declared.values())):
             fitting = [x for x in data.packed_labels(self._model.network.content).values() if len(x) == width]
             labels = fitting[0] if len(fitting) == 1 else []
-        if file and len(labels) != width:
+        if file and not labels:
+            self._remark(f"{name!r} has numbers, because the model's {file} {WHY_ABSENT}.")
+        elif file and len(labels) != width:
             self._remark(f"The model's {file} has {len(labels)} labels for {width} classes, so {name!r} has numbers.")
         return labels if len(labels) == width else range(width)
 

@@ -14,7 +14,7 @@ from nnrun.ops.elementwise import Elementwise
 from nnrun.ops.indexing import Gather, UpdateSlice
 from nnrun.ops.joins import Concatenate
 from nnrun.ops.padding import Pad
-from nnrun.ops.views import Slice, StridedSlice
+from nnrun.ops.views import Slice, slicing
 from nnrun.passes.counters import Offset, offsets, progression
 from nnrun.passes.queries import has_dynamic_input
 from nnrun.passes.rewriter import Replacement, Rewriter, Rewrites
@@ -111,11 +111,8 @@ def _gather_evenly(rewriter: Rewriter, node: Operation[Gather]) -> Replacement:
     if stride == 1 and alike(shape, table.shape) and table.quantization == node.output.quantization:
         return [table]
     end = last + (1 if stride > 0 else -1)
-    earlier_axes = (1 << axis) - 1
-    own_axis = 1 << axis if end < 0 else 0  # A negative end would count from the back.
-    operator = StridedSlice(open_begin=earlier_axes, open_end=earlier_axes | own_axis)
-    bounds = [0] * axis + [first], [0] * axis + [end], [1] * axis + [stride]
-    picked = rewriter.derive(node.layer, operator, table, *map(integers_operand, bounds), like=node.output)
+    operator, bounds = slicing(axis, first, None if end < 0 else end, stride)  # A negative end counts from the back.
+    picked = rewriter.derive(node.layer, operator, table, *bounds, like=node.output)
     return [rewriter.reshape(node.layer, picked, shape)]
 
 

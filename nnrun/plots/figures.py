@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from nnrun.data import Drafts
-from nnrun.errors import InputError
+from nnrun.errors import InputError, how_to_install
 from nnrun.text import duration, inert
 
 if TYPE_CHECKING:
@@ -47,7 +47,7 @@ def require_format(path: Path) -> None:
     if path.suffix.lower() not in (".png", ".svg"):
         raise InputError(f"Cannot draw {path}: its name must end in .png or .svg.")
     if not importlib.util.find_spec("matplotlib"):
-        raise InputError("Pictures need matplotlib. Install nnrun with its extra: pip install '.[plot]' in a clone.")
+        raise InputError(f"Pictures need matplotlib. {how_to_install('plot')}")
 
 
 @contextlib.contextmanager

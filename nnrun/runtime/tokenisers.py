@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from nnrun import limits
-from nnrun.errors import ClippingWarning, InputError, ModelError, UnsupportedError
+from nnrun.errors import ClippingWarning, InputError, ModelError, UnsupportedError, how_to_install
 from nnrun.formats.tflite import metadata
-from nnrun.formats.tflite.packed import unpacked
+from nnrun.formats.tflite.packed import WHY_ABSENT, unpacked
 from nnrun.graph import Array, Network, Operand, Refusal
 from nnrun.ops.strings import compiled, matches
 
@@ -87,7 +87,7 @@ class _WordPieces(Tokeniser):
         try:
             import tokenizers
         except ImportError:
-            raise UnsupportedError("The model's tokeniser needs a library: pip install 'nnrun[text]'") from None
+            raise UnsupportedError(f"The model's tokeniser needs a library. {how_to_install('text')}") from None
         pieces = [line.decode(errors="replace") for line in vocabulary.splitlines()]
         if not {"[CLS]", "[SEP]", "[UNK]"} <= set(pieces):
             raise _damaged("needs a vocabulary that includes [CLS], [SEP] and [UNK]")
@@ -121,7 +121,7 @@ def tokeniser_of(network: Network, declared: metadata.Metadata, inputs: Mapping[
         )
     vocabulary = unpacked(network.content, choice.vocabulary.__eq__).get(choice.vocabulary)
     if vocabulary is None:
-        raise _damaged(f"needs the file {choice.vocabulary!r}, which is not packed with it")
+        raise _damaged(f"needs the file {choice.vocabulary!r}, which {WHY_ABSENT}")
     if choice.kind == metadata.REGULAR_EXPRESSION:
         return _Words(inputs, vocabulary, choice.delimiters)
     names = {declared.of(like).name: name for name, like in inputs.items()}

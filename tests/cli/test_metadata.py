@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from nnrun.formats.tflite.packed import LARGEST_UNPACKED
 from tests.data.builders import wav
 from tests.harness import quantized
 from tests.samples import checked_json
@@ -140,6 +141,12 @@ def test_options_get_round_damaged_metadata(cli):
 def test_labels_of_an_unknown_role_serve_the_only_output(cli):
     model = declaring(unchanged(placeholder(1, 2)), outputs=[scores(("l.txt", 0, ""))], files={"l.txt": "cat\ndog"})
     assert cli("infer", model, "-i", "-", "--top", 1, stdin="[[1, 2]]").stdout == "dog\t2\n"
+
+
+def test_labels_past_the_limit_are_named(cli):
+    files = {"l.txt": "a\n" * LARGEST_UNPACKED}
+    model = declaring(unchanged(placeholder(1, 2)), outputs=[scores(("l.txt", LABELS, ""))], files=files)
+    assert "past the limit of 8 MiB" in cli("infer", model, "--top", 1).stderr
 
 
 def test_compare_prepares_an_image_for_each_model(cli):

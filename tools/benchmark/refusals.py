@@ -14,7 +14,7 @@ from tools.benchmark import page
 from tools.builder import Graph, Tensor, build, constant, multi_op, op, placeholder
 from tools.builder.layers import dense
 from tools.builder.loops import for_loop, while_loop
-from tools.builder.metadata import LABELS, scores, with_metadata, words
+from tools.builder.metadata import with_metadata, words
 
 
 class Excess(NamedTuple):
@@ -37,14 +37,10 @@ def _nested(depth: int, calls: int) -> Graph:
     return Graph(x)
 
 
-def _labelled() -> bytes:
-    files = {"labels.txt": "a\n" * LARGEST_UNPACKED}
-    return with_metadata(build(op("NEG", placeholder(1, 2))), outputs=[scores(("labels.txt", LABELS, ""))], files=files)
-
-
-def _tokenised(length: int) -> bytes:
+def _tokenised(length: int, more_words: str = "") -> bytes:
     content = build(op("NEG", placeholder(1, length, dtype="int32")))
-    return with_metadata(content, [words(" ", "words.txt")], files={"words.txt": "<PAD> 0\n<UNKNOWN> 1\n"})
+    files = {"words.txt": "<PAD> 0\n<UNKNOWN> 1\n" + more_words}
+    return with_metadata(content, [words(" ", "words.txt")], files=files)
 
 
 def _skip_grams() -> bytes:
@@ -74,7 +70,13 @@ EXCESSES = [
         "export --cpu cortex-m4 -o out",
     ),
     Excess("Nesting of subgraphs", f"{limits.DEEPEST_NESTING}", lambda: build(_nested(limits.DEEPEST_NESTING + 1, 1))),
-    Excess("Labels and other text unpacked from a model", f"{LARGEST_UNPACKED >> 20} MiB", _labelled, "infer --top 1"),
+    Excess(
+        "Labels and other text unpacked from a model",
+        f"{LARGEST_UNPACKED >> 20} MiB",
+        lambda: _tokenised(4, "a" * LARGEST_UNPACKED),
+        "infer -i -",
+        "a",
+    ),
     Excess(
         "Text that one layer makes",
         f"{limits.MOST_TEXT_BYTES >> 20} MiB",
@@ -96,8 +98,8 @@ EXCESSES = [
         f"{limits.MOST_OPERATIONS:,}",
         lambda: build(_nested(20, 2)),
     ),
-    Excess("Iterations of a counted loop", f"{limits.MOST_ITERATIONS:,}", _counted),
-    Excess("Iterations of a loop on data", f"{limits.MOST_ITERATIONS:,}", _endless),
+    Excess("Iterations of a loop that can be counted beforehand", f"{limits.MOST_ITERATIONS:,}", _counted),
+    Excess("Iterations of a small loop that data decides", f"{limits.MOST_ITERATIONS:,}", _endless),
     Excess("The same, on the reference backend", f"{limits.MOST_ITERATIONS:,}", _endless, "infer --backend reference"),
 ]
 

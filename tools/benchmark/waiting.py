@@ -21,6 +21,7 @@ from tools.benchmark.twins import BYTES
 from tools.builder import Graph, build, placeholder
 from tools.builder.layers import dense, lstm_weights, sequence_lstm
 from tools.builder.quantized import quantized_dense
+from tools.family_examples.text import built_in_table
 
 ROUNDS = 9
 ROUND_SECONDS = 0.02
@@ -118,6 +119,15 @@ def _lengths(kind: Any, content: bytes) -> float:
     return (stamps[-1] - stamps[0]) / SEQUENCES
 
 
+def _look_up(count: int) -> str:
+    vocabulary = np.array([b"word%d" % number for number in range(1000)])
+    wanted = placeholder(count, dtype="string")
+    content = build(built_in_table(vocabulary, np.arange(1000), wanted, np.array([-1]), ("string", "int64")))
+    words = [np.resize(vocabulary, count)]
+    ours, *theirs = _best([in_nnrun(content, inputs=words), *in_litert(content, words)])
+    return _cell(ours, min(theirs))
+
+
 def main() -> None:
     layers = {
         "Dense 8, float": dense(placeholder(1, 16), 8),
@@ -133,7 +143,8 @@ def main() -> None:
     open_length = build(sequence_lstm(placeholder(1, None, 9), lstm_weights(9, 32)))
     times = (min(_lengths(kind, open_length) for _ in range(3)) for kind in (nnrun.Interpreter, Interpreter))
     lengths = f"LSTM 32 on {SEQUENCES:,} sequences of random lengths up to {LONGEST}, for each: {_cell(*times)}."
-    page.publish("waiting", f"{table}\n\n{lengths}")
+    words = f"A model that only looks up a word: {_look_up(1)}. For 10,000 words: {_look_up(10_000)}."
+    page.publish("waiting", f"{table}\n\n{lengths}\n\n{words}")
 
 
 if __name__ == "__main__":

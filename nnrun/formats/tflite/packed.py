@@ -9,6 +9,7 @@ from nnrun.graph.network import Content
 # How much of a model's end is searched, and how much is unpacked from it in all.
 LARGEST_ARCHIVE = 32 << 20
 LARGEST_UNPACKED = 8 << 20
+WHY_ABSENT = f"is not packed with it, is damaged, or is past the limit of {LARGEST_UNPACKED >> 20} MiB"
 
 
 def unpacked(content: Content, is_wanted: Callable[[str], bool]) -> dict[str, bytes]:
