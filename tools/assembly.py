@@ -11,6 +11,7 @@ from collections.abc import Iterator
 
 from nnrun import formats
 from nnrun.backends.cpu.backend import CpuBackend
+from nnrun.backends.cpu.compact.backend import CompactBackend
 from nnrun.backends.cpu.compiler.machine import target_machine
 from nnrun.backends.cpu.encoding import encode
 from nnrun.backends.cpu.target import Target
@@ -27,7 +28,8 @@ def inner_loops(path: str, target: Target) -> Iterator[tuple[str, list[str]]]:
     from nnrun.backends.cpu.compiler.codegen import optimised_module  # numba reads its settings when it is imported.
 
     network = formats.read(path)
-    engine = Engine(network, network.graphs[0], Settings(), CpuBackend(target, ReferenceBackend()))
+    backend = (CompactBackend if target.compact else CpuBackend)(target, ReferenceBackend())
+    engine = Engine(network, network.graphs[0], Settings(), backend)
     schedule = engine.plan(engine.analysis.stored_shapes).schedule
     for kernel in dict.fromkeys(encode(schedule).all_kernels):
         if kernel.parameters:  # The others only steer the program.

@@ -13,7 +13,7 @@ from nnrun.graph.shape import position_on, sliced
 from nnrun.graph.symbols import Sizes, alike, estimate, exact_quotient, is_symbolic
 from nnrun.ops.arranging import Index
 from nnrun.records import frozen
-from nnrun.schedule.buffers import Buffer, Constant
+from nnrun.schedule.buffers import Buffer, Constant, Scratch
 
 _BITS = {size: np.dtype(f"i{size}") for size in (1, 2, 4, 8)}
 
@@ -201,6 +201,11 @@ class View:
             left = rest
             stride *= extent
         return self.restrided(shape, reversed(strides)) if alike(left, 1) and not runs else None
+
+    @property
+    def fills_scratch(self) -> bool:
+        """Whether it lies in a scratch buffer of its own size."""
+        return isinstance(self.buffer, Scratch) and alike(self.size * self.itemsize, self.buffer.size)
 
     @property
     def is_dense(self) -> bool:

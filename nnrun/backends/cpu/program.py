@@ -104,10 +104,7 @@ def _movable_ends(schedule: Schedule) -> dict[int, int]:
     return {
         end: view.buffer.number
         for end, view in enumerate(views)
-        if isinstance(view.buffer, Scratch)
-        and uses[view.buffer.number] == 1
-        and alike(view.size * view.itemsize, view.buffer.size)
-        and alike(view.offset, 0)
+        if view.fills_scratch and uses[view.buffer.number] == 1 and alike(view.offset, 0)
     }
 
 

@@ -15,7 +15,6 @@ from nnrun.backends.cpu.target import Target
 from nnrun.expr import Expr, Load
 from nnrun.expr.tables import Curve
 from nnrun.graph import Dispatch, Graph, Operand
-from nnrun.schedule.buffers import Scratch
 from nnrun.schedule.builder import Builder
 from nnrun.schedule.context import Context
 from nnrun.schedule.steps import Map
@@ -84,5 +83,4 @@ class CompactBuilder(CpuBuilder):
 
 
 def _is_room_for(operand: Operand, view: View) -> bool:
-    is_whole_buffer = isinstance(view.buffer, Scratch) and view.buffer.size == view.size * view.itemsize
-    return is_whole_buffer and view.is_dense and view.shape == operand.shape and view.dtype == operand.dtype
+    return view.fills_scratch and view.is_dense and view.shape == operand.shape and view.dtype == operand.dtype

@@ -11,7 +11,7 @@ from nnrun.backends.cpu.export.packing import packed
 from nnrun.graph import Array, Variable
 from nnrun.ops.state import fresh_value
 from nnrun.schedule.arena import round_up
-from nnrun.schedule.buffers import AssignedFlag, Buffer, Constant, Persistent, Scratch
+from nnrun.schedule.buffers import AssignedFlag, Buffer, Constant, Persistent
 from nnrun.schedule.liveness import lifetimes
 from nnrun.schedule.steps import Schedule, views_of, walk
 from nnrun.schedule.view import View
@@ -104,8 +104,7 @@ def _in_callers_arrays(schedule: Schedule, ends: list[View]) -> dict[int, Addres
         widest[view.buffer.number] = max(widest.get(view.buffer.number, 0), view.itemsize)
     addresses: dict[int, Address] = {}
     for position, end in enumerate(ends):
-        is_whole = isinstance(end.buffer, Scratch) and end.size * end.itemsize == end.buffer.size
         is_aligned = widest.get(end.buffer.number, 0) <= end.itemsize  # A bitcast may have narrowed it.
-        if position < len(schedule.inputs) or (is_whole and is_aligned):
+        if position < len(schedule.inputs) or (end.fills_scratch and is_aligned):
             addresses.setdefault(end.buffer.number, Address(position))
     return addresses

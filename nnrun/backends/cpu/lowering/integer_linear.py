@@ -198,6 +198,7 @@ class BlockwiseLinear(HybridLinear):
         super().__init__(builder, [weights], [bias], rows, asymmetric=True)
 
     def _sums_fit_int32(self, input_bytes: int) -> bool:
+        """An integer sum spans one block, however deep the layer is."""
         return True
 
     def _fits_nibbles(self) -> bool:
