@@ -20,7 +20,7 @@ if __name__ == "__main__":
     from tools.fuzz.seeds import seeds
 
     with tempfile.TemporaryDirectory() as corpus:
-        for number, seed in enumerate(dict.fromkeys(seeds())):
+        for number, seed in enumerate(seeds()):
             Path(corpus, str(number)).write_bytes(seed)
         atheris.Setup([*sys.argv, "-timeout=30", "-rss_limit_mb=4096", "-malloc_limit_mb=100000", corpus], attempt)
         atheris.Fuzz()

@@ -1,66 +1,69 @@
-"""Seeded changes to a model: to its bytes, or to its structure."""
+"""Seeded changes to the structure of a TFLite file, which is held in LiteRT's own bindings."""
 
-import json
 import random
-from collections.abc import Callable
+import struct
+from collections.abc import Callable, Sequence
 from typing import Any
 
-import flatbuffers
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
+from flatbuffers import flexbuffers
 
-INTEGERS = (-1, -2, 0, 0, 1, 1, 2, 3, 4, 5, 7, 16, 17, 33, 127, 255, 1000, 2**16, 2**31 - 1, -(2**31))
-FLOATS = (0.0, -1.0, 1.0, 0.5, 2.0**-15, 1e-30, 1e30, 1e-44, float("inf"), float("nan"))
+from nnrun.formats.tflite.attributes import Attributes
+from nnrun.graph import Refusal
+from tools.builder import constant, flex_options
+from tools.builder.writer import pack
+from tools.fuzz.seeds import custom_codes
+from tools.fuzz.values import TEXTS, change_within, damaged, other
 
-
-def mutate(content: bytes, rng: random.Random) -> bytes:
-    if rng.random() < 0.15:
-        return _bytes(content, rng)
-    if content.startswith(b"{"):
-        document = json.loads(content)
-        _anywhere(document, rng)
-        return json.dumps(document).encode()
-    model = schema.ModelT.InitFromPackedBuf(content, 0)
-    try:
-        for _ in range(rng.choices((1, 2, 3), (16, 3, 1))[0]):  # Few files reach a kernel after several.
-            rng.choice(_STRUCTURAL)(model, rng.choice(model.subgraphs), rng)
-        builder = flatbuffers.Builder()
-        builder.Finish(model.Pack(builder), file_identifier=b"TFL3")
-    except (IndexError, TypeError, OverflowError, ValueError):  # Nothing to change, or a value that no file can hold.
-        return mutate(content, rng)
-    return bytes(builder.Output())
+Mutation = Callable[[Any, Any, random.Random], None]  # It takes the model and one of its subgraphs.
+WEIGHTS_FILE = "weights.bin"
+# There was nothing to change, or the new value is one that no file can hold.
+INAPPLICABLE = AttributeError, LookupError, OverflowError, Refusal, TypeError, ValueError, struct.error
+_ATTRIBUTES = 1, 0.5, b"text", [], [1, 2], [0.5], [b"text"], [[1]]
 
 
-def _bytes(content: bytes, rng: random.Random) -> bytes:
-    changed = bytearray(content)
-    for _ in range(rng.choice((1, 1, 2, 8))):
-        at = rng.randrange(len(changed))
-        if rng.random() < 0.5:
-            changed[at] ^= 1 << rng.randrange(8)
-        else:
-            changed[at & -4 : (at & -4) + 4] = rng.choice(INTEGERS).to_bytes(4, "little", signed=True)
-    return bytes(changed[: rng.randrange(len(changed))] if rng.random() < 0.1 else changed)
+def mutated(content: bytes, mutations: Sequence[Mutation], rng: random.Random) -> bytes:
+    while True:
+        model = schema.ModelT.InitFromPackedBuf(content)
+        try:
+            for _ in range(rng.choices((1, 2, 3), (16, 3, 1))[0]):  # Few files reach a kernel after several.
+                rng.choice(mutations)(model, rng.choice(model.subgraphs), rng)
+            return pack(model)
+        except INAPPLICABLE:
+            continue
 
 
-def _other(value: Any, rng: random.Random) -> Any:
-    if isinstance(value, bool):
-        return not value
-    if isinstance(value, float):
-        return rng.choice(FLOATS)
-    if isinstance(value, int):
-        return rng.choice((value + 1, value - 1, rng.choice(INTEGERS), rng.choice(INTEGERS)))
-    items = [] if value is None else np.asarray(value).tolist()
-    kind = rng.random()
-    if kind < 0.15 or not items:
-        return [*items, rng.choice(items or [1])]
-    if kind < 0.3:
-        return items[1:]
-    at = rng.randrange(len(items))
-    return [*items[:at], _other(items[at], rng), *items[at + 1 :]]
+def with_external_weights(content: bytes) -> tuple[bytes, bytes]:
+    """A sound model whose constants are in WEIGHTS_FILE, and that file."""
+    model = schema.ModelT.InitFromPackedBuf(content)
+    model.externalBufferGroups = [schema.ExternalBufferGroupT(WEIGHTS_FILE)]
+    model.externalBuffers = []
+    weights = b""
+    for tensor in (tensor for graph in model.subgraphs for tensor in graph.tensors or ()):
+        if (data := model.buffers[tensor.buffer].data) is not None and len(data):
+            tensor.buffer = 0
+            tensor.externalBuffer = len(model.externalBuffers) + 1
+            model.externalBuffers.append(schema.ExternalBufferT(tensor.externalBuffer, 0, len(weights), len(data), ""))
+            weights += bytes(data)
+    return pack(model), weights
+
+
+def with_open_axes(content: bytes, rng: random.Random) -> bytes:
+    """Each axis that is chosen opens in all the inputs that have its size there, since they may have to agree."""
+    model = schema.ModelT.InitFromPackedBuf(content)
+    graph = model.subgraphs[0]
+    inputs = [graph.tensors[number] for number in graph.inputs]
+    axes = [pair for tensor in inputs for pair in enumerate(tensor.shape)]
+    chosen = rng.choices(axes, k=rng.choice((1, 1, 2, 3))) if axes else []
+    for tensor in inputs:
+        declared = tensor.shape if tensor.shapeSignature is None else tensor.shapeSignature
+        tensor.shapeSignature = [-1 if (axis, size) in chosen else size for axis, size in enumerate(declared)]
+    return pack(model)
 
 
 def _change(table: Any, field: str, rng: random.Random) -> None:
-    setattr(table, field, _other(getattr(table, field), rng))
+    setattr(table, field, other(getattr(table, field), rng))
 
 
 def _operands(model: Any, graph: Any, rng: random.Random) -> None:
@@ -68,7 +71,7 @@ def _operands(model: Any, graph: Any, rng: random.Random) -> None:
     field = rng.choice(("inputs", "inputs", "outputs"))
     numbers = list(getattr(owner, field))
     numbers[rng.randrange(len(numbers))] = rng.randrange(-1, len(graph.tensors))
-    setattr(owner, field, numbers if rng.random() < 0.7 else _other(getattr(owner, field), rng))
+    setattr(owner, field, numbers if rng.random() < 0.7 else other(getattr(owner, field), rng))
 
 
 def _shape(model: Any, graph: Any, rng: random.Random) -> None:
@@ -85,13 +88,19 @@ def _type(model: Any, graph: Any, rng: random.Random) -> None:
 
 
 def _storage(model: Any, graph: Any, rng: random.Random) -> None:
-    _change(rng.choice(graph.tensors), rng.choice(("buffer", "isVariable")), rng)
+    if rng.random() < 0.8:
+        _change(rng.choice(graph.tensors), rng.choice(("buffer", "isVariable")), rng)
+    else:  # As in a file of over 2 GB, whose data lies behind the flatbuffer.
+        buffer = rng.choice(model.buffers)
+        buffer.offset = other(8, rng)
+        buffer.size = len(buffer.data)
+        buffer.data = None
 
 
 def _buffer(model: Any, graph: Any, rng: random.Random) -> None:
     buffer = rng.choice([buffer for buffer in model.buffers if buffer.data is not None])
     words = np.frombuffer(bytes(buffer.data) + bytes(-len(buffer.data) % 4), np.int32)
-    buffer.data = np.array(_other(words, rng), np.int32).view(np.uint8)
+    buffer.data = np.array(other(words, rng), np.int32).view(np.uint8)
 
 
 def _scale(model: Any, graph: Any, rng: random.Random) -> None:
@@ -99,21 +108,21 @@ def _scale(model: Any, graph: Any, rng: random.Random) -> None:
     _change(table, rng.choice(("scale", "scale", "zeroPoint", "quantizedDimension")), rng)
 
 
-def _blocks(model: Any, graph: Any, rng: random.Random) -> None:
-    tables = [x.quantization.details for x in graph.tensors if x.quantization and x.quantization.details]
-    _change(rng.choice(tables), rng.choice(("scales", "zeroPoints", "blockSize", "blockShape")), rng)
-
-
 def _option(model: Any, graph: Any, rng: random.Random) -> None:
     """Subgraph references are options too, so this makes cycles."""
-    table = rng.choice([x for node in graph.operators for x in (node.builtinOptions, node.builtinOptions2) if x])
-    _change(table, rng.choice([name for name, value in vars(table).items() if not isinstance(value, bytes)]), rng)
+    tables = [x for node in graph.operators for x in (node.builtinOptions, node.builtinOptions2) if x]
+    change_within(rng.choice(tables), rng)
 
 
 def _operator(model: Any, graph: Any, rng: random.Random) -> None:
     code = rng.choice(model.operatorCodes)
-    code.builtinCode = rng.randrange(210)
-    code.deprecatedBuiltinCode = 0
+    if rng.random() < 0.2:
+        _change(code, "version", rng)
+    elif code.customCode:
+        code.customCode = rng.choice(custom_codes())
+    else:
+        code.builtinCode = rng.randrange(210)
+        code.deprecatedBuiltinCode = 0
 
 
 def _order(model: Any, graph: Any, rng: random.Random) -> None:
@@ -122,23 +131,75 @@ def _order(model: Any, graph: Any, rng: random.Random) -> None:
         graph.operators.insert(rng.randint(0, len(graph.operators)), node)
 
 
-_STRUCTURAL: list[Callable[[Any, Any, random.Random], None]] = [
+def _names(model: Any, graph: Any, rng: random.Random) -> None:
+    if model.signatureDefs:
+        change_within(model.signatureDefs, rng)
+    else:
+        _change(rng.choice(graph.tensors), "name", rng)
+
+
+def _blocks(model: Any, graph: Any, rng: random.Random) -> None:
+    tables = [x.quantization.details for x in graph.tensors if x.quantization and x.quantization.details]
+    change_within(rng.choice(tables), rng)
+
+
+def _sparsity(model: Any, graph: Any, rng: random.Random) -> None:
+    change_within(rng.choice([tensor.sparsity for tensor in graph.tensors if tensor.sparsity]), rng)
+
+
+def _encoding(model: Any, graph: Any, rng: random.Random) -> None:
+    """To a type that is no wider, so that the data still suffices."""
+    names = "INT2", "INT4", "UINT4", "INT8", "UINT8", "FLOAT16", "BFLOAT16"
+    tensor = rng.choice([tensor for tensor in graph.tensors if tensor.buffer])
+    tensor.type = getattr(schema.TensorType, rng.choice(names))
+
+
+def _external(model: Any, graph: Any, rng: random.Random) -> None:
+    kind = rng.random()
+    if kind < 0.7:
+        change_within(model.externalBuffers, rng)
+    elif kind < 0.85:
+        _change(rng.choice(graph.tensors), "externalBuffer", rng)
+    else:
+        model.externalBufferGroups[0].name = rng.choice((*TEXTS, ".", f"./{WEIGHTS_FILE}", f"{WEIGHTS_FILE}/"))
+
+
+def _strings(model: Any, graph: Any, rng: random.Random) -> None:
+    """A sound constant of odd strings, also in place of an input."""
+    number = rng.choice([n for n, tensor in enumerate(graph.tensors) if tensor.type == schema.TensorType.STRING])
+    tensor = graph.tensors[number]
+    strings = np.array([other(b"word", rng) for _ in range(min(int(np.prod(tensor.shape)), 99))], object)
+    tensor.buffer = len(model.buffers)
+    model.buffers.append(schema.BufferT(np.frombuffer(constant(strings, "string").data or b"", np.uint8)))
+    graph.inputs = [n for n in graph.inputs if n != number]
+
+
+def _custom_options(model: Any, graph: Any, rng: random.Random) -> None:
+    node = rng.choice([node for node in graph.operators if node.customOptions is not None])
+    code = model.operatorCodes[node.opcodeIndex].customCode.decode()
+    options = bytes(node.customOptions)
+    if rng.random() < 0.3:
+        options = damaged(options, rng)
+    elif code.startswith("Flex"):
+        attributes = dict(Attributes.of_node(options).values)
+        change_within(attributes, rng, _ATTRIBUTES)
+        options = flex_options(code.removeprefix("Flex"), **attributes)
+    else:
+        attributes = dict(Attributes.of_map(options).values)
+        change_within(attributes, rng, [*_ATTRIBUTES, None, {"a": 1}])
+        options = flexbuffers.Dumps(attributes)
+    node.customOptions = list(options)
+
+
+GENERAL: list[Mutation] = [
     *[_shape, _buffer, _option] * 3,
     *[_operands, _type, _scale] * 2,
-    _blocks,
     _storage,
     _operator,
     _order,
+    _names,
 ]
-
-
-def _anywhere(node: Any, rng: random.Random) -> None:
-    """Change one value of a JSON document."""
-    key = rng.choice(list(node) if isinstance(node, dict) else range(len(node)))
-    value = node[key]
-    if isinstance(value, dict | list) and value and rng.random() < 0.93:
-        _anywhere(value, rng)
-    elif isinstance(value, int | float) and rng.random() < 0.9:
-        node[key] = _other(value, rng)
-    else:
-        node[key] = rng.choice((None, [], {}, 1, [[1]], "no_value", "input", "TENSOR_FLOAT16", "TENSOR_INT32", "LSTM"))
+OF_OPTIONS = [*GENERAL, *[_custom_options] * 20]
+OF_STRINGS = [*GENERAL, *[_strings, _custom_options] * 8]
+OF_ENCODINGS = [*GENERAL, *[_blocks, _sparsity] * 12, *[_encoding] * 4]
+OF_EXTERNAL_WEIGHTS = [*GENERAL, *[_external] * 20]
