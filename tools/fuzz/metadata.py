@@ -12,7 +12,7 @@ from tools.builder import Quantization, Tensor, build, op, placeholder
 from tools.builder.metadata import CALIBRATION, LABELS, audio, image, pieces, scores, with_metadata, words
 from tools.fuzz.values import change_within, damaged, other
 
-_METHODS = zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA
+_METHODS = *[zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED] * 8, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA
 _ARCHIVE_START = b"PK\3\4"
 
 
@@ -55,7 +55,7 @@ def described_models() -> list[Described]:
         _classifier(placeholder(1, 2, 2, 3), image([124, 116, 104], [58, 57, 60]), 0),
         _classifier(pixels, image([127.5], [127.5]), 1),
         _classifier(placeholder(1, 8), audio(16000, 1), 2),
-        _classifier(placeholder(1, None, 4), audio(8000, 4), 0),
+        _classifier(placeholder(1, None), audio(8000, 1), 0),
         *(Described(build(op("NEG", x)), {"inputs": [words(" ", "words")]}, vocabulary) for x in (ids, any_length)),
         Described(
             build(op("ADD_N", ids, mask, segments)),

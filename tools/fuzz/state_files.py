@@ -10,7 +10,21 @@ import numpy as np
 
 from tools.fuzz.values import cast, change_within, damaged, other
 
-_TYPES = "float32", "float64", "float16", "complex64", "int8", "int64", "uint64", "bool", "S3", "U3", "M8[s]", "i1,i1"
+_TYPES = (
+    "float32",
+    "float64",
+    "float16",
+    "complex64",
+    "int8",
+    "int64",
+    "uint64",
+    "bool",
+    "S3",
+    "U3",
+    "M8[s]",
+    "i1,i1",
+    ">f4",
+)
 _STRANGERS = None, [], {}, 1, [[1]], "variables", "inputs", "rows", "counts", "skip"
 _MOST_ELEMENTS = 1 << 16
 

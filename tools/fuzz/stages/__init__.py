@@ -30,7 +30,7 @@ STAGES = {
     "interpreter": Stage(running.interpret, "plan", Case.is_small, one_in=8),
     "metadata": Stage(running.classify, "plan", lambda case: case.has_metadata() and case.is_small()),
     "tokeniser": Stage(running.tokenise, "plan", Case.has_tokeniser),
-    "state-file": Stage(running.resume, "plan", Case.is_small, one_in=4),
+    "state-file": Stage(running.resume, "plan", Case.is_small, one_in=2),
     "write": Stage(files.rewrite, "plan", Case.is_tflite, one_in=2),
     "mend": Stage(files.mend_for_a_target, "plan", Case.is_tflite),
     "convert": Stage(files.convert_alone, "plan", Case.is_small_tflite, one_in=6),

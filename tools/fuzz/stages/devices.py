@@ -12,12 +12,14 @@ from nnrun.backends.cpu.export.program import write_program
 from nnrun.backends.cpu.target import Target
 from nnrun.backends.interface import Workspace
 from nnrun.backends.opencl.backend import OpenClBackend
+from nnrun.backends.opencl.kernels import Fold
 from nnrun.backends.opencl.limits import Limits
 from nnrun.graph.symbols import Sizes
 from nnrun.ops.state import State
 from nnrun.runtime.engine import Engine
 from nnrun.runtime.libraries import plan_library
 from nnrun.schedule.bounds import assert_views_inside
+from nnrun.schedule.steps import Call, Steps, with_blocks
 from tools.boards import BOARDS
 from tools.fuzz.case import Case
 from tools.fuzz.stages.running import odd_inputs
@@ -50,6 +52,12 @@ def export_for_cortex_m(case: Case, rng: random.Random) -> None:
     _export(case, rng.choice(_CORTEX_M), rng)
 
 
+def _without_margins(steps: Steps) -> Steps:
+    """A view with margins passes its buffer on purpose, and its kernel tests each index."""
+    kept = (x for x in steps if not (isinstance(x, Call) and isinstance(x.kernel, Fold) and x.kernel.margins))
+    return tuple(with_blocks(step, _without_margins) for step in kept)
+
+
 class _SourceIsReady(Exception):
     pass
 
@@ -60,7 +68,7 @@ def write_opencl_source(case: Case, rng: random.Random) -> None:
     backend = OpenClBackend(device, rng.choice((_PHONE, _CARD)), rng.random() < 0.25, open_backend("native"))
     engine = Engine(case.network, case.model.engine.graph, case.model.settings, backend)
     planned = engine.plan(tuple(case.fixed_shapes(rng).values()))
-    assert_views_inside(planned.schedule.steps, planned.sizes, {})
+    assert_views_inside(_without_margins(planned.schedule.steps), planned.sizes, {})
     with contextlib.suppress(_SourceIsReady):
         planned.load(Workspace(State(case.network.variables)))
 

@@ -78,38 +78,46 @@ def interpret(case: Case, rng: random.Random) -> None:
 def classify(case: Case, rng: random.Random) -> None:
     """A sound picture, recording or text, prepared and labelled as the metadata says."""
     model = case.model
+    options = rng.choice(([], ["--json"]))
     if model.takes_tokens:
         (path := case.folder / "texts.txt").write_text("two words\n")
     elif any(len(x.shape) == 4 for x in model.inputs):
         Image.new("RGB", (3, 2), (9, 99, 255)).save(path := case.folder / "picture.png")
+        options += rng.choice(([], ["--locale", "fr"]))
     else:
         with wave.open(str(path := case.folder / "recording.wav"), "wb") as recording:
             recording.setparams((1, 2, 16000, 0, "NONE", ""))
             recording.writeframes(bytes(range(16)))
-    case.command("infer", "-i", path, "--top", 2, *rng.choice(([], [], ["--json"], ["--json"], ["--locale", "fr"])))
+    case.command("infer", "-i", path, "--top", 2, *options)
 
 
 def tokenise(case: Case, rng: random.Random) -> None:
     case.model.run(rng.choice((rng.choice(TEXTS), ["a word", rng.choice(TEXTS)])))
 
 
+def _streaming(model: nnrun.Model) -> tuple[dict[str, Array], dict[str, Any]]:
+    """Frames, and the options of a stream that has state: an input that is fed, variables, or a window's rows."""
+    frames = model.random_inputs()
+    pairs = [(y.name, x.name) for x in model.inputs for y in model.outputs if (x.shape, x.dtype) == (y.shape, y.dtype)]
+    if len(frames) > 1 and pairs:
+        output, fed = pairs[0]
+        del frames[fed]
+        return frames, {"feed": {output: fed}}
+    if len(frames) != 1 or model.network.variables:
+        return frames, {}
+    ((name, frame),) = frames.items()
+    rows = np.atleast_1d(frame[0] if frame.ndim > 1 and len(frame) == 1 else frame)
+    return {name: np.concatenate([rows, rows[1:]])}, {"window": max(len(rows), 1)}
+
+
 def resume(case: Case, rng: random.Random) -> None:
-    """From a damaged state file. A model of one input may take its frames from windows, whose rows are state too."""
-    model = case.model
-    frames: dict[str, Any] = model.random_inputs()
-    window = None
-    if len(frames) > 1 and rng.random() < 0.5:
-        del frames[rng.choice(list(frames))]  # An output then feeds it.
-    elif len(frames) == 1 and not model.network.variables:
-        ((name, frame),) = frames.items()
-        rows = np.atleast_1d(frame[0] if frame.ndim > 1 and len(frame) == 1 else frame)
-        window = max(len(rows), 1)
-        frames[name] = np.concatenate([rows, rows[1:]])
-    stream = nnrun.Stream(model, window=window)
+    """From a damaged state file."""
+    frames, options = _streaming(case.model)
+    stream = nnrun.Stream(case.model, **options)
     stream.run(frames)
     stream.save(path := case.folder / "state.npz")
     path.write_bytes(mutated_state(path.read_bytes(), rng))
-    resumed = nnrun.Stream(model, window=window)
+    resumed = nnrun.Stream(case.model, **options)
     resumed.load(path)
     resumed.run(frames)
     resumed.save(path)
