@@ -89,11 +89,11 @@ def report(tally: Tally) -> None:
     ]
     print_table(("stage", "mutants", "results", "refused", "CPU seconds"), by_stage, numbers=4)
     print()
-    by_subject = [
-        row(x, tally.count("read", None, x), *(tally.count(stage, RESULT, x) for stage in ("read", "plan", "kernels")))
-        for x in SUBJECTS
-    ]
-    print_table(("subject", "mutants", "read", "planned", "ran a kernel"), by_subject, numbers=4)
+    by_subject = []
+    for subject in SUBJECTS:
+        read, with_kernels, without = (tally.count(x, RESULT, subject) for x in ("read", "kernels", "no-kernels"))
+        by_subject.append(row(subject, tally.count("read", None, subject), read, with_kernels + without, with_kernels))
+    print_table(("subject", "mutants", "read", "ran", "ran a kernel"), by_subject, numbers=4)
     seconds = sum(os.times()[:4])
     print(f"\n{tally.count('read'):,} mutants in {seconds:,.0f} CPU seconds, with {len(tally.faults)} faults.")
 

@@ -50,7 +50,7 @@ def described_models() -> list[Described]:
     pixels = placeholder(1, 2, 2, 3, dtype="uint8", quantization=Quantization(1 / 128, 128))
     ids, mask, segments = (placeholder(1, 4, dtype="int32") for _ in range(3))
     any_length = placeholder(1, None, dtype="int32")
-    vocabulary = {"words": b"<PAD> 0\n<START> 3\n<UNKNOWN> 1\nword 2\n"}
+    vocabulary = {"words": b"<PAD> 0\n<START> 3\n<UNKNOWN> 1\nword 2\na 4\ntwo 5\nwords 6\n"}
     return [
         _classifier(placeholder(1, 2, 2, 3), image([124, 116, 104], [58, 57, 60]), 0),
         _classifier(pixels, image([127.5], [127.5]), 1),
@@ -60,7 +60,7 @@ def described_models() -> list[Described]:
         Described(
             build(op("ADD_N", ids, mask, segments)),
             {"inputs": [{0: name} for name in ("ids", "mask", "segment_ids")], "units": [pieces("pieces")]},
-            {"pieces": b"[UNK]\n[CLS]\n[SEP]\nword\n##s\n"},
+            {"pieces": b"[UNK]\n[CLS]\n[SEP]\nword\n##s\na\ntwo\n.\n##x\n"},
         ),
     ]
 
