@@ -22,7 +22,8 @@ from tools.fuzz.mutants import SUBJECTS, mutant_of, subject_of
 from tools.fuzz.stages import STAGES
 from tools.fuzz.worker import BEGUN, REFUSED, RESULT, SKIPPED
 
-MOST_IN_A_PROCESS = 10_000  # It keeps every kernel that it loads.
+WORKER = sys.executable, "-m", "tools.fuzz.worker"
+MOST_IN_A_PROCESS = 5_000  # It keeps every kernel that it loads.
 LEAST_ON_KERNELS = 0.25  # Of the mutants. With fewer, a run tests little but the readers.
 ENOUGH_TO_JUDGE = 100  # Of this many mutants, a stage that works gives a result for some.
 
@@ -54,7 +55,7 @@ def supervise(seeds: range, only: Collection[str]) -> list[str]:
     lines: list[str] = []
     while seeds:
         with tempfile.TemporaryDirectory() as folder:
-            command = [sys.executable, "-m", "tools.fuzz.worker", folder, str(seeds.start), str(seeds.stop), *only]
+            command = [*WORKER, folder, str(seeds.start), str(seeds.stop), *only]
             worker = subprocess.run(command, env=environment, stdout=subprocess.PIPE, text=True)
         lines += worker.stdout.splitlines()
         if not worker.returncode:
@@ -74,9 +75,11 @@ def fuzz(seeds: range, only: Collection[str], jobs: int) -> Tally:
     parts = [seeds[start : start + size] for start in range(0, len(seeds), size)]
     tally = Tally()
     with ThreadPoolExecutor(jobs) as pool:
-        for lines in pool.map(functools.partial(supervise, only=only), parts):
+        for part, lines in zip(parts, pool.map(functools.partial(supervise, only=only), parts), strict=True):
             for seed, stage, outcome, seconds in map(str.split, lines):
                 tally.add(int(seed), stage, outcome, float(seconds))
+            if len(parts) > jobs:
+                print(f"Seeds {part[0]:,} to {part[-1]:,} are done.", file=sys.stderr)
     return tally
 
 

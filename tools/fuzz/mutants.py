@@ -5,7 +5,7 @@ import dataclasses
 import json
 import random
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from nnrun.formats.nnapi.document import TYPES
 from nnrun.formats.nnapi.operators import OPERATORS
@@ -14,7 +14,7 @@ from tools.fuzz.mutations import GENERAL, Mutation, mutated
 from tools.fuzz.values import change_within, damaged
 
 _BYTES_SHARE = 0.1  # Of the mutants, that have damaged bytes in place of another structure.
-_JSON_STRANGERS = None, [], {}, 1, [[1]], "no_value", "input", "MODEL"
+_JSON_STRANGERS: Sequence[Any] = None, [], {}, 1, [[1]], "no_value", "input", "MODEL"
 
 
 class Mutant(NamedTuple):

@@ -20,7 +20,7 @@ Mutation = Callable[[Any, Any, random.Random], None]  # It takes the model and o
 WEIGHTS_FILE = "weights.bin"
 # There was nothing to change, or the new value is one that no file can hold.
 INAPPLICABLE = AttributeError, LookupError, OverflowError, Refusal, TypeError, ValueError, struct.error
-_ATTRIBUTES = 1, 0.5, b"text", [], [1, 2], [0.5], [b"text"], [[1]]
+_ATTRIBUTES: Sequence[Any] = 1, 0.5, b"text", [], [1, 2], [0.5], [b"text"], [[1]]
 
 
 def mutated(content: bytes, mutations: Sequence[Mutation], rng: random.Random) -> bytes:

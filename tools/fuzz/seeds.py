@@ -75,7 +75,7 @@ def networks() -> list[bytes]:
         _image_network(placeholder(1, 6, 6, 4)),
         _image_network(placeholder(1, 6, 6, 4, dtype="int8", quantization=_STEP), weight_type="int8"),
         op("BATCH_MATMUL", weights, values),
-        Graph(total, effects=[call_once(total=np.float32([[1, 2, 3]])), assign("total", total)]),
+        Graph(total, effects=[call_once(total=[[1.0, 2.0, 3.0]]), assign("total", total)]),
         [op("SUM", cache, [0]), cache],
     ]
     signatures = build(*(Graph(op(name, placeholder(None, 3)), signature=name) for name in ("ABS", "NEG")))

@@ -4,6 +4,7 @@ import io
 import json
 import random
 import zipfile
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -25,7 +26,7 @@ _TYPES = (
     "i1,i1",
     ">f4",
 )
-_STRANGERS = None, [], {}, 1, [[1]], "variables", "inputs", "rows", "counts", "skip"
+_STRANGERS: Sequence[Any] = None, [], {}, 1, [[1]], "variables", "inputs", "rows", "counts", "skip"
 _MOST_ELEMENTS = 1 << 16
 
 
