@@ -92,7 +92,7 @@ def _image_network(x: Tensor, **options: Any) -> Tensor:
 
 @functools.cache
 def encoded_weights() -> list[bytes]:
-    return _supported(map(build, (*_few_bits(), *_in_blocks(), *_halves(), *_sparse())))
+    return _supported(map(build, (*_few_bits(), *_in_blocks(), *_halves(), *_sparse(), *_by_channel())))
 
 
 def _few_bits() -> Iterator[Tensor]:
@@ -126,6 +126,14 @@ def _halves() -> Iterator[Tensor]:
     yield sequence_lstm(placeholder(1, 2, 3), lstm_weights(3, 4), store=float16_constant)
     for dtype in "float16", "bfloat16":
         yield op("CONCATENATION", op("CAST", placeholder(3), dtype=dtype), constant([1, 0, 1], dtype))
+
+
+def _by_channel() -> Iterator[Tensor]:
+    """Inputs and outputs with a scale for each index of an axis."""
+    for axis in 0, 1:
+        scales = Quantization([0.5, 0.25], [0, 0], axis)
+        yield op("DEQUANTIZE", placeholder(2, 2, 3, dtype="int8", quantization=scales), dtype="float32")
+        yield op("QUANTIZE", placeholder(2, 2, 3), shape=(2, 2, 3), dtype="int8", quantization=scales)
 
 
 def _sparse() -> Iterator[Tensor]:

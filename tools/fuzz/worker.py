@@ -12,9 +12,11 @@ import traceback
 import warnings
 from collections.abc import Collection, Iterator
 from pathlib import Path
+from typing import Any
 
 import nnrun
 from nnrun import limits
+from nnrun.backends.cpu.loading.processes import COMPILERS
 from nnrun.support import children
 from tools.fuzz.case import Case
 from tools.fuzz.mutants import mutant_of
@@ -66,6 +68,15 @@ def attempt(case: Case, seed: int, only: Collection[str] = ()) -> Iterator[tuple
                 passed.add(name)
 
 
+def _compile_untimed(*arguments: Any, compile: Any = COMPILERS.compile) -> Iterator[Any]:
+    """With its bounds checked, a large formula takes LLVM forty times as long. Only WAITING_SECONDS applies."""
+    left, _ = signal.setitimer(signal.ITIMER_PROF, 0)
+    try:
+        yield from compile(*arguments)
+    finally:
+        signal.setitimer(signal.ITIMER_PROF, left)
+
+
 def _cpu_seconds() -> float:
     """With those of the processes that have ended."""
     ended = resource.getrusage(resource.RUSAGE_CHILDREN)
@@ -79,6 +90,7 @@ def work(seeds: range, only: Collection[str], folder: Path) -> None:
     warnings.simplefilter("ignore", nnrun.ClippingWarning)
     limits.MOST_ITERATIONS = ITERATIONS
     children.PATIENCE_SECONDS = CPU_SECONDS
+    COMPILERS.compile = _compile_untimed  # type: ignore[assignment, method-assign]
     faulthandler.enable()
     faulthandler.register(signal.SIGPROF, chain=True)
     log = os.fdopen(os.dup(1), "w", buffering=1)

@@ -26,7 +26,7 @@ STAGES = {
     "reference": Stage(running.run_on_reference, "plan", Case.is_small, one_in=3),
     "odd-inputs": Stage(running.run_on_odd_inputs, "plan", Case.is_small, one_in=2),
     "lengths": Stage(running.run_at_other_lengths, "plan", Case.has_open_axes),
-    "samples": Stage(running.run_many_samples, "plan", Case.is_small, one_in=8),
+    "samples": Stage(running.run_many_samples, "plan", Case.is_small, one_in=4),
     "interpreter": Stage(running.interpret, "plan", Case.is_small, one_in=8),
     "metadata": Stage(running.classify, "plan", lambda case: case.has_metadata() and case.is_small()),
     "tokeniser": Stage(running.tokenise, "plan", Case.has_tokeniser),

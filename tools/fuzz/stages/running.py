@@ -60,8 +60,14 @@ def run_at_other_lengths(case: Case, rng: random.Random) -> None:
 
 
 def run_many_samples(case: Case, rng: random.Random) -> None:
+    """On a new axis or on axis 0, and for a quantised input as stored values or as real ones."""
     count = rng.choice((2, 7))
-    case.model.run({name: np.stack([x] * count) for name, x in case.model.random_inputs().items()})
+    inputs = {name: np.stack([x] * count) for name, x in case.model.random_inputs().items()}
+    if rng.random() < 0.5:
+        inputs = {name: np.concatenate(x)[1:] if x.ndim > 1 else x for name, x in inputs.items()}
+    if rng.random() < 0.5:
+        inputs |= {x.name: inputs[x.name].astype(np.float32) for x in case.model.inputs if x.quantization}
+    case.model.run(inputs)
 
 
 def interpret(case: Case, rng: random.Random) -> None:
