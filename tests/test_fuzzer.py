@@ -42,7 +42,7 @@ PLANTED = {
     "opencl": ("plain", "backends.opencl.backend.open_device"),
 }
 MODELS = {
-    "plain": lambda: build(op("ABS", placeholder(3))),
+    "plain": lambda: build(op("ABS", placeholder(1, 3))),
     "open": lambda: build(op("ABS", placeholder(None, 3))),
     "text": lambda: build(op("REVERSE_V2", placeholder(3, dtype="string"), [0])),
     "classifier": lambda: described_models()[0].to_bytes(),
@@ -82,7 +82,7 @@ def read(case, rng):
     if case.path.read_bytes() == b"1":
         {fault}
 
-worker.CPU_SECONDS = 0.1
+worker.CPU_SECONDS = 0.5
 worker.mutant_of = lambda seed: Mutant(b"%d" % seed)
 stages.STAGES["read"] = stages.Stage(read)
 folder, start, stop, *names = sys.argv[1:]

@@ -101,7 +101,7 @@ def work(seeds: range, only: Collection[str], folder: Path) -> None:
             faulthandler.dump_traceback_later(WAITING_SECONDS, exit=True)
             before = _cpu_seconds()
             for name, outcome in attempt(case, seed, only):
-                signal.setitimer(signal.ITIMER_PROF, CPU_SECONDS)
+                signal.setitimer(signal.ITIMER_PROF, CPU_SECONDS if outcome == BEGUN else 0)
                 now = _cpu_seconds()
                 print(seed, name, outcome, now - before, file=log)
                 before = now
