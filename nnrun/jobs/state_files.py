@@ -3,7 +3,7 @@
 import hashlib
 import os
 from collections.abc import Mapping
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -39,22 +39,37 @@ def write(file: BinaryIO, network: Network, sections: Sections) -> None:
     np.savez(file, *(_stored(sections[section][name]) for section, name in names), about=about)
 
 
-def read(path: str | os.PathLike[str], network: Network) -> Sections:
-    import json
-    import zipfile
+def _is_sound(section: str, array: Array) -> bool:
+    if section == "counts":
+        return array.dtype.kind == "i" and not array.ndim and bool(array >= 0)
+    return array.dtype.kind in "fiubcS" and (array.ndim > 0 or section != "rows")
 
-    sections: dict[str, dict[str, Array]] = {}
+
+def _parsed(file: BinaryIO) -> tuple[object, object, dict[str, Mapping[str, Array]]]:
+    """The version, the model's fingerprint and the sections."""
+    import json
+
+    sections: dict[str, Any] = {}
+    with np.load(file, allow_pickle=False) as archive:
+        about = json.loads(archive["about"].item())
+        for position, (section, name) in enumerate(about["arrays"] if about["version"] in (1, VERSION) else ()):
+            array = archive[f"arr_{position}"]
+            if not _is_sound(section, array):
+                raise ValueError("no state is such an array")
+            sections.setdefault(section, {})[name] = _restored(array)
+    return about["version"], about["model_sha256"], sections
+
+
+def read(path: str | os.PathLike[str], network: Network) -> Sections:
     try:
-        with np.load(path, allow_pickle=False) as archive:
-            about = json.loads(archive["about"].item())
-            version = about["version"]
-            fingerprint = about["model_sha256"]
-            for position, (section, name) in enumerate(about["arrays"] if version in (1, VERSION) else ()):
-                sections.setdefault(section, {})[name] = _restored(archive[f"arr_{position}"])
+        with open(path, "rb") as file:
+            version, fingerprint, sections = _parsed(file)
     except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
-    except (ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile):
-        raise InputError(f"{path} is not a whole nnrun state file.") from None
+        raise InputError(f"Cannot read {path}: {error.strerror or error}.") from None
+    except MemoryError as error:
+        raise InputError(f"{path} is damaged, or too large for this machine's memory.") from error
+    except Exception as error:  # NumPy's headers, JSON and each method of compression have errors of their own.
+        raise InputError(f"{path} is not a whole nnrun state file.") from error
     if version not in (1, VERSION):
         raise InputError(f"{path} is a state file of version {version}. Upgrade nnrun to read it.")
     if fingerprint != _fingerprint(network):

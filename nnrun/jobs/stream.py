@@ -147,10 +147,10 @@ class Stream:
             calls = samples.calls_in_block(self._model.engine, tuple(shapes[name] for name in entry.inputs))
         done = 0
         with counting(clipping, self._model.engine.analysis.quantized_inside) as counted:
-            for block, count, *_ in divided.blocks(entry.inputs, calls, counted):
-                each = (dict(zip(arrays, frame, strict=True)) for frame in zip(*block, strict=True))
+            for block in divided.blocks(entry.inputs, calls, counted):
+                each = (dict(zip(arrays, frame, strict=True)) for frame in block.calls())
                 results = [self._step(session, frame, sources) for frame in each]
-                done += count
+                done += block.samples
                 yield samples.Piece(join(results), done / divided.count, len(results))
         if divided.count == divided.group and not self._window and not self._would_convert(sources):
             self._last_route = _Route(frame_shapes, sources, session)
@@ -208,10 +208,9 @@ class Stream:
     def load(self, path: str | os.PathLike[str]) -> None:
         network = self._model.network
         sections = state_files.read(path, network)
-        likes = {name: variable.initial for name, variable in network.variables.items()}
-        for section, known in ("variables", likes), ("inputs", self._model.entry.inputs):
-            for name, value in sections.get(section, {}).items():
-                if name not in known or (known[name] and value.dtype != known[name].dtype):
+        for section, arrays in sections.items():
+            for name, value in arrays.items():
+                if not self._has_place(section, name, value):
                     raise InputError(f"{path} has a value for {name!r} that this model or signature has no place for.")
         self.reset()
         for name, value in sections.get("variables", {}).items():
@@ -219,3 +218,15 @@ class Stream:
         self._fed = dict(sections.get("inputs", {}))
         self.cutter.unused_rows = dict(sections.get("rows", {}))
         self.cutter.skip = int(sections.get("counts", {}).get("skip", 0))
+
+    def _has_place(self, section: str, name: str, value: Array) -> bool:
+        """For an array of a state file."""
+        variable = self._model.network.variables.get(name)
+        like = self._model.entry.inputs.get(name)
+        if section == "variables":
+            return variable is not None and (not variable.initial or value.dtype == variable.initial.dtype)
+        if section == "inputs":
+            return like is not None and value.dtype == like.dtype and binding.fits(value.shape, like.open_shape)
+        if section == "rows":
+            return like is not None and like.is_text == (value.dtype == object)
+        return (section, name) == ("counts", "skip")

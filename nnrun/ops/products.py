@@ -111,6 +111,6 @@ def layer_output(sums: Expr, x: Operand, weights: Operand, out: Operand, activat
         return activation(sums)
     factors = x.scale * weight_scales(weights).astype(float) / out.scale
     if np.int16 not in (x.dtype, out.dtype):  # 16-bit outputs need more than a float's 24 bits.
-        factors = factors.astype(np.float32)
+        factors = factors.clip(max=np.finfo(np.float32).max).astype(np.float32)  # Infinity times 0 would be NaN.
     low, high = (factors.dtype.type(int(bound.item()) - out.zero_point) for bound in stored_range(activation, out))
     return conversions.requantize(sums, Load(factors), out.dtype.type(out.zero_point), low, high)

@@ -171,11 +171,10 @@ class SessionPool:
         try:
             if self._engine.plan_for_samples(tuple(array.shape[1:] for array in block.arrays), calls):
                 with contextlib.suppress(RunError):  # One call at a time, below, finds which it was.
-                    stacked = session.call(block.arrays, calls)
-                    joined = [x.reshape(calls * x.shape[1], *x.shape[2:]) if x.ndim > 1 else x for x in stacked]
-                    return session.deliver(joined), block.samples
+                    stacked = session.deliver(session.call(block.arrays, calls))  # Axis 0 may have scales of its own.
+                    return {name: _end_to_end(x) for name, x in stacked.items()}, block.samples
             results = []
-            for call, arrays in enumerate(zip(*block.arrays, strict=True), block.first_call):
+            for call, arrays in enumerate(block.calls(), block.first_call):
                 try:
                     results.append(session.deliver(session.call(arrays)))
                 except RunError as error:
@@ -184,6 +183,11 @@ class SessionPool:
             return join(results), block.samples
         finally:
             self._give_back(session)
+
+
+def _end_to_end(stacked: Array) -> Array:
+    """The output of each call, joined on its axis 0."""
+    return stacked.reshape(len(stacked) * stacked.shape[1], *stacked.shape[2:]) if stacked.ndim > 1 else stacked
 
 
 def _place(call: int, group: int) -> str:

@@ -24,6 +24,10 @@ class Block(NamedTuple):
     first_call: int
     group: int  # Samples in a call.
 
+    def calls(self) -> Iterator[list[Array]]:
+        """The inputs of each. Without the ellipsis, a lone string would be no array."""
+        return ([array[call, ...] for array in self.arrays] for call in range(len(self.arrays[0])))
+
 
 class Piece(NamedTuple):
     """The outputs of some calls, joined on axis 0."""
@@ -63,15 +67,23 @@ class Samples:
         size = self.group * calls
         for start in range(0, self.count, size):
             count = min(size, self.count - start)
+            first_call = start // self.group
             block = []
             for (name, array), shape in zip(self.arrays.items(), self.shapes, strict=True):
-                rows = binding.convert(name, np.asarray(array[start : start + count]), likes[name], clipping, start)
-                if padding := -count % self.group:  # The last sample again, which is sure to be valid.
-                    rows = np.concatenate([rows, rows[-1:].repeat(padding, 0)])
-                block.append(rows.reshape(len(rows) // self.group, *shape))
-            yield Block(block, count, start // self.group, self.group)
+                rows = np.asarray(array[start : start + count])
+                like = likes[name]
+                if like.is_per_channel:  # Its scales may lie along a call's rows.
+                    block.append(binding.convert(name, self._in_calls(rows, shape), like, clipping, first_call))
+                else:
+                    block.append(self._in_calls(binding.convert(name, rows, like, clipping, start), shape))
+            yield Block(block, count, first_call, self.group)
             for array in self.arrays.values():
                 mapping.release(array)
+
+    def _in_calls(self, rows: Array, shape: Shape) -> Array:
+        if padding := -len(rows) % self.group:  # The last sample again, which is sure to be valid.
+            rows = np.concatenate([rows, rows[-1:].repeat(padding, 0)])
+        return rows.reshape(len(rows) // self.group, *shape)
 
 
 def divide(arrays: Mapping[str, Array], likes: Mapping[str, Operand], dim_correction: bool) -> Samples:

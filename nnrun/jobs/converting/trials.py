@@ -70,7 +70,7 @@ def _on_given(old: Model, new: Model, inputs: Mapping[str, Any]) -> "_Trial":
     likes = new.entry.inputs
     divided = samples.divide(binding.by_name(list(likes), [inputs], {}), likes, dim_correction=True)
     block = next(divided.blocks(likes, MOST_GIVEN_CALLS, Clipping({})))
-    series = [list(map(np.asarray, call)) for call in zip(*block.arrays, strict=True)]
+    series = list(block.calls())
     return _Trial(old, new, series * math.ceil(CALLS / len(series)))
 
 

@@ -66,6 +66,8 @@ def activation_apart(draft: Draft, operation: Operation) -> Outputs:
     is_recurrent = operation.operator.endswith(("LSTM", "RNN"))
     if is_recurrent or activation.is_clamp or "fused_activation_function" not in operation.options:
         return None
+    if operation.outputs[0].quantization:  # Its scale suits only the values after the activation.
+        return None
     (result,) = draft.again(operation, operation.inputs, fused_activation_function="NONE")
     return [formulas.Formulas(draft).tensor(activation(formulas.loaded(result)))]
 

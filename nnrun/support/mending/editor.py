@@ -39,6 +39,7 @@ class Editor:
             for position, operation in enumerate(graph.operations):
                 operation.origin = str(Location(index, position, operation.name))
         self._list_entries_only()
+        self._drop_unread_data()
 
     @property
     def facts(self) -> Facts:
@@ -65,6 +66,12 @@ class Editor:
         entries = {entry.graph for entry in self.document.signatures.values()}
         first, *others = self.document.listed
         self.document.listed = [first, *(graph for graph in others if graph in entries)]
+
+    def _drop_unread_data(self) -> None:
+        """A tensor that is given or computed may have stored bytes too. A pass must not take it for a constant."""
+        for graph in self.document.graphs():
+            for x in (*graph.inputs, *(x for operation in graph.operations for x in operation.outputs)):
+                x.data = None
 
     def unshare(self) -> None:
         """Gives each caller its own subgraphs, so that each tensor has one shape."""

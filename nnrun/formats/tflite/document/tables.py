@@ -7,10 +7,11 @@ import flatbuffers
 import numpy as np
 from flatbuffers import number_types
 
-from nnrun.errors import ModelError
+from nnrun.errors import ModelError, UnsupportedError
 from nnrun.formats.tflite import bindings
 from nnrun.formats.tflite.document.schema import Field, Link, Scalar, Text, Union, Vector, fields_of
 from nnrun.graph import DType
+from nnrun.graph.types import integer_range
 
 Record = dict[str, Any]
 ALIGNMENT = 16  # Of vectors of bytes, which hold the constants.
@@ -68,6 +69,9 @@ def write_table(builder: flatbuffers.Builder, name: str, record: Mapping[str, An
     fields = fields_of(name)
     if unknown := record.keys() - fields.keys():
         raise TypeError(f"{name} has no field {min(unknown)}.")
+    for key, value in record.items():
+        if not _fits(fields[key].kind, value):
+            raise UnsupportedError(f"A TFLite file cannot hold {value} as the {key} of its {name}.")
     given = [(fields[key], value) for key, value in record.items() if value is not None]
     offsets = {slot: _write_apart(builder, kind, x) for (slot, kind), x in given if not isinstance(kind, Scalar)}
     builder.StartObject(max((field.slot for field, _ in given), default=-1) + 1)
@@ -79,6 +83,15 @@ def write_table(builder: flatbuffers.Builder, name: str, record: Mapping[str, An
         if isinstance(kind, Union):
             builder.PrependUint8Slot(slot - 1, next(n for n, x in kind.members.items() if x == value.table), 0)
     return builder.EndObject()
+
+
+def _fits(kind: object, value: Any) -> bool:
+    """A Flex operator's attributes have 64 bits, and the options that they become have 32."""
+    if not isinstance(kind, Scalar | Vector) or kind.dtype.kind not in "iu":
+        return True
+    low, high = integer_range(kind.dtype)
+    numbers = value if isinstance(value, list | tuple) else [value]
+    return all(low <= number <= high for number in numbers if isinstance(number, int))
 
 
 def _write_apart(builder: flatbuffers.Builder, kind: Vector | Text | Link | Union, value: Any) -> int:
