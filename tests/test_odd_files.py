@@ -62,6 +62,12 @@ def test_a_flex_attribute_that_no_option_can_hold_is_named():
         mended(y, "litert")
 
 
+def test_a_flex_attribute_whose_name_is_a_number_is_damaged():
+    options = flex_options("StridedSlice", k=1).replace(b"\x0a\x01k", b"\x08\x81\x01")
+    (y,) = custom_op("FlexStridedSlice", placeholder(3), [1], [2], [1], outputs=[Tensor()], options=options)
+    assert nnrun.validate(build(y)).layers[0].reason == "its attributes are damaged"
+
+
 def as_npy(array):
     np.save(file := io.BytesIO(), array)
     return file.getvalue()

@@ -18,7 +18,7 @@ from nnrun.records import frozen
 Value = TypeVar("Value")
 MOST_VALUES = 1 << 20  # In one layer's options, where containers can share their parts.
 DEEPEST = 16
-_DAMAGE = ArithmeticError, AssertionError, LookupError, TypeError, ValueError, struct.error
+_DAMAGE = ArithmeticError, AssertionError, AttributeError, LookupError, TypeError, ValueError, struct.error
 
 
 @frozen()
