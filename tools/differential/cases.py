@@ -54,9 +54,9 @@ class _Calls:
 
     def _sizes(self, attempt: int) -> tuple[int, int]:
         """Later attempts are smaller, since fewer values meet fewer ties."""
-        return self._rng.choice(_BATCHES[: len(_BATCHES) - attempt]), self._rng.choice(
-            _LENGTHS[: len(_LENGTHS) - attempt]
-        )
+        batch = self._rng.choice(_BATCHES[: len(_BATCHES) - attempt])
+        length = self._rng.choice(_LENGTHS[: len(_LENGTHS) - attempt])
+        return batch, length
 
     def session(self) -> list[Call] | None:
         for attempt in range(_ATTEMPTS):

@@ -71,8 +71,10 @@ def _features(graph: Graph, is_inner: bool = False) -> Iterator[str]:
 def _features_of_layer(layer: Operation, is_inner: bool) -> list[str]:
     types = {x.dtype for x in (*layer.inputs, *layer.outputs) if x}
     holds_state = any(x and x.is_variable for x in layer.inputs)
+    is_loop = layer.operator == "WHILE"
     features = {
-        "loops": layer.operator == "WHILE",
+        "loops": is_loop,
+        "loops on data": is_loop and _reads_data(layer.options["cond_subgraph_index"]),
         "branches": layer.operator == "IF",
         "state": holds_state or layer.operator == "ASSIGN_VARIABLE",
         "stateful layers": holds_state,
@@ -82,3 +84,7 @@ def _features_of_layer(layer: Operation, is_inner: bool) -> list[str]:
         "hybrid": layer.operator in _PRODUCTS and types >= {"float32", "int8"},
     }
     return [feature for feature, is_present in features.items() if is_present]
+
+
+def _reads_data(condition: Graph) -> bool:
+    return any(layer.operator in ("MEAN", "REDUCE_MAX") for layer in condition.operations)

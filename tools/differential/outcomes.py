@@ -15,7 +15,7 @@ from tools.differential.trials import WrongResultError
 # Any other refusal is a failure. Each has the paths that may give it, a pattern, and the reason that is counted.
 _EXPECTED_REFUSALS = (
     ("for-tflm in-tflm", r"Cannot mend .* it has int32 input, and only these", "the runtime lacks an int32 kernel"),
-    ("for-tflm in-tflm", r"Cannot mend .*(RNN|TOPK_V2|ATAN2).* has no kernel", "the runtime lacks an operator"),
+    ("for-tflm in-tflm", r"Cannot mend .*(RNN|LSTM|TOPK_V2|ATAN2).* has no kernel", "the runtime lacks an operator"),
 )
 
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from unittest import mock
 
 import numpy as np
+from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
 import nnrun
 from nnrun import formats
@@ -97,9 +98,17 @@ def _check_converted(content: bytes, calls: Sequence[Call]) -> None:
     _check_session(nnrun.load(content, "reference", raw=True), calls)
 
 
+def _without_xnnpack(content: bytes, calls: runtimes.Calls) -> runtimes.Calls | str:
+    resolver = OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
+    load = functools.partial(Interpreter, model_content=content, experimental_op_resolver_type=resolver)
+    return runtimes.in_child(lambda: runtimes.with_interpreter(load(), calls))
+
+
 def _check_in_runtime(case: Case, target: str, content: bytes) -> None:
     def run(calls: runtimes.Calls) -> runtimes.Calls:
-        results = runtimes.run(target, content, calls)
+        # XNNPACK may assign a variable before an earlier layer has read it.
+        avoids_xnnpack = target == "litert" and "state" in case.graph.features
+        results = _without_xnnpack(content, calls) if avoids_xnnpack else runtimes.run(target, content, calls)
         if isinstance(results, str):
             raise WrongResultError(results)
         if case.graph.features & {"int8", "hybrid"}:
@@ -129,8 +138,8 @@ def in_tflm(case: Case) -> None:
 
 
 def unrolled(case: Case) -> None:
-    if "loops" not in case.graph.features:
-        raise NotComparedError("it has no loop")
+    if "loops" not in case.graph.features or "loops on data" in case.graph.features:
+        raise NotComparedError("it has no loop, or one that ends on data")
     _check_converted(_converted(case, "litert", True, unroll=True), case.session[:2])
 
 
@@ -149,14 +158,14 @@ PATHS = {
     "threads": Path(threads),
     "samples": Path(samples),
     "long-batch": Path(long_batch),
-    "opencl": Path(opencl, 0.1),
-    "opencl-samples": Path(opencl_samples, 0.03),
-    "export": Path(functools.partial(exported, "host"), 0.1),
-    "export-compact": Path(functools.partial(exported, "compact"), 0.1),
+    "opencl": Path(opencl, 0.25),
+    "opencl-samples": Path(opencl_samples, 0.1),
+    "export": Path(functools.partial(exported, "host"), 0.15),
+    "export-compact": Path(functools.partial(exported, "compact"), 0.25),
     "for-litert": Path(for_litert),
     "in-litert": Path(in_litert),
     "for-tflm": Path(for_tflm),
     "in-tflm": Path(in_tflm),
-    "unrolled": Path(unrolled, 0.3),
-    "convert": Path(convert, 0.03),
+    "unrolled": Path(unrolled),
+    "convert": Path(convert, 0.1),
 }

@@ -71,9 +71,8 @@ def repeat(scope: Scope, x: Value) -> Value | None:
         first, *others = carried
         results = [_next(inner, first, scope.rng.choice(carried))]
         for other in others:
-            if (other.shape, other.dtype, other.quantization) == (x.shape, x.dtype, x.quantization) and scope.chance(
-                0.3
-            ):
+            is_alike = (other.shape, other.dtype, other.quantization) == (x.shape, x.dtype, x.quantization)
+            if is_alike and scope.chance(0.3):
                 results.append(first)
             else:
                 results.append(fed_back(inner, other) if scope.chance(0.4) else other)
