@@ -54,7 +54,9 @@ def _input_shape(scope: Scope) -> Shape:
         time = TIME if scope.chance(0.4) else scope.extent()
         shapes = [(batch, scope.extent()), *[(batch, time, scope.extent())] * 3]
         shape = scope.rng.choice([*shapes, (batch, time, scope.extent(), scope.extent())])
-        if usual_size(shape) <= MOST_ELEMENTS // 2:
+        if scope.chance(0.05):  # Winograd's form needs an image that is large enough.
+            shape = 1, scope.rng.randint(8, 14), scope.rng.randint(8, 14), scope.rng.choice([16, 24, 32])
+        if usual_size(shape) <= MOST_ELEMENTS:
             return shape
 
 

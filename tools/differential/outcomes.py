@@ -12,11 +12,12 @@ from tools.differential.cases import Case, random_case
 from tools.differential.paths import PATHS, NotComparedError
 from tools.differential.trials import WrongResultError
 
-# Any other refusal is a failure. Each has the paths that may give it, a pattern, and the reason that is counted.
-_EXPECTED_REFUSALS = (
-    ("for-tflm in-tflm", r"Cannot mend .* it has int32 input, and only these", "the runtime lacks an int32 kernel"),
-    ("for-tflm in-tflm", r"Cannot mend .*(RNN|LSTM|TOPK_V2|ATAN2).* has no kernel", "the runtime lacks an operator"),
-)
+# What TFLite Micro cannot be given, by a pattern for the message. Any other refusal is a failure.
+_LACKED_BY_TFLM = {
+    "an int32 kernel": r"it has int32 input, and only these",
+    "an operator": r"(RNN|TOPK_V2|ATAN2).* has no kernel",
+    "a form of the int8 LSTM": r"LSTM\).*(has no kernel|has CIFG)",
+}
 
 
 class Outcome(NamedTuple):
@@ -42,11 +43,11 @@ def examine(seed: int, paths: Collection[str]) -> Findings:
     outcomes = {}
     for path in paths:
         start = time.perf_counter()
-        outcomes[path] = _outcome(case, path)._replace(seconds=time.perf_counter() - start)
+        outcomes[path] = outcome_of(case, path)._replace(seconds=time.perf_counter() - start)
     return Findings(case.graph.features, case.redrawn, outcomes)
 
 
-def _outcome(case: Case, path: str) -> Outcome:
+def outcome_of(case: Case, path: str) -> Outcome:
     try:
         PATHS[path].run(case)
     except NotComparedError as error:
@@ -54,9 +55,9 @@ def _outcome(case: Case, path: str) -> Outcome:
     except WrongResultError as error:
         return Outcome(failure=str(error))
     except UnsupportedError as error:
-        for paths, pattern, reason in _EXPECTED_REFUSALS:
-            if path in paths.split() and re.match(pattern, str(error)):
-                return Outcome(reason=f"refused: {reason}")
+        for lacked, pattern in _LACKED_BY_TFLM.items() if path.endswith("tflm") else ():
+            if re.search(pattern, str(error)) and ("int8" not in lacked or "int8" in case.graph.features):
+                return Outcome(reason=f"refused, since the runtime lacks {lacked}")
         return Outcome(failure=f"refused: {error}")
     except Exception:
         return Outcome(failure=traceback.format_exc(-4))

@@ -105,6 +105,9 @@ def _without_xnnpack(content: bytes, calls: runtimes.Calls) -> runtimes.Calls | 
 
 
 def _check_in_runtime(case: Case, target: str, content: bytes) -> None:
+    if not runtimes.RUNTIMES[target].is_installed:
+        raise NotComparedError("it is not installed")
+
     def run(calls: runtimes.Calls) -> runtimes.Calls:
         # XNNPACK may assign a variable before an earlier layer has read it.
         avoids_xnnpack = target == "litert" and "state" in case.graph.features

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from nnrun.graph import Array
-from tools.builder import Quantization, Tensor, constant
+from tools.builder import Quantization, Tensor, constant, multi_op
 from tools.builder.layers import float16_constant, random_weights
 from tools.builder.quantized import quantized_bias, quantized_weights
-from tools.differential.extents import Extent, Open, declared, derived, inserted, is_fixed, product, usual_size
+from tools.differential.extents import Extent, Open, declared, derived, inserted, is_fixed, product, stored, usual_size
 from tools.differential.scope import Scope, Step, Value, apply
 from tools.differential.steps.arithmetic import activation, function_of
 from tools.differential.steps.views import reshaped, transposed
@@ -37,6 +37,23 @@ def dense(scope: Scope, x: Value) -> Value | None:
     keep = scope.chance(0.75)
     shape = (*leading, units) if keep else (product(1, *leading), units)
     return _layer(scope, "FULLY_CONNECTED", x, weights, shape, keep_num_dims=keep, asymmetric_quantize_inputs=True)
+
+
+def unrolled(scope: Scope, x: Value) -> Value | None:
+    """A recurrent layer that is written out step by step, with the same weights in each."""
+    if x.dtype != "float32" or x.rank != 3 or not is_fixed(x.shape[1:]) or usual_size(x.shape[1:2]) > 6:
+        return None
+    steps, depth = stored(x.shape[1:])
+    units = scope.extent()
+    weights, recurrent = (_weights(scope, x, random_weights(units, n, seed=scope.seed()), 0) for n in (depth, units))
+    states: list[Value] = []
+    for row in multi_op("UNPACK", x.tensor, outputs=[x.like(x.shape[::2]).tensor] * steps, num=steps, axis=1):
+        y = apply("FULLY_CONNECTED", Value(row, x.shape[::2]), weights, None, shape=(x.shape[0], units))
+        states.append(
+            apply("TANH", apply("ADD", y, apply("FULLY_CONNECTED", states[-1], recurrent, None)) if states else y)
+        )
+    scope.values += states
+    return apply("PACK", *states, axis=1, values_count=steps, shape=(x.shape[0], steps, units))
 
 
 def batch_matmul(scope: Scope, x: Value) -> Value | None:
@@ -137,4 +154,19 @@ def pool(scope: Scope, x: Value) -> Value | None:
     return apply(operator, image, shape=(*leading, image.shape[-1]), **options)
 
 
-STEPS: dict[Step, float] = {dense: 12, batch_matmul: 5, attention: 4, convolution: 10, pool: 4}
+def enlarge(scope: Scope, x: Value) -> Value | None:
+    if x.dtype == "int32" or x.rank != 4 or not is_fixed(x.shape[1:]):
+        return None
+    height, width, depth = stored(x.shape[1:])
+    shape = x.shape[0], 2 * height, 2 * width, depth
+    if scope.chance(0.5):
+        operator = scope.rng.choice(["RESIZE_NEAREST_NEIGHBOR", "RESIZE_BILINEAR"])
+        return apply(operator, x, stored(shape[1:3]), shape=shape, half_pixel_centers=scope.chance(0.5))
+    channels = scope.extent()
+    shape = *shape[:3], channels
+    values = random_weights(channels, 9 * depth, seed=scope.seed()).reshape(channels, 3, 3, depth)
+    weights = constant(values) if x.dtype == "float32" else quantized_weights(values, axis=0)
+    return apply("TRANSPOSE_CONV", scope.sizes(shape), weights, x, shape=shape, padding="SAME", stride_h=2, stride_w=2)
+
+
+STEPS: dict[Step, float] = {dense: 12, unrolled: 3, batch_matmul: 5, attention: 4, convolution: 10, pool: 4, enlarge: 3}

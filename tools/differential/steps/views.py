@@ -4,7 +4,7 @@ import numpy as np
 
 from tools.builder import constant, multi_op
 from tools.differential.extents import Open, Shape, declared, derived, inserted, product, replaced, total
-from tools.differential.scope import Scope, Step, Value, apply, requantized
+from tools.differential.scope import Scope, Step, Value, apply, random_array, requantized
 
 
 def transposed(x: Value, order: list[int]) -> Value:
@@ -144,6 +144,28 @@ def gather(scope: Scope, x: Value) -> Value:
     return apply("GATHER", x, chosen, axis=axis, shape=replaced(x.shape, axis, *chosen.shape))
 
 
+def gather_in_rows(scope: Scope, x: Value) -> Value | None:
+    """Each row has indices of its own, from data."""
+    sources = [y for y in scope.values if y.dtype == "int32" and y.rank == 2 and y.shape[0] == x.shape[0]]
+    if x.rank < 2 or not sources:
+        return None
+    chosen = apply("FLOOR_MOD", scope.rng.choice(sources), scope.size(x.shape[1]))
+    return apply("GATHER", x, chosen, axis=1, batch_dims=1, shape=replaced(x.shape, 1, chosen.shape[1]))
+
+
+def look_up(scope: Scope, x: Value) -> Value | None:
+    """From integers to floats, as a network for tokens begins."""
+    if x.dtype != "int32":
+        return None
+    count = scope.extent()
+    tokens = apply("FLOOR_MOD", x, count)
+    if scope.chance(0.3):
+        return apply("ONE_HOT", tokens, count, 1.0, 0.0, axis=-1, dtype="float32", shape=(*x.shape, count))
+    width = scope.extent()
+    table = random_array(np.random.default_rng(scope.seed()), (count, width), "float32")
+    return apply("GATHER", table, tokens, dtype="float32", shape=(*x.shape, width))
+
+
 def updated(x: Value, part: Value, axis: int, start: Value) -> Value:
     starts = [start if other == axis else 0 for other in range(x.rank)]
     return apply("DYNAMIC_UPDATE_SLICE", x, part, apply("PACK", *starts, shape=(x.rank,), values_count=x.rank))
@@ -170,5 +192,7 @@ STEPS: dict[Step, float] = {
     tile: 1,
     broadcast: 1,
     gather: 3,
+    gather_in_rows: 3,
+    look_up: 4,
     update_slice: 2,
 }
