@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from tools.builder import Graph, Operation, build
 from tools.builder.loops import call_once
-from tools.differential.extents import BATCH, TIME, Shape, usual_size
+from tools.differential.extents import BATCH, TIME, Extent, Shape, usual_size
 from tools.differential.scope import MOST_ELEMENTS, Scope, Value
 from tools.differential.steps import arithmetic, control, products, state, views
 
@@ -50,10 +50,10 @@ def random_graph(rng: random.Random) -> RandomGraph:
 
 def _input_shape(scope: Scope) -> Shape:
     while True:
-        batch = scope.rng.choice([BATCH, BATCH, 1, 1, 2, 3])
+        batch: Extent = scope.rng.choice([BATCH, BATCH, 1, 1, 2, 3])
         time = TIME if scope.chance(0.4) else scope.extent()
-        shapes = [(batch, scope.extent()), *[(batch, time, scope.extent())] * 3]
-        shape = scope.rng.choice([*shapes, (batch, time, scope.extent(), scope.extent())])
+        shapes: list[Shape] = [(batch, scope.extent()), *[(batch, time, scope.extent())] * 3]
+        shape: Shape = scope.rng.choice([*shapes, (batch, time, scope.extent(), scope.extent())])
         if scope.chance(0.05):  # Winograd's form needs an image that is large enough.
             shape = 1, scope.rng.randint(8, 14), scope.rng.randint(8, 14), scope.rng.choice([16, 24, 32])
         if usual_size(shape) <= MOST_ELEMENTS:
@@ -61,8 +61,11 @@ def _input_shape(scope: Scope) -> Shape:
 
 
 def _features(graph: Graph, is_inner: bool = False) -> Iterator[str]:
-    if any(None in (x.shape or ()) for _, x in graph.inputs) and not is_inner:
+    open_inputs = 0 if is_inner else sum(None in (x.shape or ()) for _, x in graph.inputs)
+    if open_inputs:
         yield "open axes"
+    if open_inputs > 1:
+        yield "several open inputs"
     for operation in graph.operations:
         yield from _features_of_layer(operation, is_inner)
         for option in operation.options.values():

@@ -4,19 +4,38 @@ import random
 import re
 import time
 import traceback
+import warnings
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
-from nnrun import UnsupportedError
+from nnrun import ClippingWarning, UnsupportedError
 from tools.differential.cases import Case, random_case
 from tools.differential.paths import PATHS, NotComparedError
 from tools.differential.trials import WrongResultError
 
-# What TFLite Micro cannot be given, by a pattern for the message. Any other refusal is a failure.
-_LACKED_BY_TFLM = {
-    "an int32 kernel": r"it has int32 input, and only these",
-    "an operator": r"(RNN|TOPK_V2|ATAN2).* has no kernel",
-    "a form of the int8 LSTM": r"LSTM\).*(has no kernel|has CIFG)",
+
+class _Refusal(NamedTuple):
+    pattern: str
+    paths: Collection[str]
+    feature: str | None = None  # That the graph must have.
+
+    def fits(self, error: UnsupportedError, case: Case, path: str) -> bool:
+        has_feature = self.feature is None or self.feature in case.graph.features
+        return has_feature and path in self.paths and bool(re.search(self.pattern, str(error)))
+
+
+_TFLM = "for-tflm", "in-tflm"
+# Any other refusal is a failure.
+_EXPECTED_REFUSALS = {
+    "the runtime lacks an int32 kernel": _Refusal("it has int32 input, and only these", _TFLM),
+    "the runtime lacks an operator": _Refusal("(RNN|TOPK_V2|ATAN2).* has no kernel", _TFLM),
+    "the runtime lacks that int8 LSTM": _Refusal("LSTM.*(has no kernel|has CIFG)", _TFLM, "int8"),
+    "a state would be in several subgraphs": _Refusal(
+        "its state would be", ["unrolled"], "stateful layers in subgraphs"
+    ),
+    "the inputs may disagree on a list's items": _Refusal(
+        "the shape of its list's items", ["for-litert", "in-litert", "convert"], "several open inputs"
+    ),
 }
 
 
@@ -39,6 +58,7 @@ def paths_for(seed: int) -> list[str]:
 
 
 def examine(seed: int, paths: Collection[str]) -> Findings:
+    warnings.simplefilter("ignore", ClippingWarning)
     case = random_case(seed)
     outcomes = {}
     for path in paths:
@@ -55,9 +75,9 @@ def outcome_of(case: Case, path: str) -> Outcome:
     except WrongResultError as error:
         return Outcome(failure=str(error))
     except UnsupportedError as error:
-        for lacked, pattern in _LACKED_BY_TFLM.items() if path.endswith("tflm") else ():
-            if re.search(pattern, str(error)) and ("int8" not in lacked or "int8" in case.graph.features):
-                return Outcome(reason=f"refused, since the runtime lacks {lacked}")
+        for reason, refusal in _EXPECTED_REFUSALS.items():
+            if refusal.fits(error, case, path):
+                return Outcome(reason=f"refused, since {reason}")
         return Outcome(failure=f"refused: {error}")
     except Exception:
         return Outcome(failure=traceback.format_exc(-4))

@@ -6,7 +6,7 @@ from typing import get_args
 from tools.builder import Graph, Tensor, constant, multi_op, op
 from tools.builder.layers import lstm_weights
 from tools.builder.loops import Form, gru_cell, keras_layer, lstm_cell, simple_cell, tensor_list, write_row
-from tools.differential.extents import Open, declared, replaced
+from tools.differential.extents import Extent, Open, declared, replaced
 from tools.differential.scope import Scope, Step, Value, apply
 from tools.differential.steps.arithmetic import fed_back, reduced
 from tools.differential.steps.views import transposed, updated
@@ -78,7 +78,8 @@ def repeat(scope: Scope, x: Value) -> Value | None:
                 results.append(fed_back(inner, other) if scope.chance(0.4) else other)
         return inner, results
 
-    counts = [scope.rng.randint(0, 4), *(extent for extent in x.shape if isinstance(extent, Open) and not scope.depth)]
+    counts: list[Extent] = [scope.rng.randint(0, 4)]
+    counts += [extent for extent in x.shape if isinstance(extent, Open) and not scope.depth]
     initial = [x, *scope.rng.choices(scope.values, k=scope.rng.randint(0, 2))]
     result, *others = _while(scope, scope.size(scope.rng.choice(counts)), initial, body, scope.chance(0.35))
     scope.values += others
