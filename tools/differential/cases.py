@@ -7,14 +7,14 @@ from dataclasses import dataclass
 import numpy as np
 
 import nnrun
-from tools.differential.extents import BATCH, TIME, Extent, usual_size
+from tools.differential.extents import BATCH, LONG_CALL, TIME, Extent, size_of
 from tools.differential.graphs import RandomGraph, random_graph
 from tools.differential.scope import random_array
 from tools.differential.trials import Arrays, Call, expected_calls
 
 _BATCHES = 1, 2, 3, 4, 5, 7
 _LENGTHS = 1, 2, 3, 5, 8, 9, 17
-_LONG_BATCH = 391  # `Model.run` divides one of over 384 rows, if it can prove that to be right.
+_MOST_ELEMENTS_IN_LONG_CALL = 60_000
 _ATTEMPTS = 4
 
 
@@ -48,7 +48,7 @@ class _Calls:
     def _inputs(self, batch: int, length: int) -> Arrays:
         sizes: dict[Extent, int] = {BATCH: batch, TIME: length}
         return {
-            name: random_array(self._generator, [usual_size([sizes.get(n, n)]) for n in x.shape], x.dtype)
+            name: random_array(self._generator, [size_of([sizes.get(n, n)]) for n in x.shape], x.dtype)
             for name, x in self._graph.inputs.items()
         }
 
@@ -78,8 +78,8 @@ class _Calls:
         return None
 
     def long_batch(self) -> Call | None:
-        shapes = [x.shape for x in self._graph.inputs.values()]
-        if shapes[0][0] != BATCH or usual_size(shapes[0]) > 200 or self._rng.random() < 0.5:
+        has_batch = any(x.shape[0] == BATCH for x in self._graph.inputs.values())
+        if not has_batch or any(size_of(x, LONG_CALL) > _MOST_ELEMENTS_IN_LONG_CALL for x in self._graph.shapes):
             return None
-        calls = expected_calls(self._reference, [self._inputs(_LONG_BATCH, 2)])
+        calls = expected_calls(self._reference, [self._inputs(BATCH.sizes[LONG_CALL], TIME.sizes[LONG_CALL])])
         return calls[0] if calls else None

@@ -10,7 +10,7 @@ from nnrun.graph import OpenShape
 
 @dataclass(frozen=True)
 class Open:
-    """An extent that differs from call to call. It is known by its sizes in a few calls, the first a usual one."""
+    """An extent that differs from call to call. It is known by its sizes in a few calls."""
 
     sizes: tuple[int, ...]
 
@@ -18,8 +18,11 @@ class Open:
 Extent: TypeAlias = int | Open
 Shape: TypeAlias = tuple[Extent, ...]
 
-BATCH = Open((3, 1, 2, 1, 101, 1000, 64))
-TIME = Open((8, 1, 1, 3, 1009, 63, 502))
+# The first call is a usual one. The second has a batch that `Model.run` divides, if it can prove that to be right.
+USUAL_CALL = 0
+LONG_CALL = 1
+BATCH = Open((3, 391, 1, 2, 1, 101, 1000, 64))
+TIME = Open((8, 2, 1, 1, 3, 1009, 63, 502))
 
 
 def derived(function: Callable[..., int], *extents: Extent) -> Extent:
@@ -36,8 +39,8 @@ def product(*extents: Extent) -> Extent:
     return derived(lambda *sizes: math.prod(sizes), *extents)
 
 
-def usual_size(shape: Iterable[Extent]) -> int:
-    return math.prod(x.sizes[0] if isinstance(x, Open) else x for x in shape)
+def size_of(shape: Iterable[Extent], call: int = USUAL_CALL) -> int:
+    return math.prod(x.sizes[call] if isinstance(x, Open) else x for x in shape)
 
 
 def declared(shape: Shape) -> OpenShape:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from tools.builder import Graph, Operation, build
 from tools.builder.loops import call_once
-from tools.differential.extents import BATCH, TIME, Extent, Shape, usual_size
+from tools.differential.extents import BATCH, TIME, Extent, Shape, size_of
 from tools.differential.scope import MOST_ELEMENTS, Scope, Value
 from tools.differential.steps import arithmetic, control, products, state, views
 
@@ -17,6 +17,7 @@ class RandomGraph(NamedTuple):
     content: bytes
     inputs: Mapping[str, Value]
     features: frozenset[str]
+    shapes: set[Shape]  # Of its inputs and of its steps' results.
 
 
 def random_graph(rng: random.Random) -> RandomGraph:
@@ -45,7 +46,9 @@ def random_graph(rng: random.Random) -> RandomGraph:
         effects=scope.effects,
         signature=rng.choice([None, "serving_default"]),
     )
-    return RandomGraph(build(graph), inputs, frozenset(_features(graph)))
+    return RandomGraph(
+        build(graph), inputs, frozenset(_features(graph)), scope.shapes | {y.shape for y in inputs.values()}
+    )
 
 
 def _input_shape(scope: Scope) -> Shape:
@@ -56,7 +59,7 @@ def _input_shape(scope: Scope) -> Shape:
         shape: Shape = scope.rng.choice([*shapes, (batch, time, scope.extent(), scope.extent())])
         if scope.chance(0.05):  # Winograd's form needs an image that is large enough.
             shape = 1, scope.rng.randint(8, 14), scope.rng.randint(8, 14), scope.rng.choice([16, 24, 32])
-        if usual_size(shape) <= MOST_ELEMENTS:
+        if size_of(shape) <= MOST_ELEMENTS:
             return shape
 
 

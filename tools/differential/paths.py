@@ -63,7 +63,7 @@ def samples(case: Case) -> None:
 
 def long_batch(case: Case) -> None:
     if not case.long_batch:
-        raise NotComparedError("none was drawn")
+        raise NotComparedError("its batch is fixed, or it would be too large or meet a tie")
     case.long_batch.check(_load(case).run(case.long_batch.inputs))
 
 

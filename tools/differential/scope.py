@@ -10,7 +10,7 @@ import numpy as np
 from nnrun.graph import Array
 from tools.builder import Operand, Operation, Quantization, Tensor, constant, op
 from tools.builder.loops import extent
-from tools.differential.extents import BATCH, TIME, Extent, Open, Shape, declared, is_fixed, stored, usual_size
+from tools.differential.extents import BATCH, TIME, Extent, Open, Shape, declared, is_fixed, size_of, stored
 
 MOST_AXES = 4
 MOST_ELEMENTS = 6000
@@ -77,6 +77,7 @@ class Scope:
     effects: list[Operation] = field(default_factory=list)
     # All scopes of a graph share these.
     inputs: list[Value] = field(default_factory=list)
+    shapes: set[Shape] = field(default_factory=set)  # Of the steps' results.
     variables: dict[str, Tensor] = field(default_factory=dict)  # Their first values.
 
     def inner(self, values: Sequence[Value], counter: Value | None = None) -> "Scope":
@@ -87,8 +88,9 @@ class Scope:
         while count:
             (step,) = self.rng.choices(list(self.steps), list(self.steps.values()))
             y = step(self, x)
-            if y and 0 < y.rank <= MOST_AXES and usual_size(y.shape) <= MOST_ELEMENTS:
+            if y and 0 < y.rank <= MOST_AXES and size_of(y.shape) <= MOST_ELEMENTS:
                 self.values.append(y)
+                self.shapes.add(y.shape)
                 x = y
                 count -= 1
         return x

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from tools.builder import Quantization, Tensor, custom_op, flex_options, multi_op
-from tools.differential.extents import Shape, declared, replaced, usual_size
+from tools.differential.extents import Shape, declared, replaced, size_of
 from tools.differential.scope import LARGEST_INTEGER, Scope, Step, Value, apply, requantized
 
 _UNARY = {
@@ -95,7 +95,7 @@ def reduce(scope: Scope, x: Value) -> Value:
     operator = scope.rng.choice(["MEAN", "MEAN", "REDUCE_MAX", "REDUCE_MIN", "SUM"])
     y = reduced(operator, x, axes, keep=scope.chance(0.5))
     if operator == "SUM" and x.dtype == "float32":
-        return apply("MUL", y, (usual_size(y.shape) / usual_size(x.shape)) ** 0.5)
+        return apply("MUL", y, (size_of(y.shape) / size_of(x.shape)) ** 0.5)
     return y
 
 

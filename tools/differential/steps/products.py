@@ -9,7 +9,7 @@ from nnrun.graph import Array
 from tools.builder import Quantization, Tensor, constant, multi_op
 from tools.builder.layers import float16_constant, random_weights
 from tools.builder.quantized import quantized_bias, quantized_weights
-from tools.differential.extents import Extent, Open, declared, derived, inserted, is_fixed, product, stored, usual_size
+from tools.differential.extents import Extent, Open, declared, derived, inserted, is_fixed, product, size_of, stored
 from tools.differential.scope import Scope, Step, Value, apply
 from tools.differential.steps.arithmetic import activation, function_of
 from tools.differential.steps.views import reshaped, transposed
@@ -23,7 +23,7 @@ def _weights(scope: Scope, x: Value, values: Array, channel_axis: int | None) ->
 
 def _layer(scope: Scope, operator: str, x: Value, weights: Tensor, shape: tuple[Extent, ...], **options: Any) -> Value:
     has_bias = operator != "FULLY_CONNECTED" or scope.chance(0.7)
-    bias = quantized_bias(random_weights(usual_size(shape[-1:]), seed=scope.seed()), x.tensor, weights)
+    bias = quantized_bias(random_weights(size_of(shape[-1:]), seed=scope.seed()), x.tensor, weights)
     options |= activation(scope) | {"quantization": scope.quantization(x.dtype)}
     return apply(operator, x, weights, bias if has_bias else None, shape=shape, **options)
 
@@ -41,7 +41,7 @@ def dense(scope: Scope, x: Value) -> Value | None:
 
 def unrolled(scope: Scope, x: Value) -> Value | None:
     """A recurrent layer that is written out step by step, with the same weights in each."""
-    if x.dtype != "float32" or x.rank != 3 or not is_fixed(x.shape[1:]) or usual_size(x.shape[1:2]) > 6:
+    if x.dtype != "float32" or x.rank != 3 or not is_fixed(x.shape[1:]) or size_of(x.shape[1:2]) > 6:
         return None
     steps, depth = stored(x.shape[1:])
     units = scope.extent()
@@ -65,7 +65,7 @@ def batch_matmul(scope: Scope, x: Value) -> Value | None:
     columns = scope.rng.choice([rows, depth, scope.extent()])
     batch = scope.rng.choice([x.shape[:-2], x.shape[:-2], (), tuple(scope.rng.choice([1, n]) for n in x.shape[:-2])])
     right = scope.operand(x, (*batch, *(depth, columns)[:: -1 if adjoint_right else 1]))
-    growth = math.sqrt(usual_size([depth]))
+    growth = math.sqrt(size_of([depth]))
     options: dict[str, Any] = {"adj_x": adjoint_left, "adj_y": adjoint_right, "shape": (*x.shape[:-2], rows, columns)}
     if x.dtype == "int8":
         y = apply("BATCH_MATMUL", x, right, quantization=Quantization(0.031 * growth, 3), **options)
@@ -128,7 +128,7 @@ def _windows(scope: Scope, x: Value, spans: list[int]) -> tuple[tuple[Extent, ..
 def convolution(scope: Scope, x: Value) -> Value | None:
     if not (image := _as_image(scope, x)):
         return None
-    depth = usual_size(image.shape[-1:])
+    depth = size_of(image.shape[-1:])
     size = scope.rng.choice([(1, 1), (3, 3), (3, 3), (1, 3), (3, 1), (2, 2), (5, 2)])
     dilation = scope.rng.choice([1, 1, 1, 2])
     leading, options = _windows(scope, image, [(n - 1) * dilation + 1 for n in size])
