@@ -74,7 +74,7 @@ def lstm(scope: Scope, x: Value) -> Value | None:
     if not _can_hold_state(batch):
         return None
     units = max(scope.extent(), 3)
-    projection = scope.extent() if scope.chance(0.2) else None
+    projection = min(scope.extent(), units) if scope.chance(0.2) else None  # LiteRT crashes on a wider one.
     parts = {part: scope.chance(0.2) for part in ("cifg", "peepholes", "layer_norm")}
     plain = lstm_weights(depth, units, projection=projection, seed=scope.seed(), **parts)
     weights: dict[str, Any] = plain
