@@ -16,7 +16,7 @@ from nnrun.ops.shapes import Range
 from nnrun.ops.views import Bitcast, Rearrange
 from nnrun.ops.windows import Pair
 from nnrun.schedule.builder import Builder
-from nnrun.schedule.view import View, dense_strides
+from nnrun.schedule.view import Span, View, dense_strides
 
 RULES = Dispatch[Builder, None]()
 
@@ -83,7 +83,8 @@ def framed(builder: Builder, shape: Shape, widths: Sequence[Pair], fill: View | 
         if before or after:
             builder.copy(inside[along(axis, slice(before))], fill)
             builder.copy(inside[along(axis, slice(before + extent, None))], fill)
-            inside = inside[along(axis, slice(before, before + extent))]
+        # Symbolic widths may be 0 only at the sizes at hand. The inside has exactly `shape` all the same.
+        inside = inside[(*[slice(None)] * axis, Span(before, extent))]
     return whole, inside
 
 

@@ -44,7 +44,9 @@ def padded_image(
     if x.dtype == fill.dtype and not any(rows + columns) and isinstance(x, Load) and isinstance(x.source, View):
         return builder.dense(builder.reshape(x.source, image))
     whole, inside = framed(builder, image, ((0, 0), rows, columns, (0, 0)), fill)
-    builder.compute((builder.reshape(inside, shape), x))
+    target = inside.reshaped(shape)
+    assert target, "A copy would be written in the image's place."
+    builder.compute((target, x))
     return whole
 
 
