@@ -154,7 +154,11 @@ class RowsTask:
         for stage in loop.body:
             if isinstance(stage, Chain) and stage in self._products:
                 taken = self._products[stage].prepare_for(loop.step, taken)
-        with writer.loop("time", loop.step.count, unroll=1) as time, writer.in_iteration(loop.step.loop, time):
+        # PoCL can miscompile the barriers of a loop that might be skipped. This backend's loops never are.
+        with (
+            writer.loop("time", loop.step.count, unroll=1, is_entered=not writer.limits.has_hardware_barriers) as time,
+            writer.in_iteration(loop.step.loop, time),
+        ):
             self._write(loop.body, taken)
 
 

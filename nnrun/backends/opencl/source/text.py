@@ -94,15 +94,18 @@ class KernelText:
         return self.block(f"if ({condition})") if condition else contextlib.nullcontext()
 
     @contextlib.contextmanager
-    def loop(self, stem: str, end: int, start: int = 0, step: int = 1, unroll: int | None = None) -> Iterator[str]:
-        """A short one is unrolled in full."""
+    def loop(
+        self, stem: str, end: int, start: int = 0, step: int = 1, unroll: int | None = None, is_entered: bool = False
+    ) -> Iterator[str]:
+        """A short one is unrolled in full. `is_entered` tells the compiler that it has one iteration or more."""
         if not is_symbolic(end) and 0 < end - start <= step:
             yield str(start)
             return
         name = self.name(stem)
         is_short = not is_symbolic(end) and end - start <= MOST_UNROLLED * step
         self.line(f"#pragma unroll {(unroll or ('' if is_short else 1))}".rstrip())
-        with self.block(f"for (int {name} = {start}; {name} < {self.size(end)}; {name} += {step})"):
+        bound = f"max({self.size(end)}, {start + 1})" if is_entered and is_symbolic(end) else self.size(end)
+        with self.block(f"for (int {name} = {start}; {name} < {bound}; {name} += {step})"):
             yield name
 
     def barrier(self) -> None:
