@@ -64,12 +64,18 @@ class ReadVariable(VariableAccess):
     def content(self, node: Node) -> Operand:
         return node.output
 
+    def is_resized(self, node: Node) -> bool:
+        """Whether the batch size is not the stored one."""
+        sequence = node.inputs[1]
+        has_batch = bool(sequence) and sequence.rank > self.batch_axis
+        return has_batch and sequence.shape[self.batch_axis] != self.stored_batch
+
     def result(self, node: Node, held: Operand) -> Operand:
         """The output, for a variable that is like `held` at the stored batch size."""
         sequence = node.inputs[1]
         if held.dtype != node.output.dtype:
             raise Refusal(f"it reads the {held.dtype} variable {self.variable(node)!r} as {node.output.dtype}")
-        if sequence and sequence.rank > self.batch_axis and sequence.shape[self.batch_axis] != self.stored_batch:
+        if self.is_resized(node):
             return node.output.with_shape((sequence.shape[self.batch_axis], held.size // self.stored_batch))
         return node.output.with_shape(held.shape)
 

@@ -23,6 +23,7 @@ from nnrun.support.mending import (
     loops,
     shapes,
     speeding,
+    states,
     tidying,
     unrolling,
 )
@@ -79,6 +80,8 @@ def _keep_signature(editor: Editor, key: str | None) -> None:
 
 
 def _needs_mending(editor: Editor, target: str) -> bool:
+    if any(loop.overwrites_crossing_value for _, loop in loops.loops_in(editor)):
+        return True
     subjects = editor.facts.subjects
     has_wrong_shapes = target == "tflm" and not all(layer.stores_output_shapes for layer in subjects.values())
     return has_wrong_shapes or any(map(flex.is_flex, subjects)) or bool(objections_of(editor.facts, target))
@@ -87,6 +90,9 @@ def _needs_mending(editor: Editor, target: str) -> bool:
 def _mend(editor: Editor, target: str, is_fixed: bool, unroll: bool) -> None:
     is_micro = target == "tflm"
     editor.unshare()
+    if is_fixed and states.are_in(editor.document.listed):
+        shapes.state_shapes(editor, everywhere=True)  # The states get their batch size before any layer is replaced.
+    shapes.inline_known_branches(editor)
     if is_micro or unroll:
         editor.rewrite(loop_defects.read_rows_by_gathering, "of one row, now GATHER")
     flex.replace_flex(editor)
@@ -94,6 +100,7 @@ def _mend(editor: Editor, target: str, is_fixed: bool, unroll: bool) -> None:
         editor.rewrite(loop_defects.update_rows_in_place, "of growing slices, now DYNAMIC_UPDATE_SLICE")
     if is_micro:
         editor.rewrite(loop_defects.fit_first_values, is_news=never)
+        editor.rewrite(shapes.without_empty_parts, "now without its empty parts")
     loop_defects.copy_crossing_values(editor)
     shapes.fold(editor, everything=is_fixed, decodes=is_micro)
     if is_micro:
@@ -111,5 +118,6 @@ def _mend(editor: Editor, target: str, is_fixed: bool, unroll: bool) -> None:
     if not is_micro:
         speeding.speed_up(editor)
     mend_refusals(editor, target)
+    states.require_undivided(editor.document)
     shapes.state_shapes(editor, everywhere=is_fixed)
     finishing.number_versions(editor)

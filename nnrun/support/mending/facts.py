@@ -15,6 +15,7 @@ from nnrun.graph.symbols import is_symbolic
 from nnrun.ops.control import nested_operations
 from nnrun.ops.fixed_control import Scan
 from nnrun.passes.rewriter import FoldedWeights
+from nnrun.passes.specialise import Specialised
 from nnrun.runtime import entry
 from nnrun.runtime.analysis import Analysis
 from nnrun.runtime.settings import Settings
@@ -49,6 +50,7 @@ class Facts:
         self._probed: dict[Operand, list[Operand]] = defaultdict(list)
         self._certain: dict[Operand, Operand] = {}
         self._closed: set[Operand] = set()
+        self._unproven: set[Operand] = set()
         self._iterations: dict[Layer, list[int]] = defaultdict(list)
         weights = FoldedWeights(self.network, decodes_all=True)
         for signature in entry.entry_points(self.network).values():
@@ -64,6 +66,7 @@ class Facts:
                 self._iterations[layer].append(scan.iterations)
         if any(analysis.open_axes):
             self._certain |= at_any_shape(analysis).resolved
+            self._unproven |= _reached_by_few(probes)
         else:
             self._certain |= probes[0].resolved
             self._closed.update(probes[0].resolved)
@@ -98,7 +101,9 @@ class Facts:
         return self._probed.get(operand) or [operand]
 
     def shapes(self, x: Tensor | Operand) -> list[Shape] | None:
-        """In each probe. None if data decides."""
+        """In each probe. None if data decides, or if too few probes reach it."""
+        if (self._operands[x] if isinstance(x, Tensor) else x) in self._unproven:
+            return None
         found = self.probed(x)
         return None if any(each.dynamic for each in found) else [each.shape for each in found]
 
@@ -141,6 +146,13 @@ class Facts:
     def subjects(self) -> dict[Operation, Subject]:
         found = subjects(self.network, Survey(self.network, Settings("reference")), dim_correction=False)
         return {operation: found[layer] for operation, layer in self._layers.items()}
+
+
+def _reached_by_few(probes: Sequence[Specialised]) -> set[Operand]:
+    """Where only some sizes lead into a branch, and no symbols do, its extents may agree in those by chance."""
+    reached = [set(model.resolved) for model in probes]
+    symbolic = (model for model in probes if any(is_symbolic(*x.shape) for x in model.graph.inputs))
+    return set.union(*reached).difference(set.intersection(*reached), *(model.resolved for model in symbolic))
 
 
 def _for_planning(document: Document) -> bytes:

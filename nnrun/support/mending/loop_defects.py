@@ -56,4 +56,4 @@ def copy_crossing_values(editor: Editor) -> None:
                 draft = Draft(editor.facts)
                 body.outputs[slot] = draft.op("RESHAPE", x, draft.shape(x))
                 body.operations += (replace(made, origin=loop.operation.origin) for made in draft.operations)
-                editor.changed()
+                editor.changed(f"In {loop.operation.origin}, a value that moves to another slot is now copied")

@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from nnrun.formats.tflite.document import Operation, Tensor
+from nnrun.support.mending import states
 from nnrun.support.mending.control import branch, counted_loop
 from nnrun.support.mending.draft import BOOL, Draft, constant, with_own_graphs
 from nnrun.support.mending.editor import Editor, never
@@ -55,6 +56,8 @@ def _hoisted(draft: Draft, loop: Loop, counter: int) -> dict[Tensor, Tensor]:
 def _in_blocks(draft: Draft, operation: Operation) -> Sequence[Tensor] | None:
     """A loop that collects a long sequence runs on a few rows at a time. So its time is linear in the length."""
     if not (loop := touched_loop(operation)) or not (count := loop.count()):
+        return None
+    if states.are_in(operation.graphs):  # A copy of the body would have a state of its own.
         return None
     counter, bound = count
     written = {n: draft.facts.shapes(loop.body.inputs[n]) or [] for n in loop.slots if loop.written_row(n, counter)}

@@ -75,6 +75,10 @@ def _lacks_requantization(layer: Subject) -> bool:
     return type_name(layer.output) not in REQUANTIZATIONS.get(type_name(layer.data), ())
 
 
+def _gives_empty_tensor(layer: Subject) -> bool:
+    return any(x.is_tensor and not x.dynamic and 0 in x.shape for x in layer.outputs)
+
+
 def _has_optional_parts(layer: Subject) -> bool:
     return not all(layer.listed(Role.WEIGHTS)) or any(layer.listed(Role.PEEPHOLES, Role.PROJECTION, Role.NORMS))
 
@@ -255,6 +259,7 @@ TABLE = RuleTable(
         ),
         refuse(lambda layer: any(x.is_text for x in layer.operands), "it has strings"),
         refuse(sparse, "it has sparse weights"),
+        refuse(_gives_empty_tensor, "its output is empty, which the runtime takes for a size that is unknown"),
         doubt(shape_varies, "its shape depends on data, and the runtime keeps the stored one"),
         doubt(lambda layer: not layer.stores_output_shapes, "the file does not state its output's real shape"),
         rank(5, "unknown"),
