@@ -10,6 +10,7 @@ from tools.differential.extents import BATCH, TIME, Extent, Shape, size_of
 from tools.differential.scope import MOST_ELEMENTS, Scope, Value
 from tools.differential.steps import arithmetic, control, products, state, views
 
+_BATCHES: list[Extent] = [BATCH, BATCH, 1, 1, 2, 3]
 _PRODUCTS = "CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED", "LSTM", "UNIDIRECTIONAL_SEQUENCE_LSTM"
 
 
@@ -53,7 +54,7 @@ def random_graph(rng: random.Random) -> RandomGraph:
 
 def _input_shape(scope: Scope) -> Shape:
     while True:
-        batch: Extent = scope.rng.choice([BATCH, BATCH, 1, 1, 2, 3])
+        batch = scope.rng.choice(_BATCHES)
         time = TIME if scope.chance(0.4) else scope.extent()
         shapes: list[Shape] = [(batch, scope.extent()), *[(batch, time, scope.extent())] * 3]
         shape: Shape = scope.rng.choice([*shapes, (batch, time, scope.extent(), scope.extent())])
