@@ -78,6 +78,8 @@ class _Calls:
         return None
 
     def long_batch(self) -> Call | None:
+        if "loops in subgraphs" in self._graph.features:  # Two loops along the batch would take minutes.
+            return None
         has_batch = any(x.shape[0] == BATCH for x in self._graph.inputs.values())
         if not has_batch or any(size_of(x, LONG_CALL) > _MOST_ELEMENTS_IN_LONG_CALL for x in self._graph.shapes):
             return None

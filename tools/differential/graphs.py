@@ -84,6 +84,7 @@ def _features_of_layer(layer: Operation, is_inner: bool) -> list[str]:
     features = {
         "loops": is_loop,
         "loops on data": is_loop and _reads_data(layer.options["cond_subgraph_index"]),
+        "loops in subgraphs": is_loop and is_inner,
         "branches": layer.operator == "IF",
         "state": holds_state or layer.operator == "ASSIGN_VARIABLE",
         "stateful layers": holds_state,
