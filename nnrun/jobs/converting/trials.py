@@ -1,6 +1,7 @@
 """Holds a converted model against the original, over several calls with state carried."""
 
 import functools
+import itertools
 import math
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -8,12 +9,14 @@ from typing import Any
 import numpy as np
 
 from nnrun.errors import UnsupportedError
-from nnrun.graph import Array, Graph, Network, Operand, format_shape
+from nnrun.graph import Array, Graph, Network, Operand, applies, format_shape
 from nnrun.graph.types import integer_range
 from nnrun.jobs.trying import are_finite, first_finite, for_few_calls, likely_inputs
 from nnrun.ops.control import nested_operations
+from nnrun.ops.variables import ReadVariable
 from nnrun.passes.drift import Drift, drifts_of, tolerance
 from nnrun.runtime import binding, entry, samples
+from nnrun.runtime.by_shapes import Shapes
 from nnrun.runtime.clipping import Clipping
 from nnrun.runtime.model import Model
 from nnrun.runtime.settings import Settings
@@ -41,6 +44,7 @@ def check(
     runtime = stock_runtimes.RUNTIMES[target]
     chosen = entry.given_or_first(converted, signature)
     calls = 0
+    calls_in_runtime = 0
     remarks = []
     for key in entry.entry_points(converted):
         old, new = (Model(network, Settings("reference"), key, raw=True) for network in (original, converted))
@@ -49,21 +53,26 @@ def check(
             calls += len(trial.series)
             if is_changed and (problem := trial.difference(trial.results(new, trial.series))):
                 raise UnsupportedError(f"In nnrun, the converted model's {problem}. {_ADVICE}")
-            if not runtime.is_installed:
+            if not runtime.is_installed or trial.resizes_state:
                 continue
+            calls_in_runtime += len(trial.series)
             theirs = stock_runtimes.run_apart(target, new, trial.series)
             if problem := trial.difference(theirs, rounds_otherwise=True):
                 if is_changed:
                     raise UnsupportedError(f"In {runtime.name}, the converted model's {problem}. {_ADVICE}")
                 remarks.append(f"{runtime.name} runs it, but not as nnrun does: its {problem}")
     places = ["nnrun"] if is_changed else []
-    if runtime.is_installed and not remarks:
+    limits = []
+    if runtime.is_installed and calls_in_runtime < calls:
+        limits.append(f"{runtime.name} cannot resize a layer's state, so it takes only the stored batch size")
+    if calls_in_runtime and not remarks:
         places.append(runtime.name)
+        calls = calls_in_runtime
     if not runtime.is_installed:
         remarks.append(f"It was not run in {runtime.name}; pip install {runtime.package} for that")
     source = "seeded" if inputs is None else "your"
     agreement = f"In {' and in '.join(places)}, it agrees with the original over {calls} calls on {source} inputs"
-    return [agreement, *remarks[:1]] if places else remarks[:1]
+    return [agreement, *remarks[:1], *limits] if places else [*remarks[:1], *limits]
 
 
 def _on_given(old: Model, new: Model, inputs: Mapping[str, Any]) -> "_Trial":
@@ -76,12 +85,17 @@ def _on_given(old: Model, new: Model, inputs: Mapping[str, Any]) -> "_Trial":
 
 def _on_seeded(old: Model, new: Model) -> Iterator["_Trial"]:
     """At the stored shapes, and at sizes that mending has not looked at."""
-    for shapes in shapes_that_run(new.engine.analysis, [_OTHER_SIZES])[:2]:
+
+    def trial_at(shapes: Shapes) -> _Trial | None:
         each_call = [likely_inputs(old.random_inputs(seed, shapes).values()) for seed in range(CALLS)]
-        trial = first_finite(functools.partial(_Trial, old, new), zip(*each_call, strict=True))
-        if trial is None:
-            raise UnsupportedError("The model fails on seeded inputs, so nothing can be checked. Give one with -i.")
-        yield trial
+        return first_finite(functools.partial(_Trial, old, new), zip(*each_call, strict=True))
+
+    stored, *others = shapes_that_run(new.engine.analysis, [_OTHER_SIZES])
+    if (trial := trial_at(stored)) is None:
+        raise UnsupportedError("The model fails on seeded inputs, so nothing can be checked. Give one with -i.")
+    yield trial
+    # That sizes do not go together may show only when a loop or a branch runs.
+    yield from itertools.islice(filter(None, map(trial_at, others)), 1)
 
 
 class _Trial:
@@ -95,6 +109,8 @@ class _Trial:
         self.is_finite = all(map(are_finite, self._wanted))
         graphs = [model.engine.analysis.checked(self._shapes).graph for model in (old, new)]
         self._drifts = list(map(max, _drifts_over_calls(old, graphs[0]), _drifts_over_calls(new, graphs[1])))
+        reads = (node for node in nested_operations(graphs[1:]) if applies(node, ReadVariable))
+        self.resizes_state = any(node.operator.is_resized(node) for node in reads)
         self._is_quantized = any(x.is_quantized for node in nested_operations(graphs) for x in node.outputs)
 
     def results(self, model: Model, series: Calls) -> Calls:
