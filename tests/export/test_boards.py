@@ -4,6 +4,7 @@ import os
 import re
 import subprocess
 
+import numpy as np
 import pytest
 
 import nnrun
@@ -14,6 +15,7 @@ from tests.samples import ROOT
 from tools.benchmark.microcontroller import count, multiply_adds
 from tools.boards import AVX512_CPUS, BOARDS
 from tools.builder import Graph, build, op
+from tools.builder.images import pool
 from tools.builder.layers import dense
 from tools.builder.quantized import quantized_dense
 
@@ -54,6 +56,27 @@ def test_the_example_of_each_sample(path, cpu, tmp_path):
 )
 def test_each_instruction_set_gives_the_interpreters_integers(cpu):
     assert_exported_agrees([*MODELS["floats"](), *MODELS["integers"](), *MODELS["ends"]()], cpu)
+
+
+@pytest.mark.parametrize("cpu", ["cortex-m4", "cortex-m55"])
+def test_nan_spreads_and_compares_as_in_the_interpreter(cpu):
+    x = given(1, 4, 4, 8)
+    comparisons = "LESS", "LESS_EQUAL", "GREATER", "GREATER_EQUAL", "EQUAL", "NOT_EQUAL"
+    pairs = (x, x), (x, 0.5), (0.5, x), (x, 0.0), (0.0, x)
+    outputs = [
+        *(op(name, x) for name in ("RELU", "RELU6", "LOGISTIC", "TANH", "EXP", "ELU", "HARD_SWISH")),
+        *(op(name, *pair) for name in ("MINIMUM", "MAXIMUM") for pair in pairs),
+        *(op(name, *pair, dtype="bool") for name in comparisons for pair in pairs),
+        op("SOFTMAX", x, beta=1.0),
+        op("REDUCE_MAX", x, [3]),
+        op("REDUCE_MIN", x, [1]),
+        op("ARG_MAX", x, 3, dtype="int32", output_type="int32"),
+        pool("MAX_POOL_2D", x, (2, 2), (1, 1)),
+        dense(x, 8, fused_activation_function="RELU6"),
+    ]
+    values = np.linspace(-2, 2, 128, dtype=np.float32)
+    values[::21] = np.nan
+    assert_exported_agrees(outputs, cpu, [[values.reshape(x.shape)]])
 
 
 def test_control_flow_on_a_microcontroller():

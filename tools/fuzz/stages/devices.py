@@ -2,7 +2,6 @@
 
 import contextlib
 import random
-import re
 from dataclasses import replace
 from unittest import mock
 
@@ -41,9 +40,7 @@ def _export(case: Case, cpu: str, rng: random.Random) -> None:
     """The library's own example is built and run, and checks the outputs."""
     made = nnrun.export(case.path, cpu, "net", case.folder, case.fixed_shapes(rng), case.signature)
     BOARDS[cpu].build(case.folder, "main.c", made.library)
-    # LLVM's code for Helium takes NaN to be less than a number, so there an activation can drop it.
-    may_differ = cpu == "cortex-m55" and re.search(r"\bNAN\b", (case.folder / "main.c").read_text())
-    if made.example_checks_outputs and not may_differ:
+    if made.example_checks_outputs:
         BOARDS[cpu].run(case.folder)
 
 

@@ -142,10 +142,8 @@ def _on_floats(builder: ir.IRBuilder, primitive: Primitive, operands: Sequence[i
         return _FLOAT_INSTRUCTIONS[primitive](builder, *operands, flags=flags)
     if primitive in _FLOAT_INTRINSICS:
         return _intrinsic(builder, _FLOAT_INTRINSICS[primitive], *operands)
-    if primitive is Primitive.NOT_EQUAL:
-        return builder.fcmp_unordered("!=", *operands)
     if primitive in _COMPARISONS:
-        return builder.fcmp_ordered(_COMPARISONS[primitive], *operands)
+        return architecture.COMPARISONS[_COMPARISONS[primitive], operands[0].type](builder, *operands)
     if primitive is Primitive.CLAMP:
         return (CLAMP_FLOAT if operands[0].type == FLOAT else CLAMP_DOUBLE)(builder, *operands)
     comparison = {Primitive.MINIMUM: "<", Primitive.MAXIMUM: ">"}[primitive]
