@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
 
-.PHONY: run test test-long test-gpu check-races check-safety lint docs check-targets test-arm test-export test-quantiser bench-export bench-convert bench-datasets bench-scaling bench bench-operators bench-gpu bench-arm fuzz release
+.PHONY: run test test-long test-gpu check-races check-safety lint docs check-targets test-arm test-export test-quantiser bench-export bench-convert bench-datasets bench-scaling bench bench-operators bench-gpu bench-arm test-random fuzz release
 
 $(READY): pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -33,6 +33,7 @@ check-races: $(READY)
 # Kernels that check their bounds are compiled apart from the others, which is too slow for `make test`.
 check-safety: $(READY)
 	$(BIN)/python -m tools.fuzz 500
+	$(BIN)/python -m tools.differential 40
 	NNRUN_CHECK_BOUNDS=1 $(BIN)/pytest --quiet --numprocesses auto tests/ops/test_random_shapes.py
 
 lint: $(READY)
@@ -105,8 +106,14 @@ bench-gpu: $(READY)
 bench-arm: $(READY) .arm/icount.so .arm/llvm/bin/llvm-mca
 	$(BIN)/python -m tools.benchmark.arm $(MODELS)
 
+# These two need the OpenCL driver, and the fuzzer needs the tools that tools/boards.py names.
+GRAPHS ?= 5000
+test-random: $(READY)
+	$(BIN)/python -m tools.differential $(GRAPHS)
+
+MUTANTS ?= 20000
 fuzz: $(READY)
-	$(BIN)/python -m tools.fuzz 20000
+	$(BIN)/python -m tools.fuzz $(MUTANTS)
 	$(BIN)/pip install --quiet atheris
 	$(BIN)/python -m tools.fuzz.guided -max_total_time=300
 
