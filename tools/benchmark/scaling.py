@@ -47,8 +47,11 @@ def main(patterns: Sequence[str]) -> None:
     for job in JOBS:
         if patterns and not any(fnmatch.fnmatch(job.name, pattern) for pattern in patterns):
             continue
-        least, usual, large = (cost(job, size) for size in (max(job.size // 100, 2), job.size, 10 * job.size))
-        growth = (large.seconds - least.seconds) / max(usual.seconds - least.seconds, LEAST_SECONDS)
+        tiny = max(job.size // 100, 2)
+        least, usual, large = (cost(job, size) for size in (tiny, job.size, 10 * job.size))
+        usual_rate = max(usual.seconds - least.seconds, LEAST_SECONDS) / (job.size - tiny)
+        large_rate = (large.seconds - least.seconds) / (10 * job.size - tiny)
+        growth = 10 * large_rate / usual_rate
         if growth > MOST_GROWTH:
             failures.append(f"{job.name}: the time grows {growth:.0f} times.")
         if job.streams and large.megabytes - usual.megabytes > MOST_STREAMING_MEGABYTES:
