@@ -46,7 +46,7 @@ def test_without_a_driver_it_says_what_to_install(command, tmp_path):
 
 def test_without_pyopencl_it_names_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "pyopencl", None)
-    with pytest.raises(nnrun.RunError, match=r"nnrun\[gpu\]"):
+    with pytest.raises(nnrun.RunError, match=r"pip install .\.\[gpu\]"):
         nnrun.load(MODEL, backend="opencl")
 
 
