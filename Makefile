@@ -19,9 +19,10 @@ test-long: $(READY)
 	$(BIN)/pytest --quiet --numprocesses auto --maxschedchunk 1 -m long
 
 # The operators' tests and more on the OpenCL device. POCL_MAX_WORK_GROUP_SIZE=64 imitates a small one.
+GPU_TESTS ?= tests/opencl tests/families tests/ops tests/loops
 test-gpu: $(READY)
 	$(BIN)/nnrun validate models/lstm_cell.tflite --backend opencl
-	NNRUN_TEST_BACKEND=opencl $(BIN)/pytest --quiet --numprocesses auto tests/opencl tests/families tests/ops tests/loops
+	NNRUN_TEST_BACKEND=opencl $(BIN)/pytest --quiet --numprocesses auto $(GPU_TESTS)
 
 # Oclgrind simulates a GPU, and reports races and stray accesses.
 check-races: $(READY)
