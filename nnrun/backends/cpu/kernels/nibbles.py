@@ -16,14 +16,17 @@ from nnrun.backends.cpu.kernels.scalars import from_half_bits
 BLOCK = 32  # The depth that shares a scale. It is also the most that sums of 16 bits can take.
 CHUNK = 64
 OFFSET = 8
+_WEIGHTS_IN_BLOCK = BLOCK * PANEL
+_BYTES_IN_BLOCK = _WEIGHTS_IN_BLOCK // 2
 
 
 @exact
-def _decode(packed: Strided, decoded: Strided) -> None:
-    for start in range(0, len(packed), CHUNK):
+def _decode(panel: Strided, first: int, count: int, decoded: Strided) -> None:
+    """`count` bytes, from `first` on."""
+    for start in range(0, count, CHUNK):
         for j in range(CHUNK):
-            decoded[2 * start + j] = (packed[start + j] & 15) - OFFSET
-            decoded[2 * start + CHUNK + j] = (packed[start + j] >> 4) - OFFSET
+            decoded[2 * start + j] = (panel[first + start + j] & 15) - OFFSET
+            decoded[2 * start + CHUNK + j] = (panel[first + start + j] >> 4) - OFFSET
 
 
 @template
@@ -35,6 +38,8 @@ def multiply(dot: Dot, tall: int, short: int, has_half_scales: bool) -> Routine[
     accumulate = accumulator(dot, PANEL)
     steps = BLOCK // dot.group
     sums_in_halves = dot.instruction is Instruction.PMADDUBSW_OF_NIBBLES
+    # One row uses each weight once, and AVX-512's registers hold a block of them.
+    decodes_in_registers = tall == 1 and dot.lanes == PANEL
 
     @fused
     def weighted(total: Any, scales: Any, panel: int, block: int, column: int) -> Any:
@@ -64,15 +69,21 @@ def multiply(dot: Dot, tall: int, short: int, has_half_scales: bool) -> Routine[
             for j in range(PANEL):
                 totals[r, j] = addend[row + r, panel * PANEL + j]
         for block in range(x.shape[1] // BLOCK):
-            for line in range(BLOCK * PANEL // 2 // CHUNK):
-                prefetch(panels[panel], panels.shape[1] + block * BLOCK * PANEL // 2 + line * CHUNK)
+            for line in range(_BYTES_IN_BLOCK // CHUNK):
+                prefetch(panels[panel], panels.shape[1] + block * _BYTES_IN_BLOCK + line * CHUNK)
             sums = local_array(int32(0), MOST_SUMS, PANEL)
             for r in range(height):
                 for j in range(PANEL):
                     sums[r, j] = 0
-            for k in range(block * steps, (block + 1) * steps):
-                for r in range(height):
-                    accumulate(sums[r], x[min(row + r, len(x) - 1)], k, decoded, k)
+            if decodes_in_registers:
+                weights = local_array(decoded, 1, _WEIGHTS_IN_BLOCK)
+                _decode(panels[panel], block * _BYTES_IN_BLOCK, _BYTES_IN_BLOCK, weights[0])
+                for k in range(steps):
+                    accumulate(sums[0], x[min(row, len(x) - 1)], block * steps + k, weights[0], k)
+            else:
+                for k in range(block * steps, (block + 1) * steps):
+                    for r in range(height):
+                        accumulate(sums[r], x[min(row + r, len(x) - 1)], k, decoded, k)
             for r in range(height):
                 for j in range(PANEL):
                     totals[r, j] += weighted(sums[r, j], scales, panel, block, j)
@@ -83,7 +94,8 @@ def multiply(dot: Dot, tall: int, short: int, has_half_scales: bool) -> Routine[
     def kernel(x: Strided, panels: Strided, scales: Any, decoded: Strided, addend: Strided, out: Strided) -> None:
         rows = len(out)
         for panel in range(len(panels)):
-            _decode(panels[panel], decoded)
+            if not decodes_in_registers:
+                _decode(panels[panel], 0, panels.shape[1], decoded)
             row = 0
             while tall > short and rows - row >= tall:
                 tile(x, panels, scales, decoded, addend, out, row, panel, tall)
