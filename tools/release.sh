@@ -60,7 +60,7 @@ try() {
     echo "$name: right answers on $("$name/bin/python" --version), $("$name/bin/pip" freeze | grep -i '^num' | xargs)"
 }
 
-oldest=$(sed -n '/^dependencies/,/^]/s/ *"\(.*\)>=\(.*\)",/\1==\2/p' source/pyproject.toml)
+oldest=$(sed -n '/^dependencies/,/^]/s/ *"\(.*\)>=\(.*\)",.*/\1==\2/p' source/pyproject.toml)
 try wheel "${PYTHON:-python3}" "file://$(ls "$scratch"/dist/*.whl)"
 try sdist "${PYTHON:-python3}" "file://$(ls "$scratch"/dist/*.tar.gz)" $oldest
 try git "${NEWEST_PYTHON:-${PYTHON:-python3}}" "git+file://$scratch/source"
