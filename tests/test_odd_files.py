@@ -99,3 +99,9 @@ def test_a_damaged_state_file_is_refused_and_the_stream_goes_on(case, tmp_path):
     with pytest.raises(nnrun.InputError, match=complaint):
         stream.load(tmp_path / "damaged.npz")
     assert stream.run(x=np.ones((1, 2)))["next"].tolist() == [[4, 4]]
+
+
+def test_a_view_of_an_empty_constant_is_refused_for_tflm():
+    view = op("TILE", np.zeros((0, 8), np.float32), [1, 2])
+    with pytest.raises(nnrun.UnsupportedError, match="Cannot mend"):
+        mended(view, "tflm")

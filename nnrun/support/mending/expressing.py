@@ -149,5 +149,7 @@ def by_gathering(draft: Draft, operation: Operation) -> Outputs:
     nodes = draft.facts.nodes(operation)
     if len(nodes) != 1 or not applies(node := nodes[0], Rearrange):
         return None
-    x = operation.inputs[draft.facts.layer(operation).inputs.index(node.inputs[0])]
-    return gathered(draft, node, x)
+    inputs = draft.facts.layer(operation).inputs
+    if node.inputs[0] not in inputs:  # The reader has supplied it, as it does an empty constant.
+        return None
+    return gathered(draft, node, operation.inputs[inputs.index(node.inputs[0])])
