@@ -17,9 +17,10 @@ import nnrun
 from nnrun import limits
 from tests.harness import BACKENDS, cases, given
 from tests.samples import LSTM_CELL, ROOT, WAVEFORM, saved
-from tools.builder import Graph, Tensor, build, constant, custom_op, multi_op, op, placeholder
+from tools.builder import Graph, build, custom_op, op, placeholder
 from tools.builder.images import pool
 from tools.builder.layers import dense, lstm_weights, sequence_lstm
+from tools.builder.loops import nested_branches
 from tools.builder.quantized import quantized_dense
 
 
@@ -84,18 +85,6 @@ def test_an_edge_tpu_model_is_named():
         nnrun.load(build(custom_op("edgetpu-custom-op", placeholder(1))))
 
 
-def nested(depth, calls=1):
-    x = placeholder(1)
-    if not depth:
-        return Graph(op("NEG", x))
-    inner, y = nested(depth - 1, calls), x
-    for _ in range(calls):
-        (y,) = multi_op(
-            "IF", constant(True), y, outputs=[Tensor()], then_subgraph_index=inner, else_subgraph_index=inner
-        )
-    return Graph(y)
-
-
 @cases(
     input=lambda: op("NEG", placeholder(2**16, 2**16)),
     empty_input=lambda: op("NEG", placeholder(0, 2**20, 2**20)),
@@ -104,8 +93,8 @@ def nested(depth, calls=1):
     broadcast=lambda: op("ADD", placeholder(2**17, 1), placeholder(1, 2**17)),
     padding=lambda: pool("MAX_POOL_2D", placeholder(1, 2, 2, 1), (2**20, 2**20), (1, 1)),
     arena=lambda: [op(name, placeholder(2**30)) for name in ("NEG", "ABS")],
-    nesting=lambda: nested(limits.DEEPEST_NESTING + 1),
-    unfolding=lambda: nested(20, calls=2),
+    nesting=lambda: nested_branches(limits.DEEPEST_NESTING + 1),
+    unfolding=lambda: nested_branches(20, calls=2),
 )
 def test_past_a_limit_nothing_large_is_allocated(case, monkeypatch):
     monkeypatch.setattr(limits, "MOST_OPERATIONS", 1000)

@@ -10,13 +10,11 @@ import sys
 from collections.abc import Iterator
 
 from nnrun import formats
-from nnrun.backends.cpu.backend import CpuBackend
-from nnrun.backends.cpu.compact.backend import CompactBackend
 from nnrun.backends.cpu.compiler.machine import target_machine
 from nnrun.backends.cpu.encoding import encode
 from nnrun.backends.cpu.target import Target
-from nnrun.backends.reference import ReferenceBackend
 from nnrun.runtime.engine import Engine
+from nnrun.runtime.libraries import backend_for
 from nnrun.runtime.settings import Settings
 
 _LOOP = re.compile(r"^(\.LBB\w+):\n((?:(?!\.LBB\w+:).*\n)*?.*\1\n)", re.MULTILINE)
@@ -28,8 +26,7 @@ def inner_loops(path: str, target: Target) -> Iterator[tuple[str, list[str]]]:
     from nnrun.backends.cpu.compiler.codegen import optimised_module  # numba reads its settings when it is imported.
 
     network = formats.read(path)
-    backend = (CompactBackend if target.compact else CpuBackend)(target, ReferenceBackend())
-    engine = Engine(network, network.graphs[0], Settings(), backend)
+    engine = Engine(network, network.graphs[0], Settings(), backend_for(target))
     schedule = engine.plan(engine.analysis.stored_shapes).schedule
     for kernel in dict.fromkeys(encode(schedule).all_kernels):
         if kernel.parameters:  # The others only steer the program.

@@ -27,10 +27,13 @@ class LibraryPlan(NamedTuple):
     outputs: Mapping[str, Operand]
 
 
+def backend_for(target: Target) -> CpuBackend:
+    return (CompactBackend if target.compact else CpuBackend)(target, ReferenceBackend())
+
+
 def plan_library(model: Model, shapes: Mapping[str, Sequence[int]], target: Target) -> LibraryPlan:
     likes = model.entry.inputs
-    backend = (CompactBackend if target.compact else CpuBackend)(target, ReferenceBackend())
-    engine = Engine(model.network, model.engine.graph, Settings(), backend)
+    engine = Engine(model.network, model.engine.graph, Settings(), backend_for(target))
     specialised = engine.analysis.checked(fixed_shapes(model, shapes))
     plan, fallbacks = engine.lower(specialised)
     if fallbacks:

@@ -11,9 +11,9 @@ from typing import NamedTuple
 from nnrun import limits
 from nnrun.formats.tflite.packed import LARGEST_UNPACKED
 from tools.benchmark import page
-from tools.builder import Graph, Tensor, build, constant, multi_op, op, placeholder
+from tools.builder import build, op, placeholder
 from tools.builder.layers import dense
-from tools.builder.loops import for_loop, while_loop
+from tools.builder.loops import for_loop, nested_branches, while_loop
 from tools.builder.metadata import with_metadata, words
 
 
@@ -24,17 +24,6 @@ class Excess(NamedTuple):
     command: str = "infer"
     text: str = ""  # Standard input.
     complaint: str = "limit"
-
-
-def _nested(depth: int, calls: int) -> Graph:
-    x = placeholder(1)
-    if not depth:
-        return Graph(op("NEG", x))
-    inner = _nested(depth - 1, calls)
-    for _ in range(calls):
-        branches = {"then_subgraph_index": inner, "else_subgraph_index": inner}
-        (x,) = multi_op("IF", constant(True), x, outputs=[Tensor()], **branches)
-    return Graph(x)
 
 
 def _tokenised(length: int, more_words: str = "") -> bytes:
@@ -69,7 +58,9 @@ EXCESSES = [
         lambda: build(op("NEG", placeholder(2**28))),
         "export --cpu cortex-m4 -o out",
     ),
-    Excess("Nesting of subgraphs", f"{limits.DEEPEST_NESTING}", lambda: build(_nested(limits.DEEPEST_NESTING + 1, 1))),
+    Excess(
+        "Nesting of subgraphs", f"{limits.DEEPEST_NESTING}", lambda: build(nested_branches(limits.DEEPEST_NESTING + 1))
+    ),
     Excess(
         "Labels and other text unpacked from a model",
         f"{LARGEST_UNPACKED >> 20} MiB",
@@ -96,7 +87,7 @@ EXCESSES = [
     Excess(
         "Operations in one plan, counting a subgraph for each place that calls it",
         f"{limits.MOST_OPERATIONS:,}",
-        lambda: build(_nested(20, 2)),
+        lambda: build(nested_branches(20, calls=2)),
     ),
     Excess("Iterations of a loop that can be counted beforehand", f"{limits.MOST_ITERATIONS:,}", _counted),
     Excess("Iterations of a small loop that data decides", f"{limits.MOST_ITERATIONS:,}", _endless),

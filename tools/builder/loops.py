@@ -14,7 +14,7 @@ import numpy as np
 from tools.builder.graph import Graph, Operation, Tensor
 from tools.builder.layers import GATES, Array, Store, random_weights
 from tools.builder.operators import flex_op, multi_op, op, operation
-from tools.builder.tensors import Operand, constant
+from tools.builder.tensors import Operand, constant, placeholder
 
 Results: TypeAlias = Tensor | Sequence[Operand | Operation]
 """A subgraph's outputs. Operations among them, such as ASSIGN_VARIABLE, are its effects."""
@@ -66,6 +66,18 @@ def conditional(
     second = subgraph(if_false, inputs)
     outputs = [tensor for _, tensor in first.outputs]
     return multi_op("IF", flag, *inputs, outputs=outputs, then_subgraph_index=first, else_subgraph_index=second)
+
+
+def nested_branches(depth: int, calls: int = 1) -> Graph:
+    """Subgraphs `depth` deep, each of which calls the next `calls` times."""
+    x = placeholder(1)
+    if not depth:
+        return Graph(op("NEG", x))
+    inner = nested_branches(depth - 1, calls)
+    for _ in range(calls):
+        branches = {"then_subgraph_index": inner, "else_subgraph_index": inner}
+        (x,) = multi_op("IF", constant(True), x, outputs=[Tensor()], **branches)
+    return Graph(x)
 
 
 def handle(name: str, container: str = "") -> Tensor:
