@@ -1,6 +1,6 @@
 """Collects the operations that one layer becomes."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -20,7 +20,7 @@ from nnrun.ops.quantization import Dequantize, Quantize
 from nnrun.ops.recurrent import Recurrent
 from nnrun.ops.reductions import IntegerSum, Reduce, Reduction, StoredExtreme
 from nnrun.ops.shapes import ShapeOf
-from nnrun.ops.views import StridedSlice
+from nnrun.ops.views import slicing
 
 REAL = tensor(np.float32)
 _LARGEST_FACTOR = 2**29  # Between scales, in fixed point.
@@ -109,23 +109,12 @@ class Emitter:
 
     def sliced(self, x: Operand, *index: int | slice) -> Operand:
         """What `x[index]` is in NumPy."""
-        parts = [part if isinstance(part, slice) else slice(part, 0) for part in index]
-        operator = StridedSlice(
-            open_begin=_mask(part.start is None for part in parts),
-            open_end=_mask(part.stop is None for part in parts),
-            shrink=_mask(not isinstance(part, slice) for part in index),
-        )
-        bounds = np.array([(part.start or 0, part.stop or 0, part.step or 1) for part in parts]).T
-        dtype = np.int32 if np.abs(bounds).max() < 2**31 else np.int64  # A converted file needs int32.
-        return self.derive(operator, x, *(constant(row.tolist(), dtype) for row in bounds))
+        operator, bounds = slicing(*index)
+        return self.derive(operator, x, *bounds)
 
 
 def _as_operand(x: Operand | float) -> Operand:
     return x if isinstance(x, Operand) else constant(x, np.int64 if isinstance(x, int) else np.float32)
-
-
-def _mask(flags: Iterable[bool]) -> int:
-    return sum(flag << position for position, flag in enumerate(flags))
 
 
 def _stands_for_float32(x: Operand) -> bool:

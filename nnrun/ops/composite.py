@@ -38,7 +38,7 @@ class Composer:
 
     def pick(self, x: Operand, axis: int, start: int, count: int, step: int = 1) -> Operand:
         """Evenly spaced indices on one axis."""
-        operator, bounds = slicing(axis, start, start + (count - 1) * step + 1, step, "int64")
+        operator, bounds = slicing(*[slice(None)] * axis, slice(start, start + (count - 1) * step + 1, step))
         return self.derive(operator, x, *bounds)
 
 

@@ -2,10 +2,9 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from nnrun.graph import (
     Array,
@@ -20,7 +19,7 @@ from nnrun.graph import (
     integers_operand,
     require,
 )
-from nnrun.graph.symbols import alike
+from nnrun.graph.symbols import alike, is_symbolic
 from nnrun.graph.types import INDEX, INTEGER, MOVABLE
 from nnrun.ops.arranging import Arranger, ArrayArranger, Index, LabelArranger, Labelled, X, along
 from nnrun.ops.base import TensorOperator
@@ -137,14 +136,24 @@ class StridedSlice(Rearrange):
         return [x[tuple(_lengths_as_ends(index, x.shape) if self.end_is_length else index)]]
 
 
-def slicing(
-    axis: int, start: int, stop: int | None, step: int = 1, dtype: DTypeLike = np.int32
-) -> tuple[StridedSlice, list[Operand]]:
-    """The operator that takes `start:stop:step` on one axis, and its inputs after the first."""
-    earlier_axes = (1 << axis) - 1
-    open_end = earlier_axes | (1 << axis) if stop is None else earlier_axes
-    bounds = start, 0 if stop is None else stop, step
-    return StridedSlice(earlier_axes, open_end), [integers_operand([1] * axis + [bound], dtype) for bound in bounds]
+def slicing(*index: int | slice) -> tuple[StridedSlice, list[Operand]]:
+    """The operator that gives `x[index]`, and its inputs after `x`."""
+    parts = [part if isinstance(part, slice) else slice(part, 0) for part in index]
+    operator = StridedSlice(
+        open_begin=_mask(part.start is None for part in parts),
+        open_end=_mask(part.stop is None for part in parts),
+        shrink=_mask(not isinstance(part, slice) for part in index),
+    )
+    begins = [0 if part.start is None else part.start for part in parts]
+    ends = [0 if part.stop is None else part.stop for part in parts]
+    strides = [1 if part.step is None else part.step for part in parts]
+    is_wide = any(is_symbolic(bound) or abs(bound) >= 2**31 for bound in (*begins, *ends, *strides))
+    dtype = np.int64 if is_wide else np.int32  # A converted file needs int32.
+    return operator, [integers_operand(bounds, dtype) for bounds in (begins, ends, strides)]
+
+
+def _mask(flags: Iterable[bool]) -> int:
+    return sum(flag << position for position, flag in enumerate(flags))
 
 
 def _lengths_as_ends(index: Sequence[Index], shape: Shape) -> Iterator[Index]:

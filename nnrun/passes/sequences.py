@@ -111,7 +111,8 @@ def _gather_evenly(rewriter: Rewriter, node: Operation[Gather]) -> Replacement:
     if stride == 1 and alike(shape, table.shape) and table.quantization == node.output.quantization:
         return [table]
     end = last + (1 if stride > 0 else -1)
-    operator, bounds = slicing(axis, first, None if end < 0 else end, stride)  # A negative end counts from the back.
+    part = slice(first, None if end < 0 else end, stride)  # A negative end counts from the back.
+    operator, bounds = slicing(*[slice(None)] * axis, part)
     picked = rewriter.derive(node.layer, operator, table, *bounds, like=node.output)
     return [rewriter.reshape(node.layer, picked, shape)]
 
