@@ -44,7 +44,7 @@ def convert(
     Example: nnrun convert old.tflite --target litert -o new.tflite
              nnrun convert old.tflite --target tflm --shape x=1,9 -o new.tflite
     """
-    model = nnrun.load(path, "reference", signature=signature)
+    model = nnrun.load(path, "reference")
     model = model.with_signature(given_or_first(model.network, signature))
     sources = [path, *(os.path.join(os.path.dirname(path), name) for name in model.network.external)]
     sources += (split_name(argument, list(model.entry.inputs))[1] for argument in data.inputs)

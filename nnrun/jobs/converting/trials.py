@@ -3,7 +3,7 @@
 import functools
 import itertools
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -42,37 +42,50 @@ def check(
 ) -> list[str]:
     """Says what was checked. Raises if a check fails."""
     runtime = stock_runtimes.RUNTIMES[target]
+    trials = list(_trials(original, converted, signature, inputs))
+    if is_changed:
+        for trial in trials:
+            _require_agreement("nnrun", trial.difference_in_nnrun())
+    stock_trials = [trial for trial in trials if runtime.is_installed and not trial.resizes_state]
+    difference = next(filter(None, (trial.difference_in(target) for trial in stock_trials)), None)
+    if is_changed:
+        _require_agreement(runtime.name, difference)
+
+    def agreement(places: str, agreed: Sequence[_Trial]) -> str:
+        calls = sum(len(trial.series) for trial in agreed)
+        source = "seeded" if inputs is None else "your"
+        return f"In {places}, it agrees with the original over {calls} calls on {source} inputs"
+
+    lines = []
+    if difference:
+        lines.append(f"{runtime.name} runs it, but not as nnrun does: its {difference}")
+    elif stock_trials:
+        lines.append(agreement(f"nnrun and in {runtime.name}" if is_changed else runtime.name, stock_trials))
+    elif is_changed:
+        lines.append(agreement("nnrun", trials))
+    if not runtime.is_installed:
+        lines.append(f"It was not run in {runtime.name}; pip install {runtime.package} for that")
+    elif len(stock_trials) < len(trials):
+        lines.append(f"{runtime.name} cannot resize a layer's state, so it takes only the stored batch size")
+    return lines
+
+
+def _require_agreement(place: str, difference: str | None) -> None:
+    if difference:
+        raise UnsupportedError(f"In {place}, the converted model's {difference}. {_ADVICE}")
+
+
+def _trials(
+    original: Network, converted: Network, signature: str | None, inputs: Mapping[str, Any] | None
+) -> Iterator["_Trial"]:
+    """Given inputs are for one signature. The others get seeded ones."""
     chosen = entry.given_or_first(converted, signature)
-    calls = 0
-    calls_in_runtime = 0
-    remarks = []
     for key in entry.entry_points(converted):
         old, new = (Model(network, Settings("reference"), key, raw=True) for network in (original, converted))
-        trials = [_on_given(old, new, inputs)] if inputs is not None and key == chosen else _on_seeded(old, new)
-        for trial in trials:
-            calls += len(trial.series)
-            if is_changed and (problem := trial.difference(trial.results(new, trial.series))):
-                raise UnsupportedError(f"In nnrun, the converted model's {problem}. {_ADVICE}")
-            if not runtime.is_installed or trial.resizes_state:
-                continue
-            calls_in_runtime += len(trial.series)
-            theirs = stock_runtimes.run_apart(target, new, trial.series)
-            if problem := trial.difference(theirs, rounds_otherwise=True):
-                if is_changed:
-                    raise UnsupportedError(f"In {runtime.name}, the converted model's {problem}. {_ADVICE}")
-                remarks.append(f"{runtime.name} runs it, but not as nnrun does: its {problem}")
-    places = ["nnrun"] if is_changed else []
-    limits = []
-    if runtime.is_installed and calls_in_runtime < calls:
-        limits.append(f"{runtime.name} cannot resize a layer's state, so it takes only the stored batch size")
-    if calls_in_runtime and not remarks:
-        places.append(runtime.name)
-        calls = calls_in_runtime
-    if not runtime.is_installed:
-        remarks.append(f"It was not run in {runtime.name}; pip install {runtime.package} for that")
-    source = "seeded" if inputs is None else "your"
-    agreement = f"In {' and in '.join(places)}, it agrees with the original over {calls} calls on {source} inputs"
-    return [agreement, *remarks[:1], *limits] if places else [*remarks[:1], *limits]
+        if inputs is not None and key == chosen:
+            yield _on_given(old, new, inputs)
+        else:
+            yield from _on_seeded(old, new)
 
 
 def _on_given(old: Model, new: Model, inputs: Mapping[str, Any]) -> "_Trial":
@@ -105,7 +118,8 @@ class _Trial:
         self.series = series
         self._shapes = tuple(x.shape for x in series[0])
         self._old = for_few_calls(old, self._shapes)
-        self._wanted = self.results(old, series)
+        self._new = new
+        self._wanted = self._results(old, series)
         self.is_finite = all(map(are_finite, self._wanted))
         graphs = [model.engine.analysis.checked(self._shapes).graph for model in (old, new)]
         self._drifts = list(map(max, _drifts_over_calls(old, graphs[0]), _drifts_over_calls(new, graphs[1])))
@@ -113,7 +127,15 @@ class _Trial:
         self.resizes_state = any(node.operator.is_resized(node) for node in reads)
         self._is_quantized = any(x.is_quantized for node in nested_operations(graphs) for x in node.outputs)
 
-    def results(self, model: Model, series: Calls) -> Calls:
+    def difference_in_nnrun(self) -> str | None:
+        return self._first_difference(self._results(self._new, self.series), Drift.NONE)
+
+    def difference_in(self, target: str) -> str | None:
+        """Other runtimes round integer layers in their own ways."""
+        found = stock_runtimes.run_apart(target, self._new, self.series)
+        return self._first_difference(found, Drift.STEPS if self._is_quantized else Drift.NONE)
+
+    def _results(self, model: Model, series: Calls) -> Calls:
         session = Model(model.network, self._old.settings, model.signature, raw=True).session()
         return [[x.copy() for x in session.call(inputs)] for inputs in series]
 
@@ -129,11 +151,9 @@ class _Trial:
             return np.asarray(x * (1 + signs / 256), x.dtype) if x.dtype.kind == "f" else x
 
         likes = self._old.entry.inputs.values()
-        return self.results(self._old, [list(map(nudged, inputs, likes)) for inputs in self.series])
+        return self._results(self._old, [list(map(nudged, inputs, likes)) for inputs in self.series])
 
-    def difference(self, found: Calls, rounds_otherwise: bool = False) -> str | None:
-        """Other runtimes round integer layers in their own ways."""
-        least = Drift.STEPS if rounds_otherwise and self._is_quantized else Drift.NONE
+    def _first_difference(self, found: Calls, least: Drift) -> str | None:
         for slot, (name, like) in enumerate(self._old.entry.outputs.items()):
             if problem := self._difference(found, slot, like, max(self._drifts[slot], least)):
                 return f"output {name!r} {problem}, on inputs of {', '.join(map(format_shape, self._shapes))}"
