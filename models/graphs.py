@@ -4,7 +4,7 @@ import numpy as np
 
 from models.training import Classifier
 from models.waveforms import LABELS, SAMPLES
-from tools.builder import Graph, loops, op, placeholder
+from tools.builder import Graph, keras, op, placeholder
 from tools.builder.layers import GATES, dense, lstm_weights, sequence_lstm, step_lstm
 from tools.builder.quantized import hybrid_lstm_weights
 
@@ -43,16 +43,16 @@ def attention(length: int = 10, width: int = 16) -> Graph:
 
 
 def flex_gru() -> Graph:
-    return _flex(loops.gru_cell(3, 8))
+    return _flex(keras.gru_cell(3, 8))
 
 
 def flex_lstm() -> Graph:
-    return _flex(loops.lstm_cell(lstm_weights(3, 8)))
+    return _flex(keras.lstm_cell(lstm_weights(3, 8)))
 
 
-def _flex(cell: loops.Cell) -> Graph:
+def _flex(cell: keras.Cell) -> Graph:
     """A layer with open batch and time axes, in the form that Keras 3 exports."""
-    sequence, *_ = loops.keras_layer(placeholder(None, None, 3, name="sequence"), cell, "flex")
+    sequence, *_ = keras.keras_layer(placeholder(None, None, 3, name="sequence"), cell, "flex")
     sequence.shape = None, None, 8
     return Graph({"hidden": sequence}, signature=SIGNATURE)
 

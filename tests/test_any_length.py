@@ -14,10 +14,11 @@ from nnrun.runtime import executor
 from nnrun.schedule.bounds import assert_views_inside
 from tests.harness import TOLERANCE, cases, quantization
 from tests.test_open_batches import STEPS, as_float
-from tools.builder import Graph, Tensor, build, loops, op, placeholder
+from tools.builder import Graph, Tensor, build, keras, loops, op, placeholder
 from tools.builder.images import pool
+from tools.builder.keras import gru_cell, keras_layer, lstm_cell
 from tools.builder.layers import dense, lstm_weights, random_weights, sequence_lstm
-from tools.builder.loops import extent, gru_cell, keras_layer, lstm_cell
+from tools.builder.loops import extent
 from tools.builder.quantized import hybrid_lstm_weights, integer_lstm_operands
 
 DEPTH = 4
@@ -62,7 +63,7 @@ LAYERS = {
     "integer": integer_lstm,
     **{
         form: lambda x, form=form: keras_layer(x, lstm_cell(lstm_weights(DEPTH, 6)), form)[0]
-        for form in typing.get_args(loops.Form)
+        for form in typing.get_args(keras.Form)
     },
     "backwards": lambda x: keras_layer(x, gru_cell(DEPTH, 5), backwards=True, return_sequences=False)[0],
     "convolutions": convolutions,

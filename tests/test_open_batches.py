@@ -12,8 +12,9 @@ from nnrun.backends.reference import ReferenceBackend
 from nnrun.runtime import batches
 from tests.harness import cases
 from tools.builder import Graph, build, loops, multi_op, op, placeholder
+from tools.builder.keras import keras_layer, lstm_cell
 from tools.builder.layers import dense, lstm_weights, random_weights, sequence_lstm
-from tools.builder.loops import extent, keras_layer, lstm_cell
+from tools.builder.loops import extent
 
 ROWS = 7
 

@@ -11,8 +11,8 @@ import nnrun
 from tests.harness import cases, quantized
 from tests.samples import ATTENTION, LSTM_CELL, WAVEFORM
 from tools.builder import build, op, placeholder
+from tools.builder.keras import keras_layer, lstm_cell
 from tools.builder.layers import dense, lstm_weights, random_weights, sequence_lstm
-from tools.builder.loops import keras_layer, lstm_cell
 from tools.builder.quantized import quantized_dense
 
 

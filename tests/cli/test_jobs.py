@@ -8,8 +8,8 @@ import pytest
 from tests.harness import given, quantization, quantized
 from tests.samples import ATTENTION, LSTM_CELL, SQUARE_WAVE, WAVEFORM, checked_json, saved
 from tools.builder import Graph, constant, op, placeholder
+from tools.builder.keras import keras_layer, lstm_cell
 from tools.builder.layers import dense, lstm_weights
-from tools.builder.loops import keras_layer, lstm_cell
 from tools.builder.quantized import quantized_dense
 
 LABELS = WAVEFORM.with_name("waveform_labels.txt")

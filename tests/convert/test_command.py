@@ -22,8 +22,8 @@ from tests.convert.test_flex import flex
 from tests.harness import cases, given
 from tests.samples import ROOT
 from tools.builder import Graph, build, op
+from tools.builder.keras import keras_layer, lstm_cell
 from tools.builder.layers import lstm_weights, sequence_lstm
-from tools.builder.loops import keras_layer, lstm_cell
 
 FLEX = ROOT / "models/flex_gru.tflite"
 

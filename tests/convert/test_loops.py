@@ -9,20 +9,9 @@ from tests.convert.common import assert_converts, mended, names
 from tests.convert.test_flex import flex
 from tests.harness import cases, given
 from tools.builder import Graph, constant, op, placeholder
+from tools.builder.keras import gru_cell, keras_layer, lstm_cell
 from tools.builder.layers import lstm_weights
-from tools.builder.loops import (
-    assign,
-    call_once,
-    conditional,
-    extent,
-    for_loop,
-    gru_cell,
-    keras_layer,
-    lstm_cell,
-    read,
-    tensor_list,
-    while_loop,
-)
+from tools.builder.loops import assign, call_once, conditional, extent, for_loop, read, tensor_list, while_loop
 
 LSTM = lstm_cell(lstm_weights(3, 4))
 GRU = gru_cell(3, 4)

@@ -9,8 +9,9 @@ from tests.convert.common import assert_converts, names
 from tests.harness import given
 from tools import runtimes
 from tools.builder import build, custom_op, flex_options, op, placeholder
+from tools.builder.keras import keras_layer, simple_cell
 from tools.builder.layers import dense, float16_constant
-from tools.builder.loops import conditional, extent, for_loop, keras_layer, simple_cell
+from tools.builder.loops import conditional, extent, for_loop
 
 
 def test_a_branch_that_is_never_taken_is_left_out():

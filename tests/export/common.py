@@ -5,8 +5,9 @@ import numpy as np
 from tests.harness import given, quantization, quantized
 from tools.builder import Graph, constant, op
 from tools.builder.images import convolution, pool
+from tools.builder.keras import gru_cell, keras_layer
 from tools.builder.layers import dense, float16_constant, lstm_weights, random_weights, sequence_lstm
-from tools.builder.loops import assign, call_once, conditional, for_loop, gru_cell, keras_layer, read
+from tools.builder.loops import assign, call_once, conditional, for_loop, read
 from tools.builder.quantized import integer_lstm_operands, quantized_dense
 
 

@@ -17,8 +17,9 @@ from tests.export.common import integer_lstm, inverted_residual, last_step, shap
 from tests.harness import assert_exported_agrees, cases, given, quantization, quantized
 from tools.builder import build, op
 from tools.builder.images import convolution
+from tools.builder.keras import gru_cell, keras_layer
 from tools.builder.layers import dense, float16_constant, lstm_weights, sequence_lstm
-from tools.builder.loops import for_loop, gru_cell, keras_layer
+from tools.builder.loops import for_loop
 
 EVERY_INT16 = np.arange(2**16, dtype=np.uint16).view(np.int16)
 

@@ -8,8 +8,9 @@ import pytest
 from tests.harness import assert_agrees, cases, given
 from tests.loops.common import add, as_float, fallbacks, gather, less, mul, noise
 from tools.builder import constant, op
+from tools.builder.keras import write_row
 from tools.builder.layers import random_weights
-from tools.builder.loops import conditional, extent, for_loop, tensor_list, while_loop, write_row
+from tools.builder.loops import conditional, extent, for_loop, tensor_list, while_loop
 
 TABLE = random_weights(6, 3)
 

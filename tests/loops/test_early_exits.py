@@ -12,7 +12,8 @@ from nnrun import limits
 from tests.harness import cases, given
 from tests.loops.common import add, gather, less, noise, on_both_backends, run_once
 from tools.builder import Graph, build, op
-from tools.builder.loops import assign, call_once, extent, for_loop, read, tensor_list, while_loop, write_row
+from tools.builder.keras import write_row
+from tools.builder.loops import assign, call_once, extent, for_loop, read, tensor_list, while_loop
 
 TABLE = noise(5, 3)
 

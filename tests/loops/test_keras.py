@@ -6,8 +6,9 @@ import pytest
 from tests.harness import assert_agrees, cases, given, random_calls, run_litert, run_time
 from tests.loops.common import add, fallbacks, gather, less, mul, noise
 from tools.builder import op
+from tools.builder.keras import gru_cell, keras_layer, lstm_cell, simple_cell
 from tools.builder.layers import float16_constant, lstm_weights, random_weights, sequence_lstm
-from tools.builder.loops import extent, for_loop, gru_cell, keras_layer, lstm_cell, simple_cell, tensor_list, while_loop
+from tools.builder.loops import extent, for_loop, tensor_list, while_loop
 
 WEIGHTS = lstm_weights(4, 6)
 LSTM, GRU = lstm_cell(WEIGHTS), gru_cell(4, 6)

@@ -8,17 +8,9 @@ import nnrun
 from tests.harness import assert_agrees, assert_refused, cases, given
 from tests.loops.common import add, less
 from tools.builder import Graph, build, custom_op, flex_options, op
+from tools.builder.keras import keras_layer, lstm_cell
 from tools.builder.layers import lstm_weights, sequence_lstm
-from tools.builder.loops import (
-    assign,
-    call_once,
-    conditional,
-    for_loop,
-    keras_layer,
-    lstm_cell,
-    tensor_list,
-    while_loop,
-)
+from tools.builder.loops import assign, call_once, conditional, for_loop, tensor_list, while_loop
 
 WEIGHTS = lstm_weights(4, 6)
 CELL = lstm_cell(WEIGHTS)

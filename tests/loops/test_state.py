@@ -10,18 +10,9 @@ import nnrun
 from tests.harness import assert_agrees, assert_same_results, cases, given, random_calls, run, run_litert
 from tests.loops.common import add, as_float, less, mul, noise, on_both_backends, run_once
 from tools.builder import Graph, build, constant, op, operation
+from tools.builder.keras import keras_layer, lstm_cell
 from tools.builder.layers import lstm_weights, step_lstm
-from tools.builder.loops import (
-    assign,
-    call_once,
-    conditional,
-    for_loop,
-    handle,
-    keras_layer,
-    lstm_cell,
-    read,
-    while_loop,
-)
+from tools.builder.loops import assign, call_once, conditional, for_loop, handle, read, while_loop
 
 START = np.float32([1, -2, 3])
 

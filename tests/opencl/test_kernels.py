@@ -16,8 +16,9 @@ from tests.ops.random_graphs import random_graph
 from tests.test_any_length import DEPTH, LAYERS, pair_of
 from tools.builder import build, op, placeholder
 from tools.builder.images import convolution, pool
+from tools.builder.keras import gru_cell, keras_layer, lstm_cell
 from tools.builder.layers import dense, lstm_weights, random_weights, sequence_lstm
-from tools.builder.loops import for_loop, gru_cell, keras_layer, lstm_cell
+from tools.builder.loops import for_loop
 from tools.builder.quantized import hybrid_lstm_weights, quantized_weights
 
 

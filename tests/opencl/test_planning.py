@@ -17,8 +17,9 @@ from tests.harness import cases, given, quantization, quantized
 from tests.opencl.common import CARD, PHONE, schedule_for
 from tests.schedule.common import steps_of
 from tools.builder import op
+from tools.builder.keras import gru_cell, keras_layer, lstm_cell
 from tools.builder.layers import dense, lstm_weights, sequence_lstm
-from tools.builder.loops import for_loop, gru_cell, keras_layer, lstm_cell
+from tools.builder.loops import for_loop
 from tools.builder.quantized import hybrid_lstm_weights, integer_lstm_operands, quantized_dense
 
 EVERYTHING = {"peepholes": True, "projection": 9, "projection_bias": True, "layer_norm": True}

@@ -7,7 +7,7 @@ from nnrun.ops.lists import SetItem
 from tests.harness import cases, given
 from tests.loops.common import add, gather, less
 from tests.passes.common import optimised, outline, specialised
-from tools.builder import constant, loops, op, placeholder
+from tools.builder import constant, keras, loops, op, placeholder
 
 
 def tanh(x):
@@ -99,7 +99,7 @@ def test_a_loop_that_never_starts_is_dropped_although_its_body_does_not_fit():
 
 
 def set_item(items, i):
-    return loops.write_row(items, i, constant([1.0, 2.0]), rank=2)
+    return keras.write_row(items, i, constant([1.0, 2.0]), rank=2)
 
 
 def gathers_before(i, items, other):

@@ -10,7 +10,7 @@ from nnrun.ops.fixed_control import Scan
 from tests.harness import TOLERANCE, cases, given
 from tests.loops.common import add, noise
 from tests.passes.common import optimised, outline
-from tools.builder import Graph, build, loops, op
+from tools.builder import Graph, build, keras, loops, op
 from tools.builder.layers import dense
 
 ROWS = given(2, 3)
@@ -30,9 +30,9 @@ def test_layers_run_on_all_samples_at_once():
 
 
 @pytest.mark.parametrize("return_sequences", [False, True])
-@pytest.mark.parametrize("form", typing.get_args(loops.Form))
+@pytest.mark.parametrize("form", typing.get_args(keras.Form))
 def test_a_counted_loop_runs_once_for_all_samples(form, return_sequences):
-    model = loops.keras_layer(given(1, 4, 3), loops.gru_cell(3, 2), form, return_sequences=return_sequences)[0]
+    model = keras.keras_layer(given(1, 4, 3), keras.gru_cell(3, 2), form, return_sequences=return_sequences)[0]
     graph = optimised(model, samples=5)
     assert [node.operator.iterations for node in graph.operations if isinstance(node.operator, Scan)] == [4]
     x = noise(5, 4, 3)

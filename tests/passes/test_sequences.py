@@ -3,7 +3,7 @@
 from tests.harness import cases, given, quantized
 from tests.loops.common import add, gather
 from tests.passes.common import optimised, outline, specialised
-from tools.builder import loops, op
+from tools.builder import keras, loops, op
 
 
 def spliced(head_start=0, offset=0, skipped=1, tail_length=-1, columns=-1, other_buffer=None, row=None, axis=0):
@@ -42,12 +42,12 @@ def test_other_slices_are_joined_as_written(case):
 
 
 def test_a_row_that_must_be_requantized_is_joined_as_written():
-    model = loops.write_row(quantized(4, 2), given(dtype="int32"), quantized(2, scale=0.5), rank=2)
+    model = keras.write_row(quantized(4, 2), given(dtype="int32"), quantized(2, scale=0.5), rank=2)
     assert outline(optimised(model))[-1] == "Concatenate"
 
 
 def test_a_row_of_another_batch_size_is_refused():
-    model = loops.write_row(given(4, 1, 2), given(dtype="int32"), given(3, 2), rank=3)
+    model = keras.write_row(given(4, 1, 2), given(dtype="int32"), given(3, 2), rank=3)
     (reason,) = specialised(model).refusals.values()
     assert "the batch size is probably baked into the model" in reason
 
@@ -91,6 +91,6 @@ def test_the_first_write_to_a_blank_list_goes_into_zeros():
 )
 def test_every_converters_recurrent_layer_becomes_a_scan_after_one_input_product(case):
     form, write = case
-    output, _ = loops.keras_layer(given(2, 5, 3), loops.simple_cell(3, 4), form)
+    output, _ = keras.keras_layer(given(2, 5, 3), keras.simple_cell(3, 4), form)
     scan = ("Scan", ["FullyConnected", "add tanh", *write])
     assert outline(optimised(output)) == ["Transpose", "Reshape", "FullyConnected", "Reshape", scan, "Transpose"]

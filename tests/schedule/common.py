@@ -16,8 +16,9 @@ from nnrun.schedule.steps import walk
 from tests.harness import given, quantized
 from tools.builder import Graph, build, op
 from tools.builder.images import convolution
+from tools.builder.keras import keras_layer, lstm_cell
 from tools.builder.layers import dense, lstm_weights, random_weights
-from tools.builder.loops import assign, conditional, for_loop, keras_layer, lstm_cell, read
+from tools.builder.loops import assign, conditional, for_loop, read
 from tools.builder.quantized import quantized_dense
 
 

@@ -14,8 +14,8 @@ from tools import runtimes
 from tools.benchmark import page
 from tools.benchmark.timing import Call, race
 from tools.builder import build, placeholder
+from tools.builder.keras import Cell, Form, gru_cell, keras_layer, lstm_cell
 from tools.builder.layers import lstm_weights, sequence_lstm
-from tools.builder.loops import Cell, Form, gru_cell, keras_layer, lstm_cell
 
 DEPTH = 8
 LENGTHS = 16, 256, 4096

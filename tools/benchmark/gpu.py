@@ -19,8 +19,8 @@ from nnrun.backends.opencl.executable import OpenClExecutable
 from nnrun.graph import Array
 from tools.benchmark import gpu_peers, page
 from tools.builder import build, op, placeholder
+from tools.builder.keras import Form, keras_layer, lstm_cell
 from tools.builder.layers import lstm_weights, sequence_lstm
-from tools.builder.loops import Form, keras_layer, lstm_cell
 
 ROUNDS = 7
 ROUND_SECONDS = 0.03

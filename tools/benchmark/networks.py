@@ -9,8 +9,8 @@ import numpy as np
 from nnrun.graph import Array
 from tools.benchmark.twins import BYTES, OnnxGraph, Product, Twins, shape_of
 from tools.builder import Tensor, build, placeholder
+from tools.builder.keras import gru_cell, keras_layer, lstm_cell
 from tools.builder.layers import lstm_weights, random_weights, sequence_lstm
-from tools.builder.loops import gru_cell, keras_layer, lstm_cell
 from tools.builder.quantized import hybrid_lstm_weights, integer_lstm_operands
 
 HEAD = 64

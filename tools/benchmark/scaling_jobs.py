@@ -11,8 +11,8 @@ from PIL import Image
 
 from tools.builder import Graph, Outputs, build, op, placeholder
 from tools.builder.images import convolution
+from tools.builder.keras import keras_layer, lstm_cell
 from tools.builder.layers import dense, lstm_weights, sequence_lstm
-from tools.builder.loops import keras_layer, lstm_cell
 
 CLASSES = 10
 

@@ -5,7 +5,8 @@ from collections.abc import Callable
 import numpy as np
 
 from tools.builder import Operand, Outputs, Tensor, custom_op, placeholder
-from tools.builder.loops import keras_layer, simple_cell, tensor_list
+from tools.builder.keras import keras_layer, simple_cell
+from tools.builder.loops import tensor_list
 
 
 def _loop() -> Tensor:

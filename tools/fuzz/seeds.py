@@ -15,8 +15,9 @@ from tools import family_examples, flex_cases
 from tools.builder import Graph, Quantization, Tensor, build, constant, op, placeholder
 from tools.builder.graph import Blocks
 from tools.builder.images import convolution, pool
+from tools.builder.keras import Form, gru_cell, keras_layer, lstm_cell
 from tools.builder.layers import LSTM_SLOTS, dense, float16_constant, lstm_weights, random_weights, sequence_lstm
-from tools.builder.loops import Form, assign, call_once, gru_cell, keras_layer, lstm_cell, read
+from tools.builder.loops import assign, call_once, read
 from tools.builder.nnapi import FLAG, Typed, nnapi_operation, power_loop
 from tools.builder.quantized import blockwise_weights, quantized_dense, quantized_weights
 from tools.builder.sparse import sparse_constant

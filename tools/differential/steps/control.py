@@ -4,8 +4,9 @@ from collections.abc import Callable, Sequence
 from typing import get_args
 
 from tools.builder import Graph, Tensor, constant, multi_op, op
+from tools.builder.keras import Form, gru_cell, keras_layer, lstm_cell, simple_cell, write_row
 from tools.builder.layers import lstm_weights
-from tools.builder.loops import Form, gru_cell, keras_layer, lstm_cell, simple_cell, tensor_list, write_row
+from tools.builder.loops import tensor_list
 from tools.differential.extents import Extent, Open, declared, replaced
 from tools.differential.scope import Scope, Step, Value, apply
 from tools.differential.steps.arithmetic import fed_back, reduced
