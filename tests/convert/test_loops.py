@@ -155,6 +155,18 @@ def test_an_items_shape_is_not_guessed_from_small_sizes(case):
         mended(tensor_list("Stack", items, [-1, 2]), "litert")
 
 
+def test_items_that_may_grow_by_broadcasting_need_fixed_axes():
+    def body(i, items, total, x):
+        return tensor_list("SetItem", items, i, total), op("ADD", total, x), x
+
+    first, x = placeholder(None, name="first"), placeholder(None, name="x")
+    items, *_ = for_loop(3, body, tensor_list("Reserve", [-1], 3), first, x)
+    stacked = tensor_list("Stack", items, [-1])
+    with pytest.raises(nnrun.UnsupportedError, match="known only at some sizes; fix the open axes with --shape"):
+        mended(stacked, "litert")
+    assert_converts(stacked, "litert", [[*np.eye(2, 4, dtype=np.float32)]], shapes={"first": [4], "x": [4]})
+
+
 @pytest.mark.parametrize("target", ["litert", "tflm"])
 def test_values_that_change_places(target):
     assert_converts(for_loop(3, lambda _, a, b: [flex("Identity", b), flex("Identity", a)], given(3), given(3)), target)

@@ -34,7 +34,7 @@ _EXPECTED_REFUSALS = {
         "its state would be", ["unrolled"], "stateful layers in subgraphs"
     ),
     "the inputs may disagree on a list's items": _Refusal(
-        "the shape of its list's items", ["for-litert", "in-litert", "convert"], "several open inputs"
+        "list's items.*fix the open axes", ["for-litert", "in-litert", "convert"], "several open inputs"
     ),
 }
 

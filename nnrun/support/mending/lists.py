@@ -12,6 +12,8 @@ from nnrun.support.mending.draft import INT32, Draft, constant, typed_as
 from nnrun.support.mending.facts import Facts, common
 from nnrun.support.mending.spelling.speller import Rules, Speller
 
+_FIX_THE_AXES = "fix the open axes with --shape"
+
 
 class Item(NamedTuple):
     dtype: str
@@ -118,7 +120,7 @@ class Lists:
         facts = self._facts
         blank = facts.operand(control.inputs[slot])
         own = [facts.operand(control.outputs[slot])] if control.operator == "WHILE" else []
-        written = (x for x in (*own, *self._relatives[blank]) if facts.probed(x)[0].is_tensor)
+        written = [x for x in (*own, *self._relatives[blank]) if facts.probed(x)[0].is_tensor]
         shapes = next(filter(None, map(facts.shapes, written)), None)
         stated = facts.value(self._declared[blank])
         for axis in range(item.rank):
@@ -128,6 +130,8 @@ class Lists:
             if not shapes and (extent := item.stated[axis]) is not None:
                 yield extent
                 continue
+            if not shapes and any(not probed.dynamic for x in written for probed in facts.probed(x)):
+                raise Refusal("the shape of its list's items is known only at some sizes; " + _FIX_THE_AXES)
             if not shapes:
                 raise Refusal("the shape of its list's items depends on data")
             extents = [shape[axis + 1] for shape in shapes]
@@ -143,7 +147,7 @@ class Lists:
             elif donor := next(donors, None):
                 yield draft.extent(*donor)
             else:
-                raise Refusal("none of its inputs tells the shape of its list's items; fix the open axes with --shape")
+                raise Refusal("none of its inputs tells the shape of its list's items; " + _FIX_THE_AXES)
 
     # The operators.
 
