@@ -6,7 +6,7 @@ import pytest
 import nnrun
 from nnrun import formats
 from tests.convert.common import assert_converts, names
-from tests.harness import given
+from tests.harness import cases, given
 from tools import runtimes
 from tools.builder import build, custom_op, flex_options, op, placeholder
 from tools.builder.keras import keras_layer, simple_cell
@@ -21,9 +21,18 @@ def test_a_branch_that_is_never_taken_is_left_out():
     assert names(assert_converts(model, "tflm")) == ["TANH"]
 
 
-def test_a_value_that_moves_to_another_slot_is_copied():
-    model = for_loop(3, lambda _, a, b: [op("ADD", a, b, shape=a.shape), a], given(2, 3), given(2, 3))
-    assert_converts(model, "litert")
+@pytest.mark.parametrize("target", ["litert", "tflm"])
+@cases(
+    swapped=lambda _, a, b: [b, a],
+    to_a_later_slot=lambda _, a, b: [op("ADD", a, b, shape=a.shape), a],
+    to_an_earlier_slot=lambda _, a, b: [b, op("ADD", a, b, shape=a.shape)],
+)
+def test_a_value_that_moves_to_another_slot_is_refused_and_then_copied(case, target):
+    model = for_loop(3, case, given(2, 3), given(2, 3))
+    (verdict,) = (x.targets[target] for x in nnrun.validate(build(model), [target]).layers if x.op == "WHILE")
+    assert verdict.verdict == "no"
+    assert "another slot" in verdict.reason
+    assert_converts(model, target)
 
 
 def test_a_loop_that_keeps_one_row_has_no_empty_slices():

@@ -80,8 +80,6 @@ def _keep_signature(editor: Editor, key: str | None) -> None:
 
 
 def _needs_mending(editor: Editor, target: str) -> bool:
-    if any(loop.overwrites_crossing_value for _, loop in loops.loops_in(editor)):
-        return True
     subjects = editor.facts.subjects
     has_wrong_shapes = target == "tflm" and not all(layer.stores_output_shapes for layer in subjects.values())
     return has_wrong_shapes or any(map(flex.is_flex, subjects)) or bool(objections_of(editor.facts, target))

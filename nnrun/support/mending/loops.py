@@ -40,11 +40,6 @@ class Loop:
     def has_effects(self) -> bool:
         return has_effects(self.operation)
 
-    @property
-    def overwrites_crossing_value(self) -> bool:
-        """Whether a value that changes is also handed straight to another slot, where a runtime gives the new one."""
-        return any(x in self.body.outputs and not self.is_unchanged(n) for n, x in enumerate(self.body.inputs))
-
     def is_unchanged(self, slot: int) -> bool:
         return self.body.inputs[slot] is self.body.outputs[slot]
 

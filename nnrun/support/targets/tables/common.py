@@ -7,8 +7,9 @@ from collections.abc import Mapping
 from nnrun.expr.activations import Activation
 from nnrun.formats.roles import Role
 from nnrun.ops.byte_lstm import ByteLstm
+from nnrun.ops.control import While
 from nnrun.ops.views import StridedSlice
-from nnrun.support.targets.rules import Check, Predicate, always, differ_in_scale, refuse, types_of
+from nnrun.support.targets.rules import Check, Predicate, always, differ_in_scale, having, refuse, types_of
 from nnrun.support.targets.subject import Subject, type_name
 from nnrun.support.verdicts import LayerVerdict
 
@@ -41,6 +42,12 @@ def takes(*names: str) -> Predicate:
 def plain(*names: str) -> Predicate:
     """Integers of these types that have no scale."""
     return lambda layer: type_name(layer.data) in names and not layer.data.quantization
+
+
+def has_crossing_value(loop: While) -> bool:
+    body = loop.body
+    pairs = zip(body.inputs, body.outputs, strict=False)
+    return any(before is not after and before in body.outputs for before, after in pairs)
 
 
 def int4_weights(layer: Subject) -> bool:
@@ -153,6 +160,10 @@ NEEDS_SCALE = "its integers have no scale, and the kernel needs one"
 ADJACENT_AXES = refuse(axes_apart, "it reverses axes that are not adjacent")
 COMPARABLE = refuse(too_fine_to_compare, "its scale is under 1/256, so values that differ compare as equal")
 STATE_IN_VARIABLES = refuse(state_is_no_variable, "its state is not in variable tensors")
+NO_CROSSING = refuse(
+    having(While, has_crossing_value),
+    "its body hands a value that changes straight to another slot, and the runtime may overwrite it",
+)
 
 
 def output_scale(scales: Scales) -> Check:

@@ -36,6 +36,7 @@ from nnrun.support.targets.tables.common import (
     LOGIC,
     LSTMS,
     NEEDS_SCALE,
+    NO_CROSSING,
     NOT_INT4,
     ORDERINGS,
     POOLS,
@@ -189,7 +190,8 @@ _KERNELS = by_operator(
     ("DEQUANTIZE", _types("float16 int8 uint8 int16")),
     ("DENSIFY", _types("float32 float16 int8"), refuse(lambda layer: not sparse(layer), "its input is not sparse")),
     ("COMPLEX_ABS REAL IMAG", _types("complex64")),
-    ("WHILE IF CALL_ONCE VAR_HANDLE READ_VARIABLE ASSIGN_VARIABLE",),
+    ("WHILE", NO_CROSSING),
+    ("IF CALL_ONCE VAR_HANDLE READ_VARIABLE ASSIGN_VARIABLE",),
     # Indices.
     (f"{REDUCTIONS} CUMSUM RESHAPE REVERSE_V2 TRANSPOSE TOPK_V2 RFFT2D SEGMENT_SUM", INT32_POSITIONS),
     ("RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR TRANSPOSE_CONV EMBEDDING_LOOKUP SCATTER_ND", INT32_POSITIONS),

@@ -28,6 +28,7 @@ from nnrun.support.targets.tables.common import (
     LOGARITHMS,
     LOGIC,
     NEEDS_SCALE,
+    NO_CROSSING,
     NO_HYBRID,
     NOT_HYBRID,
     NOT_INT4,
@@ -241,7 +242,8 @@ TABLE = RuleTable(
             f"{COMPARISONS} {LOGIC}",
             when(broadcasts, rank(4, "unknown")),
         ),
-        ("RESHAPE SQUEEZE BROADCAST_ARGS WHILE IF CALL_ONCE VAR_HANDLE READ_VARIABLE ASSIGN_VARIABLE",),
+        ("WHILE", NO_CROSSING),
+        ("RESHAPE SQUEEZE BROADCAST_ARGS IF CALL_ONCE VAR_HANDLE READ_VARIABLE ASSIGN_VARIABLE",),
         (
             "CIRCULAR_BUFFER TFLM_DECODE TFLite_Detection_PostProcess "
             "ethos-u SignalDelay SignalEnergy SignalFftAutoScale SignalFilterBank SignalFilterBankLog "
