@@ -32,6 +32,21 @@ def test_each_row_of_each_call_has_its_own_scale(case, runner):
     assert found.tolist() == [[1] * 3, [0.75] * 3] * 3
 
 
+def _rows_reshaped(shape):
+    x = placeholder(2, 4, dtype="int8", quantization=BY_ROW)
+    return op("RESHAPE", x, constant(shape, "int32"), shape=(2, 4), quantization=BY_ROW)
+
+
+@cases(
+    quantised=lambda: op("QUANTIZE", placeholder(2, 2, 2), shape=(2, 4), dtype="int8", quantization=BY_ROW),
+    other_rank=lambda: _rows_reshaped([2, 2, 2]),
+    other_rows=lambda: _rows_reshaped([4, 2]),
+)
+def test_an_output_whose_scales_were_declared_for_another_shape_is_refused(case):
+    with pytest.raises(nnrun.UnsupportedError, match="does not have a scale for each channel"):
+        nnrun.load(build(case())).warm()
+
+
 @pytest.mark.parametrize("backend", BACKENDS)
 def test_a_tiny_output_scale_saturates_all_but_zero(backend):
     x = placeholder(3, 1, dtype="int8", quantization=Quantization(1.0))

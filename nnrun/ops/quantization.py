@@ -126,11 +126,12 @@ def require_quantized(*operands: Operand) -> None:
             raise Refusal(f"its {operand.type.name} tensor {operand.name!r} does not have exactly one scale")
 
 
-def _require_channels(node: Node, stored: Operand) -> None:
-    quantization = stored.quantization
+def require_channels(declared: Operand, shape: Shape) -> None:
+    """Scales are laid out for the declared rank, so the shape that a tensor turns out to have must keep that."""
+    quantization = declared.quantization
     if quantization and quantization.per_channel:
-        extents = node.inputs[0].shape[quantization.axis : quantization.axis + 1]
-        require(extents == (len(quantization.scales),), "it does not have a scale for each channel")
+        fits = len(shape) == declared.rank and shape[quantization.axis] == len(quantization.scales)
+        require(fits, "it does not have a scale for each channel")
 
 
 class Dequantize(Pointwise):
@@ -142,7 +143,7 @@ class Dequantize(Pointwise):
         require_type(node.output, FLOAT, "output")
 
     def shapes(self, node: Node) -> Sequence[Shape]:
-        _require_channels(node, node.inputs[0])
+        require_channels(node.inputs[0], node.inputs[0].shape)
         return super().shapes(node)
 
     def expression(self, node: Node, *inputs: Expr) -> Expr:
@@ -166,7 +167,7 @@ class Quantize(Pointwise):
         return Rescale.of(node.inputs[0].scale / node.output.scale)
 
     def shapes(self, node: Node) -> Sequence[Shape]:
-        _require_channels(node, node.output)
+        require_channels(node.output, node.inputs[0].shape)
         return super().shapes(node)
 
     def expression(self, node: Node, *inputs: Expr) -> Expr:

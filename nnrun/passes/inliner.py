@@ -6,6 +6,7 @@ from nnrun import limits
 from nnrun.errors import UnsupportedError
 from nnrun.graph import Graph, Layer, Node, Operand, Refusal
 from nnrun.ops.effects import Effect
+from nnrun.ops.quantization import require_channels
 from nnrun.passes import absorption, composites, sequences
 from nnrun.passes.rewriter import FoldedWeights, Rewriter, Rewrites
 
@@ -48,6 +49,9 @@ class Inliner(Rewriter):
                 )
             try:
                 outputs = self.add_effect(node) if isinstance(node.operator, Effect) else self.add(node)
+                for declared, found in zip(source.outputs, outputs, strict=True):
+                    if declared.rank and not found.dynamic:  # A reader's own steps declare no shape.
+                        require_channels(declared, found.shape)
             except Refusal as refusal:
                 self.refusals.setdefault(node.layer, str(refusal))
                 outputs = self.leave_dynamic(node)
