@@ -47,7 +47,8 @@ def check(
         for trial in trials:
             _require_agreement("nnrun", trial.difference_in_nnrun())
     stock_trials = [trial for trial in trials if runtime.is_installed and not trial.resizes_state]
-    difference = next(filter(None, (trial.difference_in(target) for trial in stock_trials)), None)
+    differences = [trial.difference_in(target) for trial in stock_trials]  # Each raises if the runtime stops.
+    difference = next(filter(None, differences), None)
     if is_changed:
         _require_agreement(runtime.name, difference)
 
