@@ -1,5 +1,6 @@
 """Run a model in real LiteRT or real TFLite Micro. A fork contains their crashes, quickly enough for thousands."""
 
+import faulthandler
 import importlib
 import multiprocessing
 import os
@@ -27,6 +28,7 @@ def in_child(work: Callable[[], Result]) -> Result | str:
     if not (child := os.fork()):
         try:
             os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+            faulthandler.disable()  # pytest gives it a descriptor of its own.
             signal.alarm(PATIENCE_SECONDS)
             sender.send(work())
         except Exception as error:

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from nnrun.formats.roles import Role
-from nnrun.formats.tflite.document import Operation, Quantization, Tensor
+from nnrun.formats.tflite.document import Operation, Quantization, Subgraph, Tensor
 from nnrun.formats.tflite.versions import VERSIONS
 from nnrun.support.mending import formulas
 from nnrun.support.mending.draft import Draft, constant, value_of
@@ -41,6 +41,21 @@ def with_bias(draft: Draft, operation: Operation) -> Outputs:
     else:
         bias = constant(np.zeros(channels, np.float32))
     return draft.again(operation, [*operation.inputs[:2], bias])
+
+
+def distinct_results(draft: Draft, operation: Operation) -> Outputs:
+    """A branch copies each tensor that it returns again."""
+
+    def with_copies(graph: Subgraph) -> Subgraph:
+        inner = Draft(draft.facts)
+        outputs = [inner.copy(x) if x in graph.outputs[:slot] else x for slot, x in enumerate(graph.outputs)]
+        copies = [replace(made, origin=operation.origin) for made in inner.operations]
+        return Subgraph(graph.inputs, outputs, graph.operations + copies, graph.name)
+
+    if operation.operator != "IF" or all(len(set(x.outputs)) == len(x.outputs) for x in operation.graphs):
+        return None
+    branches = {name: with_copies(graph) for name, graph in operation.options.items()}
+    return draft.again(operation, operation.inputs, None, **branches)
 
 
 def true_multiplier(draft: Draft, operation: Operation) -> Outputs:

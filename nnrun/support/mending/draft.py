@@ -120,6 +120,9 @@ class Draft:
     def shape(self, x: Tensor) -> Tensor:
         return self.op("SHAPE", x, like=INT32, out_type="int32")
 
+    def copy(self, x: Tensor) -> Tensor:
+        return self.op("RESHAPE", x, self.shape(x))
+
     def entry(self, x: Tensor, index: int, rank: int = 1) -> Tensor:
         """Along the first axis."""
         rest = [0] * (rank - 1)

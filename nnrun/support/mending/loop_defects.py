@@ -54,6 +54,6 @@ def copy_crossing_values(editor: Editor) -> None:
         for slot, x in enumerate(body.outputs):
             if x in body.inputs and not loop.is_unchanged(slot):
                 draft = Draft(editor.facts)
-                body.outputs[slot] = draft.op("RESHAPE", x, draft.shape(x))
+                body.outputs[slot] = draft.copy(x)
                 body.operations += (replace(made, origin=loop.operation.origin) for made in draft.operations)
                 editor.changed(f"In {loop.operation.origin}, a value that moves to another slot is now copied")

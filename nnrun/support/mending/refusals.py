@@ -21,6 +21,7 @@ _FOR_ANY_SHAPE: dict[Change, str] = {
     defects.int32_positions: "its indices or sizes are now int32",
     defects.activation_apart: "its activation is now a layer of its own",
     defects.axis_by_axis: "now one axis at a time",
+    defects.distinct_results: "a result that a branch repeats is now copied",
     types.float_weights: "its weights are now float32",
 }
 _FOR_FIXED_SHAPES: dict[Change, str] = {

@@ -8,6 +8,7 @@ import math
 
 from nnrun.formats.roles import Role
 from nnrun.formats.tflite.versions import VERSIONS
+from nnrun.ops.control import If
 from nnrun.ops.lstm import Lstm
 from nnrun.ops.recurrent import SequenceLayout
 from nnrun.support.targets.rules import (
@@ -18,6 +19,7 @@ from nnrun.support.targets.rules import (
     by_operator,
     constant,
     doubt,
+    having,
     output_types,
     rank,
     refuse,
@@ -143,6 +145,30 @@ def _int16_by_shifts(layer: Subject) -> bool:
     )
 
 
+def _repeats_result(branches: If) -> bool:
+    for graph in branches.graphs:
+        computed = [x for x in graph.outputs if x.data is None and x not in graph.inputs]
+        if len(set(computed)) < len(computed):
+            return True
+    return False
+
+
+def _has_deep_condition(layer: Subject) -> bool:
+    return any(flag.rank > 1 for results in layer.subgraph_results[:1] for flag in results)
+
+
+def _has_state_in_called_subgraph(layer: Subject) -> bool:
+    return layer.in_called_subgraph and any(x.stored.variable for x in layer.arguments)
+
+
+def _reads_foreign_state(layer: Subject) -> bool:
+    return any(x.stored.variable and x.role is Role.DATA for x in layer.arguments)
+
+
+def _takes_variable_twice(layer: Subject) -> bool:
+    return len(set(layer.variable_values)) < len(layer.variable_values)
+
+
 def _unlisted(layer: Subject) -> LayerVerdict | None:
     if layer.name.startswith("BUILTIN_"):
         return LayerVerdict("unknown", "the operator is newer than nnrun's table")
@@ -190,8 +216,17 @@ _KERNELS = by_operator(
     ("DEQUANTIZE", _types("float16 int8 uint8 int16")),
     ("DENSIFY", _types("float32 float16 int8"), refuse(lambda layer: not sparse(layer), "its input is not sparse")),
     ("COMPLEX_ABS REAL IMAG", _types("complex64")),
-    ("WHILE", NO_CROSSING),
-    ("IF CALL_ONCE VAR_HANDLE READ_VARIABLE ASSIGN_VARIABLE",),
+    # Control flow and variables.
+    ("WHILE", NO_CROSSING, refuse(_has_deep_condition, "its condition has more than one axis")),
+    ("IF", refuse(having(If, _repeats_result), "a branch returns one tensor twice, and one copy is left unwritten")),
+    (
+        "VAR_HANDLE",
+        doubt(
+            lambda layer: layer.repeats_handle,
+            "its variable has two handles in one subgraph, so XNNPACK may assign it while the old value is needed",
+        ),
+    ),
+    ("CALL_ONCE READ_VARIABLE ASSIGN_VARIABLE",),
     # Indices.
     (f"{REDUCTIONS} CUMSUM RESHAPE REVERSE_V2 TRANSPOSE TOPK_V2 RFFT2D SEGMENT_SUM", INT32_POSITIONS),
     ("RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR TRANSPOSE_CONV EMBEDDING_LOOKUP SCATTER_ND", INT32_POSITIONS),
@@ -299,6 +334,9 @@ TABLE = RuleTable(
             "convert the model again, or set quantized_dimension to 0 on its biases",
         ),
         rank(6, "unknown"),
+        doubt(_has_state_in_called_subgraph, "it is in a loop or a branch, where its state is cleared on every call"),
+        doubt(_reads_foreign_state, "it reads a fused layer's state, and may run before that layer does"),
+        doubt(_takes_variable_twice, "it takes a variable's value twice, on which XNNPACK can crash"),
     ),
     releases=VERSIONS,
 )

@@ -95,6 +95,10 @@ def _misstates_multiplier(layer: Subject) -> bool:
     return depthwise.stated_multiplier * layer.data.shape[3] != layer.weights.shape[3]
 
 
+def _branches_differ_in_shape(layer: Subject) -> bool:
+    return len({tuple(x.shape for x in results) for results in layer.subgraph_results}) > 1
+
+
 def _int4_per_channel(layer: Subject) -> bool:
     return int4_weights(layer) and per_channel_weights(layer)
 
@@ -243,7 +247,8 @@ TABLE = RuleTable(
             when(broadcasts, rank(4, "unknown")),
         ),
         ("WHILE", NO_CROSSING),
-        ("RESHAPE SQUEEZE BROADCAST_ARGS IF CALL_ONCE VAR_HANDLE READ_VARIABLE ASSIGN_VARIABLE",),
+        ("IF", refuse(_branches_differ_in_shape, "its branches give different shapes, and no tensor is resized")),
+        ("RESHAPE SQUEEZE BROADCAST_ARGS CALL_ONCE VAR_HANDLE READ_VARIABLE ASSIGN_VARIABLE",),
         (
             "CIRCULAR_BUFFER TFLM_DECODE TFLite_Detection_PostProcess "
             "ethos-u SignalDelay SignalEnergy SignalFftAutoScale SignalFilterBank SignalFilterBankLog "
