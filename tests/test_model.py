@@ -9,7 +9,7 @@ import nnrun
 from nnrun import limits
 from nnrun.graph import correct_dimensions
 from nnrun.support.documents import junit
-from tests.harness import run
+from tests.harness import cases, run
 from tests.samples import LSTM_CELL, SQUARE_WAVE, WAVEFORM
 from tools.builder import Graph, build, op, placeholder
 from tools.builder.layers import lstm_weights, sequence_lstm
@@ -208,3 +208,14 @@ def test_a_model_past_a_limit_gets_a_report(monkeypatch):
     report = nnrun.validate(build(op("ABS", placeholder(1000))), ["litert"])
     assert not report.supported and "the limit is 100" in report.notes[-1]
     assert 'failures="1"' in junit([report], {})
+
+
+@cases(
+    infer=lambda path, _: nnrun.infer(path),
+    compare=lambda path, _: nnrun.compare(path),
+    evaluate=lambda path, _: nnrun.evaluate(path, np.ones((2, 3)), [0, 1]),
+    twin=lambda path, model: nnrun.evaluate(model, np.ones((2, 3)), [0, 1], against=path),
+)
+def test_a_path_in_the_place_of_a_model_is_explained(case):
+    with pytest.raises(nnrun.InputError, match=r"a model from nnrun\.load, not a str"):
+        case("model.tflite", nnrun.load(build(op("NEG", placeholder(1, 3)))))

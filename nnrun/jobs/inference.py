@@ -17,7 +17,7 @@ from nnrun.jobs.datasets.parts import Parts
 from nnrun.jobs.stream import Stream
 from nnrun.records import frozen
 from nnrun.runtime.clipping import Clipping
-from nnrun.runtime.model import Model
+from nnrun.runtime.model import Model, require_loaded
 from nnrun.runtime.pool import join
 from nnrun.runtime.samples import Piece
 
@@ -160,6 +160,7 @@ def infer(model: Model, data: Any = None, stream: Stream | bool | None = None) -
 
     With `stream`, which is True or a `Stream` without a window, state carries from each sample to the next.
     """
+    require_loaded(model)
     parts = Parts([model], DataSet.of(data), None if stream is None else bool(stream))
     parts.recordings.keeps_rows = isinstance(stream, Stream)
     return results_of(model, parts, stream_for(model, stream))

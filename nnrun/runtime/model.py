@@ -8,7 +8,7 @@ import numpy as np
 
 from nnrun import formats
 from nnrun.backends.catalogue import BackendName, DeviceChoice, Precision
-from nnrun.errors import ModelError, explains_memory
+from nnrun.errors import InputError, ModelError, explains_memory
 from nnrun.formats.tflite.metadata import Metadata, read_metadata
 from nnrun.graph import Array, Network, Operand, Shape, Signature, applies
 from nnrun.graph.network import CustomOps
@@ -190,3 +190,10 @@ def readable_metadata(model: Model, remark: Callable[[str], object] = lambda _: 
     except ModelError:
         remark("The model's metadata is damaged, and is not used.")
         return Metadata()
+
+
+def require_loaded(*models: object) -> None:
+    """Other jobs take a path, so one is easily given in a model's place."""
+    for model in models:
+        if not isinstance(model, Model):
+            raise InputError(f"This takes a model from nnrun.load, not a {type(model).__name__}.")

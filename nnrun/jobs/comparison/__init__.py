@@ -17,7 +17,7 @@ from nnrun.jobs.datasets.dataset import DataSet
 from nnrun.jobs.datasets.parts import Parts
 from nnrun.jobs.stream import Stream
 from nnrun.runtime.clipping import Clipping
-from nnrun.runtime.model import Model
+from nnrun.runtime.model import Model, require_loaded
 from nnrun.support import stock_runtimes, stock_tracing
 from nnrun.support.children import Child
 
@@ -34,6 +34,7 @@ def compare(
     progress: Callable[[float], object] = float,
 ) -> Comparison:
     """`data` is a `DataSet`, or what makes one. `against` is a twin, "reference", "litert" or "tflm"."""
+    require_loaded(model)
     with contextlib.ExitStack() as stack:
         baseline, side = _baseline(model, against, stack)
         models = [model, baseline]

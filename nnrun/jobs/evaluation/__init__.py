@@ -17,7 +17,7 @@ from nnrun.jobs.evaluation.scoring import Scoring
 from nnrun.jobs.evaluation.tasks import CLASSIFICATION, REGRESSION, TASKS, Output, chosen_output
 from nnrun.jobs.inference import Runner, stream_for
 from nnrun.jobs.ranking import Ranking
-from nnrun.runtime.model import Model
+from nnrun.runtime.model import Model, require_loaded
 
 __all__ = ["POOLINGS", "TASKS", "Classification", "Evaluation", "Regression", "evaluate"]
 
@@ -42,13 +42,14 @@ def evaluate(
     feed: Mapping[str, str] | None = None,
     progress: Callable[[float], object] = float,
 ) -> Evaluation:
-    """`data` is a `DataSet`, or what makes one. The keywords are the command line's options of the same names.
+    """`data` is a `DataSet`, or what makes one. The keywords follow the command's options; `output` is --score.
 
     `truth` is a column of the input, a file, a list or a dict by file name. By default it is the sub-folders.
     """
     for what, value, choices in ("task", task, TASKS), ("per_file", per_file, POOLINGS):
         if value not in (None, *choices):
             raise InputError(f"`{what}` is {' or '.join(map(repr, choices))}, not {value!r}.")
+    require_loaded(model, against or model)
     data = DataSet.of(data)
     models = [Model(x.network, x.settings, x.signature) if x.raw else x for x in (model, against) if x]
     others = [str(file) for file in (truth_file(truth), labels) if file]
