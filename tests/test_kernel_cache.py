@@ -126,6 +126,7 @@ def test_the_cache_command(tmp_path, cli, monkeypatch):
     (folder / "notes.txt").touch()
     assert "0 kernels" in cli("cache", "clear").stdout
     assert [path.name for path in folder.iterdir()] == ["notes.txt"]
+    assert checked_json(cli("cache", "clear", "--json").stdout, "cache")["kernels"] == 0
 
 
 def test_the_key_covers_every_file_that_defines_a_scalar_function():

@@ -22,9 +22,9 @@ def cache(as_json: bool) -> None:
 
 
 @cache.result_callback()
-def show(_: None, as_json: bool) -> None:
+def show(subcommand_as_json: bool | None, as_json: bool) -> None:
     sizes = [entry.stat().st_size for entry in kernels.entries()]
-    if as_json:
+    if as_json or subcommand_as_json:
         print_json({"directory": str(kernels.directory()), "kernels": len(sizes), "bytes": sum(sizes)})
     else:
         say(f"{kernels.directory()}: {len(sizes)} kernels, {sum(sizes):,} bytes")
@@ -34,7 +34,8 @@ def show(_: None, as_json: bool) -> None:
 @options.models_argument
 @options.backend_options
 @options.threads_option
-def warm(paths: Sequence[str], **settings: Any) -> None:
+@options.json_option
+def warm(paths: Sequence[str], as_json: bool, **settings: Any) -> bool:
     """Compile what these models need for their usual shapes, one sample or many."""
     kernels.require_writable()
     for path in paths:
@@ -42,11 +43,14 @@ def warm(paths: Sequence[str], **settings: Any) -> None:
         for entry in map(model.with_signature, model.signatures) if len(model.signatures) > 1 else [model]:
             entry.warm()
     kernels.require_stored()
+    return as_json
 
 
 @cache.command()
-def clear() -> None:
+@options.json_option
+def clear(as_json: bool) -> bool:
     """Delete every compiled kernel."""
     kernels.require_writable()
     for entry in kernels.entries():
         entry.unlink(missing_ok=True)
+    return as_json

@@ -42,7 +42,9 @@ _scoring_option = functools.partial(option, section=Section.SCORING)
     help="classification or regression.  [default: as the output and the truth suggest]",
 )
 @_scoring_option("--top", type=options.COUNT, default=5, show_default=True, metavar="K", help="For the top-K accuracy.")
-@_scoring_option("--threshold", type=float, metavar="X", help="Above it, one score means class 1.  [default: 0.5]")
+@_scoring_option(
+    "--threshold", type=float, metavar="X", help="Above it, one score means class 1.  [default: 0.5 for a probability]"
+)
 @_scoring_option("--fires", metavar="CLASS", help="Score only whether this class passes the threshold.")
 @_scoring_option("--per-file", type=click.Choice(list(evaluation.POOLINGS)), help="Pool each file's results into one.")
 @options.gate_option("--min-accuracy", type=SHARE, metavar="X", help="Exit 1 if it is lower: 0.95 or 95%.")

@@ -44,7 +44,7 @@ STDOUT = "-"
     multiple=True,
     type=click.Path(),
     metavar="[NAME=]FILE",
-    help="Write .npy, .npz, .csv, .json, .wav or .png; * for each input's name; - for stdout. May repeat.",
+    help="Write .npy, .npz, .csv, .json, .wav or .png; * for each input file's name; - for stdout. May repeat.",
 )
 @output_option(
     "--output-range", type=(float, float), metavar="LOW HIGH", help="Black and white in an image.  [default: 0 1]"

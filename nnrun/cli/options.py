@@ -68,7 +68,7 @@ _reading_options = together(
         "--pixel-range",
         type=(float, float),
         metavar="LOW HIGH",
-        help="The values of black and white.  [default: the model's own]",
+        help="The values of black and white.  [default: the model's own, or 0 1]",
     ),
     _reading_option(
         "--sample-rate", type=COUNT, metavar="HZ", help="The rate that the model takes.  [default: the model's own]"
