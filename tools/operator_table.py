@@ -36,7 +36,7 @@ this page by validating a small model of each. For a model of your own, ask `nnr
 - **native** is a compiled kernel, a view or a folded constant. **reference** is the operator's NumPy definition,
   which is slower. In the lists, a star marks it.
 - A layer whose shape depends on data runs on the reference. Those after it run on kernels, planned for the shapes that
-  arrive. An RFFT2D whose lengths are not powers of two runs on the reference too.
+  arrive. A Fourier transform whose lengths are not powers of two runs on the reference too.
 
 | Operator | Types | Backend |
 |---|---|---|
