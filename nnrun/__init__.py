@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from nnrun.support.report import LayerReport, Report
     from nnrun.support.validation import validate
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Benchmark",
     "Classification",
