@@ -11,6 +11,7 @@ import nnrun
 from tests.convert.common import assert_converts, in_nnrun, mended
 from tests.harness import BACKENDS, cases, quantized
 from tools.builder import Graph, Quantization, Tensor, build, constant, custom_op, flex_options, op, placeholder
+from tools.builder.metadata import with_metadata
 from tools.builder.writer import pack
 
 BY_ROW = Quantization([0.5, 0.25], [0, 0], axis=0)
@@ -54,6 +55,15 @@ def test_a_tiny_output_scale_saturates_all_but_zero(backend):
     y = op("FULLY_CONNECTED", x, weights, None, quantization=Quantization(1e-44, 5))
     found = nnrun.load(build(y), backend, raw=True).run(np.int8([[-1], [0], [1]]))["output_0"]
     assert found.ravel().tolist() == [-128, 5, 127]
+
+
+@pytest.mark.parametrize("has_buffers", [True, False])
+def test_metadata_in_a_buffer_that_the_file_lacks(has_buffers, tmp_path, cli):
+    model = schema.ModelT.InitFromPackedBuf(with_metadata(build(op("NEG", placeholder(2)))))
+    model.buffers = model.buffers[:1] if has_buffers else None
+    (path := tmp_path / "model.tflite").write_bytes(pack(model))
+    assert nnrun.load(path).run([1, 2])["output_0"].tolist() == [-1, -2]
+    assert "metadata is cut off or damaged" in cli("inspect", path).output
 
 
 def test_stored_bytes_of_a_computed_tensor_are_dropped_in_converting():

@@ -101,7 +101,8 @@ def read_metadata(network: Network) -> Metadata:
         model = bindings.Model.GetRootAs(network.content)
         for entry in tables(model, "Metadata"):
             if entry.Name() == b"TFLITE_METADATA":
-                return _model(buffer_bytes(model.Buffers(entry.Buffer()), network.content).tobytes(), network)
+                buffer = tables(model, "Buffers")[entry.Buffer()]  # The bindings would not check the number.
+                return _model(buffer_bytes(buffer, network.content).tobytes(), network)
     return Metadata()
 
 
