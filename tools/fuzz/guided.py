@@ -7,8 +7,7 @@ from pathlib import Path
 
 import atheris
 
-with atheris.instrument_imports(include=["nnrun"]):
-    import nnrun
+import nnrun
 
 
 def attempt(content: bytes) -> None:
@@ -17,9 +16,10 @@ def attempt(content: bytes) -> None:
 
 
 if __name__ == "__main__":
-    from tools.fuzz.seeds import seeds
+    # nnrun imports its modules on first use, so instrumenting lasts for the whole run.
+    with atheris.instrument_imports(include=["nnrun"]), tempfile.TemporaryDirectory() as corpus:
+        from tools.fuzz.seeds import seeds
 
-    with tempfile.TemporaryDirectory() as corpus:
         for number, seed in enumerate(seeds()):
             Path(corpus, str(number)).write_bytes(seed)
         atheris.Setup([*sys.argv, "-timeout=30", "-rss_limit_mb=4096", "-malloc_limit_mb=100000", corpus], attempt)
