@@ -20,12 +20,12 @@ from nnrun.support.targets import catalogue
 from nnrun.support.targets.engine import judge
 from nnrun.support.targets.subject import subjects
 
-LARGEST_TRIED = 64 << 20  # A larger file would keep the report waiting.
+LARGEST_TRIED = 64 << 20  # A larger file, or tensor, would keep the report waiting.
 _CPUS = {"litert": "cortex-a53", "tflm": "cortex-m4"}
 
 
 def commands_for(source: formats.ModelSource, network: Network, target: str) -> Iterator[str]:
-    if len(network.content) > LARGEST_TRIED or network.custom_ops:
+    if _is_large(network) or network.custom_ops:
         return
     path = os.fspath(source) if isinstance(source, str | os.PathLike) else "model.tflite"
     file = f"./{path}" if path.startswith("-") else path
@@ -42,6 +42,11 @@ def commands_for(source: formats.ModelSource, network: Network, target: str) -> 
             yield shlex.join(
                 ["nnrun", "export", file, "--cpu", _CPUS[target], *_given(shapes), *chosen, "-o", f"{stem}_c"]
             )
+
+
+def _is_large(network: Network) -> bool:
+    computed = (x for tensors in network.tensors for x in tensors if x.is_tensor and x.data is None)
+    return len(network.content) > LARGEST_TRIED or any(x.size * x.dtype.itemsize > LARGEST_TRIED for x in computed)
 
 
 def _given(shapes: Mapping[str, Shape]) -> list[str]:

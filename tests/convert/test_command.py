@@ -134,6 +134,14 @@ def test_validate_offers_a_command_that_works(cli, target, without_runtimes):
     assert ("nnrun export 'my model.tflite' --cpu cortex-" in printed) == (target != "nnapi:30")
 
 
+def test_validate_does_not_try_to_mend_a_model_with_a_huge_tensor():
+    def offered(size):
+        return nnrun.validate(build(op("SIGN", given(size))), ["tflm"]).targets["tflm"].commands
+
+    assert offered(1 << 10)
+    assert not offered(1 << 25)
+
+
 def test_validate_offers_only_what_works():
     x = given(9)
     offered = nnrun.validate(build(op("POW", x, x)), ["tflm", "litert"]).targets
