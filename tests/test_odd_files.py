@@ -15,6 +15,7 @@ from tools.builder.metadata import with_metadata
 from tools.builder.writer import pack
 
 BY_ROW = Quantization([0.5, 0.25], [0, 0], axis=0)
+STRIDES = {"stride_h": 1, "stride_w": 1}
 
 
 @pytest.mark.parametrize("runner", [lambda model: model, nnrun.Stream], ids=["samples", "frames"])
@@ -64,6 +65,13 @@ def test_metadata_in_a_buffer_that_the_file_lacks(has_buffers, tmp_path, cli):
     (path := tmp_path / "model.tflite").write_bytes(pack(model))
     assert nnrun.load(path).run([1, 2])["output_0"].tolist() == [-1, -2]
     assert "metadata is cut off or damaged" in cli("inspect", path).output
+
+
+@pytest.mark.parametrize("channels", [0, 3])
+def test_converting_to_a_shape_that_does_not_run_names_the_layer(channels):
+    y = op("DEPTHWISE_CONV_2D", placeholder(1, 4, 4, None), np.ones((1, 1, 1, 2), "f"), np.ones(2, "f"), **STRIDES)
+    with pytest.raises(nnrun.RunError, match=r"cannot run on inputs of shape .* do not fit its input"):
+        nnrun.convert(build(y), "tflm", {"input_0": (1, 4, 4, channels)})
 
 
 def test_stored_bytes_of_a_computed_tensor_are_dropped_in_converting():

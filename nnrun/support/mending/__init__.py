@@ -56,7 +56,9 @@ def mend(
     if is_fixed:
         own = editor.document.signatures[model.signature].inputs if model.signature is not None else None
         inputs = list(own.values()) if own else editor.document.listed[0].inputs
-        shapes.fix_inputs(editor, dict(zip(inputs, fixed_shapes(model, sizes), strict=True)))
+        fixed = fixed_shapes(model, sizes)
+        model.engine.analysis.checked(fixed)  # The mends rely on layers that run.
+        shapes.fix_inputs(editor, dict(zip(inputs, fixed, strict=True)))
     if is_micro:
         _keep_signature(editor, model.signature)
     has_loops = unroll and bool(loops.loops_in(editor))
