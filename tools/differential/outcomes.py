@@ -25,6 +25,7 @@ class _Refusal(NamedTuple):
 
 
 _TFLM = "for-tflm", "in-tflm"
+_WITH_OPEN_AXES = "for-litert", "in-litert", "convert"
 # Any other refusal is a failure.
 _EXPECTED_REFUSALS = {
     "the runtime lacks an int32 kernel": _Refusal("it has int32 input, and only these", _TFLM),
@@ -34,8 +35,9 @@ _EXPECTED_REFUSALS = {
         "its state would be", ["unrolled"], "stateful layers in subgraphs"
     ),
     "the inputs may disagree on a list's items": _Refusal(
-        "list's items.*fix the open axes", ["for-litert", "in-litert", "convert"], "several open inputs"
+        "list's items.*fix the open axes", _WITH_OPEN_AXES, "several open inputs"
     ),
+    "only some sizes lead into a list's branch": _Refusal("known only at some sizes", _WITH_OPEN_AXES, "branches"),
 }
 
 
