@@ -9,7 +9,7 @@ from ai_edge_litert import schema_py_generated as schema
 
 import nnrun
 from nnrun import mapping
-from tools.builder import build, op, placeholder
+from tools.builder import build, constant, op, placeholder
 from tools.builder.writer import pack
 
 VALUES = np.float32([1, 2, 3])
@@ -123,3 +123,17 @@ def test_too_few_bytes_for_the_tensor(folder):
 
 def test_a_converted_model_has_them_inside(folder):
     assert_runs(nnrun.load(nnrun.convert(model_in(folder), target="litert")))
+
+
+def test_strings(folder):
+    graph = op("EQUAL", placeholder(dtype="string"), constant("yes"), dtype="bool")
+    model = schema.ModelT.InitFromPackedBuf(build(graph), 0)
+    word = model.subgraphs[0].tensors[1]
+    stored = bytes(model.buffers[word.buffer].data)
+    (folder / "words.bin").write_bytes(stored)
+    word.buffer = 0
+    word.externalBuffer = 7
+    model.externalBufferGroups = [schema.ExternalBufferGroupT("words.bin")]
+    model.externalBuffers = [schema.ExternalBufferT(id=7, length=len(stored))]
+    (path := folder / "model.tflite").write_bytes(pack(model))
+    assert nnrun.load(path).run(["yes", "no"])["output_0"].tolist() == [True, False]

@@ -79,16 +79,15 @@ def _read_tensor(tensor: Any, buffers: list[Array], external: ExternalBuffers, w
     open_axes = tuple(axis for axis, n in enumerate(signature) if n < 0 and len(signature) == len(shape))
     type_name = TYPE_NAMES.get(tensor.Type(), f"number {tensor.Type()}")
     if type_name in _HANDLES:
-        if len(buffers[tensor.Buffer()]):
+        if len(buffers[tensor.Buffer()]) or external_number(tensor):
             raise damaged(f"tensor {name!r} is a {type_name}, yet has a value")
         return Operand(_HANDLES[type_name], name=name)
-    if type_name == "string":
-        stored = buffers[tensor.Buffer()]
-        return Operand(Text(shape, open_axes), _strings(stored, shape, name) if len(stored) else None, name)
     try:
+        stored = external.bytes_of(number) if (number := external_number(tensor)) else buffers[tensor.Buffer()]
+        if type_name == "string":
+            return Operand(Text(shape, open_axes), _strings(stored, shape, name) if len(stored) else None, name)
         require(type_name in _DTYPES, f"has the type {type_name}, which nnrun does not support")
         dtype = _DTYPES[type_name]
-        stored = external.bytes_of(number) if (number := external_number(tensor)) else buffers[tensor.Buffer()]
         stored = widen(stored, type_name, math.prod(shape))
         if sparsity := tensor.Sparsity():
             data: Array | None = _expand(stored, dtype, shape, name, stored_positions(sparsity, shape))
