@@ -51,6 +51,21 @@ def test_bounds_checking_catches_planted_overruns():
     assert "leaves its buffer" in past_its_buffer.stderr
 
 
+MANY_OPERANDS = """
+import numpy as np
+import nnrun
+from tools.builder import build, op, placeholder
+
+x = placeholder(3, 6, 60, 8)
+taps = [op("SLICE", x, [0, 0, n, 0], [2, 5, 4, 3]) for n in range(28)]
+print(nnrun.load(build(op("ADD_N", *taps))).run(np.ones(x.shape))["output_0"].mean())
+"""
+
+
+def test_a_formula_of_many_operands_compiles_with_its_bounds_checked():
+    assert python("-c", MANY_OPERANDS, NNRUN_CHECK_BOUNDS="1").stdout == "28.0\n"
+
+
 def zipped(name):
     with zipfile.ZipFile(content := io.BytesIO(), "w") as archive:
         archive.writestr(name, "{}")

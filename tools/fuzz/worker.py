@@ -69,7 +69,7 @@ def attempt(case: Case, seed: int, only: Collection[str] = ()) -> Iterator[tuple
 
 
 def _compile_untimed(*arguments: Any, compile: Any = COMPILERS.compile) -> Iterator[Any]:
-    """With its bounds checked, a large formula takes LLVM forty times as long. Only WAITING_SECONDS applies."""
+    """What there is to compile depends on the cache, so only WAITING_SECONDS applies to it."""
     left, _ = signal.setitimer(signal.ITIMER_PROF, 0)
     try:
         yield from compile(*arguments)

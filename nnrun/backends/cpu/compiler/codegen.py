@@ -36,7 +36,7 @@ def optimised_module(kernel: Kernel, symbol: str, target: Target) -> llvm.Module
     machine = target_machine(target)
     module = linked([*translated(kernel, symbol, target), architecture.definitions(target, HOOKS)], machine)
     keep_only(module, [symbol], apart=[BODY])
-    optimise(module, machine)
+    optimise(module, machine, target.check_bounds)
     return module
 
 
@@ -68,14 +68,15 @@ def keep_only(module: llvm.ModuleRef, public: Container[str], apart: Container[s
                 defined.add_function_attribute("alwaysinline")
 
 
-def optimise(module: llvm.ModuleRef, machine: llvm.TargetMachine) -> None:
+def optimise(module: llvm.ModuleRef, machine: llvm.TargetMachine, checks_bounds: bool) -> None:
     """Vectorise first and unroll afterwards.
 
     LLVM's own order unrolls a tile's short loops into scalars, which it then fails to put together
     again on NEON. In this order each becomes vector instructions, and the tile's sums registers.
     """
+    level = 2 if checks_bounds else 3  # Level 3 would copy a loop for each check in it, which can take many minutes.
     for vectorising in (True, False):
-        options = llvm.create_pipeline_tuning_options(speed_level=3)
+        options = llvm.create_pipeline_tuning_options(speed_level=level)
         options.loop_vectorization = options.loop_interleaving = vectorising
         options.loop_unrolling = not vectorising
         options.slp_vectorization = False

@@ -58,7 +58,7 @@ def make_object(program: LibraryIr, translations: Mapping[Kernel, Compiled], tar
     codegen.keep_only(module, program.public, apart={*program.callers, *program.callees})
     for function in module.functions:
         function.add_function_attribute("nounwind")  # Or linking would bring in an unwinder.
-    codegen.optimise(module, machine)
+    codegen.optimise(module, machine, target.check_bounds)
     content, frames = _emitted(module, machine)
     deepest = max((frames.get(name, 0) for name in program.callees), default=0)
     stack_bytes = sum(frames.get(name, 0) for name in program.callers) + deepest
