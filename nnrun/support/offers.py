@@ -25,13 +25,15 @@ _CPUS = {"litert": "cortex-a53", "tflm": "cortex-m4"}
 
 
 def commands_for(source: formats.ModelSource, network: Network, target: str) -> Iterator[str]:
-    if _is_large(network) or network.custom_ops:
+    if len(network.content) > LARGEST_TRIED or network.custom_ops:
         return
     path = os.fspath(source) if isinstance(source, str | os.PathLike) else "model.tflite"
     file = f"./{path}" if path.startswith("-") else path
     stem = Path(path).stem.lstrip("-")
     with contextlib.suppress(Exception):  # Whatever stops a command, it is not offered, and the report stands.
         model = Model(network, Settings("reference"), entry.given_or_first(network, None))
+        if _has_large_tensor(model):
+            return
         example = dict(zip(model.entry.inputs, model.engine.analysis.example.shapes, strict=True))
         shapes = {name: example[name] for name, like in model.entry.inputs.items() if like.open_axes}
         if options := _conversion(network, target, shapes):
@@ -44,9 +46,10 @@ def commands_for(source: formats.ModelSource, network: Network, target: str) -> 
             )
 
 
-def _is_large(network: Network) -> bool:
-    computed = (x for tensors in network.tensors for x in tensors if x.is_tensor and x.data is None)
-    return len(network.content) > LARGEST_TRIED or any(x.size * x.dtype.itemsize > LARGEST_TRIED for x in computed)
+def _has_large_tensor(model: Model) -> bool:
+    analysis = model.engine.analysis
+    computed = analysis.specialise(analysis.example.shapes).resolved.values()
+    return any(x.is_tensor and x.size * x.dtype.itemsize > LARGEST_TRIED for x in computed)
 
 
 def _given(shapes: Mapping[str, Shape]) -> list[str]:

@@ -7,7 +7,7 @@ import functools
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from nnrun.errors import InputError
+from nnrun.errors import InputError, explains_memory
 from nnrun.formats.tflite.document import read_document, write_document
 from nnrun.graph import Format, Network
 from nnrun.runtime import entry
@@ -38,6 +38,7 @@ class Mended(NamedTuple):
     changes: Sequence[str]  # Empty if the file is as it was.
 
 
+@explains_memory
 def mend(
     network: Network, target: str, sizes: Mapping[str, Sequence[int]], unroll: bool, signature: str | None
 ) -> Mended:
