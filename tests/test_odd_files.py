@@ -74,6 +74,14 @@ def test_converting_to_a_shape_that_does_not_run_names_the_layer(channels):
         nnrun.convert(build(y), "tflm", {"input_0": (1, 4, 4, channels)})
 
 
+def test_a_signature_that_gives_a_replaced_constant():
+    y = op("SUM", placeholder(2, 3), np.int64([1]))
+    model = schema.ModelT.InitFromPackedBuf(build(Graph({"y": y}, signature="main")))
+    model.signatureDefs[0].outputs[0].tensorIndex = model.subgraphs[0].operators[0].inputs[1]
+    converted = nnrun.load(mended(pack(model), "litert"), "reference")
+    assert converted.run(np.ones((2, 3)))["y"].tolist() == [1]
+
+
 def test_stored_bytes_of_a_computed_tensor_are_dropped_in_converting():
     model = schema.ModelT.InitFromPackedBuf(build(op("ADD", op("NEG", placeholder(None)), 1.0)))
     tensors = model.subgraphs[0].tensors

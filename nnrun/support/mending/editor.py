@@ -153,9 +153,12 @@ class Editor:
     def prune(self) -> None:
         """Drops what no output needs."""
         for graph in self.document.graphs():
-            needed = needed_for([*graph.outputs, *self.ends_of(graph)], graph.operations)
-            if graph.listed or needed != graph.operations:
-                graph.listed = []
+            ends = self.ends_of(graph)
+            needed = needed_for([*graph.outputs, *ends], graph.operations)
+            # A signature may give a tensor that no layer makes, and that soon none reads.
+            stored = [x for x in graph.listed if x in ends and (x.data is not None or x.is_variable)]
+            if stored != graph.listed or needed != graph.operations:
+                graph.listed = stored
                 graph.operations = needed
                 self._facts = None
 
