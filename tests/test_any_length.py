@@ -100,6 +100,7 @@ def forbid_new_kernels(monkeypatch):
     monkeypatch.setattr(program, "addresses_of", None)
 
 
+@pytest.mark.long
 @cases(**LAYERS)
 def test_one_schedule_serves_lengths_1_to_1000(case, monkeypatch):
     model, expected = pair_of(case, (1, None, DEPTH))

@@ -14,6 +14,8 @@ from tools.fuzz.mutants import SUBJECTS, Mutant, mutant_of, subject_of
 from tools.fuzz.stages import STAGES
 from tools.fuzz.worker import REFUSED, TRACEBACK, attempt
 
+pytestmark = pytest.mark.long
+
 # For each stage: a sound model, and a function of nnrun's that the stages before it do not call.
 PLANTED = {
     "read": ("plain", "formats.tflite.read"),

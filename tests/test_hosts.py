@@ -15,6 +15,8 @@ from tests.harness import cases
 from tests.samples import saved
 from tools.builder import build, op, placeholder
 
+pytestmark = pytest.mark.long
+
 MODEL = build(op("SQUARE", placeholder(1, 2)))
 START = f"""
 import os, pathlib, sys, threading, nnrun

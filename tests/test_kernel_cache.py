@@ -22,6 +22,8 @@ from nnrun.backends.cpu.target import Target
 from tests.samples import checked_json, saved
 from tools.builder import build, op, placeholder
 
+pytestmark = pytest.mark.long
+
 MODEL = build(op("SQUARE", placeholder(3)))
 PROGRAM = f"""
 import sys, nnrun

@@ -125,6 +125,7 @@ def is_divided(content, x, backend="reference"):
     return model.divided({"x": x})[0] is not None
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("first_seed", range(0, 1200, 400))
 def test_random_graphs(first_seed):
     x = np.random.default_rng(0).normal(size=(ROWS, 2, 2))

@@ -11,6 +11,8 @@ import pytest
 from tests.samples import LSTM_CELL, saved
 from tools.builder import op, placeholder
 
+pytestmark = pytest.mark.long
+
 STREAM = "infer", LSTM_CELL, "--stream", "-o", "a.csv", "-o", "b.npy", "--save-state", "state.npz", "--json"
 
 

@@ -26,11 +26,13 @@ def layer(cell, form="flex", shape=(None, None, 3), **options):
     return keras_layer(placeholder(*shape, name="x"), cell, form, **options)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("shape", [(1, 1, 3), (2, 32, 3), (3, 33, 3), (1, 256, 3), (2, 275, 3)])
 def test_any_length_and_batch(shape):
     assert_converts(layer(GRU), "litert", sequences(*shape))
 
 
+@pytest.mark.long
 @cases(
     lstm=lambda: layer(LSTM),
     last_step=lambda: layer(LSTM, return_sequences=False)[0],

@@ -21,6 +21,7 @@ def outcome(read, text, **options):
         return str(error)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("delimiter", "mark"), [(",", "."), (";", ","), ("\t", "."), (" ", ".")])
 @pytest.mark.parametrize(("width", "columns"), [(3, ()), (3, ("3", "1")), (3, ("2",)), (1, ())])
 def test_both_ways_agree(read, monkeypatch, delimiter, mark, width, columns):

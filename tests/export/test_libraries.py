@@ -12,6 +12,7 @@ from tools.builder.loops import assign, call_once, read, while_loop
 from tools.libraries import Built, Loaded
 
 
+@pytest.mark.long
 @cases(**MODELS)
 def test_planned_as_for_a_microcontroller(case):
     assert_exported_agrees(case(), "compact")

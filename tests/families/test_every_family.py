@@ -30,6 +30,7 @@ def test_every_operator_has_an_example_that_is_supported(name):
     assert name in {layer.op for layer in report.layers}
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("family", "name"), RECORDED)
 def test_as_tensorflow(family, name):
     model, inputs = flex_model(family, name)

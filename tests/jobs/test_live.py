@@ -23,6 +23,8 @@ from tests.jobs.common import colour_classifier, identity, lines, picture, runni
 from tests.samples import saved
 from tools.builder import Graph, op, placeholder
 
+pytestmark = pytest.mark.long
+
 PATIENCE = 60
 ROWS = np.arange(24).reshape(12, 2) / 32
 TABLE = "".join(f"{a},{b}\n" for a, b in ROWS)

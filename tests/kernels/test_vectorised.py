@@ -14,6 +14,8 @@ from tools.builder import build, op, placeholder
 from tools.builder.layers import lstm_weights, sequence_lstm
 from tools.builder.quantized import quantized_dense
 
+pytestmark = pytest.mark.long
+
 ON_ARM = platform.machine() == "aarch64"
 VECTOR_MULTIPLY_ADD = {
     "cortex-a76": r"fmla v\d+\.4s",

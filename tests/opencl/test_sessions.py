@@ -26,7 +26,7 @@ from tools.builder import Graph, build, op, placeholder
 from tools.builder.layers import dense, lstm_weights, random_weights, sequence_lstm
 from tools.builder.loops import assign, call_once, for_loop, read, while_loop
 
-pytestmark = pytest.mark.usefixtures("device", "interruptible")
+pytestmark = [pytest.mark.long, pytest.mark.usefixtures("device", "interruptible")]
 LSTM = build(sequence_lstm(placeholder(1, None, 3), lstm_weights(3, 5)))
 TABLE = np.int32([1, 2, 3, 0])
 DENSE = build(dense(placeholder(None, 3), 2))
