@@ -24,6 +24,7 @@ def test_the_cpu_agrees_with_the_reference(seed, feature):
     assert outcome_of(case, "samples") == Outcome()
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("seed", range(6))
 def test_converted_files_agree_with_the_original(seed):
     case = random_case(seed)

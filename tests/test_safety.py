@@ -44,6 +44,7 @@ nnrun.load(build(op("SOFTMAX", placeholder(4, 8), beta=1.0))).run([[0] * 8] * 4)
 """
 
 
+@pytest.mark.long
 def test_bounds_checking_catches_planted_overruns():
     past_its_operand = python("-c", PLANTED.format(name="out", shape=(4, 7)), NNRUN_CHECK_BOUNDS="1")
     assert past_its_operand.returncode in (-signal.SIGILL, -signal.SIGTRAP)

@@ -15,6 +15,7 @@ from tools.builder.quantized import quantized_dense
 LABELS = WAVEFORM.with_name("waveform_labels.txt")
 
 
+@pytest.mark.long
 def test_windows_of_a_recording_are_classified(cli):
     phase = np.arange(64) * 2 * np.pi * 3 / 64
     np.savetxt("recording.csv", np.concatenate([np.sin(phase), np.sign(np.sin(phase + 0.1)), [0] * 5]))

@@ -25,6 +25,8 @@ from tools.builder import Graph, build, op
 from tools.builder.keras import keras_layer, lstm_cell
 from tools.builder.layers import lstm_weights, sequence_lstm
 
+pytestmark = pytest.mark.long
+
 FLEX = ROOT / "models/flex_gru.tflite"
 
 

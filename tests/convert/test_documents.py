@@ -69,6 +69,7 @@ def test_a_file_is_the_same_once_read_and_written(path):
     assert rewritten(content) == content
 
 
+@pytest.mark.long
 def test_each_kind_of_model_is_the_same_once_read_and_written():
     for content in dict.fromkeys(seeds()):
         if content[4:8] == b"TFL3":

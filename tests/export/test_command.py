@@ -18,6 +18,8 @@ from tools.builder import Graph, Quantization, build, op, placeholder
 from tools.builder.layers import dense
 from tools.builder.quantized import quantized_dense, quantized_weights
 
+pytestmark = pytest.mark.long
+
 FLEX = ROOT / "models/flex_gru.tflite"
 SMOOTHER = ROOT / "models/smoother.tflite"
 

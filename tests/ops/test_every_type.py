@@ -14,6 +14,7 @@ from tools.builder.quantized import quantized_dense, quantized_weights
 from tools.type_gaps import gaps
 
 
+@pytest.mark.long
 def test_nnrun_refuses_no_type_that_litert_runs():
     assert [(gap.operator, gap.label) for gap in gaps()] == []
 

@@ -72,6 +72,7 @@ LAYERS = {
 }
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("output", "expected"), LAYERS.values(), ids=LAYERS)
 def test_verdicts(output, expected):
     found = nnrun.validate(build(output), COLUMNS).layers[-1].targets.values()
