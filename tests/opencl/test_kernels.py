@@ -48,7 +48,6 @@ def both_ways(x):
     return op("CONCATENATION", *layers, axis=2)
 
 
-@pytest.mark.long
 @cases(
     tiles=dense(given(70, 45), 83, fused_activation_function="RELU"),
     cell=sequence_lstm(given(5, 3, 7), lstm_weights(7, 35, peepholes=True, projection=9, layer_norm=True)),
